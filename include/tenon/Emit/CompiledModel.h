@@ -1,0 +1,80 @@
+// Everything that a .tenon file holds, as the compiler hands it to the writer.
+
+#ifndef TENON_EMIT_COMPILEDMODEL_H
+#define TENON_EMIT_COMPILEDMODEL_H
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace tenon {
+
+/// One extent of an input or output.
+struct Dimension {
+  /// The size, or -1 if it is dynamic.
+  int64_t size = -1;
+  /// For a dynamic input extent, its symbol: equal names must have equal sizes.
+  /// For a dynamic output extent, its expression, which is only for display.
+  std::string name;
+};
+
+struct TensorSignature {
+  std::string name;
+  /// NumPy's name for the element type, such as "float32" or "bool".
+  std::string dtype;
+  std::vector<Dimension> shape;
+};
+
+struct KernelSummary {
+  std::string name;
+  std::string device;
+  int32_t stream = 0;
+  /// The source nodes that the kernel computes.
+  std::vector<std::string> nodes;
+};
+
+/// Bytes at an offset in a weight segment. The gaps between pieces are zero.
+struct WeightPiece {
+  uint64_t offset = 0;
+  std::span<const char> bytes;
+};
+
+/// The code and weights for one target.
+struct Executable {
+  /// The target as the user named it, such as "host" or "x86-64-v3".
+  std::string target;
+  /// The architecture: "x86_64" or "aarch64".
+  std::string architecture;
+  /// The instruction-set extensions that the code needs, by LLVM's names.
+  std::vector<std::string> features;
+  /// A shared object that follows tenon/Runtime/HostApi.h.
+  std::vector<char> code;
+  /// In rising order of offset. The compiler's context owns the bytes.
+  std::vector<WeightPiece> weights;
+  uint64_t weightBytes = 0;
+  /// In the order of the indices that the code passes to `launch`.
+  std::vector<KernelSummary> kernels;
+  /// The arena's size, if it does not depend on the inputs.
+  std::optional<uint64_t> arenaBytes;
+  /// The arena's size as a number or as an expression of the input symbols.
+  std::string arenaFormula;
+};
+
+struct CompiledModel {
+  std::vector<TensorSignature> inputs;
+  std::vector<TensorSignature> outputs;
+  /// A count per op name in the optimized graph, without constants.
+  std::map<std::string, int64_t> ops;
+  /// A count per fusion that fired.
+  std::map<std::string, int64_t> fusions;
+  /// The options used, as a textual pipeline.
+  std::string options;
+  std::vector<Executable> executables;
+};
+
+} // namespace tenon
+
+#endif // TENON_EMIT_COMPILEDMODEL_H

@@ -1,0 +1,70 @@
+# The functions that every CMakeLists.txt of Tenon uses.
+
+set(TENON_WARNINGS -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers -Werror)
+
+# Settings for all code. Code that needs no LLVM uses these alone.
+add_library(TenonOptions INTERFACE)
+target_compile_options(TenonOptions INTERFACE ${TENON_WARNINGS})
+target_compile_definitions(TenonOptions INTERFACE TENON_VERSION="${PROJECT_VERSION}")
+target_include_directories(TenonOptions INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(TenonOptions SYSTEM INTERFACE ${PROJECT_BINARY_DIR}/include)
+
+# The compiler spends its time inside LLVM, so -O1 costs its users little and
+# builds much sooner than -O2. NDEBUG matches the way that LLVM was built.
+set(TENON_COMPILER_FLAGS -O1 -DNDEBUG -fPIC)
+include(PrecompiledHeader)
+
+# Every generated header, which tenon_tablegen adds to.
+add_custom_target(tenon-headers)
+
+function(_tenon_use_mlir target)
+  target_compile_options(${target} PRIVATE ${TENON_COMPILER_FLAGS} ${TENON_PCH_FLAGS})
+  target_include_directories(${target} SYSTEM PRIVATE ${MLIR_INCLUDE_DIRS})
+  target_link_libraries(${target} PUBLIC TenonOptions MLIR LLVM)
+  add_dependencies(${target} tenon-headers tenon-pch)
+endfunction()
+
+# tenon_add_library(NAME SOURCE... [LINK LIBRARY...]): a part of the compiler.
+function(tenon_add_library name)
+  cmake_parse_arguments(ARG "" "" "LINK" ${ARGN})
+  add_library(${name} STATIC ${ARG_UNPARSED_ARGUMENTS})
+  target_link_libraries(${name} PUBLIC ${ARG_LINK})
+  _tenon_use_mlir(${name})
+endfunction()
+
+# tenon_add_tool(NAME SOURCE... [LINK LIBRARY...]): a program that uses the compiler.
+function(tenon_add_tool name)
+  cmake_parse_arguments(ARG "" "" "LINK" ${ARGN})
+  add_executable(${name} ${ARG_UNPARSED_ARGUMENTS})
+  target_link_libraries(${name} PRIVATE ${ARG_LINK})
+  # The precompiled header is built as -fPIC, which -fPIE would contradict.
+  set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+  _tenon_use_mlir(${name})
+endfunction()
+
+# tenon_add_plain_library(NAME SOURCE... [LINK LIBRARY...]): code without LLVM.
+function(tenon_add_plain_library name)
+  cmake_parse_arguments(ARG "" "" "LINK" ${ARGN})
+  add_library(${name} STATIC ${ARG_UNPARSED_ARGUMENTS})
+  target_compile_options(${name} PRIVATE -O2)
+  target_link_libraries(${name} PUBLIC TenonOptions ${ARG_LINK})
+endfunction()
+
+# tenon_tablegen(INPUT OUTPUT ARGUMENT...): runs mlir-tblgen. OUTPUT is relative
+# to the build folder.
+function(tenon_tablegen input output)
+  get_filename_component(input ${input} ABSOLUTE)
+  set(path ${PROJECT_BINARY_DIR}/${output})
+  get_filename_component(folder ${path} DIRECTORY)
+  file(MAKE_DIRECTORY ${folder})
+  add_custom_command(
+    OUTPUT ${path}
+    COMMAND ${LLVM_TOOLS_BINARY_DIR}/mlir-tblgen ${ARGN} ${input} --write-if-changed
+            -I ${PROJECT_SOURCE_DIR}/include -I ${MLIR_INCLUDE_DIRS} -o ${path} -d ${path}.d
+    DEPENDS ${input}
+    DEPFILE ${path}.d
+    COMMENT "Generating ${output}")
+  string(MAKE_C_IDENTIFIER ${output} target)
+  add_custom_target(${target} ALL DEPENDS ${path})
+  add_dependencies(tenon-headers ${target})
+endfunction()
