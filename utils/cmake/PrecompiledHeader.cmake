@@ -23,6 +23,6 @@ add_custom_target(
   tenon-pch
   COMMAND test -e ${pch} || ${CMAKE_CXX_COMPILER} -std=c++20 ${TENON_COMPILER_FLAGS}
           -isystem ${MLIR_INCLUDE_DIRS} -Xclang -fno-pch-timestamp -fpch-instantiate-templates
-          -x c++-header ${folder}/Upstream.h -o ${pch}
+          -x c++-header -c ${folder}/Upstream.h -o ${pch}
   COMMENT "Precompiling upstream headers")
 set(TENON_PCH_FLAGS "SHELL:-include-pch \"${pch}\"" "SHELL:-Xclang -fno-pch-timestamp")
