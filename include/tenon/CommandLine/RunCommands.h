@@ -1,0 +1,50 @@
+// The `run` and `bench` commands, for both `tenon` and `tenon-run`.
+//
+// A tool gets a Command, appends any flags of its own, calls parseArguments,
+// and passes the one operand on as the ModelSource's path.
+
+#ifndef TENON_COMMANDLINE_RUNCOMMANDS_H
+#define TENON_COMMANDLINE_RUNCOMMANDS_H
+
+#include "tenon/CommandLine/Flags.h"
+#include "tenon/TensorIO/TensorIO.h"
+
+namespace tenon::cli {
+
+struct ModelSource {
+  /// The model as the user named it.
+  std::string path;
+  /// If set, the .tenon file to use in place of the one at `path`.
+  std::optional<std::string_view> bytes;
+};
+
+struct RunOptions {
+  /// Each is [NAME=]FILE.
+  std::vector<std::string> inputs;
+  /// 0 for the runtime's default.
+  int64_t threads = 0;
+  std::string outputDir;
+  TensorFormat outputFormat = TensorFormat::Npy;
+};
+
+struct BenchOptions {
+  std::vector<std::string> inputs;
+  int64_t threads = 0;
+  /// 0 for as many as fit in about a second.
+  int64_t runs = 0;
+  bool profile = false;
+  bool json = false;
+};
+
+/// `name` is what the user types, such as "tenon run". The flags fill in
+/// `options`.
+Command runCommand(const std::string &name, RunOptions &options);
+Command benchCommand(const std::string &name, BenchOptions &options);
+
+/// These print their own errors, and return the exit status.
+int runModel(const ModelSource &source, const RunOptions &options);
+int benchModel(const ModelSource &source, const BenchOptions &options);
+
+} // namespace tenon::cli
+
+#endif // TENON_COMMANDLINE_RUNCOMMANDS_H

@@ -1,0 +1,19 @@
+// Writes .tenon files. Library TenonEmit, which needs no LLVM.
+
+#ifndef TENON_EMIT_MODELWRITER_H
+#define TENON_EMIT_MODELWRITER_H
+
+#include "tenon/Emit/CompiledModel.h"
+#include "tenon/Support/Files.h"
+
+namespace tenon {
+
+/// Streams the model to a file. A failure leaves an existing file as it was.
+Result<> writeModelFile(const CompiledModel &model, const std::string &path);
+
+/// Returns the file's bytes, aligned so that the runtime uses them in place.
+Result<MappedBytes> writeModelToMemory(const CompiledModel &model);
+
+} // namespace tenon
+
+#endif // TENON_EMIT_MODELWRITER_H

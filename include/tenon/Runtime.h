@@ -1,0 +1,161 @@
+// The C interface of Tenon's runtime: load a .tenon file and run it.
+//
+// A model never changes, and any number of threads may share it. A session
+// holds the memory and the threads for running a model, and serves one calling
+// thread at a time. A .tenon file holds native code: trust it as you would a
+// program.
+
+#ifndef TENON_RUNTIME_H
+#define TENON_RUNTIME_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct TenonModel TenonModel;
+typedef struct TenonSession TenonSession;
+
+typedef enum TenonStatus {
+  TENON_OK = 0,
+  /// A null pointer, a bad option, or inputs that do not fit the signature.
+  TENON_INVALID_ARGUMENT = 1,
+  /// The file cannot be read, is not a .tenon file, or is damaged.
+  TENON_INVALID_MODEL = 2,
+  /// The file is sound, but this machine or this runtime cannot run it.
+  TENON_UNSUPPORTED = 3,
+  /// The model stopped on its data, such as an index out of range.
+  TENON_RUN_FAILED = 4,
+  /// The system lacks memory or threads.
+  TENON_OUT_OF_RESOURCES = 5
+} TenonStatus;
+
+/// Element types, numbered as in ONNX. A bool is one byte, 0 or 1.
+typedef enum TenonDataType {
+  TENON_FLOAT32 = 1,
+  TENON_UINT8 = 2,
+  TENON_INT8 = 3,
+  TENON_UINT16 = 4,
+  TENON_INT16 = 5,
+  TENON_INT32 = 6,
+  TENON_INT64 = 7,
+  TENON_BOOL = 9,
+  TENON_FLOAT16 = 10,
+  TENON_FLOAT64 = 11,
+  TENON_UINT32 = 12,
+  TENON_UINT64 = 13,
+  TENON_BFLOAT16 = 16
+} TenonDataType;
+
+/// A dense row-major tensor. It owns nothing.
+typedef struct TenonTensor {
+  /// A TenonDataType.
+  int32_t dtype;
+  int32_t rank;
+  const int64_t *shape;
+  /// Aligned to its element type. May be null if there are no elements.
+  const void *data;
+} TenonTensor;
+
+/// An input or output in a model's signature. It may grow at the end.
+typedef struct TenonTensorInfo {
+  const char *name;
+  /// A TenonDataType.
+  int32_t dtype;
+  int32_t rank;
+  /// A dynamic extent is -1.
+  const int64_t *shape;
+  /// The name of each extent, or "". Input extents of one name must be equal.
+  const char *const *symbols;
+} TenonTensorInfo;
+
+/// A kernel of a model. It may grow at the end.
+typedef struct TenonKernelInfo {
+  const char *name;
+  /// The nodes of the source model that it computes.
+  size_t nodeCount;
+  const char *const *nodes;
+} TenonKernelInfo;
+
+/// Options grow at the end. Set `size` to the struct's size; zero is the
+/// default of every other field, and a null pointer stands for all defaults.
+typedef struct TenonLoadOptions {
+  size_t size;
+  /// If nonzero, the weights are not read until the model uses them.
+  int64_t skipWeightChecksum;
+} TenonLoadOptions;
+
+typedef struct TenonSessionOptions {
+  size_t size;
+  /// The threads of a run, counting the caller: at most TENON_MAX_THREADS. The
+  /// default is one for each CPU that the process may use.
+  int64_t threads;
+  /// If nonzero, each kernel is timed.
+  int64_t profile;
+} TenonSessionOptions;
+
+#define TENON_MAX_THREADS 1024
+
+/// The runtime's version, such as "0.1.0".
+const char *tenon_version(void);
+
+/// The message of this thread's latest failed call, valid until its next one.
+const char *tenon_last_error(void);
+
+/// Maps a file. Nothing may write into that file while the model lives;
+/// replacing it by renaming, as the compiler does, is safe.
+TenonStatus tenon_model_load_file(const char *path,
+                                  const TenonLoadOptions *options,
+                                  TenonModel **model);
+
+/// Loads the bytes of a file, which must stay as they are until the model and
+/// its sessions are freed. Weights are used in place if `bytes` is 64-byte
+/// aligned, and are copied otherwise.
+TenonStatus tenon_model_load_memory(const void *bytes, size_t size,
+                                    const TenonLoadOptions *options,
+                                    TenonModel **model);
+
+/// Frees the handle, which may be null. The model's sessions keep working.
+void tenon_model_free(TenonModel *model);
+
+/// The model owns what these return. An index out of range gives null.
+const char *tenon_model_target(const TenonModel *model);
+size_t tenon_model_input_count(const TenonModel *model);
+size_t tenon_model_output_count(const TenonModel *model);
+size_t tenon_model_kernel_count(const TenonModel *model);
+const TenonTensorInfo *tenon_model_input(const TenonModel *model, size_t index);
+const TenonTensorInfo *tenon_model_output(const TenonModel *model,
+                                          size_t index);
+const TenonKernelInfo *tenon_model_kernel(const TenonModel *model,
+                                          size_t index);
+
+TenonStatus tenon_session_create(const TenonModel *model,
+                                 const TenonSessionOptions *options,
+                                 TenonSession **session);
+
+/// Frees the session, which may be null, and its outputs.
+void tenon_session_free(TenonSession *session);
+
+/// The number of threads in a run, counting the caller.
+size_t tenon_session_threads(const TenonSession *session);
+
+/// Runs the model on its inputs, in the signature's order. An output of the
+/// previous run may be passed as an input.
+TenonStatus tenon_session_run(TenonSession *session, const TenonTensor *inputs,
+                              size_t count);
+
+/// An output of the latest run, valid until the next. Null if that run failed,
+/// or if the index is out of range.
+const TenonTensor *tenon_session_output(const TenonSession *session,
+                                        size_t index);
+
+/// The seconds that the latest run spent in a kernel, if the session profiles.
+double tenon_session_kernel_seconds(const TenonSession *session, size_t index);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif // TENON_RUNTIME_H
