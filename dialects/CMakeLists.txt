@@ -1,0 +1,2 @@
+add_subdirectory(NN)
+add_subdirectory(Plan)

@@ -68,3 +68,12 @@ function(tenon_tablegen input output)
   add_custom_target(${target} ALL DEPENDS ${path})
   add_dependencies(tenon-headers ${target})
 endfunction()
+
+# tenon_add_passes(FOLDER GROUP): generates tenon/FOLDER/Passes.h.inc and the
+# page docs/reference/GROUP-passes.md from include/tenon/FOLDER/Passes.td.
+function(tenon_add_passes folder group)
+  set(input ${PROJECT_SOURCE_DIR}/include/tenon/${folder}/Passes.td)
+  string(TOLOWER ${group} page)
+  tenon_tablegen(${input} include/tenon/${folder}/Passes.h.inc -gen-pass-decls -name ${group})
+  tenon_tablegen(${input} docs/reference/${page}-passes.md -gen-pass-doc)
+endfunction()

@@ -1,0 +1,31 @@
+// Turns a planned model into machine code.
+
+#ifndef TENON_CODEGEN_CODEGEN_H
+#define TENON_CODEGEN_CODEGEN_H
+
+#include "mlir/IR/BuiltinOps.h"
+#include "tenon/Emit/CompiledModel.h"
+#include "tenon/Support/LLVM.h"
+#include "llvm/Support/Error.h"
+
+namespace tenon {
+
+/// Registers `tenon-lower-to-cpu{target=NAME tuned=BOOL}`, the last pass of the
+/// pipeline. It replaces the planned `@main` with functions in the LLVM dialect
+/// and records the signature, the kernels and the weights as attributes of the
+/// module.
+void registerCodeGenPasses();
+
+/// Says why code cannot be generated for the target `name`, if it cannot.
+llvm::Error checkTarget(StringRef name);
+
+/// Compiles and links a module that `tenon-lower-to-cpu` produced. Fills in the
+/// signature and one executable, whose weights stay in the module's context.
+FailureOr<CompiledModel> emitModel(ModuleOp module);
+
+/// The assembly for such a module.
+FailureOr<std::string> emitAssembly(ModuleOp module);
+
+} // namespace tenon
+
+#endif // TENON_CODEGEN_CODEGEN_H

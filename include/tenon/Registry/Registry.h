@@ -1,0 +1,149 @@
+// Everything that extends the compiler, by name, and who registered it.
+
+#ifndef TENON_REGISTRY_REGISTRY_H
+#define TENON_REGISTRY_REGISTRY_H
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/OwningOpRef.h"
+#include "tenon/Support/LLVM.h"
+
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace mlir {
+class DialectRegistry;
+class RewritePatternSet;
+} // namespace mlir
+
+namespace tenon {
+class Node;
+struct ImportRequest;
+namespace nn {
+class ShapeContext;
+} // namespace nn
+
+/// The owner of all that ships with Tenon.
+constexpr StringLiteral builtinOwner = "tenon";
+
+/// Reads one file format into `nn`.
+struct ModelParser {
+  /// The name that `--format` takes.
+  std::string format;
+  /// Whether a file's content looks like this format.
+  std::function<bool(StringRef content)> recognizes;
+  /// Gives null after an error.
+  std::function<OwningOpRef<ModuleOp>(MLIRContext &, const ImportRequest &)>
+      parse;
+
+  std::string key() const { return format; }
+};
+
+/// Builds the ops that stand for one kind of node.
+struct NodeParser {
+  std::string format, domain, opType;
+  /// The first version of the domain that this parser reads.
+  int64_t sinceVersion = 1;
+  std::function<LogicalResult(Node &)> parse;
+
+  std::string key() const;
+};
+
+/// Defines one kind of `nn.custom`.
+struct CustomOpRule {
+  std::string domain, opType;
+  std::function<LogicalResult(Operation *, nn::ShapeContext &)> inferShapes;
+
+  std::string key() const;
+};
+
+/// A rewrite that `--skip` and `--disable-fusion` can turn off by name.
+struct Fusion {
+  std::string name, summary;
+  /// Adds the fusion's patterns. Null for a fusion that joins ops into one
+  /// kernel and leaves the graph as it is.
+  std::function<void(RewritePatternSet &)> populate;
+
+  std::string key() const { return name; }
+};
+
+/// Entries of one kind, in the order of registration. A later entry hides an
+/// earlier one with the same key until it is removed.
+template <typename Entry>
+class RegistryTable {
+public:
+  struct Row {
+    Entry entry;
+    std::string key, owner;
+  };
+
+  /// Returns the owner of the entry that this one hides, or "".
+  std::string add(Entry entry, StringRef owner = builtinOwner) {
+    std::string key = entry.key();
+    const Row *hidden = find(key);
+    std::string previous = hidden ? hidden->owner : "";
+    rows.push_back({std::move(entry), std::move(key), owner.str()});
+    return previous;
+  }
+
+  const Row *find(StringRef key) const {
+    for (const Row &row : llvm::reverse(rows))
+      if (row.key == key)
+        return &row;
+    return nullptr;
+  }
+
+  /// The rows that are not hidden.
+  SmallVector<const Row *> getVisible() const {
+    SmallVector<const Row *> visible;
+    for (const Row &row : rows)
+      if (find(row.key) == &row)
+        visible.push_back(&row);
+    return visible;
+  }
+
+  ArrayRef<Row> getRows() const { return rows; }
+
+  void removeOwner(StringRef owner) {
+    llvm::erase_if(rows, [&](const Row &row) { return row.owner == owner; });
+  }
+
+private:
+  std::vector<Row> rows;
+};
+
+/// Each MLIR context has a registry of its own.
+class Registry {
+public:
+  static Registry &get(MLIRContext *context);
+
+  /// Makes each context that uses `dialects` start with what `populate` adds.
+  static void addInitializer(DialectRegistry &dialects,
+                             void (*populate)(Registry &));
+
+  /// Loads the context's registry before a pass that needs it runs. Call it
+  /// from the pass's `getDependentDialects`.
+  static void addDependency(DialectRegistry &dialects);
+
+  /// The parser with the highest `sinceVersion` that is at most `version`.
+  const NodeParser *findNodeParser(StringRef format, StringRef domain,
+                                   StringRef opType, int64_t version) const;
+
+  /// Removes all that `owner` added, which uncovers what it had hidden.
+  void removeOwner(StringRef owner);
+
+  RegistryTable<ModelParser> modelParsers;
+  RegistryTable<NodeParser> nodeParsers;
+  RegistryTable<CustomOpRule> customOps;
+  RegistryTable<Fusion> fusions;
+};
+
+/// Counts `times` more uses of the fusion `name` in the module around `op`.
+void recordFusion(Operation *op, StringRef name, int64_t times = 1);
+
+/// The module attribute that holds those counts, as a dictionary.
+constexpr StringLiteral fusionsAttrName = "tenon.fusions";
+
+} // namespace tenon
+
+#endif // TENON_REGISTRY_REGISTRY_H

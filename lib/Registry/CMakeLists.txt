@@ -1,0 +1,1 @@
+tenon_add_library(TenonRegistry Registry.cpp LINK TenonNN)
