@@ -25,7 +25,7 @@ def NN_ExtentsOp : NN_Op<"extents", "Symbolic extents as an int64 tensor",
     symbols are read where the result is used.
   }];
   let arguments = (ins NN_ExtentsAttr:$values);
-  let assemblyFormat = "qualified($values) attr-dict `:` type($result)";
+  let assemblyFormat = "qualified($values) attr-dict `->` type($result)";
   let hasFolder = 1;
   let hasVerifier = 1;
 }

@@ -89,13 +89,13 @@ class Plan_BufferOp<string mnemonic, string text> : Plan_Op<mnemonic, text> {
 def Plan_SlotOp : Plan_BufferOp<"slot", "A buffer in the arena"> {
   let description = "`offset` holds one extent, a multiple of 64 bytes.";
   let arguments = (ins NN_ExtentsAttr:$offset);
-  let assemblyFormat = "`at` qualified($offset) attr-dict `:` type($result)";
+  let assemblyFormat = "`at` qualified($offset) attr-dict `->` type($result)";
   let hasVerifier = 1;
 }
 
 def Plan_AllocOp : Plan_BufferOp<"alloc", "A buffer whose size depends on data"> {
   let description = "It lives outside the arena until the run ends.";
-  let assemblyFormat = "attr-dict `:` type($result)";
+  let assemblyFormat = "attr-dict `->` type($result)";
 }
 
 def Plan_OutputOp : Plan_BufferOp<"output", "The buffer of one of the model's outputs"> {
@@ -104,7 +104,7 @@ def Plan_OutputOp : Plan_BufferOp<"output", "The buffer of one of the model's ou
     it another shape of the same size, through `nn.reshape`.
   }];
   let arguments = (ins ConfinedAttr<I64Attr, [IntNonNegative]>:$index);
-  let assemblyFormat = "$index attr-dict `:` type($result)";
+  let assemblyFormat = "$index attr-dict `->` type($result)";
 }
 
 #endif // TENON_PLAN_OPS_TD
