@@ -1,0 +1,36 @@
+// Turns a model file of any registered format into nn. Library TenonFrontend.
+//
+// Errors and warnings go to the context's diagnostic engine. They do not name
+// the model's file, which the tool puts in front of them.
+
+#ifndef TENON_FRONTEND_FRONTEND_H
+#define TENON_FRONTEND_FRONTEND_H
+
+#include "tenon/Registry/Import.h"
+#include "tenon/Registry/Registry.h"
+
+namespace tenon {
+
+/// Adds the model parsers and node parsers that ship with Tenon.
+void registerBuiltinFrontends(Registry &registry);
+
+/// Returns a verified module whose `@main` is the model, or null after an
+/// error. The parsers come from the context's registry.
+OwningOpRef<ModuleOp> importModel(MLIRContext &context,
+                                  const ImportRequest &request);
+
+struct ModelCheck {
+  /// Empty if the format could not be told.
+  std::string format;
+  /// Every op that the outputs need and no parser reads, the commonest first.
+  std::vector<UnsupportedOp> unsupportedOps;
+  /// Null if there are such ops, and otherwise only after an error.
+  OwningOpRef<ModuleOp> module;
+};
+
+/// As `importModel`, but unsupported ops are listed instead of being errors.
+ModelCheck checkModel(MLIRContext &context, const ImportRequest &request);
+
+} // namespace tenon
+
+#endif // TENON_FRONTEND_FRONTEND_H

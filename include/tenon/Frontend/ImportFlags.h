@@ -1,0 +1,17 @@
+// The flags of every command that imports a model. Library TenonFrontend.
+
+#ifndef TENON_FRONTEND_IMPORTFLAGS_H
+#define TENON_FRONTEND_IMPORTFLAGS_H
+
+#include "tenon/CommandLine/Flags.h"
+#include "tenon/Registry/Import.h"
+
+namespace tenon {
+
+/// --format, --weights, --input-shape, --freeze and --outputs, which fill in
+/// `request`. It must outlive them.
+std::vector<cli::Flag> getImportFlags(ImportRequest &request);
+
+} // namespace tenon
+
+#endif // TENON_FRONTEND_IMPORTFLAGS_H

@@ -1,0 +1,77 @@
+// What a model parser is asked to read.
+
+#ifndef TENON_REGISTRY_IMPORT_H
+#define TENON_REGISTRY_IMPORT_H
+
+#include "tenon/TensorIO/TensorIO.h"
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tenon {
+
+/// One extent of an input, as a model or a user states it.
+struct Dimension {
+  /// Absent if the extent is dynamic.
+  std::optional<int64_t> size;
+  /// Dynamic extents of one name are equal. One with no name is like no other.
+  std::string name;
+};
+
+/// Replaces the shape that the model declares for an input.
+struct InputShape {
+  std::string name;
+  std::vector<Dimension> dimensions;
+};
+
+/// Turns an input into a constant.
+struct FrozenInput {
+  std::string name;
+  /// The tensor file, which is read unless `tensor` is set.
+  std::string path;
+  std::optional<HostTensor> tensor;
+};
+
+/// A kind of node that no registered parser reads.
+struct UnsupportedOp {
+  /// The domain is empty for a format's standard ops.
+  std::string domain, opType;
+  int64_t count = 0;
+  std::string firstNode;
+  /// A phrase such as "this op is not supported".
+  std::string reason;
+
+  /// "Resize" or "com.example.CustomRelu".
+  std::string qualifiedName() const {
+    return domain.empty() ? opType : domain + "." + opType;
+  }
+};
+
+struct ImportRequest {
+  /// The model as the user named it. Files that it refers to lie beside it.
+  std::string path;
+  /// The model's bytes. If unset, `importModel` reads them from `path`; a model
+  /// parser always finds them set. They need not outlive the import.
+  std::optional<std::string_view> content;
+  /// The name of a model parser. If empty, the content decides.
+  std::string format;
+  /// For formats that keep their weights in a second file.
+  std::string weightsPath;
+
+  std::vector<InputShape> inputShapes;
+  std::vector<FrozenInput> frozenInputs;
+  /// Tensors to compute in place of the model's own outputs. Inputs that they
+  /// do not need leave the signature.
+  std::vector<std::string> outputs;
+
+  /// If set, the ops that no parser reads are listed here and not reported as
+  /// errors. The import fails all the same.
+  std::vector<UnsupportedOp> *unsupportedOps = nullptr;
+};
+
+} // namespace tenon
+
+#endif // TENON_REGISTRY_IMPORT_H
