@@ -1,0 +1,101 @@
+"""Finds, feeds and compiles the models that are compared with ONNX Runtime."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime as ort
+from numpy.typing import NDArray
+
+from tenon_utils import BUILD, CACHE
+
+Array = NDArray[Any]
+
+NAMES = ["resnet18", "resnet50", "minilm"]
+MODEL_HELP = f"an ONNX file, or a model of utils/fetch-models: {', '.join(NAMES)}"
+
+# Of the largest value of each output.
+TOLERANCE = 1e-4
+
+
+def find(model: str) -> Path:
+    path = CACHE / "models" / f"{model}.onnx" if model in NAMES else Path(model)
+    if not path.is_file():
+        advice = "; run utils/fetch-models" if model in NAMES else ""
+        sys.exit(f"error: {path} does not exist{advice}")
+    return path
+
+
+def tenon(*arguments: str | Path) -> float:
+    """Runs build/bin/tenon and returns the seconds that it took."""
+    program = BUILD / "bin/tenon"
+    if not program.exists():
+        sys.exit(f"error: {program} does not exist; run utils/build")
+    start = time.perf_counter()
+    done = subprocess.run([program, *arguments], stdout=subprocess.DEVNULL)
+    if done.returncode:
+        sys.exit(f"error: tenon {arguments[0]} ended with status {done.returncode}")
+    return time.perf_counter() - start
+
+
+def open_reference(model: Path) -> ort.InferenceSession:
+    """A session that runs the graph as written, and leaves no thread spinning."""
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    return ort.InferenceSession(model, options, ["CPUExecutionProvider"])
+
+
+def make_inputs(
+    session: ort.InferenceSession, batch: int, length: int, padded: bool = False
+) -> dict[str, Array]:
+    """Random inputs. A dynamic extent is `batch` on the first axis, else `length`."""
+    random = np.random.default_rng(0)
+    inputs: dict[str, Array] = {}
+    for info in session.get_inputs():
+        shape = [
+            extent if isinstance(extent, int) else length if axis else batch
+            for axis, extent in enumerate(info.shape)
+        ]
+        element = info.type.removeprefix("tensor(").removesuffix(")")
+        dtype = np.dtype("float32" if element == "float" else element)
+        values: Array
+        if dtype.kind == "f":
+            values = random.standard_normal(shape)
+        elif info.name == "input_ids":
+            # The whole words of BERT's vocabulary.
+            values = random.integers(1000, 30000, shape)
+        elif info.name == "attention_mask":
+            rows, columns = shape
+            kept = (
+                random.integers(1, max(columns, 2), rows)
+                if padded
+                else [columns] * rows
+            )
+            values = np.arange(columns) < np.reshape(kept, (rows, 1))
+        else:
+            values = random.integers(0, 2, shape)
+        inputs[info.name] = values.astype(dtype)
+    return inputs
+
+
+def relative_error(actual: Sequence[Array], expected: Sequence[Array]) -> float:
+    """The worst difference in any output, as a share of that output's largest value."""
+    if [(a.shape, a.dtype) for a in actual] != [(e.shape, e.dtype) for e in expected]:
+        return np.inf
+    worst = 0.0
+    for got, want in zip(actual, expected, strict=True):
+        finite = np.isfinite(want)
+        if not np.isfinite(got[finite]).all() or not np.array_equal(
+            got[~finite], want[~finite], equal_nan=True
+        ):
+            return np.inf
+        wide = want[finite].astype(np.float64)
+        if difference := np.abs(got[finite] - wide).max(initial=0):
+            largest = np.abs(wide).max()
+            worst = max(worst, float(difference / largest) if largest else np.inf)
+    return worst

@@ -1,0 +1,97 @@
+"""The part of tenon/Runtime.h that a benchmark needs, through ctypes."""
+
+import ctypes
+from collections.abc import Mapping
+from ctypes import POINTER, byref, c_char_p, c_int, c_int32, c_int64, c_size_t, c_void_p
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from onnx.helper import np_dtype_to_tensor_dtype, tensor_dtype_to_np_dtype
+
+from tenon_utils import BUILD
+from tenon_utils.models import Array
+
+
+class Tensor(ctypes.Structure):
+    _fields_ = (
+        ("dtype", c_int32),
+        ("rank", c_int32),
+        ("shape", POINTER(c_int64)),
+        ("data", c_void_p),
+    )
+
+
+class SessionOptions(ctypes.Structure):
+    _fields_ = (("size", c_size_t), ("threads", c_int64), ("profile", c_int64))
+
+
+@cache
+def library() -> ctypes.CDLL:
+    loaded = ctypes.CDLL(f"{BUILD}/lib/libtenon_runtime.so")
+    for name, result, *arguments in (
+        ("last_error", c_char_p),
+        ("model_load_file", c_int, c_char_p, c_void_p, c_void_p),
+        ("model_free", None, c_void_p),
+        ("model_target", c_char_p, c_void_p),
+        ("model_input_count", c_size_t, c_void_p),
+        ("model_output_count", c_size_t, c_void_p),
+        # The name is the first field of a TenonTensorInfo.
+        ("model_input", POINTER(c_char_p), c_void_p, c_size_t),
+        ("session_create", c_int, c_void_p, c_void_p, c_void_p),
+        ("session_free", None, c_void_p),
+        ("session_run", c_int, c_void_p, c_void_p, c_size_t),
+        ("session_output", POINTER(Tensor), c_void_p, c_size_t),
+    ):
+        function = getattr(loaded, f"tenon_{name}")
+        function.restype, function.argtypes = result, arguments
+    return loaded
+
+
+def check(status: int) -> None:
+    if status:
+        raise SystemExit(f"error: {library().tenon_last_error().decode()}")
+
+
+class Session:
+    """A compiled model with its inputs bound."""
+
+    def __init__(self, path: Path, threads: int, inputs: Mapping[str, Array]) -> None:
+        api = library()
+        self.model, self.session = c_void_p(), c_void_p()
+        check(api.tenon_model_load_file(bytes(path), None, byref(self.model)))
+        options = SessionOptions(ctypes.sizeof(SessionOptions), threads, 0)
+        check(api.tenon_session_create(self.model, byref(options), byref(self.session)))
+        self.target: str = api.tenon_model_target(self.model).decode()
+
+        count = api.tenon_model_input_count(self.model)
+        names = [api.tenon_model_input(self.model, i)[0].decode() for i in range(count)]
+        # The tensors point into these arrays.
+        self.arrays = [np.asarray(inputs[name], order="C") for name in names]
+        self.tensors = (Tensor * count)()
+        for tensor, array in zip(self.tensors, self.arrays, strict=True):
+            tensor.dtype = np_dtype_to_tensor_dtype(array.dtype)
+            tensor.rank = array.ndim
+            tensor.shape = (c_int64 * array.ndim)(*array.shape)
+            tensor.data = array.ctypes.data
+
+    def run(self) -> None:
+        check(
+            library().tenon_session_run(self.session, self.tensors, len(self.tensors))
+        )
+
+    def outputs(self) -> list[Array]:
+        """Copies of the latest run's outputs."""
+        arrays = []
+        for index in range(library().tenon_model_output_count(self.model)):
+            tensor = library().tenon_session_output(self.session, index).contents
+            array = np.empty(
+                tensor.shape[: tensor.rank], tensor_dtype_to_np_dtype(tensor.dtype)
+            )
+            ctypes.memmove(array.ctypes.data, tensor.data, array.nbytes)
+            arrays.append(array)
+        return arrays
+
+    def close(self) -> None:
+        library().tenon_session_free(self.session)
+        library().tenon_model_free(self.model)
