@@ -30,6 +30,9 @@ public:
     std::vector<std::shared_ptr<const Atom>> factors;
   };
 
+  /// No symbol is larger than this.
+  static constexpr int64_t symbolLimit = int64_t(1) << 62;
+
   Extent(int64_t value = 0) : constant(value) {}
   /// A size that is not negative and is fixed for the length of one run.
   static Extent symbol(StringRef name);
@@ -72,7 +75,10 @@ public:
 private:
   static Extent fromTerms(int64_t constant, std::vector<Term> terms);
   static Extent fromAtom(Atom atom);
+  static Extent extreme(bool isMin, const Extent &lhs, const Extent &rhs);
+  /// The atom, if this is a lone one.
   const Atom *getAtom() const;
+  std::pair<double, double> getBounds() const;
 
   int64_t constant;
   bool valid = true;
@@ -95,7 +101,7 @@ struct Extent::Atom {
   std::vector<Extent> operands;
   /// The printed form, which also orders and identifies atoms.
   std::string text;
-  /// Bounds on the value; either may be infinite.
+  /// Bounds on the value.
   double lower = 0, upper = 0;
 };
 

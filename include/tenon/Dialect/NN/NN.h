@@ -17,6 +17,9 @@
 namespace tenon::nn {
 class LoopBuilder;
 class ScalarBuilder;
+namespace detail {
+struct ExtentsAttrStorage;
+} // namespace detail
 
 /// The function that is the model.
 constexpr StringLiteral mainFunctionName = "main";

@@ -19,7 +19,7 @@ def NN_ConstantOp : NN_Op<"constant", "A tensor known at compile time",
 }
 
 def NN_ExtentsOp : NN_Op<"extents", "Symbolic extents as an int64 tensor",
-    [Pure, ConstantLike], ["inferElementType"]> {
+    [Pure, ConstantLike, DeclareOpInterfaceMethods<NN_PlainLowering>], ["inferElementType"]> {
   let description = [{
     Shape arithmetic folds to this op. The result has a static shape, and the
     symbols are read where the result is used.
