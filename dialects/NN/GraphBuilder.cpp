@@ -1,0 +1,201 @@
+// Creates, verifies, infers and folds ops by name.
+
+#include "tenon/Dialect/NN/GraphBuilder.h"
+
+#include "mlir/IR/Verifier.h"
+#include "tenon/Dialect/NN/NN.h"
+#include "tenon/Support/Origin.h"
+
+using namespace tenon;
+using namespace tenon::nn;
+
+/// Creates an op in no block. Gives null after an error.
+static Operation *createDetached(Location loc, StringRef name,
+                                 ArrayRef<Value> operands,
+                                 ArrayRef<NamedAttribute> attributes,
+                                 unsigned numResults) {
+  if (llvm::is_contained(operands, Value()))
+    return nullptr;
+  MLIRContext *context = loc.getContext();
+  context->getOrLoadDialect<NNDialect>();
+  std::optional<RegisteredOperationName> kind = RegisteredOperationName::lookup(
+      name.contains('.') ? name.str() : "nn." + name.str(), context);
+  if (!kind) {
+    emitNodeError(loc) << "there is no op named '" << name.str() << "'";
+    return nullptr;
+  }
+
+  OperationState state(loc, *kind);
+  state.addOperands(operands);
+  for (NamedAttribute attribute : attributes)
+    if (attribute.getValue() != BoolAttr::get(context, false) ||
+        !llvm::is_contained(kind->getAttributeNames(), attribute.getName()))
+      state.addAttribute(attribute.getName(), attribute.getValue());
+  state.types.assign(numResults,
+                     UnrankedTensorType::get(Float32Type::get(context)));
+  if (auto elements =
+          dyn_cast_or_null<ElementsAttr>(state.attributes.get("value")))
+    state.types.assign(numResults, elements.getType());
+
+  std::string problem;
+  Operation *op = nullptr;
+  {
+    ScopedDiagnosticHandler capture(
+        context, [&](Diagnostic &diagnostic) { problem = diagnostic.str(); });
+    if (succeeded(kind->verifyInherentAttrs(state.attributes,
+                                            [&] { return emitError(loc); }))) {
+      op = Operation::create(state);
+      (void)verify(op, /*verifyRecursively=*/false);
+    }
+  }
+  if (!problem.empty()) {
+    StringRef cause = problem;
+    cause.consume_front(("'" + kind->getStringRef() + "' op ").str());
+    emitNodeError(loc) << cause.str();
+  } else if (succeeded(inferResultTypes(op))) {
+    return op;
+  }
+  if (op)
+    op->erase();
+  return nullptr;
+}
+
+Operation *GraphBuilder::createOp(StringRef name, ArrayRef<Value> operands,
+                                  ArrayRef<NamedAttribute> attributes,
+                                  unsigned numResults) {
+  Operation *op = createDetached(loc, name, operands, attributes, numResults);
+  return op ? builder.insert(op) : nullptr;
+}
+
+Value GraphBuilder::create(StringRef name, ArrayRef<Value> operands,
+                           ArrayRef<NamedAttribute> attributes) {
+  Operation *op = createDetached(loc, name, operands, attributes, 1);
+  if (!op)
+    return {};
+  SmallVector<Value, 1> folded;
+  if (succeeded(builder.tryFold(op, folded)) && !folded.empty()) {
+    op->erase();
+    return folded.front();
+  }
+  return builder.insert(op)->getResult(0);
+}
+
+Value GraphBuilder::constant(ElementsAttr elements) {
+  return create("constant", {}, {builder.getNamedAttr("value", elements)});
+}
+
+Value GraphBuilder::scalar(double value, Type elementType) {
+  Attribute number;
+  if (isa<FloatType>(elementType))
+    number = builder.getFloatAttr(elementType, value);
+  else
+    number = builder.getIntegerAttr(elementType, static_cast<int64_t>(value));
+  return constant(
+      DenseElementsAttr::get(RankedTensorType::get({}, elementType), number));
+}
+
+Value GraphBuilder::extents(ArrayRef<Extent> values) {
+  auto type = RankedTensorType::get({static_cast<int64_t>(values.size())},
+                                    builder.getI64Type());
+  if (std::optional<SmallVector<int64_t>> numbers = getStatic(values))
+    return constant(DenseElementsAttr::get(type, ArrayRef(*numbers)));
+  if (!llvm::all_of(values, std::mem_fn(&Extent::isValid))) {
+    emitNodeError(loc) << "an extent or size is too large to represent";
+    return {};
+  }
+  return builder.create<ExtentsOp>(
+      loc, type, ExtentsAttr::get(builder.getContext(), values));
+}
+
+Value GraphBuilder::reshape(Value input, ArrayRef<Extent> shape) {
+  return create("reshape", {input}, {extentsAttr("shape", shape)});
+}
+
+Value GraphBuilder::transpose(Value input, ArrayRef<int64_t> permutation) {
+  return create("transpose", {input}, {intsAttr("permutation", permutation)});
+}
+
+Value GraphBuilder::cast(Value input, Type elementType) {
+  if (input && getElementTypeOrSelf(input) == elementType)
+    return input;
+  return create("cast", {input},
+                {builder.getNamedAttr("to", TypeAttr::get(elementType))});
+}
+
+/// Returns a prefix that no symbol of `function` starts with.
+static std::string getFreshPrefix(Operation *function) {
+  SmallVector<std::string> taken;
+  function->walk([&](BindOp bind) {
+    for (StringRef name : bind.getSymbols().getAsValueRange<StringAttr>())
+      taken.push_back(name.str());
+  });
+  for (Type type : function->getRegion(0).getArgumentTypes())
+    if (hasKnownShape(type))
+      for (const Extent &extent : getShape(type))
+        extent.walkSymbols(
+            [&](StringRef name) { taken.push_back(name.str()); });
+  for (size_t number = taken.size();; ++number) {
+    std::string prefix = "n" + std::to_string(number) + "_";
+    if (llvm::none_of(taken,
+                      [&](StringRef name) { return name.starts_with(prefix); }))
+      return prefix;
+  }
+}
+
+FailureOr<Shape> GraphBuilder::toExtents(Value values) {
+  if (!values)
+    return failure();
+  if (std::optional<Shape> known = getSymbolicValues(values))
+    return *known;
+  auto type = mlir::cast<ShapedType>(values.getType());
+  constexpr int64_t maxCount = 64;
+  if (!type.hasStaticShape() || !type.getElementType().isInteger() ||
+      type.getNumElements() > maxCount)
+    return emitNodeError(loc)
+           << "expected a short integer tensor whose length is known at "
+              "compile time, but found "
+           << describeType(type);
+
+  std::string prefix =
+      getFreshPrefix(builder.getInsertionBlock()->getParentOp());
+  SmallVector<Attribute> names;
+  Shape symbols;
+  for (int64_t i = 0; i < type.getNumElements(); ++i) {
+    std::string name = prefix + std::to_string(i);
+    names.push_back(builder.getStringAttr(name));
+    symbols.push_back(Extent::symbol(name));
+  }
+  if (!createOp("bind", {cast(values, builder.getI64Type())},
+                {builder.getNamedAttr("symbols", builder.getArrayAttr(names))},
+                0))
+    return failure();
+  return symbols;
+}
+
+NamedAttribute GraphBuilder::intAttr(StringRef name, int64_t value) {
+  return builder.getNamedAttr(name, builder.getI64IntegerAttr(value));
+}
+
+NamedAttribute GraphBuilder::intsAttr(StringRef name,
+                                      ArrayRef<int64_t> values) {
+  return builder.getNamedAttr(name, builder.getDenseI64ArrayAttr(values));
+}
+
+NamedAttribute GraphBuilder::floatAttr(StringRef name, double value) {
+  return builder.getNamedAttr(name, builder.getF64FloatAttr(value));
+}
+
+NamedAttribute GraphBuilder::stringAttr(StringRef name, StringRef value) {
+  return builder.getNamedAttr(name, builder.getStringAttr(value));
+}
+
+NamedAttribute GraphBuilder::flagAttr(StringRef name, bool value) {
+  return builder.getNamedAttr(name, value ? Attribute(builder.getUnitAttr())
+                                          : builder.getBoolAttr(false));
+}
+
+NamedAttribute GraphBuilder::extentsAttr(StringRef name,
+                                         ArrayRef<Extent> values) {
+  return builder.getNamedAttr(name,
+                              ExtentsAttr::get(builder.getContext(), values));
+}

@@ -1,0 +1,120 @@
+// Moves extents in and out of tensor types, and names types for users.
+
+#include "mlir/IR/Builders.h"
+#include "tenon/Dialect/NN/NN.h"
+
+using namespace tenon;
+using namespace tenon::nn;
+
+bool nn::isElementType(Type type) {
+  auto integer = dyn_cast<IntegerType>(type);
+  if (!integer)
+    return type.isF32() || type.isF64();
+  return type.isSignlessInteger(1) ||
+         (!integer.isSigned() &&
+          llvm::is_contained({8U, 16U, 32U, 64U}, integer.getWidth()));
+}
+
+bool nn::isTensor(Type type) {
+  return isa<TensorType>(type) && isElementType(getElementTypeOrSelf(type));
+}
+
+static ArrayRef<Extent> getDynamicExtents(RankedTensorType type) {
+  auto encoding = dyn_cast_or_null<ExtentsAttr>(type.getEncoding());
+  return encoding ? encoding.getValues() : ArrayRef<Extent>();
+}
+
+bool nn::hasKnownShape(Type type) {
+  auto ranked = dyn_cast<RankedTensorType>(type);
+  return ranked &&
+         ranked.getNumDynamicDims() == getDynamicExtents(ranked).size();
+}
+
+Shape nn::getShape(Type type) {
+  auto ranked = cast<RankedTensorType>(type);
+  ArrayRef<Extent> dynamic = getDynamicExtents(ranked);
+  Shape shape;
+  for (int64_t size : ranked.getShape()) {
+    if (!ShapedType::isDynamic(size))
+      shape.push_back(size);
+    else
+      shape.push_back(dynamic.empty() ? Extent::invalid()
+                                      : dynamic.consume_front());
+  }
+  return shape;
+}
+
+RankedTensorType nn::getTensorType(ArrayRef<Extent> shape, Type elementType) {
+  SmallVector<int64_t> sizes;
+  Shape dynamic;
+  for (const Extent &extent : shape) {
+    sizes.push_back(extent.getStatic().value_or(ShapedType::kDynamic));
+    if (!extent.isStatic())
+      dynamic.push_back(extent);
+  }
+  Attribute encoding;
+  if (!dynamic.empty() && llvm::all_of(dynamic, std::mem_fn(&Extent::isValid)))
+    encoding = ExtentsAttr::get(elementType.getContext(), dynamic);
+  return RankedTensorType::get(sizes, elementType, encoding);
+}
+
+int64_t nn::getElementBytes(Type elementType) {
+  return (elementType.getIntOrFloatBitWidth() + 7) / 8;
+}
+
+Extent nn::getByteSize(Type type) {
+  return product(getShape(type)) * getElementBytes(getElementTypeOrSelf(type));
+}
+
+std::string nn::getDTypeName(Type elementType) {
+  if (!isElementType(elementType)) {
+    std::string text;
+    llvm::raw_string_ostream(text) << elementType;
+    return text;
+  }
+  if (elementType.isInteger(1))
+    return "bool";
+  return (isa<FloatType>(elementType)       ? "float"
+          : elementType.isUnsignedInteger() ? "uint"
+                                            : "int") +
+         std::to_string(elementType.getIntOrFloatBitWidth());
+}
+
+Type nn::getElementType(MLIRContext *context, StringRef dtypeName) {
+  Builder builder(context);
+  SmallVector<Type, 11> types{builder.getF32Type(), builder.getF64Type(),
+                              builder.getI1Type()};
+  for (unsigned width : {8, 16, 32, 64})
+    types.append({builder.getIntegerType(width),
+                  builder.getIntegerType(width, /*isSigned=*/false)});
+  for (Type type : types)
+    if (getDTypeName(type) == dtypeName)
+      return type;
+  return {};
+}
+
+std::string nn::describeType(Type type) {
+  std::string dtype = getDTypeName(getElementTypeOrSelf(type));
+  auto ranked = dyn_cast<RankedTensorType>(type);
+  if (!ranked)
+    return isa<TensorType>(type) ? dtype + " of unknown shape" : dtype;
+  return dtype + " " +
+         (ranked.getRank() ? formatShape(getShape(type)) : "scalar");
+}
+
+void nn::walkUsedSymbols(Operation *op, function_ref<void(StringRef)> visit) {
+  auto visitAll = [&](Attribute attribute) {
+    if (auto extents = dyn_cast_or_null<ExtentsAttr>(attribute))
+      for (const Extent &extent : extents.getValues())
+        extent.walkSymbols(visit);
+  };
+  if (!isa<ExtentsOp>(op))
+    for (NamedAttribute attribute : op->getAttrDictionary())
+      visitAll(attribute.getValue());
+  for (Type type : op->getResultTypes())
+    if (auto ranked = dyn_cast<RankedTensorType>(type))
+      visitAll(ranked.getEncoding());
+  for (Value operand : op->getOperands())
+    if (auto extents = operand.getDefiningOp<ExtentsOp>())
+      visitAll(extents.getValues());
+}

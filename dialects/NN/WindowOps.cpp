@@ -1,0 +1,240 @@
+// Convolution and pooling.
+
+#include "tenon/Dialect/NN/LoopBuilder.h"
+#include "tenon/Dialect/NN/NN.h"
+
+using namespace tenon;
+using namespace tenon::nn;
+
+template <typename Op>
+static Window makeWindow(Op op, Shape shape, bool ceilMode) {
+  ArrayRef<Extent> pads = op.getPads().getValues();
+  size_t half = pads.size() / 2;
+  return {std::move(shape),
+          op.getStrides(),
+          op.getDilations(),
+          pads.take_front(half),
+          pads.drop_front(half),
+          op.getChannelsLast(),
+          ceilMode};
+}
+
+template <typename Op>
+static LogicalResult verifyWindow(Op op, ArrayRef<int64_t> shape = {}) {
+  size_t rank = op.getStrides().size();
+  if (!rank || op.getDilations().size() != rank ||
+      op.getPads().getValues().size() != 2 * rank)
+    return op.emitOpError() << "each spatial axis needs a stride, a dilation "
+                               "and two pads, but there are "
+                            << rank << ", " << op.getDilations().size()
+                            << " and " << op.getPads().getValues().size();
+  for (int64_t value : llvm::concat<const int64_t>(
+           op.getStrides(), op.getDilations(), ArrayRef(shape)))
+    if (value < 1)
+      return op.emitOpError() << "strides, dilations and window extents must "
+                                 "be positive, but one is "
+                              << value;
+  return success();
+}
+
+template <typename Op>
+static LogicalResult verifyPool(Op op) {
+  if (op.getWindowShape().size() != op.getStrides().size())
+    return op.emitOpError()
+           << "the window has rank " << op.getWindowShape().size()
+           << ", but there are " << op.getStrides().size() << " strides";
+  return verifyWindow(op, op.getWindowShape());
+}
+
+/// The input's shape with the spatial extents of the result.
+static FailureOr<Shape> slide(const Window &window, Value input,
+                              ShapeContext &context) {
+  Shape shape = getShape(input);
+  if (shape.size() != window.rank() + 2)
+    return context.fail("the input must have rank " + Twine(window.rank() + 2) +
+                        ", but has rank " + Twine(shape.size()));
+  for (size_t i = 0; i < window.rank(); ++i) {
+    Extent &extent = shape[window.spatialAxis(i)];
+    for (const Extent &pad : {window.padsBefore[i], window.padsAfter[i]})
+      (void)context.requireAtMost(0, pad,
+                                  "a pad must not be negative, but is {1}");
+    (void)context.requireAtMost(1, window.shape[i],
+                                "the window has an extent of {1}");
+    Extent reach = extent + window.padsBefore[i];
+    Extent padded = reach + window.padsAfter[i];
+    Extent span = (window.shape[i] - 1) * window.dilations[i] + 1;
+    int64_t stride = window.strides[i];
+    (void)context.requireAtMost(
+        span, window.ceilMode ? padded + (stride - 1) : padded,
+        "the window spans {0} elements, but the padded input has {1}");
+    extent = window.ceilMode
+                 ? Extent::min(Extent::ceilDiv(padded - span, stride) + 1,
+                               Extent::ceilDiv(reach, stride))
+                 : Extent::floorDiv(padded - span, stride) + 1;
+  }
+  return shape;
+}
+
+namespace {
+/// One position of the window, for one element of the result.
+struct Tap {
+  Tap(LoopBuilder &b, const Window &window, Value input, ArrayRef<Expr> at,
+      ArrayRef<Expr> offsets)
+      : indices(at), inInput(b.constant(b.getI1Type(), 1)), inPadded(inInput) {
+    Shape shape = getShape(input);
+    for (size_t i = 0; i < window.rank(); ++i) {
+      size_t axis = window.spatialAxis(i);
+      Expr position = at[axis] * window.strides[i];
+      position = position + offsets[i] * window.dilations[i];
+      indices[axis] = position = position - b.extent(window.padsBefore[i]);
+      inInput = inInput & position.isBelow(b.extent(shape[axis]));
+      inPadded =
+          inPadded & (position < b.extent(shape[axis] + window.padsAfter[i]));
+    }
+  }
+
+  Expr load(LoopBuilder &b, Value input, Expr padding) const {
+    return b.branch(
+        inInput, padding.getType(), [&] { return b.load(input, indices); },
+        [&] { return padding; });
+  }
+
+  Indices indices;
+  Expr inInput, inPadded;
+};
+} // namespace
+
+// nn.conv
+
+LogicalResult ConvOp::verify() {
+  if (static_cast<int64_t>(getGroups()) < 1)
+    return emitOpError() << "the number of groups must be positive, but is "
+                         << static_cast<int64_t>(getGroups());
+  return verifyWindow(*this);
+}
+
+Window ConvOp::getWindow() {
+  return makeWindow(
+      *this,
+      Shape(ArrayRef(getShape(getWeights())).take_back(getStrides().size())),
+      /*ceilMode=*/false);
+}
+
+LogicalResult ConvOp::inferShapes(ShapeContext &context) {
+  Shape weights = getShape(getWeights());
+  if (weights.size() != getStrides().size() + 2)
+    return context.fail("the weights must have rank " +
+                        Twine(getStrides().size() + 2) + ", but have rank " +
+                        Twine(weights.size()));
+  (void)context.requireElements(getOperands(), ElementClass::Float);
+  Window window = getWindow();
+  FailureOr<Shape> shape = slide(window, getInput(), context);
+  if (failed(shape))
+    return failure();
+  auto groups = static_cast<int64_t>(getGroups());
+  Extent &channels = (*shape)[window.channelAxis()];
+  (void)context.requireEqual(
+      channels, weights[1] * groups,
+      "the input has {0} channels, but the weights expect {1}");
+  (void)context.requireEqual(
+      weights[0], Extent::floorDiv(weights[0], groups) * groups,
+      "{0} output channels do not divide into " + Twine(groups) + " groups");
+  if (getBias())
+    (void)context.requireList(getBias(), weights[0], "bias");
+  channels = weights[0];
+  return context.addResult(*shape, inferElementType());
+}
+
+void ConvOp::lower(LoopBuilder &b) {
+  Window window = getWindow();
+  Shape weights = getShape(getWeights());
+  Extent groupOutputs =
+      Extent::floorDiv(weights[0], static_cast<int64_t>(getGroups()));
+  b.forEach(getShape(getResult()), [&](ArrayRef<Expr> at) {
+    Expr output = at[window.channelAxis()],
+         zero = b.constant(inferElementType(), 0);
+    Expr group = output / b.extent(groupOutputs).max(1);
+    Expr firstInput = group * b.extent(weights[1]);
+    Expr total =
+        b.accumulate(window.shape, zero, [&](ArrayRef<Expr> offsets, Expr sum) {
+          Tap tap(b, window, getInput(), at, offsets);
+          return b.accumulate(
+              weights[1], sum, [&](ArrayRef<Expr> channel, Expr partial) {
+                tap.indices[window.channelAxis()] = firstInput + channel[0];
+                Indices position{output, channel[0]};
+                llvm::append_range(position, offsets);
+                Expr x = tap.load(b, getInput(), zero);
+                return partial + x * b.load(getWeights(), position);
+              });
+        });
+    b.store(getResult(), at,
+            getBias() ? total + b.load(getBias(), output) : total);
+  });
+}
+
+template <typename Op>
+static LogicalResult inferPool(Op op, ShapeContext &context) {
+  (void)context.requireElements(op.getInput(), ElementClass::Float);
+  FailureOr<Shape> shape = slide(op.getWindow(), op.getInput(), context);
+  return failed(shape) ? failure()
+                       : context.addResult(*shape, op.inferElementType());
+}
+
+// nn.max_pool
+
+LogicalResult MaxPoolOp::verify() { return verifyPool(*this); }
+
+Window MaxPoolOp::getWindow() {
+  return makeWindow(*this, Shape(getWindowShape()), getCeilMode());
+}
+
+LogicalResult MaxPoolOp::inferShapes(ShapeContext &context) {
+  return inferPool(*this, context);
+}
+
+void MaxPoolOp::lower(LoopBuilder &b) {
+  Window window = getWindow();
+  b.forEach(getShape(getResult()), [&](ArrayRef<Expr> at) {
+    Expr lowest = b.constant(inferElementType(), -HUGE_VAL);
+    Expr largest = b.accumulate(
+        window.shape, lowest, [&](ArrayRef<Expr> offsets, Expr most) {
+          return most.max(Tap(b, window, getInput(), at, offsets)
+                              .load(b, getInput(), lowest));
+        });
+    b.store(getResult(), at, largest);
+  });
+}
+
+// nn.average_pool
+
+LogicalResult AveragePoolOp::verify() { return verifyPool(*this); }
+
+Window AveragePoolOp::getWindow() {
+  return makeWindow(*this, Shape(getWindowShape()), getCeilMode());
+}
+
+LogicalResult AveragePoolOp::inferShapes(ShapeContext &context) {
+  return inferPool(*this, context);
+}
+
+void AveragePoolOp::lower(LoopBuilder &b) {
+  Window window = getWindow();
+  Type type = inferElementType(), wide = b.getF64Type();
+  b.forEach(getShape(getResult()), [&](ArrayRef<Expr> at) {
+    auto sumOverTaps = [&](auto term) {
+      return b.accumulate(
+          window.shape, b.constant(wide, 0),
+          [&](ArrayRef<Expr> offsets, Expr sum) {
+            return sum + term(Tap(b, window, getInput(), at, offsets));
+          });
+    };
+    Expr total = sumOverTaps([&](const Tap &tap) {
+      return tap.load(b, getInput(), b.constant(type, 0)).to(wide);
+    });
+    Expr count = sumOverTaps([&](const Tap &tap) {
+      return (getCountPadding() ? tap.inPadded : tap.inInput)
+          .select(b.constant(wide, 1), 0);
+    });
+    b.store(getResult(), at, (total / count).to(type));
+  });
+}

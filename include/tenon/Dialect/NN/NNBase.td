@@ -25,6 +25,8 @@ def NN_Dialect : Dialect {
   let extraClassDeclaration = [{
     /// The shape rule of `nn.custom`, which the registry supplies.
     std::function<LogicalResult(Operation *, ShapeContext &)> inferCustomShapes;
+
+    void registerAttributes();
   }];
 }
 

@@ -49,6 +49,7 @@ public:
   StringRef getError() const { return error; }
 
 private:
+  friend ShapeContext runShapeRule(Operation *op);
   LogicalResult require(Condition condition, bool always, bool never);
 
   SmallVector<Type, 1> results;
