@@ -24,7 +24,7 @@ class Plan_Op<string mnemonic, string text, list<Trait> traits = []>
 
 def Plan_KernelOp : Plan_Op<"kernel", "One launch of generated code",
     [IsolatedFromAbove, AttrSizedOperandSegments, SingleBlock, RecursiveMemoryEffects,
-     DeclareOpInterfaceMethods<NN_ShapeRule>]> {
+     DeclareOpInterfaceMethods<NN_ShapeRule, ["inferElementType"]>]> {
   let description = [{
     The body's arguments stand for `inputs`. Apart from constants, it holds one op
     of any kind, the anchor, and then any number of elementwise ops whose results
@@ -105,6 +105,7 @@ def Plan_OutputOp : Plan_BufferOp<"output", "The buffer of one of the model's ou
   }];
   let arguments = (ins ConfinedAttr<I64Attr, [IntNonNegative]>:$index);
   let assemblyFormat = "$index attr-dict `->` type($result)";
+  let hasVerifier = 1;
 }
 
 #endif // TENON_PLAN_OPS_TD
