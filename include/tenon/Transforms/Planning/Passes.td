@@ -1,0 +1,67 @@
+// The passes that turn an nn graph into a plan, in the order that they run.
+
+#ifndef TENON_TRANSFORMS_PLANNING_PASSES_TD
+#define TENON_TRANSFORMS_PLANNING_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+class PlanningPass<string name> : Pass<name, "::mlir::ModuleOp"> {
+  let dependentDialects = ["::tenon::plan::PlanDialect"];
+}
+
+def InsertChecks : PlanningPass<"tenon-insert-checks"> {
+  let summary = "Checks at run time what shape rules could not decide";
+  let description = [{
+    Each condition that a shape rule defers becomes a `plan.check`, before the
+    first op that needs it and at that op's location.
+  }];
+}
+
+def FormKernels : PlanningPass<"tenon-form-kernels"> {
+  let summary = "Groups ops into kernels";
+  let description = [{
+    Drops unused ops, and moves the rest, apart from `nn.constant`, `nn.bind` and
+    `nn.reshape`, into `plan.kernel` ops on stream 0 of the CPU.
+
+    With `fuse`, a convolution or matrix product first takes the elementwise ops
+    that follow it, and the elementwise ops that are left then join each other. A
+    kernel holds up to 32 ops of one shape, and only the last one's result is used
+    outside it. An integer division, which can fail, is always its kernel's anchor.
+  }];
+  let options = [
+    Option<"fuse", "fuse", "bool", "true", "Let a kernel hold more than one op">,
+    ListOption<"skip", "skip", "std::string", "The fusions to leave out, by name">,
+  ];
+}
+
+def AssignStreams : PlanningPass<"tenon-assign-streams"> {
+  let summary = "Gives independent branches different streams";
+  let description = [{
+    A kernel continues the stream that ends with one of its producers. Failing
+    that, it takes a stream whose work it must wait for anyway, then a new stream,
+    and then the one that has gone longest without a kernel.
+  }];
+  let options = [
+    Option<"streams", "streams", "unsigned", "1", "The most streams to use">,
+  ];
+}
+
+def DeriveWaits : PlanningPass<"tenon-derive-waits"> {
+  let summary = "Orders kernels after their producers on other streams";
+  let description = "Adds each `plan.wait` that is needed and that earlier waits do not imply.";
+}
+
+def PlanMemory : PlanningPass<"tenon-plan-memory"> {
+  let summary = "Gives each result of each kernel a buffer";
+  let description = [{
+    A result of the model is a `plan.output`, a buffer whose size depends on data
+    is a `plan.alloc`, and any other is a `plan.slot` in the arena. Two slots share
+    memory only where streams and waits order all their uses.
+
+    The kernel that computes an output writes it in place. A copy is added for an
+    input, a constant or a repeated output, and for an output whose shape is not
+    yet known, or not yet checked, when that kernel runs.
+  }];
+}
+
+#endif // TENON_TRANSFORMS_PLANNING_PASSES_TD

@@ -1,0 +1,28 @@
+// Places buffers at offsets in one arena.
+
+#ifndef TENON_LIB_TRANSFORMS_PLANNING_ARENALAYOUT_H
+#define TENON_LIB_TRANSFORMS_PLANNING_ARENALAYOUT_H
+
+#include "Planning.h"
+
+namespace tenon::plan {
+
+/// A kernel's result that lives in the arena. Times are StreamOrder's steps.
+struct ArenaBuffer {
+  OpResult value;
+  nn::Extent bytes;
+  /// The kernels that touch it, in order; the first writes it.
+  SmallVector<unsigned, 2> uses;
+  /// The last kernel launched before its last use, which may be the host's.
+  unsigned last = 0;
+  nn::Extent offset;
+};
+
+/// Sets the offsets of `buffers`, which are in the order of their kernels, and
+/// returns the arena's size. It emits an error if that overflows.
+FailureOr<nn::Extent> layOutArena(MutableArrayRef<ArenaBuffer> buffers,
+                                  const StreamOrder &order);
+
+} // namespace tenon::plan
+
+#endif // TENON_LIB_TRANSFORMS_PLANNING_ARENALAYOUT_H

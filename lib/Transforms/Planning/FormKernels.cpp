@@ -1,0 +1,248 @@
+// Groups ops into kernels.
+//
+// Only a group's last op has users outside it, and the kernel takes that op's
+// place. So every input is ready there, and no grouping can make a cycle.
+
+#include "Planning.h"
+
+#include "tenon/Registry/Registry.h"
+#include "tenon/Support/Origin.h"
+#include "tenon/Transforms/Planning/Passes.h"
+#include "llvm/ADT/MapVector.h"
+
+#include <deque>
+
+namespace tenon::plan {
+#define GEN_PASS_DEF_FORMKERNELS
+#include "tenon/Transforms/Planning/Passes.h.inc"
+} // namespace tenon::plan
+
+using namespace tenon;
+using namespace tenon::plan;
+
+// An epilogue is emitted once for each register of a tile, so a longer one
+// costs more in code and spills than the pass over memory that it saves.
+constexpr size_t maxKernelOps = 32;
+
+constexpr StringLiteral convActivation = "ConvActivationFusion";
+constexpr StringLiteral convResidual = "ConvResidualFusion";
+constexpr StringLiteral matMulActivation = "MatMulActivationFusion";
+constexpr StringLiteral matMulResidual = "MatMulResidualFusion";
+constexpr StringLiteral elementwiseFusion = "ElementwiseFusion";
+
+void tenon::registerKernelFusions(Registry &registry) {
+  auto add = [&](StringRef name, StringRef summary) {
+    registry.fusions.add({name.str(), summary.str(), /*populate=*/nullptr});
+  };
+  add(convActivation, "Applies elementwise ops inside a convolution's kernel");
+  add(convResidual, "Combines another tensor inside a convolution's kernel");
+  add(matMulActivation,
+      "Applies elementwise ops inside a matrix product's kernel");
+  add(matMulResidual,
+      "Combines another tensor inside a matrix product's kernel");
+  add(elementwiseFusion, "Joins elementwise ops of one shape into one kernel");
+}
+
+static bool needsKernel(Operation *op) {
+  return isa<nn::PlainLowering, nn::ExtentsOp>(op) && !isa<nn::ReshapeOp>(op);
+}
+
+static bool isElementwise(Operation *op) {
+  return isa<nn::Elementwise>(op) && needsKernel(op) &&
+         op->getNumResults() == 1;
+}
+
+/// A kernel's error names its anchor, so such an op has to be one.
+static bool canFail(Operation *op) {
+  return isa<nn::DivOp>(op) &&
+         isa<IntegerType>(getElementTypeOrSelf(op->getResult(0)));
+}
+
+static bool haveSameShape(Operation *lhs, Operation *rhs) {
+  return nn::getShape(lhs->getResult(0)) == nn::getShape(rhs->getResult(0));
+}
+
+namespace {
+/// The ops of one kernel, in program order.
+using Group = SmallVector<Operation *, 4>;
+using FusionCounts = llvm::MapVector<StringRef, int64_t>;
+
+/// Decides which ops share a kernel, with no change to the graph.
+class Grouping {
+public:
+  Grouping(ArrayRef<std::string> skip, FusionCounts &counts)
+      : skip(skip), counts(counts) {}
+
+  void fuse(Block &graph) {
+    for (Operation &op : graph) {
+      if (isa<nn::ConvOp>(op))
+        absorbEpilogue(&op, convActivation, convResidual);
+      else if (isa<nn::MatMulOp>(op))
+        absorbEpilogue(&op, matMulActivation, matMulResidual);
+    }
+    if (!llvm::is_contained(skip, elementwiseFusion))
+      joinElementwise(graph);
+  }
+
+  Group getGroup(Operation *op) const {
+    const Group *group = groupOf.lookup(op);
+    return group ? *group : Group{op};
+  }
+
+private:
+  void absorbEpilogue(Operation *anchor, StringRef activation,
+                      StringRef residual);
+  void joinElementwise(Block &graph);
+  Group *getGroupOfAllUsers(Operation *op) const;
+
+  ArrayRef<std::string> skip;
+  FusionCounts &counts;
+  std::deque<Group> groups;
+  DenseMap<Operation *, Group *> groupOf;
+};
+} // namespace
+
+/// Adds the users of `op` to `pending`, unless they are too many for a kernel.
+static bool addUsers(Operation *op, Group &pending) {
+  for (Operation *user : op->getUsers()) {
+    if (pending.size() == maxKernelOps)
+      return false;
+    if (!llvm::is_contained(pending, user))
+      pending.push_back(user);
+  }
+  return true;
+}
+
+/// Takes in the users of the group in program order. Each time that none is
+/// left pending, only the newest op's result escapes, so the group may end
+/// there.
+void Grouping::absorbEpilogue(Operation *anchor, StringRef activation,
+                              StringRef residual) {
+  Group group{anchor}, pending;
+  SmallVector<StringRef> fusions;
+  size_t numAbsorbed = 0;
+  while (group.size() < maxKernelOps && addUsers(group.back(), pending) &&
+         !pending.empty()) {
+    auto *next = llvm::min_element(pending, [](Operation *a, Operation *b) {
+      return a->isBeforeInBlock(b);
+    });
+    Operation *op = *next;
+    pending.erase(next);
+    if (!isElementwise(op) || canFail(op) || groupOf.contains(op) ||
+        !haveSameShape(op, anchor))
+      break;
+    bool isResidual = llvm::any_of(op->getOperands(), [&](Value operand) {
+      return !llvm::is_contained(group, operand.getDefiningOp()) &&
+             !nn::getConstant(operand);
+    });
+    fusions.push_back(isResidual ? residual : activation);
+    if (llvm::is_contained(skip, fusions.back()))
+      break;
+    group.push_back(op);
+    if (pending.empty())
+      numAbsorbed = fusions.size();
+  }
+
+  group.truncate(numAbsorbed + 1);
+  fusions.truncate(numAbsorbed);
+  for (StringRef name : {activation, residual})
+    if (llvm::is_contained(fusions, name))
+      ++counts[name];
+  groups.push_back(group);
+  for (Operation *op : group)
+    groupOf[op] = &groups.back();
+}
+
+Group *Grouping::getGroupOfAllUsers(Operation *op) const {
+  Group *group = nullptr;
+  for (Operation *user : op->getUsers()) {
+    Group *next = groupOf.lookup(user);
+    if (!next || (group && next != group))
+      return nullptr;
+    group = next;
+  }
+  return group;
+}
+
+/// Goes backwards, so that an op joins the group that has all its users and
+/// becomes its anchor. That also joins branches with no op in common.
+void Grouping::joinElementwise(Block &graph) {
+  for (Operation &op : llvm::reverse(graph)) {
+    if (!isElementwise(&op) || groupOf.contains(&op))
+      continue;
+    Group *group = getGroupOfAllUsers(&op);
+    if (!group || group->size() == maxKernelOps ||
+        !isElementwise(group->front()) || canFail(group->front()) ||
+        !haveSameShape(&op, group->front()))
+      group = &groups.emplace_back();
+    group->insert(group->begin(), &op);
+    groupOf[&op] = group;
+    if (group->size() == 2)
+      ++counts[elementwiseFusion];
+  }
+}
+
+static void eraseUnusedOps(Block &graph) {
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(graph)))
+    if (isOpTriviallyDead(&op))
+      op.erase();
+}
+
+static LogicalResult checkPlannable(Operation *op) {
+  if (!needsKernel(op) && !isa<nn::ConstantOp, nn::BindOp, nn::ReshapeOp>(op) &&
+      !isa_and_present<PlanDialect>(op->getDialect()) &&
+      !op->hasTrait<OpTrait::IsTerminator>())
+    return emitNodeError(op) << "no kernel can be generated for it";
+  return requireKnownShapes(op);
+}
+
+/// Folding hoists `nn.extents` like any constant, even above the `nn.bind` of
+/// its symbols. They are bound wherever it is used.
+static void sinkExtents(Block &graph) {
+  DenseSet<Operation *> unplaced;
+  for (Operation &op : graph) {
+    for (Value operand : op.getOperands())
+      if (Operation *source = operand.getDefiningOp(); unplaced.erase(source))
+        source->moveBefore(&op);
+    if (auto kernel = dyn_cast<KernelOp>(op);
+        kernel && isa<nn::ExtentsOp>(kernel.getAnchor()))
+      unplaced.insert(&op);
+  }
+}
+
+namespace {
+struct FormKernels : plan::impl::FormKernelsBase<FormKernels> {
+  using Base::Base;
+
+  LogicalResult formKernels(Block &graph, FusionCounts &counts) {
+    eraseUnusedOps(graph);
+    for (Operation &op : graph)
+      if (failed(checkPlannable(&op)))
+        return failure();
+
+    Grouping grouping(*skip, counts);
+    if (fuse)
+      grouping.fuse(graph);
+    KernelBuilder kernels(graph);
+    for (Operation &op : llvm::make_early_inc_range(graph))
+      if (needsKernel(&op))
+        if (Group group = grouping.getGroup(&op); group.back() == &op)
+          kernels.wrap(group);
+
+    // Constants that were copied into kernels may now be unused.
+    eraseUnusedOps(graph);
+    sinkExtents(graph);
+    return success();
+  }
+
+  void runOnOperation() override {
+    FusionCounts counts;
+    if (failed(forEachGraph(getOperation(), [&](Block &graph) {
+          return formKernels(graph, counts);
+        })))
+      return signalPassFailure();
+    for (auto [name, count] : counts)
+      recordFusion(getOperation(), name, count);
+  }
+};
+} // namespace
