@@ -1,0 +1,20 @@
+// Makes everything that ships with Tenon available.
+
+#ifndef TENON_PIPELINE_REGISTRATION_H
+#define TENON_PIPELINE_REGISTRATION_H
+
+#include "mlir/IR/DialectRegistry.h"
+#include "tenon/Registry/Registry.h"
+
+namespace tenon {
+
+/// Adds the dialects to `dialects`, gives each context that uses it the
+/// built-in parsers and fusions, and registers the passes with the process.
+void registerTenon(DialectRegistry &dialects);
+
+/// Adds the built-in parsers and fusions alone.
+void registerBuiltins(Registry &registry);
+
+} // namespace tenon
+
+#endif // TENON_PIPELINE_REGISTRATION_H

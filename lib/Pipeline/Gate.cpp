@@ -1,0 +1,289 @@
+// The checks of the gates, apart from the last gate's snapshot.
+
+#include "Gate.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/Verifier.h"
+#include "tenon/Dialect/NN/NN.h"
+#include "tenon/Support/Origin.h"
+#include "llvm/ADT/StringSet.h"
+
+using namespace tenon;
+
+/// Holds the inputs and the outputs as two lists of [name] or [name, type].
+static constexpr StringLiteral keptAttrName = "tenon.kept";
+
+static func::FuncOp findMain(ModuleOp module) {
+  return module.lookupSymbol<func::FuncOp>(nn::mainFunctionName);
+}
+
+static Violation blame(Operation *op, const Twine &message) {
+  return {op->getLoc(), (describeNode(op) + ": " + message).str()};
+}
+
+Verdict tenon::captureFailure(ModuleOp module,
+                              function_ref<LogicalResult()> body) {
+  Verdict first;
+  ScopedDiagnosticHandler handler(module.getContext(), [&](Diagnostic &found) {
+    if (found.getSeverity() != DiagnosticSeverity::Error)
+      return failure();
+    if (!first) {
+      std::string node = describeNode(found.getLocation());
+      std::string message = found.str();
+      if (!StringRef(message).contains(node))
+        message = node + ": " + message;
+      first = {found.getLocation(), message};
+    }
+    return success();
+  });
+  if (failed(body()) && !first)
+    first = {module.getLoc(), "it gave no reason"};
+  return first;
+}
+
+//===----------------------------------------------------------------------===//
+// Shapes
+//===----------------------------------------------------------------------===//
+
+static llvm::StringSet<> getInputSymbols(func::FuncOp main) {
+  llvm::StringSet<> symbols;
+  for (Type type : main.getArgumentTypes())
+    if (nn::hasKnownShape(type))
+      for (const nn::Extent &extent : nn::getShape(type))
+        if (std::optional<StringRef> symbol = extent.getSymbol())
+          symbols.insert(*symbol);
+  return symbols;
+}
+
+static bool lacksShape(Type type) {
+  return isa<TensorType>(type) && !nn::hasKnownShape(type);
+}
+
+static Verdict checkResultTypes(Operation *op) {
+  for (Type type : op->getResultTypes())
+    if (lacksShape(type))
+      return blame(op, "its result must have a known shape, but it is " +
+                           nn::describeType(type));
+  nn::ShapeContext inferred = nn::runShapeRule(op);
+  if (!inferred.getError().empty())
+    return blame(op, inferred.getError());
+  for (auto [wanted, found] :
+       llvm::zip(inferred.getResults(), op->getResultTypes()))
+    if (wanted != found)
+      return blame(op, "its result must be " + nn::describeType(wanted) +
+                           ", as its operands imply, but it is " +
+                           nn::describeType(found));
+  return {};
+}
+
+/// `defined` holds the symbols that have a value before `op`, and gains those
+/// that `op` binds.
+static Verdict checkSymbols(Operation *op, llvm::StringSet<> &defined) {
+  Verdict verdict;
+  nn::walkUsedSymbols(op, [&](StringRef symbol) {
+    if (!verdict && !defined.contains(symbol))
+      verdict = blame(op, "the extent '" + symbol +
+                              "' must be an extent of an input or be bound "
+                              "earlier, but it is neither");
+  });
+  if (auto bind = dyn_cast<nn::BindOp>(op); bind && !verdict)
+    for (StringRef symbol : bind.getSymbols().getAsValueRange<StringAttr>())
+      if (!defined.insert(symbol).second)
+        return blame(op, "the extent '" + symbol +
+                             "' must get its value once, but it has one "
+                             "already");
+  return verdict;
+}
+
+static Verdict checkShapes(func::FuncOp main) {
+  for (BlockArgument input : main.getArguments())
+    if (lacksShape(input.getType()))
+      return Violation{input.getLoc(),
+                       joinText("input ", input.getArgNumber(),
+                                " must have a known shape, but it is ",
+                                nn::describeType(input.getType()))};
+  llvm::StringSet<> defined = getInputSymbols(main);
+  Verdict verdict;
+  main.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) {
+    verdict = checkResultTypes(op);
+    if (!verdict)
+      verdict = checkSymbols(op, defined);
+    return verdict ? WalkResult::interrupt() : WalkResult::advance();
+  });
+  return verdict;
+}
+
+Verdict tenon::checkLowerable(ModuleOp module) {
+  for (Operation &op : findMain(module).getOps())
+    if (!isa<nn::PlainLowering, nn::ConstantOp, nn::ExtentsOp, nn::BindOp,
+             func::ReturnOp>(op))
+      return blame(&op, "every op must have a lowering or a kernel, but '" +
+                            op.getName().getStringRef() + "' has neither");
+  return {};
+}
+
+//===----------------------------------------------------------------------===//
+// Inputs and outputs
+//===----------------------------------------------------------------------===//
+
+/// Whether `found` says all that `kept` did. An extent that depends on data is
+/// no part of the promise, since folding may settle it.
+static bool keepsType(Type kept, Type found,
+                      const llvm::StringSet<> &inputSymbols) {
+  if (!kept || kept == found)
+    return true;
+  if (!isa<TensorType>(kept) || !isa<TensorType>(found) ||
+      getElementTypeOrSelf(kept) != getElementTypeOrSelf(found))
+    return false;
+  if (!isa<RankedTensorType>(kept))
+    return true;
+  if (!isa<RankedTensorType>(found))
+    return false;
+  return llvm::equal(nn::getShape(kept), nn::getShape(found),
+                     [&](const nn::Extent &before, const nn::Extent &now) {
+                       bool promised = before.isValid();
+                       before.walkSymbols([&](StringRef symbol) {
+                         promised &= inputSymbols.contains(symbol);
+                       });
+                       return !promised || before == now;
+                     });
+}
+
+void Gate::readPorts(Ports &foundInputs, Ports &foundOutputs) const {
+  func::FuncOp main = findMain(module);
+  auto text = [](Attribute name) {
+    auto string = dyn_cast_or_null<StringAttr>(name);
+    return string ? string.str() : "";
+  };
+  foundInputs.clear();
+  foundOutputs.clear();
+  for (auto [i, type] : llvm::enumerate(main.getArgumentTypes()))
+    foundInputs.push_back(
+        {text(main.getArgAttr(i, nn::nameAttrName)), type, ""});
+  for (auto [i, value] :
+       llvm::enumerate(main.front().getTerminator()->getOperands()))
+    foundOutputs.push_back(
+        {text(main.getResultAttr(i, nn::nameAttrName)),
+         stage == Stage::BeforeInferShape ? Type() : value.getType(),
+         describeNode(value.getLoc())});
+}
+
+Verdict Gate::checkPorts(const Ports &kept, const Ports &found,
+                         StringRef role) const {
+  func::FuncOp main = findMain(module);
+  llvm::StringSet<> symbols;
+  for (const Port &input : inputs)
+    if (input.type && nn::hasKnownShape(input.type))
+      for (const nn::Extent &extent : nn::getShape(input.type))
+        extent.walkSymbols([&](StringRef symbol) { symbols.insert(symbol); });
+
+  auto complain = [&](const Ports &ports, size_t i, const Twine &message) {
+    const Port &port = ports[i];
+    std::string label =
+        port.name.empty() ? std::to_string(i) : "'" + port.name + "'";
+    if (!port.producer.empty())
+      label += " of " + port.producer;
+    return Violation{main.getLoc(), (role + " " + label + message).str()};
+  };
+
+  size_t i = 0;
+  while (i < kept.size() && i < found.size() && kept[i].name == found[i].name)
+    ++i;
+  if (kept.size() != found.size()) {
+    std::string counts =
+        joinText(": the model must have ", countOf(kept.size(), role),
+                 ", but it has ", found.size());
+    return kept.size() > found.size() ? complain(kept, i, " is gone" + counts)
+                                      : complain(found, i, " is new" + counts);
+  }
+  if (i < kept.size())
+    return complain(kept, i,
+                    " must keep its name and place, but '" + found[i].name +
+                        "' is there");
+  for (i = 0; i < kept.size(); ++i)
+    if (found[i].type && !keepsType(kept[i].type, found[i].type, symbols))
+      return complain(kept, i,
+                      " must stay " + nn::describeType(kept[i].type) +
+                          ", but it is " + nn::describeType(found[i].type));
+  return {};
+}
+
+//===----------------------------------------------------------------------===//
+// Gate
+//===----------------------------------------------------------------------===//
+
+Verdict Gate::enter() {
+  auto read = [](Attribute list, Ports &ports) {
+    auto entries = dyn_cast<ArrayAttr>(list);
+    return entries && llvm::all_of(entries, [&](Attribute entry) {
+             auto fields = dyn_cast<ArrayAttr>(entry);
+             if (!fields || fields.empty() || !isa<StringAttr>(fields[0]))
+               return false;
+             auto type = dyn_cast<TypeAttr>(fields.getValue().back());
+             ports.push_back({cast<StringAttr>(fields[0]).str(),
+                              type ? type.getValue() : Type(), ""});
+             return true;
+           });
+  };
+  if (Attribute kept = module->removeAttr(keptAttrName)) {
+    auto lists = dyn_cast<ArrayAttr>(kept);
+    knowsPorts = lists && lists.size() == 2 && read(lists[0], inputs) &&
+                 read(lists[1], outputs);
+    if (!knowsPorts)
+      return Violation{
+          module.getLoc(),
+          ("'" + keptAttrName + "' must list the inputs and the outputs")
+              .str()};
+  }
+  if (Verdict verdict = check())
+    return verdict;
+  readPorts(inputs, outputs);
+  knowsPorts = true;
+  return {};
+}
+
+void Gate::prepareForPasses() {
+  if (stage == Stage::AfterStreamAssignment)
+    snapshot.emplace(module);
+}
+
+Verdict Gate::check() const {
+  if (Verdict verdict = captureFailure(module, [&] { return verify(module); }))
+    return Violation{verdict->loc, verdict->message + " (the IR is not valid)"};
+  func::FuncOp main = findMain(module);
+  if (!main || !main.getBody().hasOneBlock() ||
+      !isa<func::ReturnOp>(main.front().back()))
+    return Violation{ModuleOp(module).getLoc(),
+                     "the model must be a function '@main' of one block, but "
+                     "the module has none"};
+  if (snapshot)
+    return snapshot->compare(module);
+  if (stage != Stage::BeforeInferShape && stage != Stage::AfterStreamAssignment)
+    if (Verdict verdict = checkShapes(main))
+      return verdict;
+  if (!knowsPorts)
+    return {};
+  Ports foundInputs, foundOutputs;
+  readPorts(foundInputs, foundOutputs);
+  if (Verdict verdict = checkPorts(inputs, foundInputs, "input"))
+    return verdict;
+  return checkPorts(outputs, foundOutputs, "output");
+}
+
+void Gate::leave() {
+  if (stage == Stage::AfterStreamAssignment)
+    return;
+  Builder builder(module);
+  auto write = [&](const Ports &ports) -> Attribute {
+    SmallVector<Attribute> entries;
+    for (const Port &port : ports) {
+      SmallVector<Attribute, 2> fields{builder.getStringAttr(port.name)};
+      if (port.type)
+        fields.push_back(TypeAttr::get(port.type));
+      entries.push_back(builder.getArrayAttr(fields));
+    }
+    return builder.getArrayAttr(entries);
+  };
+  module->setAttr(keptAttrName,
+                  builder.getArrayAttr({write(inputs), write(outputs)}));
+}

@@ -1,0 +1,23 @@
+// The library's own passes, which registerTenon registers.
+
+#ifndef TENON_LIB_PIPELINE_PASSES_H
+#define TENON_LIB_PIPELINE_PASSES_H
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/Pass/Pass.h"
+
+namespace tenon {
+
+#define GEN_PASS_DECL
+#include "tenon/Pipeline/Passes.h.inc"
+
+/// Runs a textual pipeline that starts with "builtin.module(".
+mlir::LogicalResult runPipelineText(mlir::ModuleOp module,
+                                    llvm::StringRef text);
+
+/// Registers `tenon-pipeline`.
+void registerWholePipeline();
+
+} // namespace tenon
+
+#endif // TENON_LIB_PIPELINE_PASSES_H

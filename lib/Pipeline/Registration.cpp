@@ -1,0 +1,51 @@
+// The one list of what ships with Tenon.
+
+#include "tenon/Pipeline/Registration.h"
+
+#include "Passes.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Transforms/Passes.h"
+#include "tenon/Dialect/Plan/Plan.h"
+#include "tenon/Transforms/Planning/Passes.h"
+
+#include <mutex>
+
+using namespace tenon;
+
+static void registerPasses() {
+  registerCanonicalizerPass();
+  registerCSEPass();
+  registerLoopInvariantCodeMotionPass();
+  registerSCCPPass();
+  registerStripDebugInfoPass();
+  registerSymbolDCEPass();
+  registerTopologicalSortPass();
+
+  registerPlanningPasses();
+  registerPass([] { return createStagePass(); });
+}
+
+void tenon::registerBuiltins(Registry &registry) {
+  registerKernelFusions(registry);
+}
+
+void tenon::registerTenon(DialectRegistry &dialects) {
+  static std::once_flag once;
+  std::call_once(once, registerPasses);
+
+  dialects.insert<arith::ArithDialect, cf::ControlFlowDialect,
+                  func::FuncDialect, linalg::LinalgDialect, LLVM::LLVMDialect,
+                  math::MathDialect, scf::SCFDialect, tensor::TensorDialect,
+                  ub::UBDialect, vector::VectorDialect>();
+  dialects.insert<nn::NNDialect, plan::PlanDialect>();
+  Registry::addInitializer(dialects, registerBuiltins);
+}

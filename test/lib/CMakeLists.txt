@@ -1,0 +1,1 @@
+tenon_add_library(TenonTestPasses TestPasses.cpp LINK TenonPipeline)

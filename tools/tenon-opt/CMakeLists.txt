@@ -1,0 +1,1 @@
+tenon_add_tool(tenon-opt tenon-opt.cpp LINK TenonPipeline TenonTestPasses)
