@@ -1,1 +1,2 @@
 add_subdirectory(tenon-opt)
+add_subdirectory(tenon-run)

@@ -25,7 +25,13 @@ inline constexpr int exitUsage = 2;
 /// after the flag's name.
 using FlagAction = std::function<Result<>(std::string_view value)>;
 
-enum class Occurs : uint8_t { Optional, Required, Repeated };
+enum class Occurs : uint8_t {
+  Optional,
+  Required,
+  Repeated,
+  /// As Repeated; and after the operands, several values may follow one flag.
+  List
+};
 
 struct Flag {
   /// With its dashes, as in "--threads" or "-O0".

@@ -12,7 +12,7 @@ namespace tenon {
 
 /// Whether the bytes start as a .tenon file does.
 inline bool looksLikeTenonFile(std::string_view bytes) {
-  return bytes.size() >= 12 && bytes.substr(8, 4) == "TNON";
+  return bytes.size() >= 8 && bytes.substr(4, 4) == "TNON";
 }
 
 /// Checks the whole file and returns what it holds. Each executable's weights

@@ -1,0 +1,73 @@
+// Turns a .tenon file back into the CompiledModel that it was written from.
+
+#include "tenon/Emit/ModelReader.h"
+
+#include "tenon/Runtime/ModelFile.h"
+
+using namespace tenon;
+
+namespace {
+
+template <typename T>
+using List = flatbuffers::Vector<flatbuffers::Offset<T>>;
+
+std::vector<std::string> readStrings(const List<flatbuffers::String> &list) {
+  std::vector<std::string> strings;
+  for (const flatbuffers::String *string : list)
+    strings.push_back(string->str());
+  return strings;
+}
+
+std::vector<TensorSignature> readTensors(const List<schema::Tensor> &list) {
+  std::vector<TensorSignature> tensors;
+  for (const schema::Tensor *tensor : list) {
+    tensors.push_back({tensor->name()->str(), tensor->dtype()->str()});
+    for (uint32_t i = 0; i < tensor->shape()->size(); ++i)
+      tensors.back().shape.push_back(
+          {tensor->shape()->Get(i), tensor->symbols()->Get(i)->str()});
+  }
+  return tensors;
+}
+
+std::map<std::string, int64_t> readCounts(const List<schema::Count> &list) {
+  std::map<std::string, int64_t> counts;
+  for (const schema::Count *count : list)
+    counts[count->name()->str()] = count->count();
+  return counts;
+}
+
+Executable readExecutable(const ModelFile &file,
+                          const schema::Executable &stored) {
+  std::string_view code = file.contents(*stored.code());
+  std::string_view weights = file.contents(*stored.weights());
+  Executable executable{.target = stored.target()->str(),
+                        .architecture = stored.architecture()->str(),
+                        .features = readStrings(*stored.features()),
+                        .code = {code.begin(), code.end()},
+                        .weights = {WeightPiece{0, weights}},
+                        .weightBytes = weights.size(),
+                        .arenaBytes = stored.arena_bytes(),
+                        .arenaFormula = stored.arena_formula()->str()};
+  for (const schema::Kernel *kernel : *stored.kernels())
+    executable.kernels.push_back({kernel->name()->str(),
+                                  kernel->device()->str(), kernel->stream(),
+                                  readStrings(*kernel->nodes())});
+  return executable;
+}
+
+} // namespace
+
+Result<CompiledModel> tenon::readCompiledModel(std::string_view bytes) {
+  Result<ModelFile> file = ModelFile::verify(bytes, /*checkWeights=*/true);
+  if (!file)
+    return file.failure();
+  const schema::Model &root = file->root();
+  CompiledModel model{.inputs = readTensors(*root.inputs()),
+                      .outputs = readTensors(*root.outputs()),
+                      .ops = readCounts(*root.ops()),
+                      .fusions = readCounts(*root.fusions()),
+                      .options = root.options()->str()};
+  for (const schema::Executable *executable : *root.executables())
+    model.executables.push_back(readExecutable(*file, *executable));
+  return model;
+}

@@ -1,0 +1,194 @@
+// Lays out a .tenon file as a list of byte ranges, so that no weight is copied
+// on its way to the disk.
+
+#include "tenon/Emit/ModelWriter.h"
+
+#include "tenon/Runtime/Checksum.h"
+#include "tenon/Runtime/ModelFile.h"
+
+#include <algorithm>
+#include <cstring>
+
+using namespace tenon;
+using flatbuffers::FlatBufferBuilder;
+using flatbuffers::Offset;
+
+namespace {
+
+/// The part of the file after its header.
+struct Body {
+  std::vector<std::string_view> ranges;
+  uint64_t size = 0;
+
+  Result<schema::Segment> addSegment(std::span<const WeightPiece> pieces,
+                                     uint64_t bytes) {
+    uint64_t start = size;
+    size_t firstRange = ranges.size();
+    for (const WeightPiece &piece : pieces) {
+      if (piece.bytes.empty())
+        continue;
+      if (piece.offset < size - start || piece.offset > bytes ||
+          piece.bytes.size() > bytes - piece.offset)
+        return Failure("the weights at offset ", piece.offset,
+                       " overlap others or pass the end of their segment");
+      padTo(start + piece.offset);
+      add({piece.bytes.data(), piece.bytes.size()});
+    }
+    padTo(start + alignSegment(bytes));
+    uint32_t checksum = 0;
+    for (std::string_view range : std::span(ranges).subspan(firstRange))
+      checksum = crc32c(range, checksum);
+    return schema::Segment(start, bytes, checksum);
+  }
+
+private:
+  void add(std::string_view range) {
+    ranges.push_back(range);
+    size += range.size();
+  }
+
+  void padTo(uint64_t end) {
+    static constexpr char zeros[4096] = {};
+    while (size < end)
+      add({zeros, std::min<uint64_t>(sizeof zeros, end - size)});
+  }
+};
+
+// The order of the builder's calls decides the bytes, and C++ leaves the order
+// of arguments open. So each call below is a statement of its own.
+
+auto buildTensors(FlatBufferBuilder &builder,
+                  const std::vector<TensorSignature> &tensors) {
+  std::vector<Offset<schema::Tensor>> tables;
+  for (const TensorSignature &tensor : tensors) {
+    std::vector<int64_t> extents;
+    std::vector<std::string> names;
+    for (const Dimension &dimension : tensor.shape) {
+      extents.push_back(std::max<int64_t>(dimension.size, -1));
+      names.push_back(dimension.name);
+    }
+    auto name = builder.CreateString(tensor.name);
+    auto dtype = builder.CreateString(tensor.dtype);
+    auto shape = builder.CreateVector(extents);
+    auto symbols = builder.CreateVectorOfStrings(names);
+    tables.push_back(
+        schema::CreateTensor(builder, name, dtype, shape, symbols));
+  }
+  return builder.CreateVector(tables);
+}
+
+auto buildCounts(FlatBufferBuilder &builder,
+                 const std::map<std::string, int64_t> &counts) {
+  std::vector<Offset<schema::Count>> tables;
+  tables.reserve(counts.size());
+  for (const auto &[name, count] : counts)
+    tables.push_back(
+        schema::CreateCount(builder, builder.CreateString(name), count));
+  return builder.CreateVector(tables);
+}
+
+auto buildKernels(FlatBufferBuilder &builder,
+                  const std::vector<KernelSummary> &kernels) {
+  std::vector<Offset<schema::Kernel>> tables;
+  for (const KernelSummary &kernel : kernels) {
+    auto name = builder.CreateString(kernel.name);
+    auto device = builder.CreateString(kernel.device);
+    auto nodes = builder.CreateVectorOfStrings(kernel.nodes);
+    tables.push_back(
+        schema::CreateKernel(builder, name, device, kernel.stream, nodes));
+  }
+  return builder.CreateVector(tables);
+}
+
+Result<Offset<schema::Executable>> buildExecutable(FlatBufferBuilder &builder,
+                                                   const Executable &executable,
+                                                   Body &body) {
+  WeightPiece wholeCode{0, executable.code};
+  auto code = body.addSegment({&wholeCode, 1}, executable.code.size());
+  auto weights = body.addSegment(executable.weights, executable.weightBytes);
+  if (!weights)
+    return weights.failure();
+  auto target = builder.CreateString(executable.target);
+  auto architecture = builder.CreateString(executable.architecture);
+  auto features = builder.CreateVectorOfStrings(executable.features);
+  auto kernels = buildKernels(builder, executable.kernels);
+  auto formula = builder.CreateString(executable.arenaFormula);
+  return schema::CreateExecutable(builder, target, architecture, features,
+                                  &*code, &*weights, kernels,
+                                  executable.arenaBytes, formula);
+}
+
+/// Widens the buffer's first eight bytes into a Preamble. Offsets inside a
+/// FlatBuffer are relative, so only the root's changes.
+std::string finishHeader(const FlatBufferBuilder &builder, uint64_t bodyBytes) {
+  constexpr size_t shared = offsetof(Preamble, version);
+  constexpr size_t inserted = sizeof(Preamble) - shared;
+  std::string header(reinterpret_cast<char *>(builder.GetBufferPointer()),
+                     builder.GetSize());
+  header.insert(shared, inserted, '\0');
+  header.resize(alignSegment(header.size()));
+
+  Preamble preamble{};
+  std::memcpy(&preamble, header.data(), sizeof preamble);
+  preamble.rootOffset += inserted;
+  preamble.version = formatVersion;
+  preamble.headerBytes = header.size();
+  preamble.fileBytes = header.size() + bodyBytes;
+  std::memcpy(header.data(), &preamble, sizeof preamble);
+  preamble.headerChecksum = computeHeaderChecksum(header);
+  std::memcpy(header.data(), &preamble, sizeof preamble);
+  return header;
+}
+
+/// Returns the header, and fills in `body`.
+Result<std::string> layOut(const CompiledModel &model, Body &body) {
+  FlatBufferBuilder builder;
+  std::vector<Offset<schema::Executable>> tables;
+  for (const Executable &executable : model.executables) {
+    auto table = buildExecutable(builder, executable, body);
+    if (!table)
+      return table.failure();
+    tables.push_back(*table);
+  }
+  auto executables = builder.CreateVector(tables);
+  auto inputs = buildTensors(builder, model.inputs);
+  auto outputs = buildTensors(builder, model.outputs);
+  auto ops = buildCounts(builder, model.ops);
+  auto fusions = buildCounts(builder, model.fusions);
+  auto options = builder.CreateString(model.options);
+  schema::FinishModelBuffer(builder,
+                            schema::CreateModel(builder, inputs, outputs, ops,
+                                                fusions, options, executables));
+  return finishHeader(builder, body.size);
+}
+
+} // namespace
+
+Result<> tenon::writeModelFile(const CompiledModel &model,
+                               const std::string &path) {
+  Body body;
+  Result<std::string> header = layOut(model, body);
+  if (!header)
+    return header.failure();
+  Result<OutputFile> file = OutputFile::create(path);
+  if (!file)
+    return file.failure();
+  file->write(*header);
+  for (std::string_view range : body.ranges)
+    file->write(range);
+  return file->commit();
+}
+
+Result<MappedBytes> tenon::writeModelToMemory(const CompiledModel &model) {
+  Body body;
+  Result<std::string> header = layOut(model, body);
+  if (!header)
+    return header.failure();
+  Result<MappedBytes> bytes = MappedBytes::allocate(header->size() + body.size);
+  if (!bytes)
+    return bytes;
+  char *next = std::ranges::copy(*header, bytes->data()).out;
+  for (std::string_view range : body.ranges)
+    next = std::ranges::copy(range, next).out;
+  return bytes;
+}

@@ -1,0 +1,230 @@
+// Picks and loads the executable of a verified file, and checks inputs.
+
+#include "Model.h"
+
+#include "Host.h"
+#include "tenon/Support/DataTypes.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <dlfcn.h>
+#include <linux/memfd.h>
+#include <map>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+using namespace tenon;
+using namespace tenon::runtime;
+
+namespace {
+
+int createMemoryFile() {
+  // MFD_EXEC, which newer kernels may demand and older ones refuse.
+  constexpr unsigned executable = 0x10;
+  long descriptor =
+      syscall(SYS_memfd_create, "tenon-model", MFD_CLOEXEC | executable);
+  if (descriptor < 0 && errno == EINVAL)
+    descriptor = syscall(SYS_memfd_create, "tenon-model", MFD_CLOEXEC);
+  return static_cast<int>(descriptor);
+}
+
+/// What this machine lacks for the executable; empty if it can run.
+std::string findMissing(const schema::Executable &executable) {
+  std::string_view architecture = executable.architecture()->string_view();
+  if (architecture != hostArchitecture())
+    return joinText("the ", architecture, " architecture");
+  std::string missing;
+  for (const flatbuffers::String *feature : *executable.features())
+    if (!hostHasFeature(feature->string_view()))
+      missing += joinText(missing.empty() ? "" : ", ", feature->string_view());
+  return missing;
+}
+
+Outcome checkInput(const TenonTensor &tensor, const TenonTensorInfo &info) {
+  auto refuse = [&](const auto &...parts) {
+    return Outcome(TENON_INVALID_ARGUMENT, "input '", info.name, "' ",
+                   parts...);
+  };
+  const DataTypeInfo &type = *findDataType(info.dtype);
+  if (tensor.dtype != info.dtype) {
+    const DataTypeInfo *found = findDataType(tensor.dtype);
+    return refuse("has type ",
+                  found ? found->name : joinText("number ", tensor.dtype),
+                  ", but the model expects ", type.name);
+  }
+  if (tensor.rank < 0 || (tensor.rank > 0 && !tensor.shape))
+    return refuse("has a negative rank or a null shape");
+
+  std::span shape(tensor.shape, tensor.rank), expected(info.shape, info.rank);
+  if (!std::ranges::equal(shape, expected, [](int64_t found, int64_t wanted) {
+        return found >= 0 && (wanted < 0 || found == wanted);
+      }))
+    return refuse("has shape ", formatExtents(shape),
+                  ", but the model expects ",
+                  formatExtents(expected, info.symbols));
+  std::optional<size_t> bytes = tensorByteSize(shape, type.bytes);
+  if (!bytes)
+    return refuse("has shape ", formatExtents(shape), ", which is too large");
+  if (*bytes != 0 && !tensor.data)
+    return refuse("has a null pointer for its data");
+  if (*bytes != 0 && reinterpret_cast<uintptr_t>(tensor.data) % type.bytes != 0)
+    return refuse("is not aligned to ", type.bytes, " bytes");
+  return {};
+}
+
+} // namespace
+
+// The loader knows an object by its path. If the descriptor's number were used
+// again while this object is loaded, the next model would run this one's code.
+SharedObject::~SharedObject() {
+  if (handle) {
+    dlclose(handle);
+    if (void *stillLoaded = dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD)) {
+      dlclose(stillLoaded);
+      return;
+    }
+  }
+  if (descriptor >= 0)
+    close(descriptor);
+}
+
+Outcome SharedObject::load(std::string_view bytes) {
+  constexpr std::string_view problem = "cannot load the model's code: ";
+  descriptor = createMemoryFile();
+  if (int code = descriptor < 0 ? errno : writeToDescriptor(descriptor, bytes))
+    return {TENON_OUT_OF_RESOURCES, problem, std::strerror(code)};
+  path = joinText("/proc/self/fd/", descriptor);
+  handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (!handle)
+    return {TENON_UNSUPPORTED, problem, dlerror()};
+  return {};
+}
+
+void *SharedObject::find(const char *name) const { return dlsym(handle, name); }
+
+const char *const *
+Model::keepStrings(const List<flatbuffers::String> &strings) {
+  std::vector<const char *> &list = stringLists.emplace_back();
+  for (const flatbuffers::String *string : strings)
+    list.push_back(string->c_str());
+  return list.data();
+}
+
+Outcome Model::readSignature(const List<schema::Tensor> &tensors,
+                             std::vector<TenonTensorInfo> &infos) {
+  for (const schema::Tensor *tensor : tensors) {
+    const DataTypeInfo *type = findDataType(tensor->dtype()->string_view());
+    if (!type)
+      return {TENON_UNSUPPORTED,        "'",
+              tensor->name()->c_str(),  "' has type ",
+              tensor->dtype()->c_str(), ", which this runtime does not know"};
+    std::vector<int64_t> &shape =
+        shapes.emplace_back(tensor->shape()->begin(), tensor->shape()->end());
+    infos.push_back({tensor->name()->c_str(), type->type,
+                     static_cast<int32_t>(shape.size()), shape.data(),
+                     keepStrings(*tensor->symbols())});
+  }
+  return {};
+}
+
+void Model::findEqualities() {
+  std::map<std::string_view, std::pair<size_t, size_t>> firstUses;
+  for (size_t input = 0; input < inputs.size(); ++input) {
+    const TenonTensorInfo &info = inputs[input];
+    for (size_t axis = 0; std::cmp_less(axis, info.rank); ++axis) {
+      if (info.shape[axis] >= 0 || !*info.symbols[axis])
+        continue;
+      auto [use, isFirst] =
+          firstUses.try_emplace(info.symbols[axis], input, axis);
+      if (!isFirst)
+        equalities.push_back(
+            {input, axis, use->second.first, use->second.second});
+    }
+  }
+}
+
+Outcome Model::load(const TenonHostApi &api) {
+  const schema::Model &root = file.root();
+  if (Outcome read = readSignature(*root.inputs(), inputs); read.failed())
+    return read;
+  if (Outcome read = readSignature(*root.outputs(), outputs); read.failed())
+    return read;
+  findEqualities();
+
+  // Each level of an instruction set includes the one below it, so the
+  // executable that needs the most is the most specialised.
+  const schema::Executable *best = nullptr;
+  std::string reasons;
+  for (const schema::Executable *executable : *root.executables()) {
+    std::string missing = findMissing(*executable);
+    if (!missing.empty())
+      reasons += joinText(reasons.empty() ? "" : "; ", "target '",
+                          executable->target()->c_str(), "' needs ", missing);
+    else if (!best || executable->features()->size() > best->features()->size())
+      best = executable;
+  }
+  if (!best)
+    return {TENON_UNSUPPORTED,           "the file has no code for this ",
+            hostArchitecture(),          " machine",
+            reasons.empty() ? "" : ": ", reasons};
+  return loadExecutable(*best, api);
+}
+
+Outcome Model::loadExecutable(const schema::Executable &executable,
+                              const TenonHostApi &api) {
+  target = executable.target()->c_str();
+  for (const schema::Kernel *kernel : *executable.kernels())
+    kernels.push_back({kernel->name()->c_str(), kernel->nodes()->size(),
+                       keepStrings(*kernel->nodes())});
+
+  std::string_view stored = file.contents(*executable.weights());
+  if (reinterpret_cast<uintptr_t>(stored.data()) % segmentAlignment != 0) {
+    Result<MappedBytes> copy = MappedBytes::allocate(stored.size());
+    if (!copy)
+      return {TENON_OUT_OF_RESOURCES, copy.message()};
+    alignedWeights = std::move(*copy);
+    std::ranges::copy(stored, alignedWeights.data());
+    stored = alignedWeights.view();
+  }
+  weights = stored.data();
+
+  if (Outcome loaded = code.load(file.contents(*executable.code()));
+      loaded.failed())
+    return loaded;
+  auto init = reinterpret_cast<TenonInitFunction>(code.find("tenon_init"));
+  entry = reinterpret_cast<TenonMainFunction>(code.find("tenon_main"));
+  if (!init || !entry)
+    return {TENON_INVALID_MODEL, "the model's code lacks its entry points"};
+  if (init(&api) != 0)
+    return {TENON_UNSUPPORTED,
+            "the model's code needs a newer runtime than " TENON_VERSION};
+  return {};
+}
+
+Outcome Model::checkInputs(std::span<const TenonTensor> tensors,
+                           std::vector<int64_t> &extents) const {
+  if (tensors.size() != inputs.size())
+    return {TENON_INVALID_ARGUMENT, "the model takes ",
+            countOf(inputs.size(), "input"), ", but got ", tensors.size()};
+  extents.clear();
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const TenonTensor &tensor = tensors[i];
+    if (Outcome checked = checkInput(tensor, inputs[i]); checked.failed())
+      return checked;
+    extents.insert(extents.end(), tensor.shape, tensor.shape + tensor.rank);
+  }
+
+  auto describe = [&](size_t input, size_t axis) {
+    const TenonTensor &tensor = tensors[input];
+    return joinText("input '", inputs[input].name, "' has shape ",
+                    formatExtents(std::span(tensor.shape, tensor.rank)), " (",
+                    inputs[input].symbols[axis], " = ", tensor.shape[axis],
+                    ")");
+  };
+  for (const auto &[input, axis, earlierInput, earlierAxis] : equalities)
+    if (tensors[input].shape[axis] != tensors[earlierInput].shape[earlierAxis])
+      return {TENON_INVALID_ARGUMENT, describe(input, axis), ", but ",
+              describe(earlierInput, earlierAxis)};
+  return {};
+}

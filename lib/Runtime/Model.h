@@ -1,0 +1,92 @@
+// A loaded model: its signature, its weights and its code.
+
+#ifndef TENON_LIB_RUNTIME_MODEL_H
+#define TENON_LIB_RUNTIME_MODEL_H
+
+#include "tenon/Runtime.h"
+#include "tenon/Runtime/HostApi.h"
+#include "tenon/Runtime/ModelFile.h"
+#include "tenon/Support/Files.h"
+
+#include <span>
+#include <vector>
+
+namespace tenon::runtime {
+
+/// How a call of the C interface ends.
+struct [[nodiscard]] Outcome {
+  Outcome() = default;
+  template <typename... Parts>
+  Outcome(TenonStatus status, const Parts &...parts)
+      : status(status), message(joinText(parts...)) {}
+
+  bool failed() const { return status != TENON_OK; }
+
+  TenonStatus status = TENON_OK;
+  std::string message;
+};
+
+/// A shared object loaded from memory.
+class SharedObject {
+public:
+  SharedObject() = default;
+  SharedObject(const SharedObject &) = delete;
+  ~SharedObject();
+
+  Outcome load(std::string_view bytes);
+  void *find(const char *name) const;
+
+private:
+  int descriptor = -1;
+  std::string path;
+  void *handle = nullptr;
+};
+
+/// Nothing in it changes after `load`.
+class Model {
+public:
+  /// `storage` is kept alive with the model. It may be empty, if the caller
+  /// owns the file's bytes.
+  Model(ModelFile file, MappedBytes storage)
+      : file(std::move(file)), storage(std::move(storage)) {}
+
+  Outcome load(const TenonHostApi &api);
+
+  /// Checks the inputs against the signature, and gives their extents one after
+  /// another.
+  Outcome checkInputs(std::span<const TenonTensor> tensors,
+                      std::vector<int64_t> &extents) const;
+
+  const char *target = nullptr;
+  std::vector<TenonTensorInfo> inputs, outputs;
+  std::vector<TenonKernelInfo> kernels;
+  const char *weights = nullptr;
+  TenonMainFunction entry = nullptr;
+
+private:
+  template <typename T>
+  using List = flatbuffers::Vector<flatbuffers::Offset<T>>;
+
+  /// Two extents of the inputs that have the same symbol.
+  struct Equality {
+    size_t input, axis, earlierInput, earlierAxis;
+  };
+
+  const char *const *keepStrings(const List<flatbuffers::String> &strings);
+  Outcome readSignature(const List<schema::Tensor> &tensors,
+                        std::vector<TenonTensorInfo> &infos);
+  void findEqualities();
+  Outcome loadExecutable(const schema::Executable &executable,
+                         const TenonHostApi &api);
+
+  ModelFile file;
+  MappedBytes storage, alignedWeights;
+  std::vector<std::vector<const char *>> stringLists;
+  std::vector<std::vector<int64_t>> shapes;
+  std::vector<Equality> equalities;
+  SharedObject code;
+};
+
+} // namespace tenon::runtime
+
+#endif // TENON_LIB_RUNTIME_MODEL_H

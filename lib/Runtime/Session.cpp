@@ -1,0 +1,180 @@
+// Runs a model's code, and serves the calls that it makes.
+
+#include "Session.h"
+
+#include "Host.h"
+#include "tenon/Support/DataTypes.h"
+
+#include <algorithm>
+
+using namespace tenon;
+using namespace tenon::runtime;
+
+/// Generated code cannot be unwound, so exceptions stop here. The only ones
+/// that arise are for a lack of memory.
+template <auto Method, typename Value, typename... Arguments>
+Value Session::forward(TenonCall *call, Arguments... arguments) noexcept {
+  auto &session = *reinterpret_cast<Session *>(call);
+  try {
+    return (session.*Method)(arguments...);
+  } catch (...) {
+    session.error.status = TENON_OUT_OF_RESOURCES;
+    return Value();
+  }
+}
+
+const TenonHostApi &Session::hostApi() {
+  static constexpr TenonHostApi api = {.version = TENON_HOST_API_VERSION,
+                                       .findSymbol = findHostSymbol,
+                                       .arena = forward<&Session::reserveArena>,
+                                       .allocate = forward<&Session::allocate>,
+                                       .output = forward<&Session::setOutput>,
+                                       .launch = forward<&Session::launch>,
+                                       .fail = forward<&Session::fail>};
+  return api;
+}
+
+Session::Session(std::shared_ptr<const Model> loaded, size_t threads,
+                 bool profile)
+    : pool(threads), model(std::move(loaded)), outputs(model->outputs.size()),
+      addresses(model->inputs.size()),
+      seconds(profile ? model->kernels.size() : 0) {
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const TenonTensorInfo &info = model->outputs[i];
+    outputs[i].shape.resize(info.rank);
+    outputs[i].tensor = {info.dtype, info.rank, outputs[i].shape.data()};
+  }
+}
+
+Outcome Session::start() {
+  if (Result<> started = pool.start(); !started)
+    return {TENON_OUT_OF_RESOURCES, started.message()};
+  return {};
+}
+
+/// Notes the inputs' addresses, and keeps the run from writing over them.
+void Session::protectInputs(std::span<const TenonTensor> inputs) {
+  for (size_t i = 0; i < inputs.size(); ++i)
+    addresses[i] = inputs[i].data;
+  for (Output &output : outputs) {
+    auto isInOutput = [&](const void *address) {
+      return reinterpret_cast<uintptr_t>(address) -
+                 reinterpret_cast<uintptr_t>(output.storage.data()) <
+             output.storage.size();
+    };
+    if (std::ranges::any_of(addresses, isInOutput))
+      std::swap(output.storage, output.spare);
+    output.tensor.data = nullptr;
+  }
+}
+
+Outcome Session::run(std::span<const TenonTensor> inputs) {
+  succeeded = false;
+  if (Outcome checked = model->checkInputs(inputs, extents); checked.failed())
+    return checked;
+  protectInputs(inputs);
+  allocationsUsed = 0;
+  std::ranges::fill(seconds, 0);
+  error = {};
+
+  int32_t status =
+      model->entry(reinterpret_cast<TenonCall *>(this), model->weights,
+                   addresses.data(), extents.data());
+  if (error.failed())
+    return {error.status,
+            error.message.empty() ? "the run failed" : error.message};
+  if (status != 0)
+    return {TENON_RUN_FAILED, "the model stopped with status ", status};
+  for (size_t i = 0; i < outputs.size(); ++i)
+    if (!outputs[i].tensor.data)
+      return {TENON_RUN_FAILED, "the model did not compute output '",
+              model->outputs[i].name, "'"};
+  succeeded = true;
+  return {};
+}
+
+const TenonTensor *Session::output(size_t index) const {
+  return succeeded && index < outputs.size() ? &outputs[index].tensor : nullptr;
+}
+
+double Session::kernelSeconds(size_t index) const {
+  return index < seconds.size() ? seconds[index] : 0;
+}
+
+void Session::record(Outcome outcome) {
+  if (!error.failed())
+    error = std::move(outcome);
+}
+
+void *Session::reserve(MappedBytes &buffer, int64_t bytes) {
+  if (bytes < 0) {
+    record({TENON_RUN_FAILED, "these inputs give a tensor a negative size, or "
+                              "one that is too large"});
+    return nullptr;
+  }
+  if (buffer.data() && std::cmp_less_equal(bytes, buffer.size()))
+    return buffer.data();
+  // Sizes that creep up, as in decoding, should not map memory on every run.
+  size_t roomy = buffer.size() + buffer.size() / 2;
+  buffer = {};
+  Result<MappedBytes> grown =
+      MappedBytes::allocate(std::max<size_t>(bytes, roomy));
+  if (!grown) {
+    record({TENON_OUT_OF_RESOURCES, grown.message()});
+    return nullptr;
+  }
+  buffer = std::move(*grown);
+  return buffer.data();
+}
+
+void *Session::reserveArena(int64_t bytes) { return reserve(arena, bytes); }
+
+void *Session::allocate(int64_t bytes) {
+  if (allocationsUsed == allocations.size())
+    allocations.emplace_back();
+  return reserve(allocations[allocationsUsed++], bytes);
+}
+
+void *Session::setOutput(int64_t index, const int64_t *shape) {
+  if (static_cast<size_t>(index) >= outputs.size()) {
+    record({TENON_RUN_FAILED, "the model has no output ", index});
+    return nullptr;
+  }
+  Output &output = outputs[index];
+  std::copy_n(shape, output.shape.size(), output.shape.begin());
+  std::optional<size_t> bytes =
+      tensorByteSize(output.shape, findDataType(output.tensor.dtype)->bytes);
+  if (!bytes) {
+    record({TENON_RUN_FAILED, "output '", model->outputs[index].name,
+            "' would have the impossible shape ", formatExtents(output.shape)});
+    return nullptr;
+  }
+  void *data = reserve(output.storage, static_cast<int64_t>(*bytes));
+  output.tensor.data = data;
+  return data;
+}
+
+int32_t Session::launch(int64_t index, TenonKernel kernel, const int64_t *args,
+                        int64_t tasks) {
+  if (static_cast<size_t>(index) >= seconds.size())
+    return pool.run(kernel, args, tasks);
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point begin = Clock::now();
+  int32_t status = pool.run(kernel, args, tasks);
+  seconds[index] += std::chrono::duration<double>(Clock::now() - begin).count();
+  return status;
+}
+
+void Session::fail(const char *pattern, int64_t first, int64_t second) {
+  std::string message;
+  for (std::string_view rest = pattern; !rest.empty();) {
+    if (rest.starts_with("{0}") || rest.starts_with("{1}")) {
+      message += std::to_string(rest[1] == '0' ? first : second);
+      rest.remove_prefix(3);
+    } else {
+      message += rest[0];
+      rest.remove_prefix(rest.starts_with("{{") ? 2 : 1);
+    }
+  }
+  record({TENON_RUN_FAILED, message});
+}

@@ -1,0 +1,67 @@
+// The memory and the threads for running a model, one run at a time.
+
+#ifndef TENON_LIB_RUNTIME_SESSION_H
+#define TENON_LIB_RUNTIME_SESSION_H
+
+#include "Model.h"
+#include "ThreadPool.h"
+
+#include <memory>
+
+namespace tenon::runtime {
+
+class Session {
+public:
+  Session(std::shared_ptr<const Model> loaded, size_t threads, bool profile);
+
+  /// The table through which generated code reaches its session.
+  static const TenonHostApi &hostApi();
+
+  Outcome start();
+  Outcome run(std::span<const TenonTensor> inputs);
+
+  size_t threads() const { return pool.size(); }
+  const TenonTensor *output(size_t index) const;
+  double kernelSeconds(size_t index) const;
+
+private:
+  struct Output {
+    /// Its data is null until the run has set it.
+    TenonTensor tensor{};
+    std::vector<int64_t> shape;
+    /// The spare is used in turn when the caller feeds an output back in.
+    MappedBytes storage, spare;
+  };
+
+  void protectInputs(std::span<const TenonTensor> inputs);
+  void record(Outcome outcome);
+  void *reserve(MappedBytes &buffer, int64_t bytes);
+
+  template <auto Method, typename Value, typename... Arguments>
+  static Value forward(TenonCall *call, Arguments... arguments) noexcept;
+  void *reserveArena(int64_t bytes);
+  void *allocate(int64_t bytes);
+  void *setOutput(int64_t index, const int64_t *shape);
+  int32_t launch(int64_t index, TenonKernel kernel, const int64_t *args,
+                 int64_t tasks);
+  void fail(const char *pattern, int64_t first, int64_t second);
+
+  ThreadPool pool;
+  std::shared_ptr<const Model> model;
+  MappedBytes arena;
+  /// The nth allocation of a run reuses the nth of the run before.
+  std::vector<MappedBytes> allocations;
+  size_t allocationsUsed = 0;
+  std::vector<Output> outputs;
+  std::vector<const void *> addresses;
+  std::vector<int64_t> extents;
+  /// Empty unless the session profiles.
+  std::vector<double> seconds;
+  /// The first error of the run.
+  Outcome error;
+  bool succeeded = false;
+};
+
+} // namespace tenon::runtime
+
+#endif // TENON_LIB_RUNTIME_SESSION_H

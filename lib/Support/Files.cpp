@@ -1,0 +1,257 @@
+// Mapped input files, and output files that are renamed into place.
+
+#include "tenon/Support/Files.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <charconv>
+#include <climits>
+#include <cstdint>
+#include <cstdio>
+#include <cstring>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+using namespace tenon;
+
+namespace {
+
+constexpr size_t hugePageBytes = size_t{2} << 20;
+/// Stops an endless source, such as /dev/zero, before it exhausts the memory.
+constexpr size_t maxStreamBytes = size_t{2} << 30;
+/// The kernel's own limit on a chain of symbolic links.
+constexpr int maxLinks = 40;
+
+Failure cannotRead(int code) {
+  return Failure("cannot read the file: ", std::strerror(code));
+}
+
+Failure cannotWrite(int code) {
+  return Failure("cannot write the file: ", std::strerror(code));
+}
+
+struct Closer {
+  int descriptor;
+  ~Closer() { ::close(descriptor); }
+};
+
+Result<MappedBytes> readStream(int descriptor) {
+  std::string bytes;
+  char block[1 << 14];
+  while (ssize_t count = ::read(descriptor, block, sizeof block)) {
+    if (count < 0 && errno != EINTR)
+      return cannotRead(errno);
+    if (count < 0)
+      continue;
+    if (bytes.size() + count > maxStreamBytes)
+      return Failure("a pipe or device may supply at most 2 GiB");
+    bytes.append(block, count);
+  }
+  Result<MappedBytes> copy = MappedBytes::allocate(bytes.size());
+  if (copy)
+    std::ranges::copy(bytes, copy->data());
+  return copy;
+}
+
+/// With its final slash.
+std::string folderOf(const std::string &path) {
+  size_t slash = path.rfind('/');
+  return slash == std::string::npos ? "./" : path.substr(0, slash + 1);
+}
+
+struct Destination {
+  std::string path;
+  /// It is a link in /proc, which stands for an open file and not for a name.
+  bool isOpenFile = false;
+};
+
+/// Follows links, so that the file behind a link is replaced and not the link.
+Result<Destination> followLinks(std::string path) {
+  for (int i = 0; i < maxLinks; ++i) {
+    char text[PATH_MAX];
+    ssize_t length = ::readlink(path.c_str(), text, sizeof text);
+    if (length <= 0)
+      return Destination{path};
+    std::string folder = folderOf(path);
+    struct statfs system{};
+    if (::statfs(folder.c_str(), &system) == 0 &&
+        system.f_type == PROC_SUPER_MAGIC)
+      return Destination{path, true};
+    path = (text[0] == '/' ? "" : folder) + std::string(text, length);
+  }
+  return cannotWrite(ELOOP);
+}
+
+/// Shares this process's descriptor if the path stands for one, so that writes
+/// through the two follow each other in the file.
+int openDirectly(const Destination &destination, const struct stat &status) {
+  const std::string &path = destination.path;
+  if (destination.isOpenFile) {
+    int number = -1;
+    std::from_chars(path.data() + (path.rfind('/') + 1),
+                    path.data() + path.size(), number);
+    struct stat own{};
+    if (number >= 0 && ::fstat(number, &own) == 0 &&
+        own.st_dev == status.st_dev && own.st_ino == status.st_ino)
+      return ::fcntl(number, F_DUPFD_CLOEXEC, 0);
+  }
+  return ::open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY);
+}
+
+} // namespace
+
+void MappedBytes::Unmap::operator()(char *address) const {
+  ::munmap(address, bytes);
+}
+
+Result<MappedBytes> MappedBytes::open(const std::string &path) {
+  int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY);
+  if (descriptor < 0)
+    return cannotRead(errno);
+  Closer closer{descriptor};
+  struct stat status{};
+  if (::fstat(descriptor, &status) != 0)
+    return cannotRead(errno);
+  if (!S_ISREG(status.st_mode) || status.st_size == 0)
+    return readStream(descriptor);
+
+  MappedBytes bytes;
+  bytes.length = status.st_size;
+  void *address =
+      ::mmap(nullptr, bytes.length, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  if (address == MAP_FAILED)
+    return errno == ENODEV ? readStream(descriptor) : cannotRead(errno);
+  bytes.memory = {static_cast<char *>(address), Unmap{bytes.length}};
+  return bytes;
+}
+
+Result<MappedBytes> MappedBytes::allocate(size_t size) {
+  // Only aligned ranges get huge pages, so map one more and trim both ends.
+  bool huge = size >= hugePageBytes;
+  size_t kept = huge ? (size + hugePageBytes - 1) & ~(hugePageBytes - 1)
+                     : std::max<size_t>(size, 1);
+  size_t extra = huge ? hugePageBytes : 0;
+  void *address = size > PTRDIFF_MAX
+                      ? MAP_FAILED
+                      : ::mmap(nullptr, kept + extra, PROT_READ | PROT_WRITE,
+                               MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (address == MAP_FAILED)
+    return Failure("there is not enough memory for ", size, " bytes");
+  char *start = static_cast<char *>(address);
+  if (huge) {
+    size_t lead = -reinterpret_cast<uintptr_t>(start) % hugePageBytes;
+    if (lead)
+      ::munmap(start, lead);
+    start += lead;
+    ::munmap(start + kept, extra - lead);
+    ::madvise(start, kept, MADV_HUGEPAGE);
+  }
+  MappedBytes bytes;
+  bytes.memory = {start, Unmap{kept}};
+  bytes.length = size;
+  return bytes;
+}
+
+Result<OutputFile> OutputFile::create(const std::string &path) {
+  Result<Destination> destination = followLinks(path);
+  if (!destination)
+    return destination.failure();
+  OutputFile file;
+  file.target = destination->path;
+
+  struct stat status{};
+  bool exists = ::stat(file.target.c_str(), &status) == 0;
+  if (!exists && (errno != ENOENT || path.empty()))
+    return cannotWrite(errno);
+  if (exists && (destination->isOpenFile || !S_ISREG(status.st_mode))) {
+    file.descriptor = openDirectly(*destination, status);
+    if (file.descriptor < 0)
+      return cannotWrite(errno);
+    return file;
+  }
+  // A rename would get around the file's own protection.
+  if (exists && ::access(file.target.c_str(), W_OK) != 0)
+    return cannotWrite(errno);
+
+  static std::atomic<uint64_t> serial;
+  while (file.descriptor < 0) {
+    std::string name = joinText(folderOf(file.target), ".tenon-", ::getpid(),
+                                "-", serial++, ".tmp");
+    file.descriptor =
+        ::open(name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (file.descriptor >= 0)
+      file.temporary = std::move(name);
+    else if (errno != EEXIST)
+      return cannotWrite(errno);
+  }
+  if (exists)
+    ::fchmod(file.descriptor, status.st_mode & 0777);
+  return file;
+}
+
+OutputFile::OutputFile(OutputFile &&other) noexcept
+    : target(std::move(other.target)),
+      temporary(std::exchange(other.temporary, {})),
+      descriptor(std::exchange(other.descriptor, -1)),
+      errorCode(other.errorCode) {}
+
+OutputFile::~OutputFile() {
+  if (descriptor >= 0)
+    ::close(descriptor);
+  if (!temporary.empty())
+    ::unlink(temporary.c_str());
+}
+
+void OutputFile::write(std::string_view bytes) {
+  if (!errorCode)
+    errorCode = writeToDescriptor(descriptor, bytes);
+}
+
+Result<> OutputFile::close() {
+  if (descriptor >= 0) {
+    // After a power cut, a renamed file may lack its data. That is worth a wait
+    // only where it would cost the user an older file.
+    bool replaces = !temporary.empty() && ::access(target.c_str(), F_OK) == 0;
+    if (!errorCode && replaces && ::fdatasync(descriptor) != 0 &&
+        errno != EINVAL)
+      errorCode = errno;
+    if (::close(std::exchange(descriptor, -1)) != 0 && !errorCode)
+      errorCode = errno;
+  }
+  if (errorCode)
+    return cannotWrite(errorCode);
+  return {};
+}
+
+Result<> OutputFile::commit() {
+  if (Result<> closed = close(); !closed)
+    return closed;
+  if (!temporary.empty() && std::rename(temporary.c_str(), target.c_str()) != 0)
+    return cannotWrite(errno);
+  temporary.clear();
+  return {};
+}
+
+Result<> tenon::writeFile(const std::string &path, std::string_view bytes) {
+  Result<OutputFile> file = OutputFile::create(path);
+  if (!file)
+    return file.failure();
+  file->write(bytes);
+  return file->commit();
+}
+
+int tenon::writeToDescriptor(int descriptor, std::string_view bytes) {
+  while (!bytes.empty()) {
+    ssize_t count = ::write(descriptor, bytes.data(), bytes.size());
+    if (count > 0)
+      bytes.remove_prefix(count);
+    else if (count == 0 || errno != EINTR)
+      return count == 0 ? EIO : errno;
+  }
+  return 0;
+}

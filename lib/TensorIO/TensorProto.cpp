@@ -1,0 +1,197 @@
+// ONNX's TensorProto, straight from and to the protobuf wire format.
+
+#include "Formats.h"
+
+#include <map>
+
+using namespace tenon;
+using namespace tenon::tensorio;
+
+namespace {
+
+enum Field : uint8_t {
+  Dims = 1,
+  DataType = 2,
+  Segment = 3,
+  FloatData = 4,
+  Int32Data = 5,
+  Int64Data = 7,
+  Name = 8,
+  RawData = 9,
+  DoubleData = 10,
+  Uint64Data = 11,
+  DataLocation = 14
+};
+
+enum Wire : uint8_t { Varint = 0, Fixed64 = 1, Delimited = 2, Fixed32 = 5 };
+
+/// How a field's numbers are encoded, or Delimited if it does not hold numbers.
+Wire numberEncoding(uint64_t field) {
+  switch (field) {
+  case FloatData:
+    return Fixed32;
+  case DoubleData:
+    return Fixed64;
+  case Dims:
+  case DataType:
+  case Int32Data:
+  case Int64Data:
+  case Uint64Data:
+  case DataLocation:
+    return Varint;
+  default:
+    return Delimited;
+  }
+}
+
+/// The field for a type's elements when `raw_data` is absent. Narrow types,
+/// float16 among them, keep their bits in the low end of each number.
+Field typedField(TenonDataType type) {
+  switch (type) {
+  case TENON_FLOAT32:
+    return FloatData;
+  case TENON_FLOAT64:
+    return DoubleData;
+  case TENON_INT64:
+    return Int64Data;
+  case TENON_UINT32:
+  case TENON_UINT64:
+    return Uint64Data;
+  default:
+    return Int32Data;
+  }
+}
+
+/// After an error, it is at its end and gives zeros.
+struct WireReader {
+  std::string_view rest;
+  bool failed = false;
+
+  void fail() { *this = {{}, true}; }
+
+  std::string_view take(uint64_t size) {
+    if (size > rest.size()) {
+      fail();
+      return {};
+    }
+    return std::exchange(rest, rest.substr(size)).substr(0, size);
+  }
+
+  uint64_t takeNumber(uint64_t wire) {
+    if (wire == Fixed32 || wire == Fixed64)
+      return readNumber(take(wire == Fixed32 ? 4 : 8), 0, 8);
+    uint64_t value = 0;
+    for (int shift = 0; wire == Varint && shift < 64; shift += 7) {
+      uint64_t byte = readNumber(take(1), 0, 1);
+      value |= (byte & 0x7F) << shift;
+      if (byte < 0x80)
+        return value;
+    }
+    fail();
+    return 0;
+  }
+};
+
+struct Message {
+  std::map<uint64_t, std::vector<uint64_t>> numbers;
+  std::optional<std::string_view> rawData;
+  bool isSegment = false;
+
+  /// A field that is not repeated takes its last value.
+  uint64_t scalar(Field field) {
+    return numbers[field].empty() ? 0 : numbers[field].back();
+  }
+};
+
+std::optional<Message> parseMessage(std::string_view bytes) {
+  Message message;
+  WireReader reader{bytes};
+  while (!reader.rest.empty()) {
+    uint64_t tag = reader.takeNumber(Varint);
+    uint64_t field = tag >> 3, wire = tag & 7;
+    Wire encoding = numberEncoding(field);
+    if (field == 0)
+      return std::nullopt;
+    if (wire != Delimited) {
+      uint64_t number = reader.takeNumber(wire);
+      if (wire == encoding)
+        message.numbers[field].push_back(number);
+      continue;
+    }
+    WireReader payload{reader.take(reader.takeNumber(Varint))};
+    message.isSegment |= field == Segment;
+    if (field == RawData)
+      message.rawData = payload.rest;
+    if (encoding == Delimited)
+      continue;
+    std::vector<uint64_t> &packed = message.numbers[field];
+    while (!payload.rest.empty())
+      packed.push_back(payload.takeNumber(encoding));
+    if (payload.failed)
+      return std::nullopt;
+  }
+  if (reader.failed)
+    return std::nullopt;
+  return message;
+}
+
+/// A field whose value, or whose length, is `value`.
+std::string encodeField(Field field, Wire wire, uint64_t value) {
+  std::string bytes(1, static_cast<char>(field << 3 | wire));
+  for (; value >= 0x80; value >>= 7)
+    bytes += static_cast<char>(value | 0x80);
+  return bytes + static_cast<char>(value);
+}
+
+} // namespace
+
+Result<HostTensor> tensorio::readTensorProto(std::string_view bytes) {
+  std::optional<Message> message = parseMessage(bytes);
+  if (!message || message->scalar(DataType) == 0)
+    return Failure("this is not an ONNX TensorProto, or it is truncated");
+  if (message->isSegment)
+    return Failure("this is a sequence, an optional or a segment of a tensor, "
+                   "which is not supported");
+  if (message->scalar(DataLocation) != 0)
+    return Failure("the tensor keeps its data in another file, which is not "
+                   "supported");
+  auto code = static_cast<int64_t>(message->scalar(DataType));
+  const DataTypeInfo *type = findDataType(code);
+  if (!type)
+    return Failure("ONNX element type ", code, " is not supported");
+
+  const std::vector<uint64_t> &dims = message->numbers[Dims];
+  HostTensor tensor{.dtype = type->type, .shape = {dims.begin(), dims.end()}};
+  std::optional<size_t> size = tensorByteSize(tensor.shape, type->bytes);
+  if (!size)
+    return Failure("the tensor has the impossible shape ",
+                   formatExtents(tensor.shape));
+
+  if (message->rawData) {
+    tensor.data.assign(message->rawData->begin(), message->rawData->end());
+  } else {
+    for (uint64_t number : message->numbers[typedField(type->type)]) {
+      if (type->type == TENON_BOOL)
+        number = number != 0;
+      const auto *low = reinterpret_cast<const char *>(&number);
+      tensor.data.insert(tensor.data.end(), low, low + type->bytes);
+    }
+  }
+  if (tensor.data.size() != *size)
+    return Failure(type->name, " of shape ", formatExtents(tensor.shape),
+                   " needs ", *size, " bytes, but the tensor holds ",
+                   tensor.data.size());
+  return tensor;
+}
+
+std::string tensorio::tensorProtoHeader(const DataTypeInfo &type,
+                                        std::span<const int64_t> shape,
+                                        std::string_view name,
+                                        size_t dataBytes) {
+  std::string header;
+  for (int64_t extent : shape)
+    header += encodeField(Dims, Varint, extent);
+  return joinText(header, encodeField(DataType, Varint, type.type),
+                  encodeField(Name, Delimited, name.size()), name,
+                  encodeField(RawData, Delimited, dataBytes));
+}

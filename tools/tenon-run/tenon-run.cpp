@@ -1,0 +1,45 @@
+// Runs and times compiled models, with the runtime alone.
+
+#include "tenon/CommandLine/RunCommands.h"
+
+#include <cstdio>
+
+using namespace tenon::cli;
+
+namespace {
+
+int bench(std::span<const std::string> arguments) {
+  BenchOptions options;
+  ParsedArguments parsed =
+      parseArguments(benchCommand("tenon-run bench", options), arguments);
+  return parsed.exitStatus ? *parsed.exitStatus
+                           : benchModel({parsed.operands[0]}, options);
+}
+
+int run(std::span<const std::string> arguments) {
+  RunOptions options;
+  Command command = runCommand("tenon-run", options);
+  command.description +=
+      " MODEL is a .tenon file, which 'tenon compile' makes. To time it "
+      "instead, see 'tenon-run bench --help'.";
+  ParsedArguments parsed = parseArguments(command, arguments);
+  return parsed.exitStatus ? *parsed.exitStatus
+                           : runModel({parsed.operands[0]}, options);
+}
+
+int dispatch(std::span<const std::string> arguments) {
+  std::string first = arguments.empty() ? "" : arguments[0];
+  if (first == "--version") {
+    std::printf("tenon-run %s\n", tenon_version());
+    return exitSuccess;
+  }
+  if (first == "bench")
+    return bench(arguments.subspan(1));
+  return run(arguments.subspan(first == "run" ? 1 : 0));
+}
+
+} // namespace
+
+int main(int argc, char **argv) {
+  return runMain("tenon-run", argc, argv, dispatch);
+}
