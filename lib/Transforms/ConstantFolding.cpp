@@ -1,0 +1,201 @@
+// Gathers all that depends only on constants into one module, has it evaluated
+// once, and puts the values back.
+
+#include "tenon/Transforms/ConstantFolding.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/IRMapping.h"
+#include "tenon/Dialect/NN/GraphBuilder.h"
+#include "tenon/Dialect/NN/NN.h"
+
+using namespace tenon;
+
+/// A result this small costs the file little, whatever it is made from.
+constexpr int64_t smallResultElements = 4096;
+/// A larger one may be this many times the size of its sources, which leaves
+/// room for padding a weight.
+constexpr int64_t maxGrowth = 2;
+
+static int64_t countElements(Value value) {
+  return cast<ShapedType>(value.getType()).getNumElements();
+}
+
+/// Whether the op's results are static and it reads no symbol.
+static bool isStatic(Operation *op) {
+  bool hasSymbols = false;
+  nn::walkUsedSymbols(op, [&](StringRef) { hasSymbols = true; });
+  return !hasSymbols && llvm::all_of(op->getResultTypes(), [](Type type) {
+    auto tensor = dyn_cast<RankedTensorType>(type);
+    return tensor && tensor.hasStaticShape();
+  });
+}
+
+/// The result of an op that only moves the elements of a splat, or null.
+static ElementsAttr foldSplat(Operation *op) {
+  if (!isa<nn::ReshapeOp, nn::TransposeOp, nn::BroadcastOp, nn::SliceOp>(op))
+    return {};
+  auto splat =
+      dyn_cast_or_null<SplatElementsAttr>(nn::getConstant(op->getOperand(0)));
+  auto type = cast<ShapedType>(op->getResult(0).getType());
+  return splat && type.getNumElements() > 0 ? splat.resizeSplat(type)
+                                            : ElementsAttr();
+}
+
+namespace {
+class ConstantFolder {
+public:
+  explicit ConstantFolder(ModuleOp module) : module(module) {}
+
+  LogicalResult run(ConstantEvaluator evaluate);
+
+private:
+  /// The stored constants that a known value is made from.
+  struct Sources {
+    int64_t elements = 0;
+    /// The largest that has a name, and its size.
+    NameLoc name;
+    int64_t namedElements = 0;
+  };
+
+  void visit(Operation *op);
+  SmallVector<Value> findResults() const;
+  OwningOpRef<ModuleOp> extract(ArrayRef<Value> results,
+                                SmallVectorImpl<ElementsAttr> &arguments) const;
+  void replace(Value value, ElementsAttr elements);
+
+  ModuleOp module;
+  /// The ops whose results can be known now, each after its operands.
+  llvm::MapVector<Operation *, Sources> known;
+  int64_t storedElements = 0;
+};
+} // namespace
+
+/// Adds `op` to `known` if it belongs there.
+void ConstantFolder::visit(Operation *op) {
+  if (!isa<nn::ConstantOp, nn::ExtentsOp, nn::PlainLowering>(op) ||
+      op->getNumResults() == 0)
+    return;
+  Sources sources;
+  for (Value operand : op->getOperands()) {
+    auto *found = known.find(operand.getDefiningOp());
+    if (found == known.end())
+      return;
+    const Sources &more = found->second;
+    sources.elements += more.elements;
+    if (more.namedElements > sources.namedElements) {
+      sources.name = more.name;
+      sources.namedElements = more.namedElements;
+    }
+  }
+  if (!isStatic(op))
+    return;
+  int64_t elements = 0;
+  for (Value result : op->getResults())
+    elements += countElements(result);
+
+  if (op->hasTrait<OpTrait::ConstantLike>()) {
+    auto name = dyn_cast<NameLoc>(op->getLoc());
+    known[op] = {elements, name, name ? elements : 0};
+    storedElements += elements;
+    return;
+  }
+  // A constant that is used twice is stored once, so a chain of ops that each
+  // double their input must not count as growing its sources too.
+  sources.elements = std::min({sources.elements, elements, storedElements});
+  if (elements > smallResultElements && elements / maxGrowth > sources.elements)
+    return;
+  known[op] = sources;
+  if (ElementsAttr splat = foldSplat(op))
+    replace(op->getResult(0), splat);
+}
+
+/// The values that need evaluating because the rest of the graph uses them.
+SmallVector<Value> ConstantFolder::findResults() const {
+  SmallVector<Value> results;
+  for (Operation *op : llvm::make_first_range(known))
+    for (Value result : op->getResults())
+      if (!isa<nn::ExtentsOp>(op) && !nn::getConstant(result) &&
+          llvm::any_of(result.getUsers(),
+                       [&](Operation *user) { return !known.contains(user); }))
+        results.push_back(result);
+  return results;
+}
+
+/// Builds the module that computes `results`. Weights become its arguments, so
+/// that the evaluator reads them where they lie.
+OwningOpRef<ModuleOp>
+ConstantFolder::extract(ArrayRef<Value> results,
+                        SmallVectorImpl<ElementsAttr> &arguments) const {
+  DenseSet<Operation *> needed;
+  for (Value result : results)
+    needed.insert(result.getDefiningOp());
+  for (Operation *op : llvm::make_first_range(llvm::reverse(known)))
+    if (needed.contains(op))
+      for (Value operand : op->getOperands())
+        needed.insert(operand.getDefiningOp());
+
+  Location loc = module->getLoc();
+  OwningOpRef<ModuleOp> scratch = ModuleOp::create(loc);
+  auto builder = OpBuilder::atBlockEnd(scratch->getBody());
+  auto main = func::FuncOp::create(builder, loc, nn::mainFunctionName,
+                                   builder.getFunctionType({}, {}));
+  Block *body = main.addEntryBlock();
+  builder.setInsertionPointToEnd(body);
+  IRMapping mapping;
+  for (Operation *op : llvm::make_first_range(known)) {
+    if (!needed.contains(op))
+      continue;
+    auto constant = dyn_cast<nn::ConstantOp>(op);
+    if (!constant || isa<SplatElementsAttr>(constant.getValue())) {
+      builder.clone(*op, mapping);
+      continue;
+    }
+    arguments.push_back(constant.getValue());
+    mapping.map(op->getResult(0),
+                body->addArgument(constant.getType(), op->getLoc()));
+  }
+  auto exit = func::ReturnOp::create(
+      builder, loc,
+      llvm::map_to_vector(results, [&](Value v) { return mapping.lookup(v); }));
+  main.setType(builder.getFunctionType(body->getArgumentTypes(),
+                                       exit.getOperandTypes()));
+  return scratch;
+}
+
+void ConstantFolder::replace(Value value, ElementsAttr elements) {
+  Operation *op = value.getDefiningOp();
+  Sources sources = known.lookup(op);
+  OpBuilder builder(op);
+  Value constant =
+      nn::GraphBuilder(builder, sources.name ? sources.name : op->getLoc())
+          .constant(elements);
+  known[constant.getDefiningOp()] = sources;
+  value.replaceAllUsesWith(constant);
+}
+
+LogicalResult ConstantFolder::run(ConstantEvaluator evaluate) {
+  // An op in a nested region might never run, so its errors must wait.
+  for (auto function : module.getOps<func::FuncOp>())
+    for (Operation &op : function.getOps())
+      visit(&op);
+
+  SmallVector<Value> results = findResults();
+  if (!results.empty()) {
+    SmallVector<ElementsAttr> arguments;
+    OwningOpRef<ModuleOp> scratch = extract(results, arguments);
+    FailureOr<SmallVector<ElementsAttr>> values = evaluate(*scratch, arguments);
+    if (failed(values))
+      return failure();
+    for (auto [result, elements] : llvm::zip_equal(results, *values))
+      replace(result, elements);
+  }
+  for (Operation *op : llvm::make_first_range(llvm::reverse(known)))
+    if (op->use_empty())
+      op->erase();
+  return success();
+}
+
+LogicalResult tenon::foldConstants(ModuleOp module,
+                                   ConstantEvaluator evaluate) {
+  return ConstantFolder(module).run(evaluate);
+}

@@ -1,0 +1,164 @@
+// Recognizes GELU, which is x * (1 + f(p(x))) / 2 for a function f and a
+// polynomial p. Exporters group p in many ways, so its coefficients are
+// compared and not its ops.
+
+#include "Rewriting.h"
+#include "tenon/Registry/Registry.h"
+
+#include <cmath>
+#include <numbers>
+
+using namespace tenon;
+
+namespace {
+/// The coefficients of 1, x, x^2 and x^3.
+using Cubic = std::array<double, 4>;
+
+struct GeluForm {
+  StringLiteral function, result;
+  Cubic polynomial;
+};
+
+constexpr double rootOfTwoOverPi =
+    std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+constexpr GeluForm erfForm{
+    "nn.erf", "gelu", {0, std::numbers::sqrt2 / 2, 0, 0}};
+constexpr GeluForm tanhForm{
+    "nn.tanh",
+    "gelu_tanh",
+    {0, rootOfTwoOverPi, 0, rootOfTwoOverPi * 0.044715}};
+} // namespace
+
+static std::optional<Cubic> multiply(const Cubic &lhs, const Cubic &rhs) {
+  Cubic product{};
+  for (auto [i, left] : llvm::enumerate(lhs)) {
+    for (auto [j, right] : llvm::enumerate(rhs)) {
+      if (i + j < product.size())
+        product[i + j] += left * right;
+      else if (left * right != 0)
+        return std::nullopt;
+    }
+  }
+  return product;
+}
+
+/// Reads `value` as a polynomial in `x`, and appends its ops to `ops`. Only
+/// moderate positive constants are taken, so that no step cancels or overflows
+/// where the whole would not.
+static std::optional<Cubic> readCubic(Value value, Value x,
+                                      SmallVectorImpl<Operation *> &ops,
+                                      int depth = 6) {
+  if (value == x)
+    return Cubic{0, 1};
+  if (std::optional<double> constant = getScalarFor(value, x))
+    return *constant >= 0.01 && *constant <= 4 ? std::optional(Cubic{*constant})
+                                               : std::nullopt;
+  Operation *op = value.getDefiningOp();
+  if (depth == 0 ||
+      !isa_and_present<nn::AddOp, nn::MulOp, nn::DivOp, nn::PowOp>(op))
+    return std::nullopt;
+  std::optional<Cubic> lhs = readCubic(op->getOperand(0), x, ops, depth - 1);
+  std::optional<Cubic> rhs = readCubic(op->getOperand(1), x, ops, depth - 1);
+  if (!lhs || !rhs)
+    return std::nullopt;
+  ops.push_back(op);
+
+  if (isa<nn::AddOp>(op)) {
+    for (auto [sum, term] : llvm::zip_equal(*lhs, *rhs))
+      sum += term;
+    return lhs;
+  }
+  if (isa<nn::MulOp>(op))
+    return multiply(*lhs, *rhs);
+  double constant = rhs->front();
+  if (*rhs != Cubic{constant})
+    return std::nullopt;
+  if (isa<nn::DivOp>(op))
+    return multiply(*lhs, {1 / constant});
+  std::optional<Cubic> square = multiply(*lhs, *lhs);
+  if (square && constant == 3)
+    return multiply(*square, *lhs);
+  return constant == 2 ? square : std::nullopt;
+}
+
+/// Whether `value` is 1 + f(p(x)), and if so appends the ops, f first.
+static bool matchGate(Value value, Value x, const GeluForm &form,
+                      SmallVectorImpl<Operation *> &ops) {
+  auto sum = value.getDefiningOp<nn::AddOp>();
+  if (!sum || !value.hasOneUse())
+    return false;
+  // A coefficient is the product of at most two rounded constants.
+  double tolerance = 2 * (getElementTypeOrSelf(x).isF64()
+                              ? std::numeric_limits<double>::epsilon()
+                              : std::numeric_limits<float>::epsilon());
+  auto isClose = [&](double found, double wanted) {
+    return std::abs(found - wanted) <= tolerance * wanted;
+  };
+  for (auto [term, one] : bothOrders(sum)) {
+    Operation *function = term.getDefiningOp();
+    if (!function || function->getName().getStringRef() != form.function ||
+        !term.hasOneUse() || getScalarFor(one, x) != 1.0)
+      continue;
+    ops.push_back(function);
+    std::optional<Cubic> found = readCubic(function->getOperand(0), x, ops);
+    ops.push_back(sum);
+    return found && llvm::equal(*found, form.polynomial, isClose);
+  }
+  return false;
+}
+
+/// If `value` is half of another value, that one.
+static Value matchHalf(Value value) {
+  if (auto div = value.getDefiningOp<nn::DivOp>())
+    if (getScalarFor(div.getRhs(), div.getLhs()) == 2.0)
+      return div.getLhs();
+  if (auto mul = value.getDefiningOp<nn::MulOp>())
+    for (auto [whole, half] : bothOrders(mul))
+      if (getScalarFor(half, whole) == 0.5)
+        return whole;
+  return {};
+}
+
+template <typename Root, const GeluForm &form>
+static LogicalResult fuseGelu(Root root, PatternRewriter &rewriter) {
+  // `inner` is the first of the two steps that give lhs * rhs / 2.
+  auto tryFactors = [&](Value lhs, Value rhs, Value inner) {
+    for (auto [x, gate] : {std::pair(lhs, rhs), std::pair(rhs, lhs)}) {
+      SmallVector<Operation *> ops;
+      if (!inner.hasOneUse() || !matchGate(gate, x, form, ops))
+        continue;
+      ops.append({inner.getDefiningOp(), root});
+      nn::GraphBuilder graph(rewriter, fuseLocations(ops));
+      return succeeded(
+          replaceIfBuilt(rewriter, root, graph.create(form.result, {x})));
+    }
+    return false;
+  };
+
+  if (Value whole = matchHalf(root.getResult()))
+    if (auto product = whole.getDefiningOp<nn::MulOp>())
+      if (tryFactors(product.getLhs(), product.getRhs(), whole))
+        return success();
+  if constexpr (std::is_same_v<Root, nn::MulOp>)
+    for (auto [half, other] : bothOrders(root))
+      if (Value whole = matchHalf(half);
+          whole && tryFactors(whole, other, half))
+        return success();
+  return rewriter.notifyMatchFailure(
+      root, "it is not half of x times GELU's gate, with no other users");
+}
+
+template <const GeluForm &form>
+static void populate(RewritePatternSet &patterns) {
+  patterns.add(&fuseGelu<nn::MulOp, form>);
+  patterns.add(&fuseGelu<nn::DivOp, form>);
+}
+
+void tenon::registerGeluFusions(Registry &registry) {
+  registry.fusions.add({"OnnxGeLUFusion",
+                        "Makes one op of GELU written with erf",
+                        populate<erfForm>});
+  registry.fusions.add({"TfGeLUFusion",
+                        "Makes one op of GELU written with tanh",
+                        populate<tanhForm>});
+}

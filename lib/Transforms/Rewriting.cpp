@@ -1,0 +1,83 @@
+// What the graph passes and their patterns share.
+
+#include "Rewriting.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+
+using namespace tenon;
+
+void tenon::applyPatterns(ModuleOp module, RewritePatternSet patterns) {
+  GreedyRewriteConfig config;
+  config.setUseTopDownTraversal();
+  config.setRegionSimplificationLevel(GreedySimplifyRegionLevel::Disabled);
+  // Merging and hoisting constants would erase the names of weights.
+  config.enableConstantCSE(false);
+  // The graph is just as right if the driver stops before a fixed point.
+  (void)applyPatternsGreedily(module, std::move(patterns), config);
+}
+
+Location tenon::fuseLocations(ArrayRef<Operation *> ops) {
+  MLIRContext *context = ops.front()->getContext();
+  SmallVector<Location> parts;
+  for (Operation *op : ops) {
+    auto fused = dyn_cast<FusedLoc>(op->getLoc());
+    if (fused && !fused.getMetadata())
+      llvm::append_range(parts, fused.getLocations());
+    else
+      parts.push_back(op->getLoc());
+  }
+  // With no limit, absorbing a long chain op by op would take quadratic space.
+  constexpr size_t maxParts = 32;
+  if (parts.size() > maxParts)
+    parts.erase(parts.begin() + maxParts - 1, parts.end() - 1);
+  return FusedLoc::get(context, parts);
+}
+
+LogicalResult tenon::replaceIfBuilt(PatternRewriter &rewriter, Operation *op,
+                                    Value replacement) {
+  if (!replacement)
+    return rewriter.notifyMatchFailure(op, "the replacement is not valid");
+  rewriter.replaceOp(op, replacement);
+  return success();
+}
+
+bool tenon::broadcastsInto(Value value, Value target) {
+  if (!nn::hasKnownShape(value) || !nn::hasKnownShape(target))
+    return false;
+  nn::Shape from = nn::getShape(value), to = nn::getShape(target);
+  return from.size() <= to.size() &&
+         llvm::all_of(llvm::zip(llvm::reverse(from), llvm::reverse(to)),
+                      [](const auto &pair) {
+                        const auto &[extent, wanted] = pair;
+                        return extent == 1 || extent == wanted;
+                      });
+}
+
+std::optional<double> tenon::getScalarFor(Value constant, Value target) {
+  std::optional<double> value = nn::getFloatSplat(constant);
+  return value && broadcastsInto(constant, target) ? value : std::nullopt;
+}
+
+bool tenon::movesOnlyOnes(ArrayRef<nn::Extent> shape,
+                          ArrayRef<int64_t> permutation) {
+  return llvm::is_sorted(llvm::filter_to_vector(
+      permutation, [&](int64_t axis) { return shape[axis] != 1; }));
+}
+
+Value tenon::permute(nn::GraphBuilder &graph, Value input,
+                     ArrayRef<int64_t> permutation) {
+  if (!input)
+    return {};
+  SmallVector<int64_t> order(permutation);
+  if (auto inner = input.getDefiningOp<nn::TransposeOp>()) {
+    order = applyPermutation(inner.getPermutation(), permutation);
+    input = inner.getInput();
+  }
+  if (isIdentityPermutation(order))
+    return input;
+  nn::Shape shape = nn::getShape(input);
+  if (movesOnlyOnes(shape, order))
+    return graph.reshape(input, applyPermutation(ArrayRef(shape), order));
+  return graph.transpose(input, order);
+}

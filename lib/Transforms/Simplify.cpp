@@ -1,0 +1,103 @@
+// Clean-ups that change no result, NaN and infinity included.
+
+#include "Rewriting.h"
+#include "tenon/Transforms/Passes.h"
+
+namespace tenon {
+#define GEN_PASS_DEF_SIMPLIFYPASS
+#include "tenon/Transforms/Passes.h.inc"
+} // namespace tenon
+
+using namespace tenon;
+
+static LogicalResult expandSquare(nn::PowOp pow, PatternRewriter &rewriter) {
+  Value base = pow.getLhs();
+  if (getScalarFor(pow.getRhs(), base) != 2.0)
+    return rewriter.notifyMatchFailure(pow, "the exponent is not a plain 2");
+  nn::GraphBuilder graph(rewriter, pow.getLoc());
+  return replaceIfBuilt(rewriter, pow, graph.create("mul", {base, base}));
+}
+
+static LogicalResult shortenTranspose(nn::TransposeOp transpose,
+                                      PatternRewriter &rewriter) {
+  Value input = transpose.getInput();
+  if (!nn::hasKnownShape(input))
+    return rewriter.notifyMatchFailure(transpose, "the shape is not known");
+  SmallVector<Operation *> ops{transpose};
+  if (auto inner = input.getDefiningOp<nn::TransposeOp>())
+    ops.insert(ops.begin(), inner);
+  else if (!movesOnlyOnes(nn::getShape(input), transpose.getPermutation()))
+    return rewriter.notifyMatchFailure(transpose, "it reorders elements");
+  nn::GraphBuilder graph(rewriter, fuseLocations(ops));
+  return replaceIfBuilt(rewriter, transpose,
+                        permute(graph, input, transpose.getPermutation()));
+}
+
+static bool isOneFor(Value constant, Value target) {
+  if (auto integers =
+          dyn_cast_or_null<DenseIntElementsAttr>(nn::getConstant(constant)))
+    return integers.isSplat() && integers.getSplatValue<APInt>().isOne() &&
+           broadcastsInto(constant, target);
+  return getScalarFor(constant, target) == 1.0;
+}
+
+static LogicalResult dropFactorOfOne(nn::MulOp mul, PatternRewriter &rewriter) {
+  for (auto [value, factor] : bothOrders(mul))
+    if (isOneFor(factor, value))
+      return replaceIfBuilt(rewriter, mul, value);
+  return rewriter.notifyMatchFailure(mul, "neither factor is a plain 1");
+}
+
+static LogicalResult dropDivisorOfOne(nn::DivOp div,
+                                      PatternRewriter &rewriter) {
+  if (!isOneFor(div.getRhs(), div.getLhs()))
+    return rewriter.notifyMatchFailure(div, "the divisor is not a plain 1");
+  return replaceIfBuilt(rewriter, div, div.getLhs());
+}
+
+/// Whether the shapes fit in every run, so that no check depends on them.
+static bool alwaysHolds(const nn::ShapeContext &shapes) {
+  return shapes.getError().empty() && shapes.getConditions().empty();
+}
+
+/// Whether `user` would give the same result for the input of `broadcast`.
+static bool broadcastsAnyway(Operation *user, nn::BroadcastOp broadcast) {
+  if (!isa<nn::Elementwise>(user) || !nn::hasKnownShape(user->getResult(0)) ||
+      !alwaysHolds(nn::runShapeRule(user)))
+    return false;
+  nn::ShapeContext shapes;
+  nn::Shape shape;
+  for (Value operand : user->getOperands()) {
+    if (operand == broadcast.getResult())
+      operand = broadcast.getInput();
+    shape = shapes.broadcast(shape, nn::getShape(operand));
+  }
+  return alwaysHolds(shapes) && shape == nn::getShape(user->getResult(0));
+}
+
+static LogicalResult dropBroadcast(nn::BroadcastOp broadcast,
+                                   PatternRewriter &rewriter) {
+  if (!nn::hasKnownShape(broadcast.getInput()) ||
+      !alwaysHolds(nn::runShapeRule(broadcast)))
+    return rewriter.notifyMatchFailure(broadcast,
+                                       "only a run can tell if it is valid");
+  if (!llvm::all_of(broadcast->getUsers(), [&](Operation *user) {
+        return broadcastsAnyway(user, broadcast);
+      }))
+    return rewriter.notifyMatchFailure(broadcast, "a user needs its shape");
+  return replaceIfBuilt(rewriter, broadcast, broadcast.getInput());
+}
+
+namespace {
+struct SimplifyPass : tenon::impl::SimplifyPassBase<SimplifyPass> {
+  void runOnOperation() override {
+    RewritePatternSet patterns(&getContext());
+    patterns.add(&expandSquare);
+    patterns.add(&shortenTranspose);
+    patterns.add(&dropFactorOfOne);
+    patterns.add(&dropDivisorOfOne);
+    patterns.add(&dropBroadcast);
+    applyPatterns(getOperation(), std::move(patterns));
+  }
+};
+} // namespace
