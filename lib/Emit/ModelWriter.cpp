@@ -63,7 +63,7 @@ auto buildTensors(FlatBufferBuilder &builder,
   for (const TensorSignature &tensor : tensors) {
     std::vector<int64_t> extents;
     std::vector<std::string> names;
-    for (const Dimension &dimension : tensor.shape) {
+    for (const SignatureDimension &dimension : tensor.shape) {
       extents.push_back(std::max<int64_t>(dimension.size, -1));
       names.push_back(dimension.name);
     }

@@ -13,7 +13,7 @@
 namespace tenon {
 
 /// One extent of an input or output.
-struct Dimension {
+struct SignatureDimension {
   /// The size, or -1 if it is dynamic.
   int64_t size = -1;
   /// For a dynamic input extent, its symbol: equal names must have equal sizes.
@@ -25,7 +25,7 @@ struct TensorSignature {
   std::string name;
   /// NumPy's name for the element type, such as "float32" or "bool".
   std::string dtype;
-  std::vector<Dimension> shape;
+  std::vector<SignatureDimension> shape;
 };
 
 struct KernelSummary {
