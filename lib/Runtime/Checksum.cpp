@@ -35,9 +35,9 @@ constexpr auto tables = [] {
   return result;
 }();
 
-uint64_t loadWord(const char *address) {
+uint64_t loadWord(std::string_view bytes, size_t offset = 0) {
   uint64_t word = 0;
-  std::memcpy(&word, address, sizeof word);
+  std::memcpy(&word, &bytes[offset], sizeof word);
   return word;
 }
 
@@ -69,14 +69,14 @@ crc32cHardware(std::string_view bytes, uint32_t previous) {
   for (; bytes.size() >= 3 * laneBytes; bytes.remove_prefix(3 * laneBytes)) {
     uint64_t second = 0, third = 0;
     for (size_t i = 0; i < laneBytes; i += 8) {
-      crc = _mm_crc32_u64(crc, loadWord(&bytes[i]));
-      second = _mm_crc32_u64(second, loadWord(&bytes[i + laneBytes]));
-      third = _mm_crc32_u64(third, loadWord(&bytes[i + 2 * laneBytes]));
+      crc = _mm_crc32_u64(crc, loadWord(bytes, i));
+      second = _mm_crc32_u64(second, loadWord(bytes, i + laneBytes));
+      third = _mm_crc32_u64(third, loadWord(bytes, i + 2 * laneBytes));
     }
     crc = multiply(multiply(crc, laneShift) ^ second, laneShift) ^ third;
   }
   for (; bytes.size() >= 8; bytes.remove_prefix(8))
-    crc = _mm_crc32_u64(crc, loadWord(bytes.data()));
+    crc = _mm_crc32_u64(crc, loadWord(bytes));
   return tenon::crc32cPortable(bytes, ~static_cast<uint32_t>(crc));
 }
 
@@ -87,7 +87,7 @@ crc32cHardware(std::string_view bytes, uint32_t previous) {
 uint32_t tenon::crc32cPortable(std::string_view bytes, uint32_t previous) {
   uint32_t crc = ~previous;
   for (; bytes.size() >= 8; bytes.remove_prefix(8)) {
-    uint64_t word = loadWord(bytes.data()) ^ crc;
+    uint64_t word = loadWord(bytes) ^ crc;
     crc = 0;
     for (int i = 0; i < 8; ++i)
       crc ^= tables[7 - i][(word >> (8 * i)) & 0xFF];

@@ -66,6 +66,11 @@ Result<> verifySegment(std::string_view segments,
 }
 
 bool hasValidShape(const schema::Tensor &tensor) {
+  // The verifier checks the alignment of a vector's length, not its elements.
+  if (!tensor.shape()->empty() &&
+      reinterpret_cast<uintptr_t>(tensor.shape()->Data()) % sizeof(int64_t) !=
+          0)
+    return false;
   for (int64_t extent : *tensor.shape())
     if (extent < -1)
       return false;

@@ -116,7 +116,7 @@ const DataTypeInfo *findTypeCode(std::string_view descr) {
 }
 
 /// Fills the tensor from elements in which the first axis varies fastest.
-void copyFromFortranOrder(const char *source, size_t width,
+void copyFromFortranOrder(std::string_view source, size_t width,
                           HostTensor &tensor) {
   struct Axis {
     size_t extent, stride, index = 0;
@@ -131,7 +131,7 @@ void copyFromFortranOrder(const char *source, size_t width,
   std::ranges::reverse(axes);
   size_t from = 0;
   for (size_t to = 0; to < tensor.data.size(); to += width) {
-    std::memcpy(&tensor.data[to], source + from, width);
+    std::memcpy(&tensor.data[to], &source[from], width);
     for (Axis &axis : axes) {
       from += axis.stride;
       if (++axis.index < axis.extent)
@@ -177,7 +177,7 @@ Result<HostTensor> tensorio::readNpy(std::string_view bytes) {
 
   tensor.data.assign(elements.begin(), elements.begin() + *size);
   if (header->fortranOrder == true)
-    copyFromFortranOrder(elements.data(), type->bytes, tensor);
+    copyFromFortranOrder(elements, type->bytes, tensor);
   if (descr.starts_with('>'))
     for (size_t i = 0; i < *size; i += type->bytes)
       std::ranges::reverse(std::span(tensor.data).subspan(i, type->bytes));

@@ -16,9 +16,12 @@ using namespace std::chrono_literals;
 
 static thread_local size_t allocationCount = 0;
 
-void *operator new(size_t size) {
+void *operator new(size_t size, const std::nothrow_t &) noexcept {
   ++allocationCount;
-  if (void *memory = std::malloc(size))
+  return std::malloc(size);
+}
+void *operator new(size_t size) {
+  if (void *memory = operator new(size, std::nothrow))
     return memory;
   throw std::bad_alloc();
 }

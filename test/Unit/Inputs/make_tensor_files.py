@@ -10,7 +10,20 @@ from pathlib import Path
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-TYPES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64".split()
+TYPES = [
+    "bool",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+    "float16",
+    "float32",
+    "float64",
+]
 
 
 def write_proto(path: Path, proto: TensorProto) -> None:
@@ -33,16 +46,27 @@ def main(folder: Path) -> None:
         np.savez(folder / f"{name}-stored.npz", other=counts, x=array)
         np.savez_compressed(folder / f"{name}-deflated.npz", x=array, other=counts)
         write_proto(folder / f"{name}.pb", numpy_helper.from_array(array, "x"))
-        write_proto(folder / f"{name}-typed.pb", helper.make_tensor("x", code, array.shape, array.flatten()))
+        write_proto(
+            folder / f"{name}-typed.pb",
+            helper.make_tensor("x", code, array.shape, array.flatten()),
+        )
 
     np.save(folder / "scalar.npy", np.int64(-7))
     np.save(folder / "vector.npy", np.array([-1, 300], np.int16))
     np.save(folder / "empty.npy", np.zeros((0, 3), np.float32))
     np.save(folder / "complex.npy", np.zeros(2, np.complex64))
     np.save(folder / "structured.npy", np.zeros(2, [("a", "f4")]))
-    write_proto(folder / "negative.pb", helper.make_tensor("x", TensorProto.INT16, [2], [-1, 300]))
-    write_proto(folder / "bfloat16.pb", helper.make_tensor("x", TensorProto.BFLOAT16, [1], [1.0]))
-    write_proto(folder / "string.pb", helper.make_tensor("x", TensorProto.STRING, [1], [b"a"]))
+    write_proto(
+        folder / "negative.pb",
+        helper.make_tensor("x", TensorProto.INT16, [2], [-1, 300]),
+    )
+    write_proto(
+        folder / "bfloat16.pb",
+        helper.make_tensor("x", TensorProto.BFLOAT16, [1], [1.0]),
+    )
+    write_proto(
+        folder / "string.pb", helper.make_tensor("x", TensorProto.STRING, [1], [b"a"])
+    )
 
     x, index = np.array([[1, 2], [3, 4]], np.float32), np.array([0, 3])
     np.savez(folder / "named.npz", index=index, x=x)
