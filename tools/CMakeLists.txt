@@ -1,2 +1,3 @@
 add_subdirectory(tenon-opt)
 add_subdirectory(tenon-run)
+add_subdirectory(tenon-translate)

@@ -1,1 +1,1 @@
-tenon_add_library(TenonRegistry Registry.cpp LINK TenonNN)
+tenon_add_library(TenonRegistry Node.cpp Registry.cpp LINK TenonNN)

@@ -1,0 +1,8 @@
+# What the formats share.
+tenon_add_library(TenonGraphImporter GraphImporter.cpp GraphIndex.cpp
+  LINK TenonCommandLine TenonRegistry TenonTensorIO)
+target_include_directories(TenonGraphImporter PUBLIC .)
+
+add_subdirectory(ONNX)
+
+tenon_add_library(TenonFrontend Frontend.cpp ImportFlags.cpp LINK TenonFiles TenonONNX)

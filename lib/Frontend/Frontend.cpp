@@ -1,0 +1,97 @@
+// Opens a model file, tells its format and hands it to that format's parser.
+
+#include "tenon/Frontend/Frontend.h"
+
+#include "ONNX/Reader.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/Verifier.h"
+#include "tenon/Dialect/NN/NN.h"
+#include "tenon/Support/Files.h"
+
+using namespace tenon;
+
+void tenon::registerBuiltinFrontends(Registry &registry) {
+  onnx_frontend::registerFrontend(registry);
+}
+
+/// Says what a file is, if it is one that people often take for a model.
+static StringRef explainNonModel(StringRef content) {
+  if (content.empty())
+    return "the file is empty";
+  if (content.starts_with("version https://git-lfs"))
+    return "this is a Git LFS pointer, not a model; 'git lfs pull' fetches the "
+           "real file";
+  if (content.substr(4).starts_with("TNON"))
+    return "this model is already compiled";
+  content.consume_front("\xEF\xBB\xBF");
+  content = content.ltrim();
+  if (content.starts_with_insensitive("<!doctype html") ||
+      content.starts_with_insensitive("<html"))
+    return "this is a web page, not a model; download the file that it links "
+           "to";
+  return "";
+}
+
+static Result<const ModelParser *>
+chooseParser(const Registry &registry, StringRef format, StringRef content) {
+  const ModelParser *named = nullptr, *recognizing = nullptr;
+  SmallVector<StringRef> formats;
+  // Later parsers win, so that a plugin's goes before a built-in one.
+  for (const auto *row : registry.modelParsers.getVisible()) {
+    formats.push_back(row->key);
+    if (format.equals_insensitive(row->key))
+      named = &row->entry;
+    if (row->entry.recognizes && row->entry.recognizes(content))
+      recognizing = &row->entry;
+  }
+  std::string known = "; the formats are: " + llvm::join(formats, ", ");
+  if (!format.empty() && !named)
+    return Failure("the format '", format.str(), "' is not known", known);
+  if (StringRef what = explainNonModel(content); !recognizing && !what.empty())
+    return Failure(what.str());
+  if (!named && !recognizing)
+    return Failure("this is not a model in a known format", known);
+  return named ? named : recognizing;
+}
+
+static OwningOpRef<ModuleOp> load(MLIRContext &context, ImportRequest request,
+                                  std::string &format) {
+  auto fail = [&](const std::string &message) {
+    emitError(UnknownLoc::get(&context)) << message;
+    return OwningOpRef<ModuleOp>();
+  };
+  MappedBytes file;
+  if (!request.content) {
+    Result<MappedBytes> opened = MappedBytes::open(request.path);
+    if (!opened)
+      return fail(opened.message());
+    file = std::move(*opened);
+    request.content = file.view();
+  }
+  Result<const ModelParser *> parser =
+      chooseParser(Registry::get(&context), request.format, *request.content);
+  if (!parser)
+    return fail(parser.message());
+  format = (*parser)->format;
+
+  context.loadDialect<func::FuncDialect, nn::NNDialect>();
+  OwningOpRef<ModuleOp> module = (*parser)->parse(context, request);
+  if (!module || failed(verify(*module)))
+    return {};
+  return module;
+}
+
+OwningOpRef<ModuleOp> tenon::importModel(MLIRContext &context,
+                                         const ImportRequest &request) {
+  std::string format;
+  return load(context, request, format);
+}
+
+ModelCheck tenon::checkModel(MLIRContext &context,
+                             const ImportRequest &request) {
+  ModelCheck check;
+  ImportRequest listing = request;
+  listing.unsupportedOps = &check.unsupportedOps;
+  check.module = load(context, std::move(listing), check.format);
+  return check;
+}

@@ -1,0 +1,399 @@
+// Builds `@main` from a source graph: its signature, then each node through the
+// registry's parsers.
+
+#include "GraphIndex.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "tenon/CommandLine/Flags.h"
+#include "tenon/Dialect/NN/NN.h"
+#include "tenon/Support/DataTypes.h"
+#include "tenon/Support/Origin.h"
+#include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/StringSet.h"
+
+using namespace tenon;
+
+using Dimensions = std::vector<Dimension>;
+
+/// "float32 [batch]x3", in the manner of nn::describeType.
+static std::string describe(const DeclaredTensor &tensor) {
+  if (!tensor.shape)
+    return tensor.dtype;
+  nn::Shape shape;
+  for (const Dimension &dimension : *tensor.shape) {
+    StringRef name = dimension.name.empty() ? "?" : StringRef(dimension.name);
+    shape.push_back(dimension.size ? *dimension.size
+                                   : nn::Extent::symbol(name));
+  }
+  return tensor.dtype + (tensor.dtype.empty() ? "" : " ") +
+         nn::formatShape(shape);
+}
+
+/// Whether a tensor of `type` can be what `declared` describes.
+static bool canMatch(const DeclaredTensor &declared, Type type) {
+  if (!declared.dtype.empty() &&
+      declared.dtype != nn::getDTypeName(getElementTypeOrSelf(type)))
+    return false;
+  return !declared.shape ||
+         llvm::all_of_zip(*declared.shape, nn::getShape(type),
+                          [](const Dimension &stated, const nn::Extent &found) {
+                            return !stated.size || !found.isStatic() ||
+                                   found == *stated.size;
+                          });
+}
+
+namespace {
+class GraphImporter {
+public:
+  GraphImporter(MLIRContext &context, const SourceGraph &graph,
+                const ImportRequest &request)
+      : context(context), graph(graph), request(request),
+        registry(Registry::get(&context)), index(context, graph),
+        builder(&context) {}
+
+  OwningOpRef<ModuleOp> run();
+
+private:
+  InFlightDiagnostic tensorError(StringRef role, StringRef name) {
+    return emitError(getTensorLoc(&context, name))
+           << role << " '" << name << "': ";
+  }
+  const NodeParser *findParser(const SourceNode &node) const {
+    return registry.findNodeParser(graph.format, node.domain, node.opType,
+                                   node.version);
+  }
+
+  std::string explainUnsupported(const SourceNode &node) const;
+  LogicalResult checkSupport(ArrayRef<const SourceNode *> nodes);
+  template <typename Option>
+  LogicalResult indexByInput(const std::vector<Option> &options, StringRef flag,
+                             llvm::StringMap<const Option *> &byName);
+  LogicalResult importInputs(func::FuncOp main);
+  FailureOr<Type> getInputType(const DeclaredTensor &input);
+  Value freeze(const DeclaredTensor &input, const FrozenInput &frozen);
+  Value getValue(StringRef name, const SourceNode *reader);
+  LogicalResult importNode(const SourceNode &source);
+  LogicalResult importOutputs(func::FuncOp main, ArrayRef<StringRef> outputs);
+  void warnOfStaleHints();
+
+  MLIRContext &context;
+  const SourceGraph &graph;
+  const ImportRequest &request;
+  const Registry &registry;
+  GraphIndex index;
+  OpBuilder builder;
+  /// The names of dynamic extents that are taken.
+  llvm::StringSet<> symbols;
+};
+} // namespace
+
+//===----------------------------------------------------------------------===//
+// Unsupported ops
+//===----------------------------------------------------------------------===//
+
+std::string GraphImporter::explainUnsupported(const SourceNode &node) const {
+  if (!node.unsupportedReason.empty())
+    return node.unsupportedReason.str();
+  if (const NodeParser *later = registry.findNodeParser(
+          graph.format, node.domain, node.opType, INT64_MAX))
+    return joinText("this op is supported in version ", later->sinceVersion,
+                    " of its op set, but the model uses version ",
+                    node.version);
+  return "this op is not supported";
+}
+
+LogicalResult GraphImporter::checkSupport(ArrayRef<const SourceNode *> nodes) {
+  struct Tally {
+    const SourceNode *first;
+    int64_t count = 0;
+  };
+  llvm::MapVector<std::pair<StringRef, StringRef>, Tally> byOp;
+  std::vector<const SourceNode *> all = nodes.vec();
+  for (size_t i = 0; i < all.size(); ++i) {
+    const SourceNode &node = *all[i];
+    llvm::append_range(all, llvm::make_pointer_range(node.nested));
+    if (!findParser(node))
+      ++byOp.insert({{node.domain, node.opType}, {&node}}).first->second.count;
+  }
+
+  auto tallies = llvm::to_vector(llvm::make_second_range(byOp));
+  llvm::stable_sort(tallies, [](const Tally &lhs, const Tally &rhs) {
+    return lhs.count > rhs.count;
+  });
+  for (auto [node, count] : tallies) {
+    UnsupportedOp op{node->domain.str(), node->opType.str(), count,
+                     node->name.str(), explainUnsupported(*node)};
+    if (request.unsupportedOps) {
+      request.unsupportedOps->push_back(std::move(op));
+      continue;
+    }
+    InFlightDiagnostic error = emitNodeError(index.getLoc(*node)) << op.reason;
+    if (count > 1 || !op.domain.empty())
+      error.attachNote() << "the model has " << countOf(count, "node")
+                         << " of type " << op.qualifiedName();
+  }
+  return success(tallies.empty());
+}
+
+//===----------------------------------------------------------------------===//
+// Inputs
+//===----------------------------------------------------------------------===//
+
+template <typename Option>
+LogicalResult
+GraphImporter::indexByInput(const std::vector<Option> &options, StringRef flag,
+                            llvm::StringMap<const Option *> &byName) {
+  for (const Option &option : options) {
+    const GraphIndex::Tensor *tensor = index.find(option.name);
+    if (!tensor || !tensor->input) {
+      std::vector<std::string> names;
+      for (const DeclaredTensor &input : graph.inputs)
+        names.push_back(input.name.str());
+      InFlightDiagnostic error = tensorError(flag, option.name);
+      error << (tensor && tensor->constant ? "this is a constant, not an input"
+                                           : "the model has no such input")
+            << cli::suggest(option.name, names);
+      if (!names.empty())
+        error.attachNote() << "its inputs are '" << llvm::join(names, "', '")
+                           << "'";
+      return error;
+    }
+    if (!byName.try_emplace(option.name, &option).second)
+      return tensorError(flag, option.name) << "it is given twice";
+  }
+  return success();
+}
+
+FailureOr<Type> GraphImporter::getInputType(const DeclaredTensor &input) {
+  if (input.dtype.empty())
+    return tensorError("input", input.name) << "the model gives it no type";
+  Type element = nn::getElementType(&context, input.dtype);
+  if (!element)
+    return tensorError("input", input.name)
+           << "the type " << input.dtype << " is not supported";
+  if (!input.shape)
+    return tensorError("input", input.name)
+           << "the model gives it no shape; state one, as in --input-shape "
+           << input.name << "=1x3x224x224";
+
+  nn::Shape shape;
+  for (auto [axis, dimension] : llvm::enumerate(*input.shape)) {
+    if (dimension.size && *dimension.size < 0)
+      return tensorError("input", input.name) << "an extent is negative";
+    std::string name = dimension.name;
+    if (!dimension.size && name.empty()) {
+      name = joinText(input.name.str(), "_dim", axis);
+      while (!symbols.insert(name).second)
+        name += "_";
+    }
+    shape.push_back(dimension.size ? *dimension.size
+                                   : nn::Extent::symbol(name));
+  }
+  Type type = nn::getTensorType(shape, element);
+  if (!nn::getByteSize(type).isValid())
+    return tensorError("input", input.name)
+           << describe(input) << " is too large";
+  return type;
+}
+
+/// Reads a tensor file, of which a raw one takes its type from `input`.
+static Result<HostTensor> readFrozen(const DeclaredTensor &input,
+                                     const std::string &path) {
+  std::string name = input.name.str();
+  std::vector<int64_t> shape;
+  for (const Dimension &dimension : input.shape.value_or(Dimensions()))
+    shape.push_back(dimension.size.value_or(-1));
+  const DataTypeInfo *dtype = input.shape ? findDataType(input.dtype) : nullptr;
+  return readTensor(path, {name.c_str(), dtype ? dtype->type : 0,
+                           static_cast<int32_t>(shape.size()), shape.data()});
+}
+
+Value GraphImporter::freeze(const DeclaredTensor &input,
+                            const FrozenInput &frozen) {
+  auto fail = [&](const Twine &message) {
+    tensorError("--freeze", input.name) << message;
+    return Value();
+  };
+  Result<HostTensor> tensor = frozen.tensor ? Result<HostTensor>(*frozen.tensor)
+                                            : readFrozen(input, frozen.path);
+  if (!tensor)
+    return fail(frozen.path + ": " + tensor.message());
+  const DataTypeInfo *dtype = findDataType(tensor->dtype);
+  if (!dtype ||
+      tensorByteSize(tensor->shape, dtype->bytes) != tensor->data.size())
+    return fail("the tensor's data does not fit its type and shape");
+  Type element = nn::getElementType(&context, dtype->name);
+  if (!element)
+    return fail(Twine("the type ") + dtype->name + " is not supported");
+  auto type = RankedTensorType::get(tensor->shape, element);
+  if (!canMatch(input, type))
+    return fail("the tensor is " + nn::describeType(type) +
+                ", but the input is " + describe(input));
+  return nn::GraphBuilder(builder, getTensorLoc(&context, input.name))
+      .constant(nn::makeElements(type, tensor->data));
+}
+
+LogicalResult GraphImporter::importInputs(func::FuncOp main) {
+  llvm::StringMap<const InputShape *> shapes;
+  llvm::StringMap<const FrozenInput *> frozen;
+  if (failed(indexByInput(request.inputShapes, "--input-shape", shapes)) ||
+      failed(indexByInput(request.frozenInputs, "--freeze", frozen)))
+    return failure();
+
+  std::vector<DeclaredTensor> inputs = graph.inputs;
+  for (DeclaredTensor &input : inputs) {
+    if (const InputShape *shape = shapes.lookup(input.name)) {
+      if (input.shape && input.shape->size() != shape->dimensions.size())
+        return tensorError("--input-shape", input.name)
+               << "the shape has "
+               << countOf(shape->dimensions.size(), "extent")
+               << ", but the input is " << describe(input);
+      input.shape = shape->dimensions;
+    }
+    for (const Dimension &dimension : input.shape.value_or(Dimensions()))
+      symbols.insert(dimension.name);
+  }
+
+  SmallVector<Attribute> names;
+  Block &body = main.front();
+  for (const DeclaredTensor &input : inputs) {
+    GraphIndex::Tensor &tensor = *index.find(input.name);
+    if (!tensor.isUsed && !request.outputs.empty())
+      continue;
+    if (const FrozenInput *file = frozen.lookup(input.name)) {
+      tensor.value = freeze(input, *file);
+    } else if (FailureOr<Type> type = getInputType(input); succeeded(type)) {
+      tensor.value =
+          body.addArgument(*type, getTensorLoc(&context, input.name));
+      names.push_back(builder.getDictionaryAttr(builder.getNamedAttr(
+          nn::nameAttrName, builder.getStringAttr(input.name))));
+    }
+    if (!tensor.value)
+      return failure();
+  }
+  main.setType(builder.getFunctionType(body.getArgumentTypes(), {}));
+  main.setAllArgAttrs(names);
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// Nodes and outputs
+//===----------------------------------------------------------------------===//
+
+Value GraphImporter::getValue(StringRef name, const SourceNode *reader) {
+  GraphIndex::Tensor &tensor = *index.find(name);
+  if (tensor.value)
+    return tensor.value;
+  Location loc = getTensorLoc(&context, name);
+  Result<ElementsAttr> elements = tensor.constant->read();
+  if (elements)
+    tensor.value = nn::GraphBuilder(builder, loc).constant(*elements);
+  else
+    emitNodeError(reader ? index.getLoc(*reader) : loc)
+        << "constant '" << name << "': " << elements.message();
+  return tensor.value;
+}
+
+LogicalResult GraphImporter::importNode(const SourceNode &source) {
+  Location loc = index.getLoc(source);
+  Node::Description description{source.name, source.opType, source.domain,
+                                source.version};
+  if (Result<> read = source.readAttributes(description); !read)
+    return emitNodeError(loc) << read.message();
+  for (StringRef name : source.inputs) {
+    Value value = name.empty() ? Value() : getValue(name, &source);
+    if (!name.empty() && !value)
+      return failure();
+    description.inputs.push_back({name, value});
+  }
+  for (StringRef name : source.outputs)
+    description.outputs.push_back(
+        {name, !name.empty() && index.find(name)->isUsed});
+
+  Node node(std::move(description), builder, loc);
+  if (failed(node.parseWith(*findParser(source))))
+    return failure();
+  for (const Node::Output &output : node.getOutputs())
+    if (output.isUsed)
+      index.find(output.name)->value = output.value;
+  return success();
+}
+
+LogicalResult GraphImporter::importOutputs(func::FuncOp main,
+                                           ArrayRef<StringRef> outputs) {
+  SmallVector<Value> results;
+  for (StringRef name : outputs)
+    if (!results.emplace_back(getValue(name, /*reader=*/nullptr)))
+      return failure();
+  builder.create<func::ReturnOp>(main.getLoc(), results);
+  main.setType(builder.getFunctionType(main.getArgumentTypes(),
+                                       ValueRange(results).getTypes()));
+  for (auto [position, name] : llvm::enumerate(outputs))
+    main.setResultAttr(position, nn::nameAttrName, builder.getStringAttr(name));
+  return success();
+}
+
+void GraphImporter::warnOfStaleHints() {
+  // What a model records holds for its own input shapes only.
+  if (!request.inputShapes.empty())
+    return;
+  SmallVector<std::pair<const DeclaredTensor *, Type>> stale;
+  llvm::StringSet<> seen;
+  for (const DeclaredTensor &hint : graph.hints) {
+    const GraphIndex::Tensor *tensor = index.find(hint.name);
+    if (tensor && tensor->value && !canMatch(hint, tensor->value.getType()) &&
+        seen.insert(hint.name).second)
+      stale.emplace_back(&hint, tensor->value.getType());
+  }
+  if (stale.empty())
+    return;
+  auto [hint, type] = stale.front();
+  InFlightDiagnostic warning = emitWarning(getTensorLoc(&context, hint->name));
+  warning << "tensor '" << hint->name << "' is recorded as " << describe(*hint)
+          << ", but is " << nn::describeType(type) << "; the record is ignored";
+  if (stale.size() > 1)
+    warning.attachNote() << "the same holds for "
+                         << countOf(stale.size() - 1, "other tensor");
+}
+
+OwningOpRef<ModuleOp> GraphImporter::run() {
+  std::vector<StringRef> outputs = graph.outputs;
+  if (!request.outputs.empty())
+    outputs.assign(request.outputs.begin(), request.outputs.end());
+  Location loc = builder.getUnknownLoc();
+  if (outputs.empty()) {
+    emitError(loc) << "the model has no outputs; name some with --outputs";
+    return {};
+  }
+  if (failed(index.defineTensors()))
+    return {};
+  FailureOr<std::vector<const SourceNode *>> nodes = index.schedule(outputs);
+  if (failed(nodes) || failed(checkSupport(*nodes)))
+    return {};
+
+  OwningOpRef<ModuleOp> module = ModuleOp::create(loc);
+  builder.setInsertionPointToEnd(module->getBody());
+  auto main = builder.create<func::FuncOp>(loc, nn::mainFunctionName,
+                                           builder.getFunctionType({}, {}));
+  builder.setInsertionPointToEnd(main.addEntryBlock());
+  if (failed(importInputs(main)))
+    return {};
+  for (const SourceNode *node : *nodes)
+    if (failed(importNode(*node)))
+      return {};
+  if (failed(importOutputs(main, outputs)))
+    return {};
+  warnOfStaleHints();
+
+  // Shape arithmetic that became attributes leaves its operands behind.
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(main.front())))
+    if (isOpTriviallyDead(&op))
+      op.erase();
+  return module;
+}
+
+OwningOpRef<ModuleOp> tenon::importGraph(MLIRContext &context,
+                                         const SourceGraph &graph,
+                                         const ImportRequest &request) {
+  return GraphImporter(context, graph, request).run();
+}

@@ -1,0 +1,87 @@
+// Parses the flags that say how to import a model.
+
+#include "tenon/Frontend/ImportFlags.h"
+
+#include "tenon/Support/LLVM.h"
+#include "llvm/ADT/StringExtras.h"
+
+using namespace tenon;
+
+static Result<Dimension> parseDimension(StringRef text) {
+  if (text == "?" || text == "-1")
+    return Dimension{};
+  if (int64_t size = 0; !text.getAsInteger(10, size) && size >= 0)
+    return Dimension{size};
+  auto isWordCharacter = [](char c) { return llvm::isAlnum(c) || c == '_'; };
+  if (text.empty() || llvm::isDigit(text.front()) ||
+      !llvm::all_of(text, isWordCharacter))
+    return Failure("'", text.str(),
+                   "' is not an extent; write a shape such as ",
+                   "1x3x224x224, batchx128 or [max_batch]x128");
+  return Dimension{std::nullopt, text.str()};
+}
+
+static Result<std::vector<Dimension>> parseShape(StringRef text) {
+  std::vector<Dimension> dimensions;
+  if (text.empty() || text == "scalar")
+    return dimensions;
+  do {
+    // Brackets protect the x's in a word.
+    size_t close = text.starts_with("[") ? text.find(']') : 0;
+    StringRef extent = text.substr(0, text.find('x', close));
+    text = text.drop_front(extent.size());
+    if (extent.starts_with("[") && extent.ends_with("]"))
+      extent = extent.drop_front().drop_back();
+    Result<Dimension> dimension = parseDimension(extent);
+    if (!dimension)
+      return dimension.failure();
+    dimensions.push_back(std::move(*dimension));
+  } while (text.consume_front("x"));
+  return dimensions;
+}
+
+std::vector<cli::Flag> tenon::getImportFlags(ImportRequest &request) {
+  auto addShape = [&request](std::string_view text) -> Result<> {
+    auto [name, value] = cli::splitAssignment(text);
+    if (!name)
+      return Failure("expected NAME=SHAPE, but got '", text, "'");
+    Result<std::vector<Dimension>> shape = parseShape(value);
+    if (!shape)
+      return shape.failure();
+    request.inputShapes.push_back({*name, std::move(*shape)});
+    return {};
+  };
+  auto addFrozen = [&request](std::string_view text) -> Result<> {
+    auto [name, value] = cli::splitAssignment(text);
+    if (!name || value.empty())
+      return Failure("expected NAME=FILE, but got '", text, "'");
+    request.frozenInputs.push_back({*name, value});
+    return {};
+  };
+  auto addOutputs = [&request](std::string_view text) -> Result<> {
+    std::vector<std::string> names = cli::splitNames(text);
+    if (names.empty() || llvm::is_contained(names, ""))
+      return Failure("expected NAME,..., but got '", text, "'");
+    llvm::append_range(request.outputs, names);
+    return {};
+  };
+  return {
+      {"--format", "FORMAT",
+       "The model's format, such as onnx. By default its content tells.",
+       cli::setString(request.format)},
+      {"--weights", "FILE",
+       "The weights, for a format that keeps them in a second file.",
+       cli::setString(request.weightsPath)},
+      {"--input-shape", "NAME=SHAPE",
+       "Set an input's shape, as in image=1x3x224x224. A word stands for a "
+       "dynamic extent, as in batchx128; put one that has an x in brackets.",
+       addShape, cli::Occurs::Repeated},
+      {"--freeze", "NAME=FILE",
+       "Turn an input into a constant, read from a .npy, .npz, .pb or .bin "
+       "file.",
+       addFrozen, cli::Occurs::Repeated},
+      {"--outputs", "NAME,...",
+       "Compute these tensors, which may be inner ones, in place of the "
+       "model's outputs.",
+       addOutputs, cli::Occurs::Repeated}};
+}

@@ -1,0 +1,333 @@
+// Parses an ONNX file, binary or text, and describes it as a SourceGraph.
+
+#include "Reader.h"
+
+#include "Ops.h"
+#include "SourceGraph.h"
+#include "TensorReader.h"
+#include "onnx/defs/parser.h"
+#include "onnx/defs/schema.h"
+#include "llvm/ADT/StringSet.h"
+
+using namespace tenon;
+using namespace tenon::onnx_frontend;
+
+//===----------------------------------------------------------------------===//
+// Files
+//===----------------------------------------------------------------------===//
+
+/// A binary model opens with field 1, its IR version.
+static bool isBinary(StringRef content) { return content.starts_with("\x08"); }
+
+static StringRef dropByteOrderMark(StringRef text) {
+  text.consume_front("\xEF\xBB\xBF");
+  return text;
+}
+
+static StringRef dropSpaceAndComments(StringRef text) {
+  for (text = text.ltrim(); text.starts_with("#"); text = text.ltrim())
+    text = text.split('\n').second;
+  return text;
+}
+
+/// A text model opens with a header such as "<ir_version: 10".
+static bool isText(StringRef content) {
+  StringRef text = dropSpaceAndComments(dropByteOrderMark(content));
+  if (!text.consume_front("<"))
+    return false;
+  text = dropSpaceAndComments(text);
+  return text.ltrim("abcdefghijklmnopqrstuvwxyz_").ltrim().starts_with(":");
+}
+
+/// Makes one line of a message of libonnx's.
+static std::string joinLines(StringRef message) {
+  SmallVector<StringRef> words;
+  llvm::SplitString(message, words);
+  return llvm::join(words, " ");
+}
+
+static Result<> parseText(StringRef content, onnx::ModelProto &model) {
+  StringRef prefix = "the ONNX text is not valid: ";
+  if (content.contains('\0'))
+    return Failure(prefix.str(), "it has a zero byte");
+  std::string text = dropByteOrderMark(content).str();
+  onnx::OnnxParser parser(text.c_str());
+  try {
+    if (onnx::Common::Status status = parser.Parse(model); !status.IsOK())
+      return Failure(prefix.str(), joinLines(status.ErrorMessage()));
+  } catch (const std::exception &error) {
+    return Failure(prefix.str(), "cannot read the value before ",
+                   parser.GetCurrentPos(), ": ", joinLines(error.what()));
+  }
+  return {};
+}
+
+static Result<> parseFile(StringRef content, onnx::ModelProto &model) {
+  if (isText(content))
+    return parseText(content, model);
+  if (content.size() > INT_MAX)
+    return Failure("an ONNX file cannot pass 2 GiB; save the model with its "
+                   "weights as external data");
+  if (!model.ParseFromArray(content.data(), static_cast<int>(content.size())))
+    return Failure("the ONNX model is truncated or damaged");
+  if (!model.has_graph())
+    return Failure("the file holds no graph; it is truncated, or not an ONNX "
+                   "model");
+  return {};
+}
+
+//===----------------------------------------------------------------------===//
+// Graphs
+//===----------------------------------------------------------------------===//
+
+static StringRef getDomain(StringRef name) {
+  return name == "ai.onnx" ? "" : name;
+}
+
+static Dimension readDimension(const onnx::TensorShapeProto::Dimension &proto) {
+  if (proto.has_dim_value() && proto.dim_value() >= 0)
+    return {proto.dim_value()};
+  // Some exporters write these for "unknown", on extents that differ.
+  if (llvm::is_contained<StringRef>({"?", "-1", "None"}, proto.dim_param()))
+    return {};
+  return {std::nullopt, proto.dim_param()};
+}
+
+static DeclaredTensor readDeclaration(const onnx::ValueInfoProto &info) {
+  DeclaredTensor tensor{info.name()};
+  switch (info.type().value_case()) {
+  case onnx::TypeProto::kTensorType:
+    break;
+  case onnx::TypeProto::kSequenceType:
+    return {info.name(), "sequence"};
+  case onnx::TypeProto::kMapType:
+    return {info.name(), "map"};
+  case onnx::TypeProto::kOptionalType:
+    return {info.name(), "optional"};
+  case onnx::TypeProto::kSparseTensorType:
+    return {info.name(), "sparse tensor"};
+  default:
+    return tensor;
+  }
+  const onnx::TypeProto::Tensor &type = info.type().tensor_type();
+  if (type.elem_type() != onnx::TensorProto::UNDEFINED)
+    tensor.dtype = getDataTypeName(type.elem_type());
+  if (type.has_shape())
+    llvm::append_range(tensor.shape.emplace(),
+                       llvm::map_range(type.shape().dim(), readDimension));
+  return tensor;
+}
+
+namespace {
+class ModelReader {
+public:
+  ModelReader(MLIRContext &context, const ImportRequest &request)
+      : builder(&context), tensors(context, request.path) {}
+
+  /// The graph refers to this reader.
+  Result<SourceGraph> read(StringRef content);
+
+private:
+  Result<> readOpsets();
+  SourceNode readNode(onnx::NodeProto &proto);
+  void readSubgraph(onnx::GraphProto &graph, SourceNode &owner);
+  Result<> readAttributes(onnx::NodeProto &proto, Node::Description &node);
+  Result<Attribute> readAttribute(onnx::AttributeProto &proto);
+
+  Builder builder;
+  TensorReader tensors;
+  onnx::ModelProto model;
+  llvm::StringMap<int64_t> opsets;
+  /// The domain and name of each local function.
+  DenseSet<std::pair<StringRef, StringRef>> functions;
+};
+} // namespace
+
+Result<> ModelReader::readOpsets() {
+  for (const onnx::OperatorSetIdProto &opset : model.opset_import()) {
+    // The specification binds a node to the highest version of its domain.
+    int64_t &version = opsets[getDomain(opset.domain())];
+    version = std::max(version, opset.version());
+  }
+  if (opsets.empty() && model.ir_version() >= 3)
+    return Failure("the model imports no opset; it may be truncated");
+  // Before IR version 3 there was only one opset.
+  if (opsets.empty())
+    opsets[""] = 1;
+  if (int64_t version = opsets.lookup(""); version > newestOpset)
+    return Failure("the model uses opset ", version,
+                   ", but the newest that is supported is ", newestOpset);
+  return {};
+}
+
+Result<Attribute> ModelReader::readAttribute(onnx::AttributeProto &proto) {
+  switch (proto.type()) {
+  case onnx::AttributeProto::INT:
+    return Attribute(builder.getI64IntegerAttr(proto.i()));
+  case onnx::AttributeProto::FLOAT:
+    return Attribute(builder.getF64FloatAttr(proto.f()));
+  case onnx::AttributeProto::STRING:
+    return Attribute(builder.getStringAttr(proto.s()));
+  case onnx::AttributeProto::INTS:
+    return Attribute(
+        builder.getDenseI64ArrayAttr(llvm::to_vector(proto.ints())));
+  case onnx::AttributeProto::FLOATS:
+    return Attribute(builder.getDenseF64ArrayAttr(
+        llvm::to_vector_of<double>(proto.floats())));
+  case onnx::AttributeProto::STRINGS:
+    return Attribute(builder.getStrArrayAttr(
+        llvm::to_vector_of<StringRef>(proto.strings())));
+  case onnx::AttributeProto::TENSOR: {
+    Result<ElementsAttr> elements = tensors.take(*proto.mutable_t());
+    if (!elements)
+      return elements.failure();
+    return Attribute(*elements);
+  }
+  default:
+    return Failure("attributes of the kind ",
+                   onnx::AttributeProto::AttributeType_Name(proto.type()),
+                   " are not supported");
+  }
+}
+
+Result<> ModelReader::readAttributes(onnx::NodeProto &proto,
+                                     Node::Description &node) {
+  if (!opsets.contains(node.domain))
+    return Failure("the model imports no opset for the domain '",
+                   node.domain.empty() ? "ai.onnx" : node.domain.str(), "'");
+  int version = static_cast<int>(std::min<int64_t>(node.version, INT_MAX));
+  if (const onnx::OpSchema *schema = onnx::OpSchemaRegistry::Schema(
+          proto.op_type(), version, node.domain.str())) {
+    try {
+      schema->Verify(proto);
+    } catch (const std::exception &error) {
+      return Failure("it is not valid in opset ", version, ": ",
+                     joinLines(error.what()));
+    }
+    for (const auto &[name, attribute] : schema->attributes()) {
+      onnx::AttributeProto standard = attribute.default_value;
+      if (standard.has_type())
+        if (Result<Attribute> value = readAttribute(standard))
+          node.defaults.set(name, *value);
+    }
+  }
+
+  for (onnx::AttributeProto &attribute : *proto.mutable_attribute()) {
+    StringRef name = attribute.name();
+    // These are notes of a tool's own, and a hint on reusing memory.
+    if (name.starts_with("__") || name == "consumed_inputs")
+      continue;
+    if (name.empty())
+      return Failure("an attribute has no name");
+    if (!attribute.ref_attr_name().empty())
+      return Failure("the attribute '", attribute.name(),
+                     "' refers to another, which only a function's nodes may");
+    Result<Attribute> value = readAttribute(attribute);
+    if (!value)
+      return Failure("attribute '", attribute.name(), "': ", value.message());
+    if (node.attributes.set(name, *value))
+      return Failure("the attribute '", attribute.name(), "' is given twice");
+  }
+  return {};
+}
+
+// The parsers of both formats limit how deeply subgraphs nest.
+void ModelReader::readSubgraph(onnx::GraphProto &graph, SourceNode &owner) {
+  llvm::StringSet<> defined;
+  SmallVector<StringRef> read;
+  for (const onnx::ValueInfoProto &input : graph.input())
+    defined.insert(input.name());
+  for (const onnx::TensorProto &tensor : graph.initializer())
+    defined.insert(tensor.name());
+  for (const onnx::SparseTensorProto &tensor : graph.sparse_initializer())
+    defined.insert(tensor.values().name());
+  for (onnx::NodeProto &proto : *graph.mutable_node()) {
+    const SourceNode &node = owner.nested.emplace_back(readNode(proto));
+    defined.insert_range(node.outputs);
+    llvm::append_range(read, node.inputs);
+    llvm::append_range(read, node.captures);
+  }
+  for (const onnx::ValueInfoProto &output : graph.output())
+    read.push_back(output.name());
+  for (StringRef name : read)
+    if (!defined.contains(name))
+      owner.captures.push_back(name);
+}
+
+SourceNode ModelReader::readNode(onnx::NodeProto &proto) {
+  SourceNode node{proto.name(), proto.op_type(), getDomain(proto.domain())};
+  auto opset = opsets.find(node.domain);
+  // `readAttributes` reports a missing opset, once the op is known to exist.
+  node.version = opset == opsets.end() ? INT64_MAX : opset->second;
+  llvm::append_range(node.inputs, proto.input());
+  llvm::append_range(node.outputs, proto.output());
+  for (StringRef output : node.outputs)
+    if (node.name.empty())
+      node.name = output;
+  if (functions.contains({node.domain, node.opType}))
+    node.unsupportedReason = "local functions are not supported";
+  for (onnx::AttributeProto &attribute : *proto.mutable_attribute())
+    if (attribute.has_g())
+      readSubgraph(*attribute.mutable_g(), node);
+  node.readAttributes = [this, &proto](Node::Description &description) {
+    return readAttributes(proto, description);
+  };
+  return node;
+}
+
+Result<SourceGraph> ModelReader::read(StringRef content) {
+  if (Result<> parsed = parseFile(content, model); !parsed)
+    return parsed.failure();
+  if (Result<> versions = readOpsets(); !versions)
+    return versions.failure();
+  for (const onnx::FunctionProto &function : model.functions())
+    functions.insert({getDomain(function.domain()), function.name()});
+
+  onnx::GraphProto &proto = *model.mutable_graph();
+  SourceGraph graph{formatName};
+  for (onnx::TensorProto &tensor : *proto.mutable_initializer())
+    graph.constants.push_back(
+        {tensor.name(), [this, &tensor] { return tensors.take(tensor); }});
+  for (const onnx::SparseTensorProto &tensor : proto.sparse_initializer())
+    graph.constants.push_back(
+        {tensor.values().name(),
+         [] { return Failure("sparse tensors are not supported"); }});
+
+  llvm::StringSet<> constants;
+  for (const SourceConstant &constant : graph.constants)
+    constants.insert(constant.name);
+  for (const onnx::ValueInfoProto &input : proto.input())
+    if (!constants.contains(input.name()))
+      graph.inputs.push_back(readDeclaration(input));
+  for (const onnx::ValueInfoProto &info : proto.value_info())
+    graph.hints.push_back(readDeclaration(info));
+  for (const onnx::ValueInfoProto &output : proto.output()) {
+    graph.outputs.emplace_back(output.name());
+    graph.hints.push_back(readDeclaration(output));
+  }
+  for (onnx::NodeProto &node : *proto.mutable_node())
+    graph.nodes.push_back(readNode(node));
+  return graph;
+}
+
+static OwningOpRef<ModuleOp> parseModel(MLIRContext &context,
+                                        const ImportRequest &request) {
+  ModelReader reader(context, request);
+  Result<SourceGraph> graph =
+      request.weightsPath.empty()
+          ? reader.read(request.content.value_or(""))
+          : Failure("--weights does not apply: an ONNX model holds its weights "
+                    "or names their files");
+  if (graph)
+    return importGraph(context, *graph, request);
+  emitError(UnknownLoc::get(&context)) << graph.message();
+  return {};
+}
+
+void onnx_frontend::registerFrontend(Registry &registry) {
+  registry.modelParsers.add(
+      {formatName.str(),
+       [](StringRef content) { return isBinary(content) || isText(content); },
+       parseModel});
+  registerOps(registry);
+}

@@ -1,0 +1,300 @@
+// ONNX ops that make tensors, and those that read or change their shapes.
+
+#include "Ops.h"
+
+using namespace tenon;
+using namespace tenon::onnx_frontend;
+
+template <typename Element>
+static Value makeList(GraphBuilder &graph, ArrayRef<Element> values,
+                      Type element) {
+  ArrayRef<char> bytes(reinterpret_cast<const char *>(values.data()),
+                       values.size() * sizeof(Element));
+  return graph.constant(nn::makeElements(
+      RankedTensorType::get({std::ssize(values)}, element), bytes));
+}
+
+static LogicalResult parseConstant(Node &node) {
+  GraphBuilder &graph = node.getGraph();
+  Type f32 = graph.getBuilder().getF32Type();
+  Type i64 = graph.getBuilder().getI64Type();
+  DictionaryAttr attributes = node.getAttributes();
+  if (attributes.size() != 1)
+    return node.error() << "it must have one value, but has "
+                        << attributes.size();
+  StringRef name = attributes.begin()->getName();
+  if (name == "value")
+    return node.setOutput(graph.constant(node.getTensor(name)));
+  if (name == "value_float")
+    return node.setOutput(graph.scalar(node.getFloat(name), f32));
+  if (name == "value_floats")
+    return node.setOutput(makeList<float>(
+        graph, llvm::to_vector_of<float>(node.getFloats(name)), f32));
+  if (name == "value_int")
+    return node.setOutput(
+        graph.reshape(makeList<int64_t>(graph, node.getInt(name), i64), {}));
+  if (name == "value_ints")
+    return node.setOutput(makeList<int64_t>(graph, node.getInts(name), i64));
+  return node.error() << "the type string is not supported";
+}
+
+static LogicalResult broadcastTo(Node &node, Value input, size_t shapeIndex) {
+  FailureOr<Shape> shape = ListArgument(node, "shape", shapeIndex).getSizes();
+  if (failed(shape))
+    return failure();
+  GraphBuilder &graph = node.getGraph();
+  return node.setOutput(
+      graph.create("broadcast", {input}, {graph.extentsAttr("shape", *shape)}));
+}
+
+static LogicalResult parseConstantOfShape(Node &node) {
+  GraphBuilder &graph = node.getGraph();
+  if (!node.hasAttribute("value"))
+    return broadcastTo(node, graph.scalar(0, graph.getBuilder().getF32Type()),
+                       0);
+  ElementsAttr value = node.getTensor("value");
+  if (value.getNumElements() != 1)
+    return node.error() << "'value' must have one element, but has "
+                        << value.getNumElements();
+  return broadcastTo(node, graph.reshape(graph.constant(value), {}), 0);
+}
+
+static LogicalResult parseExpand(Node &node) {
+  return broadcastTo(node, node.getInput(0), 1);
+}
+
+static FailureOr<Extent> toExtent(GraphBuilder &graph, Value scalar) {
+  FailureOr<Shape> extents = graph.toExtents(graph.reshape(scalar, {1}));
+  if (failed(extents))
+    return failure();
+  return extents->front();
+}
+
+static FailureOr<Extent> countIntegerRange(Node &node, Value start, Value limit,
+                                           Value delta) {
+  std::optional<Extent> first = getKnownScalar(start);
+  std::optional<Extent> end = getKnownScalar(limit);
+  std::optional<Extent> step = getKnownScalar(delta);
+  if (step == Extent(0))
+    return node.error() << "'delta' may not be 0";
+  if (first && end && step && step->isStatic())
+    return Extent::max(0, step->isAtMost(0)
+                              ? Extent::ceilDiv(*first - *end, 0 - *step)
+                              : Extent::ceilDiv(*end - *first, *step));
+
+  // Division rounds towards 0, so go almost one step further first.
+  GraphBuilder &graph = node.getGraph();
+  Type i64 = graph.getBuilder().getI64Type();
+  delta = graph.cast(delta, i64);
+  Value sign = graph.create("max", {delta, graph.scalar(-1, i64)});
+  sign = graph.create("min", {sign, graph.scalar(1, i64)});
+  Value span =
+      graph.create("sub", {graph.cast(limit, i64), graph.cast(start, i64)});
+  span = graph.create("add", {span, graph.create("sub", {delta, sign})});
+  Value count = graph.create("div", {span, delta});
+  return toExtent(graph, graph.create("max", {count, graph.scalar(0, i64)}));
+}
+
+// As in ONNX's own shape inference, the span has the type of the inputs and the
+// quotient is a float64.
+static FailureOr<Extent> countFloatRange(Node &node, Value start, Value limit,
+                                         Value delta) {
+  std::optional<double> first = nn::getFloatSplat(start);
+  std::optional<double> end = nn::getFloatSplat(limit);
+  std::optional<double> step = nn::getFloatSplat(delta);
+  if (first && end && step) {
+    double span = *end - *first;
+    if (getElementTypeOrSelf(start).isF32())
+      span = static_cast<float>(span);
+    double count = std::ceil(span / *step);
+    if (!(count < hugeOffset) || *step == 0)
+      return node.error() << "the range does not end";
+    return Extent(static_cast<int64_t>(std::max(count, 0.0)));
+  }
+
+  GraphBuilder &graph = node.getGraph();
+  Type f64 = graph.getBuilder().getF64Type();
+  Value span = graph.cast(graph.create("sub", {limit, start}), f64);
+  Value count = graph.create(
+      "ceil", {graph.create("div", {span, graph.cast(delta, f64)})});
+  count = graph.create("max", {count, graph.scalar(0, f64)});
+  // A range that does not end gets a negative count, which fails the run.
+  Value ends = graph.create("less", {count, graph.scalar(hugeOffset, f64)});
+  count = graph.create("select", {ends, count, graph.scalar(-1, f64)});
+  return toExtent(graph, graph.cast(count, graph.getBuilder().getI64Type()));
+}
+
+static LogicalResult parseRange(Node &node) {
+  // It concerns only the 16-bit float types.
+  node.ignoreAttribute("stash_type");
+  Value start = getScalarInput(node, 0), limit = getScalarInput(node, 1);
+  Value delta = getScalarInput(node, 2);
+  if (!start || !limit || !delta)
+    return failure();
+  Type element = getElementTypeOrSelf(start);
+  if (limit.getType() != start.getType() || delta.getType() != start.getType())
+    return node.error() << "'start', 'limit' and 'delta' must have one type";
+  FailureOr<Extent> count = isa<FloatType>(element)
+                                ? countFloatRange(node, start, limit, delta)
+                                : countIntegerRange(node, start, limit, delta);
+  if (failed(count))
+    return failure();
+  if (!count->isValid())
+    return node.error() << "the range is too long";
+
+  GraphBuilder &graph = node.getGraph();
+  Value result = graph.cast(
+      graph.create("iota", {}, {graph.extentsAttr("shape", *count)}), element);
+  if (getKnownScalar(delta) != Extent(1))
+    result = graph.create("mul", {result, delta});
+  if (getKnownScalar(start) != Extent(0))
+    result = graph.create("add", {result, start});
+  return node.setOutput(result);
+}
+
+static LogicalResult parseShape(Node &node) {
+  Shape shape = getShape(node.getInput(0));
+  int64_t rank = std::ssize(shape);
+  auto getBound = [&](StringRef name, int64_t fallback) {
+    int64_t bound = node.getInt(name, fallback);
+    return std::clamp<int64_t>(bound < 0 ? bound + rank : bound, 0, rank);
+  };
+  int64_t start = getBound("start", 0);
+  int64_t end = std::max(start, getBound("end", rank));
+  return node.setOutput(
+      node.getGraph().extents(ArrayRef(shape).slice(start, end - start)));
+}
+
+static LogicalResult parseSize(Node &node) {
+  GraphBuilder &graph = node.getGraph();
+  Extent size = nn::product(getShape(node.getInput(0)));
+  return node.setOutput(graph.reshape(graph.extents(size), {}));
+}
+
+/// Resolves each 0 and -1 of a shape that only a run knows.
+static FailureOr<Shape> resolveAtRunTime(GraphBuilder &graph, Value shape,
+                                         Shape input, bool copiesZeros) {
+  if (!shape)
+    return failure();
+  auto number = [&](double value) { return scalarLike(graph, value, shape); };
+  Value total = graph.extents(nn::product(input));
+  if (copiesZeros) {
+    // A 0 with no axis to copy becomes an extent that fails the run.
+    input.resize(cast<ShapedType>(shape.getType()).getNumElements(), -2);
+    Value isZero = graph.create("equal", {shape, number(0)});
+    shape = graph.create("select", {isZero, graph.extents(input), shape});
+  }
+  Value isOpen = graph.create("equal", {shape, number(-1)});
+  Value others =
+      reduce(graph, graph.create("select", {isOpen, number(1), shape}),
+             "product", {0}, /*keepDims=*/true);
+  Value rest =
+      graph.create("div", {total, graph.create("max", {others, number(1)})});
+  return graph.toExtents(graph.create("select", {isOpen, rest, shape}));
+}
+
+static LogicalResult parseReshape(Node &node) {
+  GraphBuilder &graph = node.getGraph();
+  Value input = node.getInput(0);
+  Shape from = getShape(input);
+  bool copiesZeros = !node.getInt("allowzero", 0);
+  ListArgument argument(node, "shape", 1);
+  if (!argument.isGiven())
+    return node.error() << "the attribute 'shape' is missing";
+
+  FailureOr<Shape> shape;
+  if (std::optional<Shape> known = argument.getKnown()) {
+    // An extent computed from other shapes stands for itself. Letting it copy
+    // an axis whenever it is 0 would hide that it equals its source.
+    for (auto [axis, extent] : llvm::enumerate(*known)) {
+      if (!copiesZeros || extent != 0)
+        continue;
+      if (axis >= from.size())
+        return node.error() << "the 0 in the new shape copies axis " << axis
+                            << ", but the input is " << nn::formatShape(from);
+      extent = from[axis];
+    }
+    shape = *known;
+  } else {
+    shape = resolveAtRunTime(graph, argument.getValue(), from, copiesZeros);
+  }
+  if (failed(shape))
+    return failure();
+  return node.setOutput(graph.reshape(input, *shape));
+}
+
+static LogicalResult parseFlatten(Node &node) {
+  Value input = node.getInput(0);
+  Shape shape = getShape(input);
+  int64_t rank = getRank(input), given = node.getInt("axis");
+  FailureOr<int64_t> axis =
+      given == rank ? rank : normalizeAxis(node, given, rank);
+  if (failed(axis))
+    return failure();
+  return node.setOutput(node.getGraph().reshape(
+      input, {nn::product(ArrayRef(shape).take_front(*axis)),
+              nn::product(ArrayRef(shape).drop_front(*axis))}));
+}
+
+static LogicalResult parseSqueeze(Node &node) {
+  Value input = node.getInput(0);
+  ListArgument argument(node, "axes", 1);
+  FailureOr<SmallVector<int64_t>> axes = argument.getAxes(getRank(input));
+  if (failed(axes))
+    return failure();
+  Shape from = getShape(input), shape;
+  if (!argument.isGiven() && !nn::getStatic(from))
+    return node.error() << "with no 'axes', the result's rank would depend on "
+                           "the dynamic extents of "
+                        << nn::formatShape(from)
+                        << "; fix them with --input-shape";
+  for (auto [axis, extent] : llvm::enumerate(from)) {
+    bool isDropped = argument.isGiven()
+                         ? llvm::is_contained(*axes, static_cast<int64_t>(axis))
+                         : extent == 1;
+    if (!isDropped)
+      shape.push_back(extent);
+    else if (extent.isStatic() && extent != 1)
+      return node.error() << "axis " << axis << " must have the extent 1, but "
+                          << "the input is " << nn::formatShape(from);
+  }
+  return node.setOutput(node.getGraph().reshape(input, shape));
+}
+
+static LogicalResult parseUnsqueeze(Node &node) {
+  Value input = node.getInput(0);
+  FailureOr<SmallVector<int64_t>> axes =
+      ListArgument(node, "axes", 1).getConstants();
+  if (succeeded(axes))
+    axes = normalizeAxes(node, *axes, getRank(input) + std::ssize(*axes));
+  if (failed(axes))
+    return failure();
+  llvm::sort(*axes);
+  Shape shape = getShape(input);
+  for (int64_t axis : *axes)
+    shape.insert(shape.begin() + axis, Extent(1));
+  return node.setOutput(node.getGraph().reshape(input, shape));
+}
+
+static LogicalResult parseTranspose(Node &node) {
+  Value input = node.getInput(0);
+  auto reversed = llvm::to_vector(llvm::reverse(llvm::seq(getRank(input))));
+  return node.setOutput(
+      node.getGraph().transpose(input, node.getInts("perm", reversed)));
+}
+
+std::vector<OpEntry> onnx_frontend::getShapeOps() {
+  return {
+      {"Constant", 1, parseConstant},
+      {"ConstantOfShape", 9, parseConstantOfShape},
+      {"Expand", 8, parseExpand},
+      {"Flatten", 1, parseFlatten},
+      {"Range", 11, parseRange},
+      {"Reshape", 1, parseReshape},
+      {"Shape", 1, parseShape},
+      {"Size", 1, parseSize},
+      {"Squeeze", 1, parseSqueeze},
+      {"Transpose", 1, parseTranspose},
+      {"Unsqueeze", 1, parseUnsqueeze},
+  };
+}

@@ -1,0 +1,180 @@
+// The three places where ONNX keeps a tensor's elements: raw bytes, a typed
+// list, and an external file.
+
+#include "TensorReader.h"
+
+#include "Ops.h"
+#include "onnx/onnx_pb.h"
+#include "tenon/Support/DataTypes.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Path.h"
+
+using namespace tenon;
+using namespace tenon::onnx_frontend;
+namespace fs = llvm::sys::fs;
+namespace path = llvm::sys::path;
+
+/// A blob of `bytes` that keeps their `owner` alive.
+static AsmResourceBlob makeBlob(ArrayRef<char> bytes, size_t elementBytes,
+                                std::shared_ptr<const void> owner) {
+  bool isAligned =
+      reinterpret_cast<uintptr_t>(bytes.data()) % elementBytes == 0;
+  return {bytes, isAligned ? elementBytes : 1,
+          [owner = std::move(owner)](void *, size_t, size_t) {},
+          /*dataIsMutable=*/false};
+}
+
+template <typename Container>
+static AsmResourceBlob moveToBlob(Container &container, size_t elementBytes) {
+  auto owner = std::make_shared<Container>(std::move(container));
+  ArrayRef<char> bytes(reinterpret_cast<const char *>(owner->data()),
+                       owner->size() * sizeof(*owner->data()));
+  return makeBlob(bytes, elementBytes, owner);
+}
+
+/// Narrow integers are stored in a list of wider ones.
+template <typename Element, typename List>
+static AsmResourceBlob narrowToBlob(const List &list) {
+  SmallVector<Element, 0> elements(list.begin(), list.end());
+  return moveToBlob(elements, sizeof(Element));
+}
+
+static AsmResourceBlob takeTypedData(onnx::TensorProto &tensor) {
+  switch (tensor.data_type()) {
+  case onnx::TensorProto::FLOAT:
+    return moveToBlob(*tensor.mutable_float_data(), sizeof(float));
+  case onnx::TensorProto::DOUBLE:
+    return moveToBlob(*tensor.mutable_double_data(), sizeof(double));
+  case onnx::TensorProto::INT64:
+    return moveToBlob(*tensor.mutable_int64_data(), sizeof(int64_t));
+  case onnx::TensorProto::UINT64:
+    return moveToBlob(*tensor.mutable_uint64_data(), sizeof(uint64_t));
+  case onnx::TensorProto::INT32:
+    return moveToBlob(*tensor.mutable_int32_data(), sizeof(int32_t));
+  case onnx::TensorProto::UINT32:
+    return narrowToBlob<uint32_t>(tensor.uint64_data());
+  case onnx::TensorProto::INT16:
+  case onnx::TensorProto::UINT16:
+    return narrowToBlob<uint16_t>(tensor.int32_data());
+  case onnx::TensorProto::INT8:
+  case onnx::TensorProto::UINT8:
+    return narrowToBlob<uint8_t>(tensor.int32_data());
+  case onnx::TensorProto::BOOL:
+    return narrowToBlob<bool>(tensor.int32_data());
+  default:
+    return {};
+  }
+}
+
+/// Both paths are real ones.
+static bool isInside(StringRef file, StringRef folder) {
+  return file.consume_front(folder) &&
+         (folder.ends_with("/") || file.starts_with("/"));
+}
+
+// A model from a stranger must not be able to copy the user's other files into
+// its weights.
+Result<TensorReader::SharedFile>
+TensorReader::openDataFile(const std::string &location) {
+  if (SharedFile file = files.lookup(location))
+    return file;
+  auto fail = [&](const std::string &reason) {
+    return Failure("its data file '", location, "' ", reason);
+  };
+  SmallString<256> relative(location);
+  path::remove_dots(relative, /*remove_dot_dot=*/true);
+  if (relative.empty() || relative.str().contains('\0'))
+    return Failure("its external data names no file");
+  if (path::is_absolute(relative) || *path::begin(relative) == "..")
+    return fail("is outside the model's folder");
+
+  StringRef folder = path::parent_path(modelPath);
+  SmallString<256> realFolder, realFile, realModel;
+  std::error_code error =
+      fs::real_path(folder.empty() ? "." : folder, realFolder);
+  if (!error)
+    error = fs::real_path(realFolder + "/" + relative, realFile);
+  if (error)
+    return fail("cannot be opened: " + error.message());
+  // A download cache links a model and its data into one folder of blobs.
+  bool isBesideModel =
+      !fs::real_path(modelPath, realModel) &&
+      path::parent_path(realModel) == path::parent_path(realFile);
+  if (!isInside(realFile, realFolder) && !isBesideModel)
+    return fail("links to a file outside the model's folder");
+  if (!fs::is_regular_file(realFile))
+    return fail("is not a regular file");
+
+  Result<MappedBytes> bytes = MappedBytes::open(std::string(realFile));
+  if (!bytes)
+    return Failure("its data file '", location, "': ", bytes.message());
+  if (bytes->view().starts_with("version https://git-lfs"))
+    return fail("is a Git LFS pointer; 'git lfs pull' fetches the real file");
+  return files[location] = std::make_shared<MappedBytes>(std::move(*bytes));
+}
+
+Result<AsmResourceBlob>
+TensorReader::mapExternalData(const onnx::TensorProto &tensor, size_t size,
+                              size_t elementBytes) {
+  std::string location;
+  size_t offset = 0, length = size;
+  for (const onnx::StringStringEntryProto &entry : tensor.external_data()) {
+    StringRef key = entry.key(), value = entry.value();
+    if (key == "location")
+      location = value;
+    else if ((key == "offset" && value.getAsInteger(10, offset)) ||
+             (key == "length" && value.getAsInteger(10, length)))
+      return Failure("the ", entry.key(), " of its external data is '",
+                     entry.value(), "', which is not a number of bytes");
+  }
+  if (length != size)
+    return Failure("its external data has ", countOf(length, "byte"),
+                   ", but its type and shape need ", size);
+  Result<SharedFile> file = openDataFile(location);
+  if (!file)
+    return file.failure();
+  size_t fileSize = (*file)->size();
+  if (offset > fileSize || size > fileSize - offset)
+    return Failure("its data file '", location, "' is truncated: it has ",
+                   countOf(fileSize, "byte"), ", but the tensor takes ", size,
+                   " from offset ", offset);
+  return makeBlob({(*file)->data() + offset, size}, elementBytes, *file);
+}
+
+Result<ElementsAttr> TensorReader::take(onnx::TensorProto &tensor) {
+  std::string dtype = getDataTypeName(tensor.data_type());
+  Type element = nn::getElementType(&context, dtype);
+  if (!element)
+    return Failure("the type ", dtype, " is not supported");
+  if (tensor.has_segment())
+    return Failure("tensors in segments are not supported");
+  auto shape = llvm::to_vector(tensor.dims());
+  size_t elementBytes = nn::getElementBytes(element);
+  std::optional<size_t> size = tensorByteSize(shape, elementBytes);
+  if (!size)
+    return Failure("its shape ", formatExtents(shape), " is not possible");
+  auto type = RankedTensorType::get(shape, element);
+
+  AsmResourceBlob blob;
+  if (tensor.data_location() == onnx::TensorProto::EXTERNAL) {
+    Result<AsmResourceBlob> mapped =
+        mapExternalData(tensor, *size, elementBytes);
+    if (!mapped)
+      return mapped.failure();
+    blob = std::move(*mapped);
+  } else if (!tensor.raw_data().empty()) {
+    blob = moveToBlob(*tensor.mutable_raw_data(), elementBytes);
+  } else {
+    blob = takeTypedData(tensor);
+  }
+
+  ArrayRef<char> bytes = blob.getData();
+  if (bytes.size() != *size)
+    return Failure("it has ", countOf(bytes.size(), "byte"), " of data, but ",
+                   nn::describeType(type), " needs ", *size);
+  // Generated code relies on a bool being 0 or 1.
+  if (element.isInteger(1) &&
+      llvm::any_of(bytes, [](char byte) { return byte != 0 && byte != 1; }))
+    return nn::makeElements(type, narrowToBlob<bool>(bytes));
+  return nn::makeElements(type, std::move(blob));
+}

@@ -1,0 +1,19 @@
+"""The fixtures of the end-to-end tests. See harness.py."""
+
+import functools
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+import harness  # noqa: E402
+
+
+@pytest.fixture(autouse=True)
+def same_random_values():
+    harness.reseed()
+
+
+@pytest.fixture
+def check(tmp_path):
+    return functools.partial(harness.check_model, tmp_path)

@@ -1,0 +1,1 @@
+tenon_add_tool(tenon-translate tenon-translate.cpp LINK TenonFrontend)

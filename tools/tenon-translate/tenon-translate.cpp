@@ -1,0 +1,66 @@
+// Prints a model as the nn module that the compiler starts from.
+
+#include "mlir/IR/AsmState.h"
+#include "mlir/IR/Diagnostics.h"
+#include "tenon/Frontend/Frontend.h"
+#include "tenon/Frontend/ImportFlags.h"
+#include "tenon/Support/Files.h"
+
+#include <cstdio>
+
+using namespace tenon;
+
+static int translate(std::span<const std::string> arguments) {
+  ImportRequest request;
+  std::string output = "-";
+  bool noLocations = false;
+  cli::Command command{
+      "tenon-translate",
+      {"MODEL"},
+      "Imports a model and prints it in the nn dialect, weights included, as "
+      "text that tenon-opt reads.",
+      {{"-o", "OUT", "The file to write, in place of standard output.",
+        cli::setString(output)},
+       {"--no-locations", "", "Leave out the source node of each op.",
+        cli::setTrue(noLocations)},
+       {"--import-onnx", "", "The same as --format onnx.",
+        [&](std::string_view) {
+          return cli::setString(request.format)("onnx");
+        }}},
+      {"tenon-translate model.onnx -o model.mlir",
+       "tenon-translate model.onnx --input-shape image=1x3x224x224 --outputs "
+       "features"}};
+  llvm::append_range(command.flags, getImportFlags(request));
+  cli::ParsedArguments parsed = cli::parseArguments(command, arguments);
+  if (parsed.exitStatus)
+    return *parsed.exitStatus;
+  request.path = parsed.operands[0] == "-" ? "/dev/stdin" : parsed.operands[0];
+
+  MLIRContext context(MLIRContext::Threading::DISABLED);
+  ScopedDiagnosticHandler console(&context, [&](Diagnostic &found) {
+    bool isError = found.getSeverity() == DiagnosticSeverity::Error;
+    llvm::errs() << request.path << (isError ? ": error: " : ": warning: ")
+                 << found << "\n";
+    for (const Diagnostic &note : found.getNotes())
+      llvm::errs() << "  note: " << note << "\n";
+  });
+  registerBuiltinFrontends(Registry::get(&context));
+  OwningOpRef<ModuleOp> module = importModel(context, request);
+  if (!module)
+    return cli::exitFailure;
+
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  AsmState state(*module, OpPrintingFlags().enableDebugInfo(!noLocations));
+  module->print(stream, state);
+  stream << '\n';
+  if (output == "-")
+    std::fwrite(text.data(), 1, text.size(), stdout);
+  else if (Result<> written = writeFile(output, text); !written)
+    return cli::reportError(output, written.message());
+  return cli::exitSuccess;
+}
+
+int main(int argc, char **argv) {
+  return cli::runMain("tenon-translate", argc, argv, translate);
+}
