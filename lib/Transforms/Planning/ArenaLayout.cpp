@@ -17,7 +17,7 @@ using nn::Extent;
 // linear when thousands of buffers are alive at once.
 constexpr size_t searchLimit = 64;
 // Offsets repeat the sizes of the slots before them, so those must stay short.
-constexpr size_t maxSizesPerSlot = 8;
+constexpr size_t maxSizesPerSlot = 8, maxOffsetTerms = 64;
 
 namespace {
 /// Memory that several buffers use, one after another.
@@ -214,11 +214,12 @@ static void setOffset(const Slot &slot, const Extent &offset) {
 static FailureOr<Extent> stackSlots(const std::deque<Slot> &slots,
                                     Extent offset) {
   for (const Slot &slot : slots) {
-    setOffset(slot, offset);
-    offset = offset + slot.getBytes();
-    if (!offset.isValid())
+    Extent end = offset + slot.getBytes();
+    if (!end.isValid())
       return emitNodeError(slot.buffers.back()->value.getOwner())
              << "the memory that the model needs overflows 64 bits";
+    if (end.getTerms().size() <= maxOffsetTerms)
+      setOffset(slot, std::exchange(offset, end));
   }
   return offset;
 }
@@ -253,9 +254,12 @@ static int64_t packSlots(const std::deque<Slot> &slots, unsigned numSteps) {
 FailureOr<Extent> plan::layOutArena(MutableArrayRef<ArenaBuffer> buffers,
                                     const StreamOrder &order) {
   SmallVector<ArenaBuffer *> fixed, symbolic;
-  for (ArenaBuffer &buffer : buffers)
-    if (buffer.bytes != 0)
+  for (ArenaBuffer &buffer : buffers) {
+    if (buffer.bytes == 0)
+      buffer.offset = 0;
+    else
       (buffer.bytes.isStatic() ? fixed : symbolic).push_back(&buffer);
+  }
 
   // Packing cannot overflow if the slots also fit end to end.
   std::deque<Slot> fixedSlots = fillSlots(fixed, order);

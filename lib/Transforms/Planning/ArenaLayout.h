@@ -15,11 +15,13 @@ struct ArenaBuffer {
   SmallVector<unsigned, 2> uses;
   /// The last kernel launched before its last use, which may be the host's.
   unsigned last = 0;
-  nn::Extent offset;
+  /// None if the arena cannot take it.
+  std::optional<nn::Extent> offset;
 };
 
 /// Sets the offsets of `buffers`, which are in the order of their kernels, and
-/// returns the arena's size. It emits an error if that overflows.
+/// returns the arena's size. It emits an error if that overflows. A buffer gets
+/// no offset if the expression for it would be too long.
 FailureOr<nn::Extent> layOutArena(MutableArrayRef<ArenaBuffer> buffers,
                                   const StreamOrder &order);
 

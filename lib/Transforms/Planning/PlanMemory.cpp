@@ -161,11 +161,13 @@ Value MemoryPlanner::createBuffer(OpResult result) {
         nn::ExtentsAttr::get(loc.getContext(), nn::getShape(type)));
   }
   auto entry = bufferIndices.find(result);
-  if (entry == bufferIndices.end())
+  std::optional<nn::Extent> offset;
+  if (entry != bufferIndices.end())
+    offset = buffers[entry->second].offset;
+  if (!offset)
     return builder.create<AllocOp>(loc, type);
   return builder.create<SlotOp>(
-      loc, type,
-      nn::ExtentsAttr::get(loc.getContext(), {buffers[entry->second].offset}));
+      loc, type, nn::ExtentsAttr::get(loc.getContext(), {*offset}));
 }
 
 LogicalResult MemoryPlanner::run() {
