@@ -65,8 +65,9 @@ static FailureOr<Shape> slide(const Window &window, Value input,
     Extent span = (window.shape[i] - 1) * window.dilations[i] + 1;
     int64_t stride = window.strides[i];
     (void)context.requireAtMost(
-        span, window.ceilMode ? padded + (stride - 1) : padded,
-        "the window spans {0} elements, but the padded input has {1}");
+        window.ceilMode ? span - (stride - 1) : span, padded,
+        Twine(window.ceilMode ? "a partial window needs" : "the window spans") +
+            " {0} elements, but the padded input has {1}");
     extent = window.ceilMode
                  ? Extent::min(Extent::ceilDiv(padded - span, stride) + 1,
                                Extent::ceilDiv(reach, stride))
