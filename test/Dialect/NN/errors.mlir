@@ -617,3 +617,11 @@ func.func @main(%a: tensor<1x3x8x8xf32>) {
   %0 = nn.average_pool %a {strides = array<i64: 1, 1>, dilations = array<i64: 1, 1>, pads = #nn.extents<0, 0, 0, 0>, window_shape = array<i64: 9, 2>} : (tensor<1x3x8x8xf32>) -> tensor<*xf32>
   return
 }
+
+// -----
+
+func.func @main(%a: tensor<1x3x2xf32>) {
+  // expected-error @+1 {{a partial window needs 4 elements, but the padded input has 2}}
+  %0 = nn.max_pool %a {strides = array<i64: 2>, dilations = array<i64: 1>, pads = #nn.extents<0, 0>, window_shape = array<i64: 5>, ceil_mode} : (tensor<1x3x2xf32>) -> tensor<*xf32>
+  return
+}

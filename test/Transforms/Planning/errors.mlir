@@ -2,6 +2,7 @@
 // RUN: not tenon-opt %t/rule.mlir --tenon-insert-checks 2>&1 | FileCheck %t/rule.mlir
 // RUN: not tenon-opt %t/unranked.mlir --tenon-insert-checks 2>&1 | FileCheck %t/unranked.mlir
 // RUN: not tenon-opt %t/unranked.mlir --tenon-form-kernels 2>&1 | FileCheck %t/unranked.mlir
+// RUN: not tenon-opt %t/body.mlir --tenon-insert-checks 2>&1 | FileCheck %t/body.mlir
 // RUN: not tenon-opt %t/custom.mlir --tenon-form-kernels 2>&1 | FileCheck %t/custom.mlir
 // RUN: not tenon-opt %t/custom.mlir --tenon-plan-memory 2>&1 | FileCheck %t/custom.mlir --check-prefix=MEMORY
 // RUN: not tenon-opt %t/blocks.mlir --tenon-derive-waits 2>&1 | FileCheck %t/blocks.mlir
@@ -21,6 +22,16 @@ func.func @main(%x: tensor<2xf32>, %y: tensor<3xf32>) {
 func.func @main(%x: tensor<2xf32>) -> tensor<*xf32> {
   %0 = nn.neg %x : (tensor<2xf32>) -> tensor<*xf32>
   return %0 : tensor<*xf32>
+}
+
+//--- body.mlir
+// CHECK: error: op 'plan.kernel': the shape of the kernel's result is not known
+func.func @main() {
+  %k = plan.kernel "k" on "cpu" stream 0 -> tensor<2xi64> {
+    %0 = nn.iota {shape = #nn.extents<2>} : () -> tensor<*xi64>
+    plan.yield %0 : tensor<*xi64>
+  }
+  return
 }
 
 //--- custom.mlir
