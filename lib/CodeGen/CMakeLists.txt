@@ -1,0 +1,20 @@
+tenon_add_passes(CodeGen CodeGen)
+
+tenon_add_library(TenonCodeGen
+  Common/Manifest.cpp
+  CPU/ConvertToLLVM.cpp
+  CPU/ElementMap.cpp
+  CPU/Gemm.cpp
+  CPU/HostBuilder.cpp
+  CPU/HostCode.cpp
+  CPU/Imports.cpp
+  CPU/KernelBuilder.cpp
+  CPU/Link.cpp
+  CPU/LowerToCPU.cpp
+  CPU/MachineCode.cpp
+  CPU/Packing.cpp
+  CPU/RowKernels.cpp
+  CPU/Target.cpp
+  CPU/VectorMath.cpp
+  CPU/WindowKernels.cpp
+  LINK TenonPlan lldELF lldCommon)

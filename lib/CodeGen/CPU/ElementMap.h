@@ -1,0 +1,65 @@
+// Runs elementwise ops on vectors and stores the kernel's result.
+
+#ifndef TENON_LIB_CODEGEN_CPU_ELEMENTMAP_H
+#define TENON_LIB_CODEGEN_CPU_ELEMENTMAP_H
+
+#include "KernelBuilder.h"
+
+namespace tenon::cpu {
+
+/// The strides with which a dense tensor of shape `from` is read when it is
+/// broadcast to `to`.
+Shape getBroadcastStrides(ArrayRef<Extent> from, ArrayRef<Extent> to);
+
+/// The offset under `strides` of the row-major `position` in `shape`.
+Expr getOffset(KernelBuilder &b, ArrayRef<Extent> shape,
+               ArrayRef<Extent> strides, Expr position);
+
+/// Sees the kernel's result as a matrix whose columns are its last axis.
+class ElementMap {
+public:
+  /// The address of one row in each tensor that is read, then in the result.
+  using Row = SmallVector<Value>;
+
+  /// For the epilogue of `b`, and for its anchor if that is elementwise.
+  explicit ElementMap(KernelBuilder &b);
+
+  /// Whether the kernel's elementwise ops can all work on vectors.
+  static bool canVectorize(KernelBuilder &b);
+
+  /// Takes the anchor's result from `input`, seen through strides. The last
+  /// stride must be 0 or 1 in every run.
+  void readAnchorFrom(Value input, Shape strides, Extent offset);
+  /// Moves as many axes into the columns as all the tensors allow.
+  void widenRows();
+
+  Extent getRows() const { return nn::product(ArrayRef(shape).drop_back()); }
+  const Extent &getColumns() const { return shape.back(); }
+  Row getRow(Expr row);
+
+  /// Prefetches the line at `column` of each tensor that differs by row.
+  void prefetch(const Row &row, Expr column);
+  /// Computes and stores one vector. `anchorValue` is for an anchor that the
+  /// caller computes.
+  void emit(const Row &row, Expr column, Value mask, Value anchorValue = {});
+
+private:
+  struct Stream {
+    /// The value that is read, and the input that holds it.
+    Value value, input;
+    Shape strides;
+    Extent offset;
+  };
+
+  Expr read(Value value, const Row &row, Expr column, Value mask);
+
+  KernelBuilder &b;
+  SmallVector<Operation *> ops;
+  SmallVector<Stream, 2> streams;
+  Shape shape;
+  Type resultElement;
+};
+
+} // namespace tenon::cpu
+
+#endif // TENON_LIB_CODEGEN_CPU_ELEMENTMAP_H

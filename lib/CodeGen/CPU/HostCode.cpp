@@ -1,0 +1,330 @@
+// tenon_main: size arithmetic, run-time checks, buffers and launches.
+
+#include "Lowering.h"
+#include "tenon/Runtime/HostApi.h"
+#include "tenon/Support/Origin.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <map>
+
+using namespace tenon;
+using namespace tenon::cpu;
+
+namespace {
+/// The code is one chain of blocks with exits, so any value that was computed
+/// earlier can be used again.
+class HostEmitter {
+public:
+  HostEmitter(func::FuncOp main,
+              function_ref<const KernelCode &(plan::KernelOp)> getCode,
+              codegen::WeightSegment &weights)
+      : b(main->getParentOfType<ModuleOp>()), main(main), getCode(getCode),
+        weights(weights) {}
+
+  LogicalResult run();
+
+private:
+  void readInputs();
+  void emit(Operation *op);
+  void emitCheck(plan::CheckOp op);
+  void emitBind(nn::BindOp op);
+  void emitLaunch(plan::KernelOp op);
+  Value obtain(size_t function, ValueRange arguments);
+  Value writeList(ValueRange values);
+
+  Expr evaluate(const Extent &extent);
+  Expr evaluate(const Extent::Atom &atom);
+  template <typename Op>
+  Expr checked(Expr lhs, Expr rhs);
+
+  Value getAddress(Value tensor);
+  Value getAddress(ElementsAttr constant);
+  Value getArgument(plan::KernelOp op, const Parameter &parameter);
+  /// `message` for a run-time error, led by the current node.
+  std::string describe(const Twine &message) const;
+  /// Reports what is wrong with the plan, and gives a value to go on with.
+  Expr reject(const Twine &message);
+
+  HostBuilder b;
+  func::FuncOp main;
+  function_ref<const KernelCode &(plan::KernelOp)> getCode;
+  codegen::WeightSegment &weights;
+
+  LLVM::LLVMFuncOp function;
+  Operation *current = nullptr;
+  bool isRejected = false;
+  Value arena;
+  /// Scratch space for one call's list of arguments or extents.
+  LLVM::AllocaOp list;
+  int64_t listLength = 1, launches = 0;
+  DenseMap<Value, Value> addresses;
+  llvm::StringMap<Expr> symbols, evaluated;
+  std::map<std::pair<const void *, Packing>, ElementsAttr> packed;
+};
+} // namespace
+
+/// Keeps the runtime from taking braces in `text` for a placeholder.
+static std::string escapeBraces(StringRef text) {
+  return llvm::join(llvm::split(text, '{'), "{{");
+}
+
+std::string HostEmitter::describe(const Twine &message) const {
+  if (isa<plan::ArenaOp>(current))
+    return message.str();
+  Operation *op = current;
+  if (auto kernel = dyn_cast<plan::KernelOp>(op))
+    op = kernel.getAnchor();
+  return escapeBraces(describeNode(op)) + ": " + message.str();
+}
+
+Expr HostEmitter::reject(const Twine &message) {
+  if (!std::exchange(isRejected, true))
+    emitNodeError(current) << message.str();
+  return b.integer(0);
+}
+
+//===----------------------------------------------------------------------===//
+// Extents
+//===----------------------------------------------------------------------===//
+
+template <typename Op>
+Expr HostEmitter::checked(Expr lhs, Expr rhs) {
+  auto pair = LLVM::LLVMStructType::getLiteral(b.getContext(),
+                                               {b.getI64Type(), b.getI1Type()});
+  Value result = b.create<Op>(pair, Value(lhs), Value(rhs));
+  b.check(!b.wrap(b.create<LLVM::ExtractValueOp>(result, 1)),
+          describe("a tensor's size overflows for these inputs"));
+  return b.wrap(b.create<LLVM::ExtractValueOp>(result, 0));
+}
+
+Expr HostEmitter::evaluate(const Extent::Atom &atom) {
+  using Kind = Extent::Atom::Kind;
+  if (atom.kind == Kind::Symbol) {
+    auto found = symbols.find(atom.name);
+    return found != symbols.end()
+               ? found->second
+               : reject("the symbol " + atom.text + " is not bound");
+  }
+  if (auto found = evaluated.find(atom.text); found != evaluated.end())
+    return found->second;
+
+  Expr x = evaluate(atom.operands.front());
+  for (const Extent &operand : llvm::drop_begin(atom.operands)) {
+    Expr y = evaluate(operand);
+    if (atom.kind == Kind::FloorDiv) {
+      // A divisor of 0 comes with a check that fails, or with no elements.
+      y = y.max(1);
+      Expr quotient = x / y, below = quotient - 1;
+      x = (x % y < 0).select(below, quotient);
+    } else {
+      x = atom.kind == Kind::Min   ? x.min(y)
+          : atom.kind == Kind::Max ? x.max(y)
+                                   : x.equals(1).select(y, x);
+    }
+  }
+  return evaluated[atom.text] = x;
+}
+
+Expr HostEmitter::evaluate(const Extent &extent) {
+  if (!extent.isValid())
+    return reject("an extent or size is too large to represent");
+  if (extent.isStatic())
+    return b.integer(extent.getConstantTerm());
+  std::string text = extent.str();
+  if (auto found = evaluated.find(text); found != evaluated.end())
+    return found->second;
+
+  std::optional<Expr> sum;
+  if (extent.getConstantTerm())
+    sum = b.integer(extent.getConstantTerm());
+  for (const Extent::Term &term : extent.getTerms()) {
+    Expr value = evaluate(*term.factors.front());
+    for (const auto &factor : llvm::drop_begin(term.factors))
+      value = checked<LLVM::SMulWithOverflowOp>(value, evaluate(*factor));
+    if (term.coefficient != 1)
+      value =
+          checked<LLVM::SMulWithOverflowOp>(value, b.integer(term.coefficient));
+    sum = sum ? checked<LLVM::SAddWithOverflowOp>(*sum, value) : value;
+  }
+  return evaluated[text] = sum.value_or(Expr());
+}
+
+//===----------------------------------------------------------------------===//
+// Memory
+//===----------------------------------------------------------------------===//
+
+Value HostEmitter::getAddress(ElementsAttr constant) {
+  return b.addBytes(function.getArgument(1),
+                    b.integer(weights.getOffset(constant)));
+}
+
+Value HostEmitter::getAddress(Value tensor) {
+  while (auto reshape = tensor.getDefiningOp<nn::ReshapeOp>())
+    tensor = reshape.getInput();
+  if (auto constant = tensor.getDefiningOp<nn::ConstantOp>())
+    return getAddress(constant.getValue());
+  if (Value address = addresses.lookup(tensor))
+    return address;
+  reject("an input has no place in memory");
+  return function.getArgument(1);
+}
+
+Value HostEmitter::obtain(size_t function, ValueRange arguments) {
+  SmallVector<Value> all{this->function.getArgument(0)};
+  llvm::append_range(all, arguments);
+  Value address = b.callRuntime(function, b.pointer, all);
+  b.failUnless(b.isNotNull(address));
+  return address;
+}
+
+Value HostEmitter::writeList(ValueRange values) {
+  listLength = std::max<int64_t>(listLength, std::ssize(values));
+  for (auto [i, value] : llvm::enumerate(values))
+    b.create<LLVM::StoreOp>(
+        value, b.addBytes(list, b.integer(8 * static_cast<int64_t>(i))));
+  return list;
+}
+
+//===----------------------------------------------------------------------===//
+// Ops
+//===----------------------------------------------------------------------===//
+
+void HostEmitter::readInputs() {
+  auto read = [&](Type type, unsigned argument, int64_t index) -> Value {
+    return b.create<LLVM::LoadOp>(
+        type, b.addBytes(function.getArgument(argument), b.integer(8 * index)));
+  };
+  int64_t position = 0;
+  for (BlockArgument input : main.getArguments()) {
+    addresses[input] = read(b.pointer, 2, input.getArgNumber());
+    for (const Extent &extent : nn::getShape(input)) {
+      if (std::optional<StringRef> symbol = extent.getSymbol())
+        symbols[*symbol] = b.wrap(read(b.getI64Type(), 3, position));
+      else if (!extent.isStatic())
+        reject("an input's extent must be a number or a symbol, but one is " +
+               extent.str());
+      ++position;
+    }
+  }
+}
+
+void HostEmitter::emitCheck(plan::CheckOp op) {
+  ArrayRef<Extent> values = op.getValues().getValues();
+  Expr lhs = evaluate(values[0]), rhs = evaluate(values[1]);
+  Expr holds = op.getPredicate() == "at_most" ? lhs <= rhs : lhs.equals(rhs);
+  if (op.getPredicate() == "broadcastable")
+    for (Expr side : {lhs, rhs})
+      holds = holds | side.equals(1);
+  b.check(holds, describe(op.getMessage()), lhs, rhs);
+}
+
+void HostEmitter::emitBind(nn::BindOp op) {
+  Value address = getAddress(op.getInput());
+  for (StringRef name : op.getSymbols().getAsValueRange<StringAttr>()) {
+    Expr value = b.wrap(b.create<LLVM::LoadOp>(b.getI64Type(), address));
+    b.check(value.isBelow(Extent::symbolLimit + 1),
+            describe("{0} is not a valid extent"), value, value);
+    symbols[name] = value;
+    address = b.addBytes(address, b.integer(8));
+  }
+}
+
+Value HostEmitter::getArgument(plan::KernelOp op, const Parameter &parameter) {
+  switch (parameter.kind) {
+  case Parameter::Kind::Input:
+    return getAddress(op.getInputs()[parameter.index]);
+  case Parameter::Kind::Output:
+    return getAddress(op.getBuffers()[parameter.index]);
+  case Parameter::Kind::Extent:
+    return evaluate(parameter.extent);
+  case Parameter::Kind::PackedInput:
+    break;
+  }
+  ElementsAttr source = nn::getConstant(op.getInputs()[parameter.index]);
+  ElementsAttr &result =
+      packed[{source.getAsOpaquePointer(), parameter.packing}];
+  if (!result)
+    result = pack(source, parameter.packing);
+  return getAddress(result);
+}
+
+void HostEmitter::emitLaunch(plan::KernelOp op) {
+  if (op.getDevice() != "cpu" || op.getBuffers().empty()) {
+    reject(
+        "the kernel must be on the device 'cpu' and have its memory planned");
+    return;
+  }
+  const KernelCode &code = getCode(op);
+  SmallVector<Value> arguments;
+  for (const Parameter &parameter : code.parameters)
+    arguments.push_back(getArgument(op, parameter));
+  Value tasks = evaluate(code.tasks);
+  Expr status =
+      b.wrap(b.callRuntime(offsetof(TenonHostApi, launch), b.getI32Type(),
+                           {function.getArgument(0), b.integer(launches++),
+                            b.create<LLVM::AddressOfOp>(code.function),
+                            writeList(arguments), tasks}));
+  for (auto [i, message] : llvm::enumerate(code.checks))
+    b.check(!status.equals(i + 1), describe(escapeBraces(message)));
+  for (auto [result, buffer] : llvm::zip(op.getOutputs(), op.getBuffers()))
+    addresses[result] = getAddress(buffer);
+}
+
+void HostEmitter::emit(Operation *op) {
+  llvm::TypeSwitch<Operation *>(op)
+      // A launch returns when its kernel has ended, so each wait is already
+      // met.
+      .Case<nn::ConstantOp, nn::ReshapeOp, plan::WaitOp, func::ReturnOp>(
+          [](auto) {})
+      .Case([&](plan::CheckOp check) { emitCheck(check); })
+      .Case([&](nn::BindOp bind) { emitBind(bind); })
+      .Case([&](plan::KernelOp kernel) { emitLaunch(kernel); })
+      .Case([&](plan::ArenaOp planned) {
+        arena = obtain(offsetof(TenonHostApi, arena),
+                       {evaluate(planned.getBytes().getValues()[0])});
+      })
+      .Case([&](plan::SlotOp slot) {
+        if (arena)
+          addresses[slot] =
+              b.addBytes(arena, evaluate(slot.getOffset().getValues()[0]));
+      })
+      .Case([&](plan::AllocOp alloc) {
+        addresses[alloc] = obtain(offsetof(TenonHostApi, allocate),
+                                  {evaluate(nn::getByteSize(alloc.getType()))});
+      })
+      .Case([&](plan::OutputOp output) {
+        SmallVector<Value> shape;
+        for (const Extent &extent : nn::getShape(output.getType()))
+          shape.push_back(evaluate(extent));
+        addresses[output] = obtain(
+            offsetof(TenonHostApi, output),
+            {b.integer(output.getIndexAttr().getInt()), writeList(shape)});
+      })
+      .Default([&](Operation *) {
+        reject("it is not part of a plan, so it cannot run");
+      });
+}
+
+LogicalResult HostEmitter::run() {
+  current = main;
+  function = b.startFunction("tenon_main", b.getI32Type(),
+                             SmallVector<Type>(4, b.pointer));
+  // It is long and straight: optimizing it would take much time and gain none.
+  function.setNoInline(true);
+  function.setOptimizeNone(true);
+  list = b.create<LLVM::AllocaOp>(b.pointer, b.getI64Type(), b.integer(1));
+  readInputs();
+  for (Operation &op : main.getOps())
+    emit(current = &op);
+  b.create<LLVM::ReturnOp>(Value(b.constant(b.getI32Type(), 0)));
+  b.setInsertionPoint(list);
+  list.getArraySizeMutable().assign(b.integer(listLength));
+  return failure(isRejected);
+}
+
+LogicalResult
+cpu::emitHostCode(func::FuncOp main,
+                  function_ref<const KernelCode &(plan::KernelOp)> getCode,
+                  codegen::WeightSegment &weights) {
+  return HostEmitter(main, getCode, weights).run();
+}

@@ -1,0 +1,329 @@
+// Arithmetic and loops are in the arith, vector and scf dialects. Memory is
+// reached through LLVM pointers, as kernels pick between and step along
+// addresses in ways that memrefs cannot say.
+
+#include "KernelBuilder.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+using namespace tenon;
+using namespace tenon::cpu;
+
+/// The cycles in one task. Handing a task to another core costs about a
+/// microsecond, so a kernel with less work than this stays on one.
+constexpr int64_t taskCycles = 16384;
+
+std::optional<int64_t> cpu::getRemainder(const Extent &count, int64_t divisor) {
+  return (count - Extent::floorDiv(count, divisor) * divisor).getStatic();
+}
+
+KernelBuilder::KernelBuilder(ModuleOp module, StringRef name,
+                             plan::KernelOp kernel, const Target &target)
+    : LoopBuilder(UnknownLoc::get(module.getContext()), module.getContext()),
+      target(target), anchor(kernel.getAnchor()),
+      epilogue(kernel.getEpilogue()), kernel(kernel) {
+  setInsertionPointToEnd(module.getBody());
+  auto type = LLVM::LLVMFunctionType::get(
+      getI32Type(),
+      {getType<LLVM::LLVMPointerType>(), getI64Type(), getI64Type()});
+  code.function = create<LLVM::LLVMFuncOp>(name, type, LLVM::Linkage::Internal);
+  code.function->setLoc(kernel.getLoc());
+  setInsertionPointToStart(code.function.addEntryBlock(*this));
+}
+
+KernelCode KernelBuilder::finish() {
+  create<LLVM::ReturnOp>(Value(constant(getI32Type(), 0)));
+  return std::move(code);
+}
+
+//===----------------------------------------------------------------------===//
+// Parameters
+//===----------------------------------------------------------------------===//
+
+Value KernelBuilder::getParameter(const Parameter &parameter, Type type) {
+  size_t slot =
+      llvm::find(code.parameters, parameter) - code.parameters.begin();
+  if (slot == code.parameters.size()) {
+    InsertionGuard guard(*this);
+    setInsertionPointToStart(&code.function.front());
+    code.parameters.push_back(parameter);
+    parameterValues.push_back(create<LLVM::LoadOp>(
+        type, advance(code.function.getArgument(0), slot, getI64Type())));
+  }
+  return parameterValues[slot];
+}
+
+Expr KernelBuilder::extent(const Extent &extent) {
+  if (extent.isStatic())
+    return index(extent.getConstantTerm());
+  return wrap(getParameter({Parameter::Kind::Extent, 0, {}, extent},
+                           getI64Type()))
+      .to(getIndexType());
+}
+
+Value KernelBuilder::getInput(Value tensor) {
+  return getParameter(
+      {Parameter::Kind::Input, cast<BlockArgument>(tensor).getArgNumber()},
+      getType<LLVM::LLVMPointerType>());
+}
+
+Value KernelBuilder::getOutput(unsigned index) {
+  return getParameter({Parameter::Kind::Output, index},
+                      getType<LLVM::LLVMPointerType>());
+}
+
+bool KernelBuilder::isConstant(Value tensor) {
+  auto argument = dyn_cast<BlockArgument>(tensor);
+  return argument &&
+         nn::getConstant(kernel.getInputs()[argument.getArgNumber()]);
+}
+
+Value KernelBuilder::getPacked(Value tensor, const Packing &packing) {
+  return getParameter({Parameter::Kind::PackedInput,
+                       cast<BlockArgument>(tensor).getArgNumber(), packing},
+                      getType<LLVM::LLVMPointerType>());
+}
+
+Value KernelBuilder::getZeros(int64_t count) {
+  LLVM::GlobalOp global;
+  {
+    InsertionGuard guard(*this);
+    setInsertionPoint(code.function);
+    auto type = LLVM::LLVMArrayType::get(getF32Type(), count);
+    global = create<LLVM::GlobalOp>(
+        type, /*isConstant=*/true, LLVM::Linkage::Private,
+        (code.function.getName() + "_zeros").str(), Attribute(),
+        /*alignment=*/64);
+    createBlock(&global.getInitializerRegion());
+    create<LLVM::ReturnOp>(create<LLVM::ZeroOp>(type).getResult());
+  }
+  return create<LLVM::AddressOfOp>(global);
+}
+
+//===----------------------------------------------------------------------===//
+// Memory
+//===----------------------------------------------------------------------===//
+
+Type KernelBuilder::getStorageType(Type element) {
+  if (!element)
+    return getF32Type();
+  return element.isInteger(1) ? getI8Type() : nn::getSignlessType(element);
+}
+
+Value KernelBuilder::advance(Value pointer, const Expr::Operand &offset,
+                             Type element) {
+  Value count = offset.value ? wrap(offset.value).to(getI64Type())
+                             : constant(getI64Type(), offset);
+  return create<LLVM::GEPOp>(pointer.getType(), getStorageType(element),
+                             pointer, count);
+}
+
+Expr KernelBuilder::loadScalar(Value pointer, Type element) {
+  Expr value = wrap(create<LLVM::LoadOp>(getStorageType(element), pointer));
+  return element && element.isInteger(1) ? !value.equals(0) : value;
+}
+
+void KernelBuilder::storeScalar(Value pointer, Expr value) {
+  if (value.getType().isInteger(1))
+    value = value.select(constant(getI8Type(), 1), 0);
+  create<LLVM::StoreOp>(value, pointer);
+}
+
+Expr KernelBuilder::loadVector(Value pointer, Value mask, Type element) {
+  VectorType type = getVectorType(getStorageType(element));
+  unsigned alignment = nn::getElementBytes(type.getElementType());
+  Expr value = mask ? wrap(create<LLVM::MaskedLoadOp>(
+                          type, pointer, mask,
+                          ValueRange{Value(constant(type, 0))}, alignment))
+                    : wrap(create<LLVM::LoadOp>(type, pointer, alignment));
+  return element && element.isInteger(1) ? !value.equals(0) : value;
+}
+
+void KernelBuilder::storeVector(Value pointer, Expr value, Value mask) {
+  Type element = getElementTypeOrSelf(value.getType());
+  if (element.isInteger(1))
+    value = value.select(constant(getVectorType(getI8Type()), 1), 0);
+  unsigned alignment = nn::getElementBytes(element);
+  if (mask)
+    create<LLVM::MaskedStoreOp>(Value(value), pointer, mask, alignment);
+  else
+    create<LLVM::StoreOp>(value, pointer, alignment);
+}
+
+void KernelBuilder::prefetch(Value pointer, bool soon) {
+  create<LLVM::Prefetch>(pointer, /*rw=*/0, /*hint=*/soon ? 3 : 2, /*cache=*/1);
+}
+
+//===----------------------------------------------------------------------===//
+// Vectors
+//===----------------------------------------------------------------------===//
+
+VectorType KernelBuilder::getVectorType(Type element) {
+  return VectorType::get(target.lanes, element ? element : getF32Type());
+}
+
+Expr KernelBuilder::splat(Expr scalar) {
+  return wrap(createOrFold<vector::BroadcastOp>(getVectorType(scalar.getType()),
+                                                scalar));
+}
+
+Value KernelBuilder::getMask(Expr count) {
+  auto lanes = llvm::to_vector(
+      llvm::seq<int32_t>(0, static_cast<int32_t>(target.lanes)));
+  Expr positions = wrap(create<arith::ConstantOp>(getI32VectorAttr(lanes)));
+  return positions < splat(count.min(target.lanes).to(getI32Type()));
+}
+
+Expr KernelBuilder::fma(Expr x, const Expr::Operand &y,
+                        const Expr::Operand &z) {
+  return x.apply<vector::FMAOp>(y, z);
+}
+
+//===----------------------------------------------------------------------===//
+// Control flow
+//===----------------------------------------------------------------------===//
+
+void KernelBuilder::parallel(const Extent &units, const Extent &work,
+                             function_ref<void(Expr)> body) {
+  if (units == 0)
+    return;
+  Extent perTask =
+      Extent::max(Extent::floorDiv(taskCycles, Extent::max(work, 1)), 1);
+  code.tasks = Extent::max(code.tasks, Extent::ceilDiv(units, perTask));
+  auto firstUnit = [&](unsigned argument) {
+    Expr task = wrap(code.function.getArgument(argument)).to(getIndexType());
+    return task * extent(perTask);
+  };
+  Expr begin = firstUnit(1), end = firstUnit(2);
+  forRange(begin, end.min(extent(units)), 1, {}, [&](Expr unit, Values none) {
+    body(unit);
+    return none;
+  });
+}
+
+KernelBuilder::Values
+KernelBuilder::forRange(Expr begin, Expr end, int64_t step,
+                        ArrayRef<Expr> initial,
+                        function_ref<Values(Expr, Values)> body) {
+  auto wrapAll = [&](ValueRange values) {
+    return llvm::to_vector_of<Expr>(
+        llvm::map_range(values, [&](Value v) { return wrap(v); }));
+  };
+  auto op = create<scf::ForOp>(begin, end, index(step),
+                               llvm::to_vector_of<Value>(initial));
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(op.getBody());
+  Values next =
+      body(wrap(op.getInductionVar()), wrapAll(op.getRegionIterArgs()));
+  if (!initial.empty())
+    create<scf::YieldOp>(llvm::to_vector_of<Value>(next));
+  return wrapAll(op.getResults());
+}
+
+KernelBuilder::Values
+KernelBuilder::forVectors(Expr count, std::optional<int64_t> remainder,
+                          ArrayRef<Expr> initial,
+                          function_ref<Values(Expr, Value, Values)> body) {
+  Expr whole = count & -target.lanes;
+  Values values = forRange(index(0), whole, target.lanes, initial,
+                           [&](Expr at, Values carried) {
+                             return body(at, {}, std::move(carried));
+                           });
+  if (remainder == 0)
+    return values;
+  return forRange(whole, count, target.lanes, values,
+                  [&](Expr at, Values carried) {
+                    return body(at, getMask(count - whole), std::move(carried));
+                  });
+}
+
+KernelBuilder::Values
+KernelBuilder::forVectors(const Extent &count, ArrayRef<Expr> initial,
+                          function_ref<Values(Expr, Value, Values)> body) {
+  return forVectors(extent(count), getRemainder(count, target.lanes), initial,
+                    body);
+}
+
+void KernelBuilder::when(Expr condition, function_ref<void()> onTrue,
+                         function_ref<void()> onFalse) {
+  auto op =
+      create<scf::IfOp>(Value(condition), /*withElseRegion=*/bool(onFalse));
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(op.thenBlock());
+  onTrue();
+  if (onFalse) {
+    setInsertionPointToStart(op.elseBlock());
+    onFalse();
+  }
+}
+
+//===----------------------------------------------------------------------===//
+// Plain lowerings
+//===----------------------------------------------------------------------===//
+
+void KernelBuilder::check(Expr condition, StringRef message) {
+  // Structured loops cannot return, so `convertToLLVM` makes this a return of
+  // the status once they are gone.
+  code.checks.push_back(message.str());
+  create<cf::AssertOp>(condition, std::to_string(code.checks.size()));
+}
+
+Expr KernelBuilder::load(Value tensor, ArrayRef<Expr> indices) {
+  Type element = getElementTypeOrSelf(tensor);
+  if (auto inlined = tensor.getDefiningOp<nn::ConstantOp>()) {
+    auto number = cast<TypedAttr>(inlined.getValue().getValues<Attribute>()[0]);
+    if (auto integer = dyn_cast<IntegerAttr>(number))
+      number = getIntegerAttr(nn::getSignlessType(element), integer.getValue());
+    return wrap(create<arith::ConstantOp>(number));
+  }
+  Expr position = linearize(nn::getShape(tensor), indices);
+  return loadScalar(advance(getInput(tensor), position, element), element);
+}
+
+Expr KernelBuilder::computeElements(ArrayRef<Operation *> ops,
+                                    DenseMap<Value, Value> known,
+                                    function_ref<Expr(Value)> read) {
+  for (Operation *op : ops) {
+    SmallVector<Value> operands;
+    for (Value operand : op->getOperands()) {
+      if (!known.contains(operand))
+        known[operand] = read(operand);
+      operands.push_back(known[operand]);
+    }
+    known[op->getResult(0)] =
+        cast<nn::Elementwise>(op).compute(*this, operands);
+  }
+  return wrap(known[ops.back()->getResult(0)]);
+}
+
+void KernelBuilder::store(Value tensor, ArrayRef<Expr> indices, Expr value) {
+  Shape shape = nn::getShape(tensor);
+  if (!epilogue.empty())
+    value = computeElements(epilogue, {{tensor, value}}, [&](Value operand) {
+      return loadBroadcast(operand, shape, indices);
+    });
+  Expr position = linearize(shape, indices);
+  storeScalar(advance(getOutput(cast<OpResult>(tensor).getResultNumber()),
+                      position, value.getType()),
+              value);
+}
+
+void KernelBuilder::forEach(ArrayRef<Extent> shape, Body body) {
+  // A guess: how long an element takes is known only to the op.
+  constexpr int64_t elementCycles = 4;
+  ArrayRef<Extent> inner = shape.take_back(),
+                   outer = shape.drop_back(inner.size());
+  if (nn::product(shape) == 0)
+    return;
+  parallel(nn::product(outer), nn::product(inner) * elementCycles,
+           [&](Expr row) {
+             nn::Indices start = delinearize(outer, row);
+             loop(inner, [&](ArrayRef<Expr> last) {
+               llvm::append_range(start, last);
+               body(start);
+             });
+           });
+}

@@ -1,0 +1,139 @@
+// The pass that picks and emits the code for each kernel, once per distinct
+// one.
+
+#include "ElementMap.h"
+#include "Lowering.h"
+#include "TunedKernels.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Pass/Pass.h"
+#include "tenon/CodeGen/CodeGen.h"
+#include "tenon/Support/Origin.h"
+
+#include <map>
+
+namespace tenon {
+#define GEN_PASS_DECL
+#define GEN_PASS_DEF_LOWERTOCPU
+
+#include "tenon/CodeGen/Passes.h.inc"
+} // namespace tenon
+
+using namespace tenon;
+using namespace tenon::cpu;
+
+/// All that a kernel's code depends on. Equal keys share one function.
+static std::vector<uintptr_t> getKey(plan::KernelOp kernel) {
+  std::vector<uintptr_t> key;
+  DenseMap<Value, uintptr_t> numbers;
+  auto add = [&](auto uniqued) {
+    key.push_back(reinterpret_cast<uintptr_t>(uniqued.getAsOpaquePointer()));
+  };
+  auto define = [&](Value value) {
+    numbers.try_emplace(value, numbers.size());
+    add(value.getType());
+  };
+  for (auto [argument, input] :
+       llvm::zip(kernel.getBody()->getArguments(), kernel.getInputs())) {
+    define(argument);
+    key.push_back(nn::getConstant(input) != nullptr);
+  }
+  for (Operation &op : *kernel.getBody()) {
+    add(op.getName());
+    add(op.getAttrDictionary());
+    for (Value operand : op.getOperands())
+      key.push_back(numbers[operand]);
+    llvm::for_each(op.getResults(), define);
+  }
+  return key;
+}
+
+static bool emitTuned(KernelBuilder &b) {
+  auto hasElements = [](Type type) {
+    return nn::product(nn::getShape(type)) != 0;
+  };
+  if (b.anchor->getNumResults() != 1 || !ElementMap::canVectorize(b) ||
+      !llvm::all_of(b.anchor->getOperandTypes(), hasElements) ||
+      !hasElements(b.anchor->getResult(0).getType()))
+    return false;
+  return emitMap(b) || (getElementTypeOrSelf(b.anchor->getResult(0)).isF32() &&
+                        (emitWindow(b) || emitGemm(b) || emitRows(b)));
+}
+
+static KernelCode emitKernel(plan::KernelOp kernel, size_t number,
+                             const Target &target, bool tuned) {
+  std::string name = "kernel" + std::to_string(number) + "_" +
+                     kernel.getAnchor()->getName().stripDialect().str();
+  KernelBuilder b(kernel->getParentOfType<ModuleOp>(), name, kernel, target);
+  if (!tuned || !emitTuned(b))
+    cast<nn::PlainLowering>(b.anchor).lower(b);
+  KernelCode code = b.finish();
+  expandVectorMath(b, code.function);
+  return code;
+}
+
+/// Checks what the emitters rely on, for IR that no gate has seen.
+static LogicalResult checkLowerable(func::FuncOp main) {
+  auto isKnown = [](Type type) {
+    return nn::isTensor(type) && nn::hasKnownShape(type);
+  };
+  if (!llvm::all_of(main.getArgumentTypes(), isKnown))
+    return emitError(main.getLoc(), "the shape of an input is not known");
+  WalkResult result = main.getBody().walk([&](Operation *op) -> WalkResult {
+    nn::ShapeContext shapes = nn::runShapeRule(op);
+    if (!shapes.getError().empty() ||
+        !llvm::all_of(op->getResultTypes(), isKnown) ||
+        !llvm::equal(shapes.getResults(), op->getResultTypes()))
+      return emitNodeError(op) << "its shapes have not been inferred";
+    auto kernel = dyn_cast<plan::KernelOp>(op);
+    if (kernel && !isa<nn::PlainLowering>(kernel.getAnchor()))
+      return emitNodeError(kernel.getAnchor()) << "it has no lowering";
+    return WalkResult::advance();
+  });
+  return failure(result.wasInterrupted());
+}
+
+namespace {
+struct LowerToCPUPass : tenon::impl::LowerToCPUBase<LowerToCPUPass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    if (failed(lower(getOperation())))
+      signalPassFailure();
+  }
+
+  LogicalResult lower(ModuleOp module) {
+    llvm::Expected<const Target &> machine = findTarget(target);
+    if (!machine)
+      return emitError(module.getLoc(), llvm::toString(machine.takeError()));
+    auto main = module.lookupSymbol<func::FuncOp>(nn::mainFunctionName);
+    if (!main || !main.getBody().hasOneBlock())
+      return emitError(module.getLoc(),
+                       "the module needs a function @main of one block");
+    if (failed(checkLowerable(main)))
+      return failure();
+
+    std::map<std::vector<uintptr_t>, KernelCode> codes;
+    auto getCode = [&](plan::KernelOp kernel) -> const KernelCode & {
+      auto [entry, isNew] = codes.try_emplace(getKey(kernel));
+      if (isNew)
+        entry->second = emitKernel(kernel, codes.size() - 1, *machine, tuned);
+      return entry->second;
+    };
+    codegen::WeightSegment weights;
+    if (failed(emitHostCode(main, getCode, weights)))
+      return failure();
+    codegen::writeManifest(main, weights, machine->name, tuned);
+    main.erase();
+    emitImports(module);
+    return convertToLLVM(module);
+  }
+};
+} // namespace
+
+void tenon::registerCodeGenPasses() {
+  registerPass([] { return createLowerToCPU(); });
+}

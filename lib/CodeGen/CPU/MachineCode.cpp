@@ -1,0 +1,127 @@
+// Optimizes a lowered module with LLVM and emits its code.
+
+#include "../Common/Manifest.h"
+#include "Link.h"
+#include "Target.h"
+#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Export.h"
+#include "tenon/CodeGen/CodeGen.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetMachine.h"
+
+#include <mutex>
+
+using namespace tenon;
+
+static std::unique_ptr<llvm::TargetMachine>
+createMachine(const cpu::Target &target, bool tuned) {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+  });
+  llvm::Triple triple("x86_64-unknown-linux-gnu");
+  std::string unused;
+  return std::unique_ptr<llvm::TargetMachine>(
+      llvm::TargetRegistry::lookupTarget(triple, unused)
+          ->createTargetMachine(triple, target.name, "", {}, llvm::Reloc::PIC_,
+                                std::nullopt,
+                                tuned ? llvm::CodeGenOptLevel::Default
+                                      : llvm::CodeGenOptLevel::Less));
+}
+
+static void optimize(llvm::Module &module, llvm::TargetMachine &machine,
+                     bool tuned) {
+  // Tuned kernels are unrolled by hand. The loop vectorizer is for plain ones.
+  llvm::PipelineTuningOptions options;
+  options.LoopUnrolling = options.LoopInterleaving = options.SLPVectorization =
+      false;
+  options.LoopVectorization = tuned;
+  llvm::PassBuilder builder(&machine, options);
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager components;
+  llvm::ModuleAnalysisManager modules;
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(components);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, components, modules);
+  builder
+      .buildPerModuleDefaultPipeline(tuned ? llvm::OptimizationLevel::O2
+                                           : llvm::OptimizationLevel::O1)
+      .run(module, modules);
+}
+
+/// Fills in the executable of the module's manifest, with a file of type `type`
+/// as its code.
+static FailureOr<CompiledModel> generate(ModuleOp module,
+                                         llvm::CodeGenFileType type) {
+  FailureOr<codegen::Manifest> manifest = codegen::readManifest(module);
+  if (failed(manifest))
+    return failure();
+  Executable &executable = manifest->model.executables.front();
+  llvm::Expected<const cpu::Target &> target =
+      cpu::findTarget(executable.target);
+  if (!target)
+    return emitError(module.getLoc(), llvm::toString(target.takeError()));
+
+  registerBuiltinDialectTranslation(*module.getContext());
+  registerLLVMDialectTranslation(*module.getContext());
+  llvm::LLVMContext context;
+  std::unique_ptr<llvm::Module> code =
+      translateModuleToLLVMIR(module, context, "model");
+  if (!code)
+    return failure();
+  std::unique_ptr<llvm::TargetMachine> machine =
+      createMachine(*target, manifest->tuned);
+  code->setTargetTriple(machine->getTargetTriple());
+  code->setDataLayout(machine->createDataLayout());
+  for (llvm::Function &function : *code)
+    function.setDoesNotThrow();
+  optimize(*code, *machine, manifest->tuned);
+
+  SmallString<0> bytes;
+  llvm::raw_svector_ostream stream(bytes);
+  llvm::legacy::PassManager passes;
+  if (machine->addPassesToEmitFile(passes, stream, nullptr, type))
+    return emitError(module.getLoc(), "LLVM cannot emit code for this target");
+  passes.run(*code);
+
+  executable.code.assign(bytes.begin(), bytes.end());
+  executable.architecture = machine->getTargetTriple().getArchName();
+  for (StringRef feature : llvm::split(target->features, ' '))
+    if (!feature.empty())
+      executable.features.push_back(feature.str());
+  return std::move(manifest->model);
+}
+
+FailureOr<CompiledModel> tenon::emitModel(ModuleOp module) {
+  FailureOr<CompiledModel> model =
+      generate(module, llvm::CodeGenFileType::ObjectFile);
+  if (failed(model))
+    return failure();
+  std::vector<char> &code = model->executables.front().code;
+  llvm::Expected<std::string> linked =
+      cpu::linkSharedObject({code.data(), code.size()});
+  if (!linked)
+    return emitError(module.getLoc(), "the generated code does not link: ")
+           << llvm::toString(linked.takeError());
+  code.assign(linked->begin(), linked->end());
+  return model;
+}
+
+FailureOr<std::string> tenon::emitAssembly(ModuleOp module) {
+  FailureOr<CompiledModel> model =
+      generate(module, llvm::CodeGenFileType::AssemblyFile);
+  if (failed(model))
+    return failure();
+  const std::vector<char> &text = model->executables.front().code;
+  return std::string(text.begin(), text.end());
+}

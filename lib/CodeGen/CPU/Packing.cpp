@@ -1,0 +1,36 @@
+// Copies weights into panels.
+
+#include "Packing.h"
+
+#include "tenon/Dialect/NN/Constants.h"
+
+using namespace tenon;
+
+ElementsAttr cpu::pack(ElementsAttr weights, const Packing &p) {
+  int64_t panels = llvm::divideCeilSigned(p.columns, p.panelWidth);
+  auto type =
+      RankedTensorType::get({p.groups, panels, p.taps, p.depth, p.panelWidth},
+                            weights.getElementType());
+  constexpr int64_t bytes = sizeof(float);
+  AsmResourceBlob blob =
+      HeapAsmResourceBlob::allocate(type.getNumElements() * bytes, 64);
+  char *to = blob.getMutableData().data();
+  const char *source = nn::getBytes(weights).data();
+  int64_t columnStride = p.isFilter ? p.depth * p.taps : 1;
+  int64_t depthStride = p.isFilter ? p.taps : p.columns;
+
+  for (int64_t group = 0; group < p.groups; ++group)
+    for (int64_t first = 0; first < p.columns; first += p.panelWidth) {
+      int64_t width = std::min(p.panelWidth, p.columns - first);
+      const char *panel =
+          source + (group * p.columns + first) * columnStride * bytes;
+      for (int64_t tap = 0; tap < p.taps; ++tap)
+        for (int64_t k = 0; k < p.depth; ++k, to += p.panelWidth * bytes) {
+          const char *from = panel + (k * depthStride + tap) * bytes;
+          for (int64_t i = 0; i < width; ++i)
+            std::memcpy(to + i * bytes, from + i * columnStride * bytes, bytes);
+          std::memset(to + width * bytes, 0, (p.panelWidth - width) * bytes);
+        }
+    }
+  return nn::makeElements(type, std::move(blob));
+}

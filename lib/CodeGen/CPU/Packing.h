@@ -1,0 +1,28 @@
+// Reorders weights at compile time into the order in which a kernel reads them.
+
+#ifndef TENON_LIB_CODEGEN_CPU_PACKING_H
+#define TENON_LIB_CODEGEN_CPU_PACKING_H
+
+#include "mlir/IR/BuiltinAttributeInterfaces.h"
+#include "tenon/Support/LLVM.h"
+
+#include <compare>
+
+namespace tenon::cpu {
+
+/// Packed float weights are `[groups][panels][taps][depth][panelWidth]`, where
+/// the panels cover `columns` and the last one is filled up with zeros.
+struct Packing {
+  int64_t groups = 1, taps = 1, depth = 1, columns = 1, panelWidth = 1;
+  /// Whether the source is `[groups][columns][depth][taps]`, as for a
+  /// convolution, and not `[depth][columns]`.
+  bool isFilter = false;
+
+  auto operator<=>(const Packing &) const = default;
+};
+
+ElementsAttr pack(ElementsAttr weights, const Packing &packing);
+
+} // namespace tenon::cpu
+
+#endif // TENON_LIB_CODEGEN_CPU_PACKING_H

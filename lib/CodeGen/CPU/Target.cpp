@@ -1,0 +1,47 @@
+// The table of targets.
+
+#include "Target.h"
+
+#include "tenon/CodeGen/CodeGen.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/TargetParser/Host.h"
+
+using namespace tenon;
+using namespace tenon::cpu;
+
+#define V3_FEATURES                                                            \
+  "sse3 ssse3 sse4.1 sse4.2 popcnt avx avx2 fma f16c bmi bmi2 lzcnt movbe"
+
+/// Best first.
+static constexpr Target targets[] = {
+    {"x86-64-v4", V3_FEATURES " avx512f avx512vl avx512bw avx512dq avx512cd",
+     16, 32, 1 << 20},
+    {"x86-64-v3", V3_FEATURES, 8, 16, 512 << 10},
+    {"x86-64", "", 4, 16, 256 << 10},
+};
+
+static bool runsHere(const Target &target) {
+  static const llvm::StringMap<bool> host = llvm::sys::getHostCPUFeatures();
+  return host.lookup("sse2") &&
+         llvm::all_of(llvm::split(target.features, ' '), [](StringRef feature) {
+           return feature.empty() || host.lookup(feature);
+         });
+}
+
+llvm::Expected<const Target &> cpu::findTarget(StringRef name) {
+  std::string names = "host";
+  for (const Target &target : targets) {
+    if (name == "host" ? runsHere(target) : name == target.name)
+      return target;
+    names += ", " + target.name.str();
+  }
+  if (name == "host")
+    return llvm::createStringError(
+        "code cannot be generated for this machine, which is not x86-64");
+  return llvm::createStringError(
+      "the target '" + name + "' is not supported; the targets are " + names);
+}
+
+llvm::Error tenon::checkTarget(StringRef name) {
+  return findTarget(name).takeError();
+}

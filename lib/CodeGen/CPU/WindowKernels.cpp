@@ -1,0 +1,133 @@
+// Pooling and depthwise convolution, with a vector of channels at a time.
+
+#include "ElementMap.h"
+#include "TunedKernels.h"
+
+using namespace tenon;
+using namespace tenon::cpu;
+
+TapRange cpu::getTapRange(KernelBuilder &b, const nn::Window &window,
+                          size_t axis, Expr origin, const Extent &limit) {
+  int64_t dilation = window.dilations[axis];
+  auto tapsIn = [&](Expr distance) {
+    return (distance.max(0) + (dilation - 1)) / dilation;
+  };
+  Expr end = tapsIn(b.extent(limit) - origin);
+  return {tapsIn(-origin), end.min(b.extent(window.shape[axis]))};
+}
+
+WindowOrigin cpu::getWindowOrigin(KernelBuilder &b, const nn::Window &window,
+                                  Expr pixel) {
+  nn::Indices at = b.delinearize(
+      ArrayRef(nn::getShape(b.anchor->getResult(0))).drop_back(), pixel);
+  for (size_t i = 0; i < window.rank(); ++i) {
+    at[i + 1] = at[i + 1] * window.strides[i];
+    at[i + 1] = at[i + 1] - b.extent(window.padsBefore[i]);
+  }
+  at.push_back(b.index(0));
+  return {nn::Indices(ArrayRef(at).slice(1, window.rank())),
+          b.linearize(nn::getShape(b.anchor->getOperand(0)), at)};
+}
+
+/// Folds `step` over all taps in `ranges`.
+static Expr overTaps(KernelBuilder &b, ArrayRef<TapRange> ranges,
+                     nn::Indices tap, Expr initial,
+                     function_ref<Expr(ArrayRef<Expr>, Expr)> step) {
+  if (ranges.empty())
+    return step(tap, initial);
+  return b.forRange(
+      ranges[0].begin, ranges[0].end, 1, initial, [&](Expr i, auto carried) {
+        tap.push_back(i);
+        return KernelBuilder::Values{
+            overTaps(b, ranges.drop_front(), tap, carried[0], step)};
+      })[0];
+}
+
+/// The number of taps that an average divides by.
+static Expr countTaps(KernelBuilder &b, nn::AveragePoolOp pool,
+                      const WindowOrigin &origin,
+                      SmallVector<TapRange> ranges) {
+  nn::Window window = pool.getWindow();
+  Shape input = nn::getShape(pool.getInput());
+  Expr count = b.index(1);
+  for (auto [i, range] : llvm::enumerate(ranges)) {
+    if (pool.getCountPadding())
+      range = {b.index(0), getTapRange(b, window, i, origin.position[i],
+                                       input[i + 1] + window.padsAfter[i])
+                               .end};
+    count = count * (range.end - range.begin).max(0);
+  }
+  return b.splat(count.to(b.getF32Type()));
+}
+
+static std::optional<nn::Window> matchWindow(KernelBuilder &b) {
+  if (auto pool = dyn_cast<nn::MaxPoolOp>(b.anchor))
+    return pool.getWindow();
+  if (auto pool = dyn_cast<nn::AveragePoolOp>(b.anchor))
+    return pool.getWindow();
+  auto conv = dyn_cast<nn::ConvOp>(b.anchor);
+  if (!conv || !b.isConstant(conv.getWeights()))
+    return std::nullopt;
+  ArrayRef<int64_t> weights = conv.getWeights().getType().getShape();
+  if (weights[1] != 1 || weights[0] != static_cast<int64_t>(conv.getGroups()))
+    return std::nullopt;
+  return conv.getWindow();
+}
+
+bool cpu::emitWindow(KernelBuilder &b) {
+  std::optional<nn::Window> matched = matchWindow(b);
+  if (!matched || !matched->channelsLast)
+    return false;
+  const nn::Window &window = *matched;
+  auto conv = dyn_cast<nn::ConvOp>(b.anchor);
+  auto average = dyn_cast<nn::AveragePoolOp>(b.anchor);
+  Value input = b.anchor->getOperand(0);
+  Shape shape = nn::getShape(input), strides = nn::getStrides(shape);
+  ElementMap map(b);
+  const Extent &channels = map.getColumns();
+  Extent taps = nn::product(window.shape),
+         vectors = Extent::ceilDiv(channels, b.target.lanes);
+
+  // Depthwise weights are one panel: a row of channels for each tap.
+  Value weights;
+  int64_t tapStride = vectors.getConstantTerm() * b.target.lanes;
+  if (conv)
+    weights =
+        b.getPacked(conv.getWeights(), {.taps = taps.getConstantTerm(),
+                                        .columns = channels.getConstantTerm(),
+                                        .panelWidth = tapStride,
+                                        .isFilter = true});
+
+  b.parallel(map.getRows(), taps * vectors * 2, [&](Expr pixel) {
+    WindowOrigin origin = getWindowOrigin(b, window, pixel);
+    SmallVector<TapRange> ranges;
+    for (size_t i = 0; i < window.rank(); ++i)
+      ranges.push_back(
+          getTapRange(b, window, i, origin.position[i], shape[i + 1]));
+    Expr count = average ? countTaps(b, average, origin, ranges) : Expr();
+    ElementMap::Row row = map.getRow(pixel);
+
+    b.forVectors(channels, {}, [&](Expr channel, Value mask, auto none) {
+      Expr initial =
+          conv && conv.getBias()
+              ? b.loadVector(b.advance(b.getInput(conv.getBias()), channel),
+                             mask)
+              : b.constant(b.getVectorType(), conv || average ? 0 : -HUGE_VAL);
+      Expr total =
+          overTaps(b, ranges, {}, initial, [&](ArrayRef<Expr> tap, Expr sofar) {
+            Expr offset = origin.offset + channel;
+            for (auto [i, position] : llvm::enumerate(tap))
+              offset = offset + position * b.extent(strides[i + 1] *
+                                                    window.dilations[i]);
+            Expr x = b.loadVector(b.advance(b.getInput(input), offset), mask);
+            if (!conv)
+              return average ? sofar + x : sofar.max(x);
+            Expr at = b.linearize(window.shape, tap) * tapStride + channel;
+            return b.fma(x, b.loadVector(b.advance(weights, at)), sofar);
+          });
+      map.emit(row, channel, mask, average ? total / count : total);
+      return none;
+    });
+  });
+  return true;
+}

@@ -1,0 +1,131 @@
+// The manifest as an attribute, so that it prints with the module.
+
+#include "Manifest.h"
+
+#include "tenon/Dialect/Plan/Plan.h"
+#include "tenon/Support/Origin.h"
+
+using namespace tenon;
+using namespace tenon::codegen;
+
+constexpr StringLiteral manifestAttrName = "tenon.manifest";
+
+int64_t WeightSegment::getOffset(ElementsAttr constant) {
+  auto [place, isNew] = offsets.try_emplace(constant, llvm::alignTo(size, 64));
+  if (isNew) {
+    pieces.emplace_back(place->second, constant);
+    size =
+        place->second + nn::getByteSize(constant.getType()).getConstantTerm();
+  }
+  return place->second;
+}
+
+void codegen::writeManifest(func::FuncOp main, const WeightSegment &weights,
+                            StringRef target, bool tuned) {
+  Builder b(main);
+  auto describeTensors = [&](ArrayRef<Type> types, StringRef prefix,
+                             auto getName) {
+    SmallVector<Attribute> tensors;
+    for (auto [index, type] : llvm::enumerate(types)) {
+      auto name = dyn_cast_or_null<StringAttr>(getName(index));
+      tensors.push_back(b.getDictionaryAttr(
+          {{"name", name ? name : b.getStringAttr(prefix + Twine(index))},
+           {"type", TypeAttr::get(type)}}));
+    }
+    return b.getArrayAttr(tensors);
+  };
+  ArrayAttr inputs =
+      describeTensors(main.getArgumentTypes(), "input_", [&](unsigned i) {
+        return main.getArgAttr(i, nn::nameAttrName);
+      });
+  ArrayAttr outputs =
+      describeTensors(main.getResultTypes(), "output_", [&](unsigned i) {
+        return main.getResultAttr(i, nn::nameAttrName);
+      });
+
+  SmallVector<Attribute> kernels, pieces;
+  for (auto kernel : main.getOps<plan::KernelOp>()) {
+    SmallVector<StringRef> nodes;
+    for (const Origin &origin : getOrigins(kernel.getLoc()))
+      nodes.push_back(origin.name);
+    kernels.push_back(
+        b.getDictionaryAttr({{"name", kernel.getNameAttr()},
+                             {"device", kernel.getDeviceAttr()},
+                             {"stream", kernel.getStreamAttr()},
+                             {"nodes", b.getStrArrayAttr(nodes)}}));
+  }
+  for (auto [offset, value] : weights.getPieces())
+    pieces.push_back(b.getDictionaryAttr(
+        {{"offset", b.getI64IntegerAttr(offset)}, {"value", value}}));
+  Attribute arena = nn::ExtentsAttr::get(b.getContext(), nn::Extent(0));
+  for (auto op : main.getOps<plan::ArenaOp>())
+    arena = op.getBytes();
+
+  main->getParentOp()->setAttr(
+      manifestAttrName,
+      b.getDictionaryAttr({{"inputs", inputs},
+                           {"outputs", outputs},
+                           {"kernels", b.getArrayAttr(kernels)},
+                           {"weights", b.getArrayAttr(pieces)},
+                           {"arena", arena},
+                           {"target", b.getStringAttr(target)},
+                           {"tuned", b.getBoolAttr(tuned)}}));
+}
+
+static auto getRecords(DictionaryAttr manifest, StringRef name) {
+  return manifest.getAs<ArrayAttr>(name).getAsRange<DictionaryAttr>();
+}
+
+static std::string getString(DictionaryAttr record, StringRef name) {
+  return record.getAs<StringAttr>(name).str();
+}
+
+static TensorSignature readTensor(DictionaryAttr record) {
+  Type type = record.getAs<TypeAttr>("type").getValue();
+  TensorSignature tensor{getString(record, "name"),
+                         nn::getDTypeName(getElementTypeOrSelf(type))};
+  for (const nn::Extent &extent : nn::getShape(type)) {
+    if (std::optional<StringRef> symbol = extent.getSymbol())
+      tensor.shape.push_back({-1, symbol->str()});
+    else if (extent.isStatic())
+      tensor.shape.push_back({extent.getConstantTerm(), ""});
+    else
+      tensor.shape.push_back({-1, extent.str()});
+  }
+  return tensor;
+}
+
+FailureOr<Manifest> codegen::readManifest(ModuleOp module) {
+  auto attr = module->getAttrOfType<DictionaryAttr>(manifestAttrName);
+  if (!attr)
+    return emitError(module.getLoc(),
+                     "the module has not been lowered to code");
+
+  Manifest manifest{{}, attr.getAs<BoolAttr>("tuned").getValue()};
+  for (DictionaryAttr record : getRecords(attr, "inputs"))
+    manifest.model.inputs.push_back(readTensor(record));
+  for (DictionaryAttr record : getRecords(attr, "outputs"))
+    manifest.model.outputs.push_back(readTensor(record));
+
+  Executable &executable = manifest.model.executables.emplace_back();
+  executable.target = getString(attr, "target");
+  for (DictionaryAttr record : getRecords(attr, "kernels")) {
+    KernelSummary &kernel = executable.kernels.emplace_back();
+    kernel.name = getString(record, "name");
+    kernel.device = getString(record, "device");
+    kernel.stream =
+        static_cast<int32_t>(record.getAs<IntegerAttr>("stream").getInt());
+    for (Attribute node : record.getAs<ArrayAttr>("nodes"))
+      kernel.nodes.push_back(cast<StringAttr>(node).str());
+  }
+  for (DictionaryAttr record : getRecords(attr, "weights")) {
+    uint64_t offset = record.getAs<IntegerAttr>("offset").getInt();
+    ArrayRef<char> bytes = nn::getBytes(record.getAs<ElementsAttr>("value"));
+    executable.weights.push_back({offset, {bytes.data(), bytes.size()}});
+    executable.weightBytes = offset + bytes.size();
+  }
+  const nn::Extent &arena = attr.getAs<nn::ExtentsAttr>("arena").getValues()[0];
+  executable.arenaBytes = arena.getStatic();
+  executable.arenaFormula = arena.str();
+  return manifest;
+}

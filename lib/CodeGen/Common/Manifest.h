@@ -1,0 +1,42 @@
+// What a lowered module must say about itself for a file to be written.
+
+#ifndef TENON_LIB_CODEGEN_COMMON_MANIFEST_H
+#define TENON_LIB_CODEGEN_COMMON_MANIFEST_H
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "tenon/Emit/CompiledModel.h"
+#include "tenon/Support/LLVM.h"
+
+namespace tenon::codegen {
+
+/// Gives each distinct constant a place in the weight segment. Places follow
+/// the order of first use, so a run reads the segment from start to end.
+class WeightSegment {
+public:
+  int64_t getOffset(ElementsAttr constant);
+  ArrayRef<std::pair<int64_t, ElementsAttr>> getPieces() const {
+    return pieces;
+  }
+
+private:
+  SmallVector<std::pair<int64_t, ElementsAttr>> pieces;
+  DenseMap<Attribute, int64_t> offsets;
+  int64_t size = 0;
+};
+
+/// Records the planned function `main` as an attribute of its module.
+void writeManifest(func::FuncOp main, const WeightSegment &weights,
+                   StringRef target, bool tuned);
+
+struct Manifest {
+  /// With one executable, which lacks only its code and what that code needs.
+  CompiledModel model;
+  bool tuned = false;
+};
+
+FailureOr<Manifest> readManifest(ModuleOp module);
+
+} // namespace tenon::codegen
+
+#endif // TENON_LIB_CODEGEN_COMMON_MANIFEST_H
