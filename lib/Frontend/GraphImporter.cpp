@@ -20,11 +20,10 @@ static std::string describe(const DeclaredTensor &tensor) {
   if (!tensor.shape)
     return tensor.dtype;
   nn::Shape shape;
-  for (const Dimension &dimension : *tensor.shape) {
-    StringRef name = dimension.name.empty() ? "?" : StringRef(dimension.name);
-    shape.push_back(dimension.size ? *dimension.size
+  for (const auto &[size, name] : *tensor.shape)
+    shape.push_back(size           ? *size
+                    : name.empty() ? nn::Extent::invalid()
                                    : nn::Extent::symbol(name));
-  }
   return tensor.dtype + (tensor.dtype.empty() ? "" : " ") +
          nn::formatShape(shape);
 }

@@ -1,0 +1,206 @@
+"""How ONNX files are read: stored tensors, external data and untidy graphs."""
+
+import re
+import shutil
+
+import numpy as np
+import onnx
+import pytest
+from harness import ROOT, Graph, compile_model, floats, run_model, save_model, tool
+from onnx import TensorProto, helper
+
+WEIGHTS = np.arange(100, dtype=np.float32)
+
+
+def refusal(path, *flags):
+    stderr = tool("tenon-translate", path, *flags, status=1).stderr
+    assert stderr.startswith(f"{path}: error: ")
+    return stderr
+
+
+def with_constant(tensor):
+    g = Graph()
+    g.initializers.append(tensor)
+    g.result("Identity", tensor.name)
+    return g
+
+
+def with_external_data(folder, **entries):
+    tensor = TensorProto(name="w", data_type=TensorProto.FLOAT, dims=[100])
+    tensor.data_location = TensorProto.EXTERNAL
+    for key, value in entries.items():
+        tensor.external_data.add(key=key, value=str(value))
+    folder.mkdir(exist_ok=True)
+    (folder / "model.onnx").write_bytes(
+        with_constant(tensor).model().SerializeToString()
+    )
+    return folder / "model.onnx"
+
+
+def assert_holds_weights(path):
+    assert WEIGHTS.tobytes().hex().upper() in tool("tenon-translate", path).stdout
+
+
+def test_every_way_to_store_a_tensor(check):
+    g, wanted = Graph(), []
+    for dtype in map(np.dtype, ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8"]):
+        code = helper.np_dtype_to_tensor_dtype(dtype)
+        # Small and large constants become different kinds of attribute.
+        for length, raw in [(3, False), (3, True), (70, False), (70, True), (0, False)]:
+            array = (np.arange(length) * -77).astype(dtype)
+            name, data = f"t{len(wanted)}", array.tobytes() if raw else array
+            g.initializers.append(helper.make_tensor(name, code, [length], data, raw))
+            g.output(name)
+            wanted.append(array)
+    check(g, expected=wanted)
+
+
+def test_any_nonzero_byte_is_true(check):
+    data = bytes([0, 1, 2, 255] * 20)
+    g = with_constant(helper.make_tensor("w", TensorProto.BOOL, [80], data, raw=True))
+    g.result("Cast", "w", to=TensorProto.INT64)
+    wanted = np.array([False, True, True, True] * 20)
+    check(g, expected=[wanted, wanted.astype(np.int64)])
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        (
+            {"dims": [3], "raw_data": bytes(8)},
+            "8 bytes of data, but float32 3 needs 12",
+        ),
+        ({"dims": [1], "float_data": [1, 2]}, "8 bytes of data, but float32 1 needs 4"),
+        ({"dims": [2], "int64_data": [1]}, "0 bytes of data"),
+        ({"dims": [-1]}, "is not possible"),
+        ({"dims": [2**40, 2**40]}, "is not possible"),
+    ],
+)
+def test_tensor_of_the_wrong_size(tmp_path, fields, message):
+    tensor = TensorProto(name="w", data_type=TensorProto.FLOAT, **fields)
+    stderr = refusal(save_model(with_constant(tensor), tmp_path))
+    assert "node 'Identity_0' (Identity): constant 'w': " in stderr
+    assert message in stderr
+
+
+def test_external_data(check, tmp_path):
+    g = Graph()
+    # An odd number of bytes leaves the weights after it unaligned.
+    g.result("Not", np.ones(101, bool))
+    g.result("MatMul", g.feed(floats(3, 20)), floats(20, 30))
+    g.result("Constant", value=onnx.numpy_helper.from_array(floats(99), "inner"))
+    path = tmp_path / "model.onnx"
+    options = {"location": "data", "size_threshold": 0, "convert_attribute": True}
+    onnx.save(g.model(), path, save_as_external_data=True, **options)
+    check(path, g.feeds)
+
+
+def test_external_data_in_a_subfolder(tmp_path):
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "sub" / "data").write_bytes(bytes(3) + WEIGHTS.tobytes() + bytes(5))
+    assert_holds_weights(with_external_data(tmp_path, location="./sub/data", offset=3))
+
+
+def test_external_data_in_a_download_cache(tmp_path):
+    blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshot"
+    with_external_data(blobs, location="data").rename(blobs / "a1")
+    WEIGHTS.tofile(blobs / "b2")
+    snapshot.mkdir()
+    (snapshot / "model.onnx").symlink_to("../blobs/a1")
+    (snapshot / "data").symlink_to("../blobs/b2")
+    assert_holds_weights(snapshot / "model.onnx")
+
+
+@pytest.mark.parametrize(
+    ("entries", "message"),
+    [
+        ({"location": "../model-private/data"}, "is outside the model's folder"),
+        ({"location": "sub/../../model-private/data"}, "is outside the model's"),
+        ({"location": "{private}/data"}, "is outside the model's folder"),
+        ({"location": "link"}, "links to a file outside the model's folder"),
+        ({"location": "linked/data"}, "links to a file outside the model's folder"),
+        ({"location": "absent"}, "'absent' cannot be opened"),
+        ({"location": "sub"}, "is not a regular file"),
+        ({"location": "pointer"}, "is a Git LFS pointer"),
+        ({}, "names no file"),
+        ({"location": "data", "offset": "4"}, "is truncated: it has 400 bytes"),
+        ({"location": "data", "offset": str(2**64 - 4)}, "is truncated"),
+        ({"location": "data", "offset": "-4"}, "not a number of bytes"),
+        ({"location": "data", "length": "8"}, "has 8 bytes, but its type and shape"),
+    ],
+)
+def test_bad_external_data(tmp_path, entries, message):
+    folder, private = tmp_path / "model", tmp_path / "model-private"
+    (folder / "sub").mkdir(parents=True)
+    private.mkdir()
+    WEIGHTS.tofile(private / "data")
+    shutil.copy(private / "data", folder)
+    (folder / "link").symlink_to(private / "data")
+    (folder / "linked").symlink_to(private)
+    (folder / "pointer").write_text("version https://git-lfs.github.com/spec/v1\n")
+    entries = {key: value.format(private=private) for key, value in entries.items()}
+    assert message in refusal(with_external_data(folder, **entries))
+
+
+def test_truncated_file(tmp_path):
+    g = Graph()
+    g.result("Add", g.input("x", [100]), WEIGHTS)
+    content = g.model().SerializeToString()
+    # The last 6 bytes are the opset, so that cut leaves a valid protocol buffer.
+    for length in [1, 2, 30, len(content) // 2, len(content) - 6, len(content) - 1]:
+        (tmp_path / "cut.onnx").write_bytes(content[:length])
+        assert "truncated" in refusal(tmp_path / "cut.onnx")
+
+
+def test_long_chain_in_reverse_order(tmp_path):
+    g = Graph()
+    x = g.input("x", [2])
+    for _ in range(50_000):
+        x = g.node("Identity", x)
+    g.result("Neg", x)
+    g.nodes.reverse()
+    assert "nn.neg %arg0" in tool("tenon-translate", save_model(g, tmp_path)).stdout
+
+
+def test_untidy_graph(check):
+    g = Graph()
+    x = g.input("a b/c:0,=é", [None, "n + 1"])
+    g.input("unused", [1])
+    weights = g.input(g.constant(floats(3)), [3])
+    y = g.node("Relu", g.node("Mul", x, weights))
+    g.output(y, x, weights, y)
+    g.nodes.reverse()
+    value, (constant,) = floats(2, 3), g.initializers
+    constant = onnx.numpy_helper.to_array(constant)
+    product = np.maximum(value * constant, 0)
+    feeds = {x: value, "unused": floats(1)}
+    check(g, feeds, expected=[product, value, constant, product])
+
+
+@pytest.mark.parametrize("suffix", ["npy", "bin", "pb"])
+def test_frozen_input(tmp_path, suffix):
+    g = Graph()
+    g.result("ReduceSum", g.input("x", [2, 3]), g.input("axes", [1], np.int64))
+    path, file = save_model(g, tmp_path), tmp_path / f"axes.{suffix}"
+    axes, x = np.int64([1]), floats(2, 3)
+    if suffix == "npy":
+        np.save(file, axes)
+    else:
+        proto = onnx.numpy_helper.from_array(axes).SerializeToString()
+        file.write_bytes(proto if suffix == "pb" else axes.tobytes())
+    (found,) = run_model(compile_model(path, f"--freeze=axes={file}"), {"x": x})
+    np.testing.assert_allclose(found, x.sum(1, keepdims=True), rtol=1e-5)
+
+
+def test_the_manual_lists_every_op(tmp_path):
+    g = Graph(onnx.defs.onnx_opset_version())
+    standard = {s.name for s in onnx.defs.get_all_schemas() if s.domain == ""}
+    for op in sorted(standard):
+        g.result(op)
+    stderr = refusal(save_model(g, tmp_path))
+    unsupported = set(re.findall(r"\((\w+)\): this op is not supported", stderr))
+    manual = (ROOT / "docs" / "onnx.md").read_text()
+    table = manual.split("\n## Ops\n")[1].split("\n## ")[0]
+    cells = re.findall(r"^\| (`.*?) \|", table, re.MULTILINE)
+    listed = re.findall(r"`(\w+)`", " ".join(cells))
+    assert sorted(listed) == sorted(standard - unsupported)

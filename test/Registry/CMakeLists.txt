@@ -1,0 +1,1 @@
+tenon_add_tool(tenon-test-node TestNode.cpp LINK TenonFrontend)
