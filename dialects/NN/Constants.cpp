@@ -23,7 +23,8 @@ ElementsAttr nn::makeElements(RankedTensorType type, ArrayRef<char> bytes) {
     return makeElements(
         type, HeapAsmResourceBlob::allocateAndCopyWithAlign(bytes, 64));
   if (type.getElementType().isInteger(1))
-    return DenseElementsAttr::get(type, llvm::to_vector_of<bool>(bytes));
+    return DenseElementsAttr::get(
+        type, SmallVector<bool>(bytes.begin(), bytes.end()));
   return DenseElementsAttr::getFromRawBuffer(type, bytes);
 }
 
