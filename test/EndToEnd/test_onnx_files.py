@@ -152,6 +152,18 @@ def test_truncated_file(tmp_path):
         assert "truncated" in refusal(tmp_path / "cut.onnx")
 
 
+def test_text_as_an_editor_saves_it(tmp_path):
+    text = '# One op.\n<ir_version: 10, opset_import: ["" : 21]>\ng (float x) => (float y) {\n  y = Neg(x)\n}\n'
+    (tmp_path / "model").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    assert "nn.neg %arg0" in tool("tenon-translate", tmp_path / "model").stdout
+
+
+@pytest.mark.parametrize("level", ["seq(", 'float ")") => () { y = If(x) <a = g ('])
+def test_deeply_nested_text(tmp_path, level):
+    (tmp_path / "model").write_text("<ir_version: 10> g (" + level * 100_000)
+    assert "nest too deeply" in refusal(tmp_path / "model")
+
+
 def test_long_chain_in_reverse_order(tmp_path):
     g = Graph()
     x = g.input("x", [2])

@@ -46,10 +46,31 @@ static std::string joinLines(StringRef message) {
   return llvm::join(words, " ");
 }
 
+/// libonnx's parser recurses with no limit, inside a bracket each time.
+static bool nestsTooDeeply(StringRef text) {
+  constexpr int maxDepth = 100;
+  int depth = 0;
+  for (size_t i = 0; i < text.size() && depth <= maxDepth; ++i) {
+    if (text[i] == '#') {
+      i = std::min(text.find('\n', i), text.size());
+    } else if (text[i] == '"') {
+      while (++i < text.size() && text[i] != '"')
+        i += text[i] == '\\';
+    } else if (text[i] == '(' || text[i] == '{') {
+      ++depth;
+    } else if (text[i] == ')' || text[i] == '}') {
+      --depth;
+    }
+  }
+  return depth > maxDepth;
+}
+
 static Result<> parseText(StringRef content, onnx::ModelProto &model) {
   StringRef prefix = "the ONNX text is not valid: ";
   if (content.contains('\0'))
     return Failure(prefix.str(), "it has a zero byte");
+  if (nestsTooDeeply(content))
+    return Failure(prefix.str(), "its brackets nest too deeply");
   std::string text = dropByteOrderMark(content).str();
   onnx::OnnxParser parser(text.c_str());
   try {
@@ -231,7 +252,7 @@ Result<> ModelReader::readAttributes(onnx::NodeProto &proto,
   return {};
 }
 
-// The parsers of both formats limit how deeply subgraphs nest.
+// Parsing has limited how deeply subgraphs nest.
 void ModelReader::readSubgraph(onnx::GraphProto &graph, SourceNode &owner) {
   llvm::StringSet<> defined;
   SmallVector<StringRef> read;

@@ -125,7 +125,13 @@ static LogicalResult parsePool(Node &node, StringRef op) {
                       graph.flagAttr("ceil_mode", ceilMode)});
   if (node.getInt("count_include_pad", 0))
     attributes->push_back(graph.flagAttr("count_padding", true));
-  return node.setOutput(graph.create(op, {node.getInput(0)}, *attributes));
+  // nn pools floats, which hold MaxPool's 8-bit integers exactly.
+  Value input = node.getInput(0);
+  Type element = getElementTypeOrSelf(input);
+  if (op == "max_pool" && element.isInteger(8))
+    input = graph.cast(input, graph.getBuilder().getF32Type());
+  return node.setOutput(
+      graph.cast(graph.create(op, {input}, *attributes), element));
 }
 
 static LogicalResult parseMaxPool(Node &node) {
