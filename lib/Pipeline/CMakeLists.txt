@@ -1,11 +1,20 @@
 tenon_add_passes(Pipeline Pipeline)
 
 tenon_add_library(TenonPipeline
+  Compile.cpp
+  FoldConstants.cpp
   Gate.cpp
+  Options.cpp
   PlanSnapshot.cpp
   Registration.cpp
   Stage.cpp
   LINK
+  TenonCodeGen
+  TenonCommandLine
+  TenonEmit
+  TenonFrontend
   TenonPlanning
   TenonRegistry
+  TenonRuntime
+  TenonTransforms
   )

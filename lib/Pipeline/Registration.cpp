@@ -14,7 +14,10 @@
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Transforms/Passes.h"
+#include "tenon/CodeGen/CodeGen.h"
 #include "tenon/Dialect/Plan/Plan.h"
+#include "tenon/Frontend/Frontend.h"
+#include "tenon/Transforms/Passes.h"
 #include "tenon/Transforms/Planning/Passes.h"
 
 #include <mutex>
@@ -30,11 +33,17 @@ static void registerPasses() {
   registerSymbolDCEPass();
   registerTopologicalSortPass();
 
+  registerTransformPasses();
   registerPlanningPasses();
+  registerCodeGenPasses();
   registerPass([] { return createStagePass(); });
+  registerPass([] { return createFoldConstantsPass(); });
+  registerWholePipeline();
 }
 
 void tenon::registerBuiltins(Registry &registry) {
+  registerBuiltinFrontends(registry);
+  registerGraphFusions(registry);
   registerKernelFusions(registry);
 }
 

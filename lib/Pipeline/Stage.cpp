@@ -79,6 +79,9 @@ static Result<> addPasses(StringRef text, OpPassManager &manager) {
   for (StringRef prefix : {"error: ", "Parser>: "})
     if (reason.contains(prefix))
       reason = reason.split(prefix).second;
+  // LLVM prints its complaint about an option's value itself.
+  if (reason.trim().empty())
+    reason = "an option has a wrong value";
   return Failure("cannot use the pass '", text.str(), "': ", reason.str());
 }
 

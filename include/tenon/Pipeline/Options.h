@@ -1,0 +1,46 @@
+// The options of a compilation, and the pipeline that they stand for.
+
+#ifndef TENON_PIPELINE_OPTIONS_H
+#define TENON_PIPELINE_OPTIONS_H
+
+#include "tenon/Pipeline/Stage.h"
+#include "tenon/Registry/Import.h"
+#include "tenon/Registry/Registry.h"
+
+#include <array>
+
+namespace tenon {
+
+enum class EmitKind : uint8_t { Model, Mlir, Assembly };
+
+/// Every way of asking for a compilation fills in this one struct.
+struct CompileOptions {
+  static constexpr int64_t maxStreams = 64;
+
+  /// The model, and how to read it.
+  ImportRequest source;
+  std::vector<std::string> targets = {"host"};
+  /// False for -O0.
+  bool tuned = true;
+  bool disableFusion = false;
+  /// The names of fusions and of optional passes.
+  std::vector<std::string> skip;
+  int64_t streams = 1;
+  /// A textual pipeline for each stage. `addPasses` appends to one.
+  std::array<std::string, stageCount> stagePasses;
+  EmitKind emit = EmitKind::Model;
+  /// If set, the folder for the IR after each pass.
+  std::string dumpFolder;
+
+  void addPasses(Stage stage, StringRef pipeline);
+};
+
+/// Finds what is wrong with the options, without reading the model.
+Result<> checkOptions(const CompileOptions &options, const Registry &registry);
+
+/// The passes for one target, as `tenon-opt --pass-pipeline` takes them.
+std::string getPipelineText(const CompileOptions &options, StringRef target);
+
+} // namespace tenon
+
+#endif // TENON_PIPELINE_OPTIONS_H

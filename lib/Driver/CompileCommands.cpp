@@ -1,0 +1,284 @@
+// The commands that compile: compile, run and bench.
+
+#include "Commands.h"
+#include "Console.h"
+#include "tenon/CommandLine/RunCommands.h"
+#include "tenon/Emit/ModelReader.h"
+#include "tenon/Emit/ModelWriter.h"
+#include "tenon/Frontend/ImportFlags.h"
+#include "tenon/Pipeline/Compile.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Path.h"
+
+#include <cstdio>
+
+using namespace tenon;
+using namespace tenon::driver;
+namespace fs = llvm::sys::fs;
+
+/// Takes "[STAGE=]PIPELINE".
+static Result<> addStagePasses(CompileOptions &options, StringRef text) {
+  StringRef name = getStageName(Stage::BeforeInferShape), pipeline = text;
+  // Any later "=" belongs to a pass's options.
+  size_t mark = text.find_first_of("={(");
+  if (mark != StringRef::npos && text[mark] == '=')
+    std::tie(name, pipeline) = text.split('=');
+  Result<std::optional<Stage>> parsed = parseStage(name);
+  if (!parsed)
+    return parsed.failure();
+  if (std::optional<Stage> stage = *parsed)
+    options.addPasses(*stage, pipeline);
+  else
+    std::fprintf(stderr, "tenon: warning: %s\n",
+                 describeIdleStage(name).c_str());
+  return {};
+}
+
+static std::vector<cli::Flag> getCompileFlags(CompileOptions &options) {
+  using cli::Occurs;
+  std::vector<cli::Flag> flags = getImportFlags(options.source);
+  flags.insert(
+      flags.end(),
+      {{"--target", "T,...",
+        "host (the default), x86-64-v3, x86-64-v4 or aarch64. Of several, the "
+        "runtime picks the best that its machine can run.",
+        [&](std::string_view value) -> Result<> {
+          options.targets = cli::splitNames(value);
+          return {};
+        }},
+       {"-O0", "", "Generate plain loops, with no folding, fusion or tuning.",
+        [&](std::string_view) -> Result<> {
+          options.tuned = false;
+          return {};
+        }},
+       {"--disable-fusion", "", "Turn off every fusion.",
+        cli::setTrue(options.disableFusion)},
+       {"--skip", "NAME,...", "Leave out these fusions and optional passes.",
+        [&](std::string_view value) -> Result<> {
+          llvm::append_range(options.skip, cli::splitNames(value));
+          return {};
+        },
+        Occurs::Repeated},
+       {"--pass", "[STAGE=]PIPELINE",
+        "Run these passes at a stage: before-infer-shape (the default), "
+        "after-infer-shape, after-fusion, after-optimize or "
+        "after-stream-assignment.",
+        [&](std::string_view value) { return addStagePasses(options, value); },
+        Occurs::Repeated},
+       {"--streams", "N",
+        "Spread the kernels over at most N streams. The default is 1.",
+        cli::setInteger(options.streams, 1, CompileOptions::maxStreams)},
+       {"--dump-ir", "DIR",
+        "Write the IR as imported and after each pass, in numbered files.",
+        cli::setString(options.dumpFolder)},
+       reservedFlag("--plugin", "LIB"),
+       reservedFlag("--config", "FILE"),
+       reservedFlag("--verify"),
+       reservedFlag("--no-fallback")});
+  return flags;
+}
+
+//===----------------------------------------------------------------------===//
+// compile
+//===----------------------------------------------------------------------===//
+
+static Result<> setEmit(CompileOptions &options, std::string_view value) {
+  if (value == "model")
+    options.emit = EmitKind::Model;
+  else if (value == "mlir")
+    options.emit = EmitKind::Mlir;
+  else if (value == "asm")
+    options.emit = EmitKind::Assembly;
+  else if (value == "shared" || value == "static")
+    return Failure("'", value, "' is not available in this version");
+  else
+    return Failure("expected model, mlir or asm, but got '", value, "'");
+  return {};
+}
+
+static std::string getDefaultOutput(const CompileOptions &options) {
+  SmallString<128> path(options.source.path);
+  const char *extension = options.emit == EmitKind::Model  ? "tenon"
+                          : options.emit == EmitKind::Mlir ? "mlir"
+                                                           : "s";
+  llvm::sys::path::replace_extension(path, extension);
+  return std::string(path);
+}
+
+/// Finds, before a long compilation, what would spoil its end.
+static Result<> checkOutput(const std::string &path,
+                            const ImportRequest &source) {
+  std::vector<std::string> inputs{source.path, source.weightsPath};
+  for (const FrozenInput &frozen : source.frozenInputs)
+    inputs.push_back(frozen.path);
+  for (const std::string &input : inputs)
+    if (fs::is_regular_file(input) && fs::equivalent(input, path))
+      return Failure("the output would replace the input '", input,
+                     "'; name another file with -o");
+  if (fs::is_directory(path))
+    return Failure("the output must be a file, but this is a folder");
+  StringRef folder = llvm::sys::path::parent_path(path);
+  if (!folder.empty() && !fs::is_directory(folder))
+    return Failure("there is no folder '", folder.str(), "'");
+  return {};
+}
+
+static Result<> writeOutput(const Compilation &result, EmitKind kind,
+                            const std::string &path) {
+  if (path != "-")
+    return kind == EmitKind::Model ? writeModelFile(result.model, path)
+                                   : writeFile(path, result.text);
+  if (kind != EmitKind::Model) {
+    print(result.text);
+    return {};
+  }
+  Result<MappedBytes> bytes = writeModelToMemory(result.model);
+  if (!bytes)
+    return bytes.failure();
+  print(bytes->view());
+  return {};
+}
+
+int driver::compileMain(Arguments arguments) {
+  CompileOptions options;
+  std::string output;
+  bool printPipeline = false;
+  cli::Command command{
+      "tenon compile",
+      {"MODEL"},
+      "Compiles a model into one .tenon file, which holds its native code and "
+      "its weights. Run that file with `tenon run`, with `tenon-run` or "
+      "through "
+      "the runtime's C interface.",
+      {{"-o", "OUT",
+        "The output, or - for standard output. The default is MODEL with the "
+        "ending .tenon, .mlir or .s.",
+        cli::setString(output)},
+       {"--emit", "KIND",
+        "model (the default), mlir for the IR after the last pass, or asm.",
+        [&](std::string_view value) { return setEmit(options, value); }},
+       {"--print-pipeline", "",
+        "Print the passes for `tenon-opt --pass-pipeline`, and do nothing "
+        "else.",
+        cli::setTrue(printPipeline)}},
+      {"tenon compile model.onnx",
+       "tenon compile model.onnx --input-shape x=1x3x224x224 -o fixed.tenon",
+       "tenon compile model.onnx --target x86-64-v3,x86-64-v4",
+       "tenon compile model.onnx --pass after-fusion=cse --dump-ir ir"}};
+  llvm::append_range(command.flags, getCompileFlags(options));
+  cli::ParsedArguments parsed = cli::parseArguments(command, arguments);
+  if (parsed.exitStatus)
+    return *parsed.exitStatus;
+  options.source.path = parsed.operands.front();
+
+  std::unique_ptr<MLIRContext> context = createContext();
+  if (Result<> checked = checkOptions(options, Registry::get(context.get()));
+      !checked)
+    return cli::reportUsageError(command.name, checked.message());
+  if (printPipeline) {
+    for (const std::string &target : options.targets)
+      print(getPipelineText(options, target) + "\n");
+    return cli::exitSuccess;
+  }
+
+  std::optional<Console> console(std::in_place, *context, options.source.path);
+  auto failOutput = [&](const std::string &message) {
+    console.reset();
+    return cli::reportError(output, message);
+  };
+  Result<MappedBytes> file = MappedBytes::open(options.source.path);
+  if (!file)
+    return console->fail(file.message());
+  if (looksLikeTenonFile(file->view()))
+    return console->fail("this model is already compiled; give its source");
+  options.source.content = file->view();
+  if (output.empty())
+    output = getDefaultOutput(options);
+  if (output != "-")
+    if (Result<> checked = checkOutput(output, options.source); !checked)
+      return failOutput(checked.message());
+
+  FailureOr<Compilation> result = compile(
+      *context, options, [&](StringRef step) { console->setStep(step); });
+  if (failed(result))
+    return cli::exitFailure;
+  // From here on, a lack of memory must unwind to remove the temporary file.
+  console.reset();
+  if (Result<> written = writeOutput(*result, options.emit, output); !written)
+    return failOutput(written.message());
+  return cli::exitSuccess;
+}
+
+//===----------------------------------------------------------------------===//
+// run and bench
+//===----------------------------------------------------------------------===//
+
+/// Replaces a source model's bytes in `file` with those of its .tenon file.
+static int compileInMemory(const cli::Command &command, CompileOptions &options,
+                           MappedBytes &file) {
+  std::unique_ptr<MLIRContext> context = createContext();
+  if (Result<> checked = checkOptions(options, Registry::get(context.get()));
+      !checked)
+    return cli::reportUsageError(command.name, checked.message());
+
+  Console console(*context, options.source.path);
+  options.source.content = file.view();
+  FailureOr<Compilation> result = compile(
+      *context, options, [&](StringRef step) { console.setStep(step); });
+  if (failed(result))
+    return cli::exitFailure;
+  Result<MappedBytes> bytes = writeModelToMemory(result->model);
+  if (!bytes)
+    return console.fail(bytes.message());
+  file = std::move(*bytes);
+  return cli::exitSuccess;
+}
+
+static int withModel(cli::Command command, Arguments arguments,
+                     function_ref<int(const cli::ModelSource &)> use) {
+  CompileOptions options;
+  std::string sourceFlag;
+  addSourceFlags(command, getCompileFlags(options), sourceFlag);
+  command.description += " A source model is first compiled in memory, with "
+                         "the flags of `tenon compile`.";
+  cli::ParsedArguments parsed = cli::parseArguments(command, arguments);
+  if (parsed.exitStatus)
+    return *parsed.exitStatus;
+  const std::string &path = options.source.path = parsed.operands.front();
+
+  Result<MappedBytes> file = MappedBytes::open(path);
+  if (!file)
+    return cli::reportError(path, file.message());
+  if (looksLikeTenonFile(file->view())) {
+    if (!sourceFlag.empty())
+      return refuseSourceFlag(command, sourceFlag, path);
+    // The runtime knows best how to map a file; a pipe is empty by now.
+    if (fs::is_regular_file(path))
+      return use({path, std::nullopt});
+  } else if (int status = compileInMemory(command, options, *file)) {
+    return status;
+  }
+  return use({path, file->view()});
+}
+
+int driver::runMain(Arguments arguments) {
+  cli::RunOptions options;
+  cli::Command command = cli::runCommand("tenon run", options);
+  command.examples.emplace_back(
+      "tenon run model.onnx -O0 --input x.npy --output-dir out");
+  return withModel(std::move(command), arguments,
+                   [&](const cli::ModelSource &source) {
+                     return cli::runModel(source, options);
+                   });
+}
+
+int driver::benchMain(Arguments arguments) {
+  cli::BenchOptions options;
+  cli::Command command = cli::benchCommand("tenon bench", options);
+  command.examples.emplace_back(
+      "tenon bench model.onnx --input-shape x=8x3x224x224");
+  return withModel(std::move(command), arguments,
+                   [&](const cli::ModelSource &source) {
+                     return cli::benchModel(source, options);
+                   });
+}

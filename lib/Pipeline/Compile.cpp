@@ -1,0 +1,212 @@
+// The way from a model's file to its code.
+
+#include "tenon/Pipeline/Compile.h"
+
+#include "Passes.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "tenon/CodeGen/CodeGen.h"
+#include "tenon/Dialect/NN/NN.h"
+#include "tenon/Frontend/Frontend.h"
+#include "tenon/Pipeline/Registration.h"
+#include "tenon/Support/Files.h"
+#include "tenon/Transforms/Passes.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace tenon;
+
+std::unique_ptr<MLIRContext> tenon::createContext() {
+  DialectRegistry dialects;
+  registerTenon(dialects);
+  auto context =
+      std::make_unique<MLIRContext>(dialects, MLIRContext::Threading::DISABLED);
+  context->printOpOnDiagnostic(false);
+  return context;
+}
+
+/// Gives the text that tenon-opt would.
+static std::string printModule(ModuleOp module, const OpPrintingFlags &flags) {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  AsmState state(module, flags);
+  module->print(stream, state);
+  stream << '\n';
+  return text;
+}
+
+/// "tenon-fuse", or for a stage, its name.
+static std::string getLabel(const Pass &pass) {
+  if (pass.getArgument() != "tenon-stage")
+    return pass.getArgument().empty() ? "nested-passes"
+                                      : pass.getArgument().str();
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  const_cast<Pass &>(pass).printAsTextualPipeline(stream);
+  return StringRef(text).split("name=").second.split(' ').first.str();
+}
+
+namespace {
+/// Reports each step, and writes the IR after it.
+class Watcher {
+public:
+  Watcher(const CompileOptions &options, StepObserver onStep)
+      : folder(options.dumpFolder), onStep(onStep) {}
+
+  void announce(const Twine &step) const {
+    if (onStep)
+      onStep(step.str());
+  }
+
+  LogicalResult runPipeline(ModuleOp module, StringRef text);
+
+private:
+  void dump(ModuleOp module, StringRef label);
+
+  StringRef folder;
+  StepObserver onStep;
+  int dumpCount = 0;
+  bool dumpFailed = false;
+};
+} // namespace
+
+void Watcher::dump(ModuleOp module, StringRef label) {
+  if (folder.empty() || dumpFailed)
+    return;
+  // Each of some twenty files would otherwise hold every weight, in hex.
+  constexpr int64_t longestResource = 1 << 16;
+  OpPrintingFlags flags;
+  flags.enableDebugInfo().elideLargeResourceString(longestResource);
+
+  std::string path =
+      llvm::formatv("{0}/{1,0+2}-{2}.mlir", folder, dumpCount++, label);
+  std::error_code error = llvm::sys::fs::create_directories(folder);
+  Result<> written = error ? Failure(error.message())
+                           : writeFile(path, printModule(module, flags));
+  if (!written) {
+    emitError(module.getLoc(),
+              "cannot dump the IR to '" + path + "': " + written.message());
+    dumpFailed = true;
+  }
+}
+
+LogicalResult Watcher::runPipeline(ModuleOp module, StringRef text) {
+  dump(module, "imported");
+  if (dumpFailed)
+    return failure();
+  // Unlike an instrumentation, an action handler also sees the passes of a
+  // stage, which have a pass manager of their own.
+  MLIRContext *context = module.getContext();
+  if (onStep || !folder.empty())
+    context->registerActionHandler(
+        [&](function_ref<void()> run, const tracing::Action &action) {
+          const auto *execution = dyn_cast<PassExecutionAction>(&action);
+          if (!execution || execution->getOp() != module)
+            return run();
+          std::string label = getLabel(execution->getPass());
+          announce("running " + label);
+          run();
+          dump(module, label);
+        });
+  LogicalResult result = runPipelineText(module, text);
+  context->registerActionHandler(nullptr);
+  return success(succeeded(result) && !dumpFailed);
+}
+
+static std::map<std::string, int64_t> readCounts(ModuleOp module,
+                                                 StringRef name) {
+  std::map<std::string, int64_t> counts;
+  if (auto dictionary = module->getAttrOfType<DictionaryAttr>(name))
+    for (NamedAttribute entry : dictionary)
+      if (auto count = dyn_cast<IntegerAttr>(entry.getValue()))
+        counts[entry.getName().str()] = count.getInt();
+  return counts;
+}
+
+/// Adds the code of a lowered module to `model`.
+static LogicalResult addExecutable(ModuleOp module, StringRef pipeline,
+                                   CompiledModel &model) {
+  auto ops = readCounts(module, opCountsAttrName);
+  auto fusions = readCounts(module, fusionsAttrName);
+  FailureOr<CompiledModel> emitted = emitModel(module);
+  if (failed(emitted))
+    return failure();
+  // The graph is the same for every target.
+  if (model.executables.empty()) {
+    model = std::move(*emitted);
+    model.ops = std::move(ops);
+    model.fusions = std::move(fusions);
+    model.options = pipeline;
+  } else {
+    model.executables.push_back(std::move(emitted->executables.front()));
+    model.options += "\n" + pipeline.str();
+  }
+  return success();
+}
+
+FailureOr<Compilation> tenon::compile(MLIRContext &context,
+                                      const CompileOptions &options,
+                                      StepObserver onStep) {
+  if (Result<> checked = checkOptions(options, Registry::get(&context));
+      !checked)
+    return emitError(UnknownLoc::get(&context), checked.message());
+
+  Compilation result;
+  Watcher watcher(options, onStep);
+  for (const std::string &target : options.targets) {
+    watcher.announce("importing");
+    OwningOpRef<ModuleOp> module = importModel(context, options.source);
+    std::string pipeline = getPipelineText(options, target);
+    if (!module || failed(watcher.runPipeline(*module, pipeline)))
+      return failure();
+
+    if (options.emit == EmitKind::Mlir) {
+      watcher.announce("printing the IR");
+      result.text = printModule(*module, OpPrintingFlags());
+      continue;
+    }
+    watcher.announce("generating machine code for " + target);
+    if (options.emit == EmitKind::Assembly) {
+      FailureOr<std::string> assembly = emitAssembly(*module);
+      if (failed(assembly))
+        return failure();
+      result.text = std::move(*assembly);
+    } else if (failed(addExecutable(*module, pipeline, result.model))) {
+      return failure();
+    }
+  }
+  return result;
+}
+
+static TensorSignature describePort(Attribute name, Type type) {
+  TensorSignature port;
+  if (auto text = dyn_cast_or_null<StringAttr>(name))
+    port.name = text.str();
+  port.dtype = nn::getDTypeName(getElementTypeOrSelf(type));
+  for (const nn::Extent &extent : nn::getShape(type)) {
+    auto &dimension = port.shape.emplace_back();
+    if (std::optional<int64_t> size = extent.getStatic())
+      dimension.size = *size;
+    else if (std::optional<StringRef> symbol = extent.getSymbol())
+      dimension.name = *symbol;
+    else
+      dimension.name = extent.str();
+  }
+  return port;
+}
+
+FailureOr<CompiledModel> tenon::summarize(ModuleOp module) {
+  if (failed(runPipelineText(module,
+                             "builtin.module(tenon-infer-shapes,tenon-stage{"
+                             "name=after-infer-shape},tenon-count-ops)")))
+    return failure();
+  CompiledModel model;
+  auto main = module.lookupSymbol<func::FuncOp>(nn::mainFunctionName);
+  for (auto [i, type] : llvm::enumerate(main.getArgumentTypes()))
+    model.inputs.push_back(
+        describePort(main.getArgAttr(i, nn::nameAttrName), type));
+  for (auto [i, type] : llvm::enumerate(main.getResultTypes()))
+    model.outputs.push_back(
+        describePort(main.getResultAttr(i, nn::nameAttrName), type));
+  model.ops = readCounts(module, opCountsAttrName);
+  return model;
+}

@@ -1,0 +1,216 @@
+// The order of the passes, which is written here and nowhere else.
+
+#include "tenon/Pipeline/Options.h"
+
+#include "Passes.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Pass/PassRegistry.h"
+#include "tenon/CodeGen/CodeGen.h"
+#include "tenon/CommandLine/Flags.h"
+#include "tenon/Pipeline/Registration.h"
+
+#include <set>
+
+using namespace tenon;
+
+/// The passes that `skip` may name, and that -O0 leaves out.
+static constexpr StringLiteral optionalPasses[] = {
+    "canonicalize",         "cse",
+    "tenon-fold-constants", "tenon-fuse",
+    "tenon-simplify",       "tenon-channels-last"};
+
+void CompileOptions::addPasses(Stage stage, StringRef pipeline) {
+  std::string &passes = stagePasses[static_cast<size_t>(stage)];
+  if (pipeline = pipeline.trim(); !pipeline.empty())
+    passes += (passes.empty() ? "" : ",") + pipeline.str();
+}
+
+static Result<> checkTargets(const CompileOptions &options) {
+  if (options.targets.empty())
+    return Failure("no target is named");
+  for (const std::string &target : options.targets) {
+    if (llvm::Error error = checkTarget(target))
+      return Failure(llvm::toString(std::move(error)));
+    if (llvm::count(options.targets, target) > 1)
+      return Failure("the target '", target, "' is named twice");
+  }
+  if (options.emit != EmitKind::Model && options.targets.size() > 1)
+    return Failure("IR or assembly is for one target, but ",
+                   options.targets.size(), " are named");
+  return {};
+}
+
+static Result<> checkFormat(StringRef format, const Registry &registry) {
+  SmallVector<StringRef> formats;
+  for (const auto *row : registry.modelParsers.getVisible()) {
+    if (format.equals_insensitive(row->key))
+      return {};
+    formats.push_back(row->key);
+  }
+  return Failure(
+      "the format '", format.str(),
+      "' is not available; the formats are: ", llvm::join(formats, ", "));
+}
+
+Result<> tenon::checkOptions(const CompileOptions &options,
+                             const Registry &registry) {
+  if (!options.source.format.empty())
+    if (Result<> checked = checkFormat(options.source.format, registry);
+        !checked)
+      return checked;
+  if (Result<> checked = checkTargets(options); !checked)
+    return checked;
+  if (options.streams < 1 || options.streams > CompileOptions::maxStreams)
+    return Failure("the number of streams must be from 1 to ",
+                   CompileOptions::maxStreams, ", but it is ", options.streams);
+
+  std::vector<std::string> names(std::begin(optionalPasses),
+                                 std::end(optionalPasses));
+  for (const auto *row : registry.fusions.getVisible())
+    names.push_back(row->key);
+  for (const std::string &name : options.skip) {
+    if (llvm::is_contained(names, name))
+      continue;
+    std::string hint = cli::suggest(name, names);
+    return Failure("cannot skip '", name,
+                   "', which is neither a fusion nor an optional pass",
+                   hint.empty() ? "; those are " + llvm::join(names, ", ")
+                                : hint);
+  }
+
+  for (const std::string &pipeline : options.stagePasses)
+    if (auto passes = splitPasses(pipeline); !passes)
+      return passes.failure();
+  return {};
+}
+
+static std::string getPassList(const CompileOptions &options,
+                               StringRef target) {
+  auto runs = [&](StringRef name) {
+    return options.tuned && !llvm::is_contained(options.skip, name);
+  };
+  bool fuse = options.tuned && !options.disableFusion;
+
+  // Sorted, so that the order of the flags leaves no trace in the output.
+  std::set<StringRef> fusions(options.skip.begin(), options.skip.end());
+  for (StringRef name : optionalPasses)
+    fusions.erase(name);
+  std::string skip =
+      fuse && !fusions.empty() ? "skip=" + llvm::join(fusions, ",") : "";
+
+  std::vector<std::string> passes;
+  auto add = [&](StringRef name, StringRef settings = "") {
+    settings = settings.trim();
+    if (!llvm::is_contained(optionalPasses, name) || runs(name))
+      passes.push_back(settings.empty() ? name.str()
+                                        : (name + "{" + settings + "}").str());
+  };
+  auto addStage = [&](Stage stage) {
+    const std::string &own = options.stagePasses[static_cast<size_t>(stage)];
+    add("tenon-stage", joinText("name=", getStageName(stage).str(),
+                                own.empty() ? "" : " passes={" + own + "}"));
+  };
+
+  addStage(Stage::BeforeInferShape);
+  add("tenon-infer-shapes");
+  addStage(Stage::AfterInferShape);
+  add("canonicalize");
+  add("cse");
+  add("tenon-fold-constants");
+  if (fuse)
+    add("tenon-fuse", skip);
+  addStage(Stage::AfterFusion);
+  add("tenon-simplify");
+  add("tenon-fold-constants");
+  add("canonicalize");
+  add("cse");
+  addStage(Stage::AfterOptimize);
+  add("tenon-count-ops");
+  add("tenon-insert-checks");
+  add("tenon-channels-last");
+  add("tenon-form-kernels", (fuse ? "fuse=true " : "fuse=false ") + skip);
+  add("tenon-assign-streams", joinText("streams=", options.streams));
+  addStage(Stage::AfterStreamAssignment);
+  add("tenon-derive-waits");
+  add("tenon-plan-memory");
+  add("tenon-lower-to-cpu", joinText("target=", target.str(), " tuned=",
+                                     options.tuned ? "true" : "false"));
+  return llvm::join(passes, ",");
+}
+
+std::string tenon::getPipelineText(const CompileOptions &options,
+                                   StringRef target) {
+  return "builtin.module(" + getPassList(options, target) + ")";
+}
+
+LogicalResult tenon::runPipelineText(ModuleOp module, StringRef text) {
+  std::string errors;
+  llvm::raw_string_ostream stream(errors);
+  FailureOr<OpPassManager> parsed = parsePassPipeline(text, stream);
+  if (failed(parsed))
+    return emitError(module.getLoc(), StringRef(errors).split('\n').first);
+  PassManager manager(module.getContext());
+  static_cast<OpPassManager &>(manager) = std::move(*parsed);
+  return manager.run(module);
+}
+
+namespace {
+struct PipelineFlags : PassPipelineOptions<PipelineFlags> {
+  Option<bool> plain{*this, "O0", llvm::cl::desc("No fusion and no tuning")};
+  Option<std::string> target{*this, "target", llvm::cl::desc("The target"),
+                             llvm::cl::init("host")};
+  Option<bool> disableFusion{*this, "disable-fusion",
+                             llvm::cl::desc("Turn off every fusion")};
+  ListOption<std::string> skip{
+      *this, "skip", llvm::cl::desc("Fusions and passes to leave out")};
+  Option<int64_t> streams{*this, "streams",
+                          llvm::cl::desc("The most streams to use"),
+                          llvm::cl::init(1)};
+  /// One for each stage, under its name.
+  std::vector<std::unique_ptr<Option<std::string>>> stages;
+
+  PipelineFlags() {
+    for (size_t i = 0; i < stageCount; ++i)
+      stages.push_back(std::make_unique<Option<std::string>>(
+          *this, getStageName(static_cast<Stage>(i)),
+          llvm::cl::desc("The passes of this stage, in braces")));
+  }
+};
+} // namespace
+
+static LogicalResult
+buildWholePipeline(OpPassManager &manager, StringRef text,
+                   function_ref<LogicalResult(const Twine &)> fail) {
+  PipelineFlags flags;
+  std::string errors;
+  llvm::raw_string_ostream stream(errors);
+  if (failed(flags.parseFromString(text, stream)))
+    return fail(errors);
+
+  CompileOptions options;
+  options.tuned = !flags.plain;
+  options.targets = {flags.target};
+  options.disableFusion = flags.disableFusion;
+  options.skip.assign(flags.skip.begin(), flags.skip.end());
+  options.streams = flags.streams;
+  for (size_t i = 0; i < stageCount; ++i)
+    options.addPasses(static_cast<Stage>(i), *flags.stages[i]);
+
+  Registry builtins;
+  registerBuiltins(builtins);
+  if (Result<> checked = checkOptions(options, builtins); !checked)
+    return fail(checked.message());
+  if (failed(parsePassPipeline(getPassList(options, flags.target), manager,
+                               stream)))
+    return fail(errors);
+  return success();
+}
+
+void tenon::registerWholePipeline() {
+  registerPassPipeline(
+      "tenon-pipeline", "Everything that `tenon compile` runs after the import",
+      buildWholePipeline,
+      [](function_ref<void(const mlir::detail::PassOptions &)> describe) {
+        describe(PipelineFlags());
+      });
+}
