@@ -63,6 +63,8 @@ static ParseResult parseFactor(AsmParser &parser, Extent &result) {
   if (!combine)
     return parser.emitError(loc)
            << "expected div, min, max or broadcast, but found '" << name << "'";
+  if (operands.size() == 1)
+    return parser.emitError(loc) << name << " needs at least two operands";
   result = operands.front();
   for (const Extent &operand : llvm::drop_begin(operands))
     result = combine(result, operand);
