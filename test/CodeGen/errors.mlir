@@ -40,6 +40,6 @@ func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
 
 func.func @main() {
   // expected-error @below {{the symbol n is not bound}}
-  plan.arena #nn.extents<64*n>
+  plan.check "equal" #nn.extents<n, 1> else "unused"
   return
 }

@@ -4,10 +4,14 @@
 
 #include "lld/Common/Driver.h"
 #include "llvm/Support/CommandLine.h"
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/raw_ostream.h"
 
+#include <fcntl.h>
+#include <future>
 #include <mutex>
 #include <sys/mman.h>
+#include <unistd.h>
 
 LLD_HAS_DRIVER(elf)
 
@@ -31,31 +35,51 @@ private:
 };
 } // namespace
 
-llvm::Expected<std::string>
-tenon::cpu::linkSharedObject(llvm::StringRef object) {
-  int descriptor = memfd_create("tenon-object", MFD_CLOEXEC);
-  if (descriptor < 0)
-    return llvm::errorCodeToError(llvm::errnoAsErrorCode());
-  llvm::raw_fd_ostream input(descriptor, /*shouldClose=*/true,
-                             /*unbuffered=*/true);
-  input << object;
-  if (std::error_code error = input.error()) {
-    input.clear_error();
-    return llvm::errorCodeToError(error);
-  }
+static std::string getPath(int descriptor) {
+  return "/proc/self/fd/" + std::to_string(descriptor);
+}
 
+static llvm::Error runLinker(int input, int output) {
   // lld keeps its state in globals.
   static std::mutex mutex;
   std::scoped_lock lock(mutex);
   HiddenOptions hidden;
-  std::string path = "/proc/self/fd/" + std::to_string(descriptor), linked,
-              errors;
-  llvm::raw_string_ostream linkedStream(linked), errorStream(errors);
-  lld::Result result =
-      lld::lldMain({"ld.lld", "-shared", "-z", "defs", "-Bsymbolic",
-                    "--threads=1", path.c_str(), "-o", "-"},
-                   linkedStream, errorStream, {{lld::Gnu, &lld::elf::link}});
-  if (result.retCode)
-    return llvm::createStringError(errors);
-  return linked;
+  std::string messages;
+  llvm::raw_string_ostream log(messages);
+  lld::Result result = lld::lldMain(
+      {"ld.lld", "-shared", "-z", "defs", "-Bsymbolic", "--threads=1",
+       getPath(input).c_str(), "-o", getPath(output).c_str()},
+      log, log, {{lld::Gnu, &lld::elf::link}});
+  return result.retCode ? llvm::createStringError(messages)
+                        : llvm::Error::success();
+}
+
+llvm::Expected<std::string>
+tenon::cpu::linkSharedObject(llvm::StringRef object) {
+  int input = memfd_create("tenon-object", MFD_CLOEXEC);
+  if (input < 0)
+    return llvm::errorCodeToError(llvm::errnoAsErrorCode());
+  llvm::raw_fd_ostream stream(input, /*shouldClose=*/true, /*unbuffered=*/true);
+  stream << object;
+  if (std::error_code error = stream.error()) {
+    stream.clear_error();
+    return llvm::errorCodeToError(error);
+  }
+
+  // lld replaces a regular file by renaming another onto it, which a file in
+  // memory does not allow. Into a pipe it simply writes.
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC))
+    return llvm::errorCodeToError(llvm::errnoAsErrorCode());
+  llvm::SmallString<0> linked;
+  std::future<llvm::Error> reading = std::async(std::launch::async, [&] {
+    return llvm::sys::fs::readNativeFileToEOF(ends[0], linked);
+  });
+  llvm::Error error = runLinker(input, ends[1]);
+  close(ends[1]);
+  error = llvm::joinErrors(std::move(error), reading.get());
+  close(ends[0]);
+  if (error)
+    return error;
+  return std::string(linked);
 }

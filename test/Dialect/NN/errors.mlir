@@ -10,6 +10,14 @@ func.func @main() {
 // -----
 
 func.func @main() {
+  // expected-error @+1 {{div needs at least two operands}}
+  %0 = nn.extents #nn.extents<div(n)> -> tensor<1xi64>
+  return
+}
+
+// -----
+
+func.func @main() {
   // expected-error @+1 {{the extent overflows, or its divisor is not positive}}
   %0 = nn.extents #nn.extents<div(n, 0)> -> tensor<1xi64>
   return
