@@ -26,13 +26,17 @@ static LogicalResult checkFusionName(const Registry &registry, StringRef name,
     return success();
   InFlightDiagnostic error = emitError(loc)
                              << "there is no fusion named '" << name << "'";
-  auto rows = registry.fusions.getRows();
-  const auto *nearest = llvm::min_element(rows, [&](auto &lhs, auto &rhs) {
-    return name.edit_distance_insensitive(lhs.key) <
-           name.edit_distance_insensitive(rhs.key);
+  auto names =
+      llvm::map_to_vector(registry.fusions.getVisible(),
+                          [](auto *row) { return StringRef(row->key); });
+  if (names.empty())
+    return error;
+  StringRef nearest = *llvm::min_element(names, [&](auto lhs, auto rhs) {
+    return name.edit_distance_insensitive(lhs) <
+           name.edit_distance_insensitive(rhs);
   });
-  if (nearest != rows.end())
-    error << "; did you mean '" << nearest->key << "'?";
+  error << "; did you mean '" << nearest << "'?";
+  error.attachNote() << "the fusions are " << llvm::join(names, ", ");
   return error;
 }
 
