@@ -1,7 +1,7 @@
 // Prints a model as the nn module that the compiler starts from.
 
+#include "Driver/Console.h"
 #include "mlir/IR/AsmState.h"
-#include "mlir/IR/Diagnostics.h"
 #include "tenon/Frontend/Frontend.h"
 #include "tenon/Frontend/ImportFlags.h"
 #include "tenon/Support/Files.h"
@@ -37,13 +37,7 @@ static int translate(std::span<const std::string> arguments) {
   request.path = parsed.operands[0] == "-" ? "/dev/stdin" : parsed.operands[0];
 
   MLIRContext context(MLIRContext::Threading::DISABLED);
-  ScopedDiagnosticHandler console(&context, [&](Diagnostic &found) {
-    bool isError = found.getSeverity() == DiagnosticSeverity::Error;
-    llvm::errs() << request.path << (isError ? ": error: " : ": warning: ")
-                 << found << "\n";
-    for (const Diagnostic &note : found.getNotes())
-      llvm::errs() << "  note: " << note << "\n";
-  });
+  driver::Console console(context, request.path);
   registerBuiltinFrontends(Registry::get(&context));
   OwningOpRef<ModuleOp> module = importModel(context, request);
   if (!module)
