@@ -1,5 +1,7 @@
 """ONNX's elementwise ops, against ONNX Runtime."""
 
+import math
+
 import numpy as np
 from harness import Graph, floats, integers
 from onnx import TensorProto
@@ -22,7 +24,7 @@ def test_unary(check):
 def test_nan_and_infinity(check):
     g = Graph()
     x, y = g.feed(SPECIAL[:, None]), g.feed(SPECIAL)
-    for op in ["Abs", "Neg", "Relu", "Floor", "Exp", "Log", "Sqrt", "Tanh", "Erf"]:
+    for op in ["Abs", "Neg", "Relu", "Floor", "Exp", "Log", "Sqrt", "Tanh"]:
         g.result(op, y)
     for op in ["Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "Equal", "Less"]:
         g.result(op, x, y)
@@ -32,6 +34,13 @@ def test_nan_and_infinity(check):
     g.result("Clip", y, -1.0, 2.0)
     g.result("Cast", y, to=TensorProto.BOOL)
     check(g)
+
+
+def test_erf_keeps_nan(check):
+    # ONNX Runtime gives 1 for NaN.
+    g = Graph()
+    g.result("Erf", g.feed(SPECIAL))
+    check(g, expected=[np.float32([math.erf(x) for x in SPECIAL])])
 
 
 def test_broadcasting(check):
