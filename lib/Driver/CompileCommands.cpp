@@ -40,7 +40,7 @@ static std::vector<cli::Flag> getCompileFlags(CompileOptions &options) {
   flags.insert(
       flags.end(),
       {{"--target", "T,...",
-        "host (the default), x86-64-v3, x86-64-v4 or aarch64. Of several, the "
+        "host (the default), x86-64, x86-64-v3 or x86-64-v4. Of several, the "
         "runtime picks the best that its machine can run.",
         [&](std::string_view value) -> Result<> {
           options.targets = cli::splitNames(value);
