@@ -8,6 +8,7 @@
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace tenon;
 using namespace tenon::cpu;
@@ -36,6 +37,23 @@ KernelBuilder::KernelBuilder(ModuleOp module, StringRef name,
 
 KernelCode KernelBuilder::finish() {
   create<LLVM::ReturnOp>(Value(constant(getI32Type(), 0)));
+
+  // When LLVM rewrites a loop's addresses, it repeats inside the loop any
+  // division by a variable that they come from. Empty assembly hides the link.
+  code.function.walk([&](Operation *op) {
+    if (!isa<arith::DivUIOp, arith::RemUIOp>(op) ||
+        !op->getResult(0).getType().isIndex() ||
+        matchPattern(op->getOperand(1), m_Constant()))
+      return;
+    setInsertionPointAfter(op);
+    Value exposed = wrap(op->getResult(0)).to(getI64Type());
+    auto hidden = create<LLVM::InlineAsmOp>(
+        TypeRange{getI64Type()}, ValueRange{exposed},
+        ArrayRef<NamedAttribute>{{"asm_string", getStringAttr("")},
+                                 {"constraints", getStringAttr("=r,0")}});
+    op->getResult(0).replaceAllUsesExcept(
+        wrap(hidden.getRes()).to(getIndexType()), exposed.getDefiningOp());
+  });
   return std::move(code);
 }
 
