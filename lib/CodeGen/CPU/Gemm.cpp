@@ -86,10 +86,10 @@ static Tile chooseTile(const Target &target, const Problem &p) {
     // The sums, one row of the panel and one broadcast all need registers.
     for (int64_t vectors = 1;
          vectors <= 6 && (height + 1) * vectors < target.registers; ++vectors) {
-      // In FMA slots: two units with a latency of four need eight sums to stay
-      // busy. Loads mostly hide behind them; those of the panel come from level
-      // 2 and hide less well.
-      auto slots = static_cast<double>(std::max<int64_t>(height * vectors, 8));
+      // In FMA slots: two units with a latency of four need eight sums, and
+      // some to spare, to stay busy. Loads mostly hide behind them; those of
+      // the panel come from level 2 and hide less well.
+      auto slots = static_cast<double>(std::max<int64_t>(height * vectors, 10));
       double step = slots + 0.1 * static_cast<double>(height) +
                     0.5 * static_cast<double>(vectors);
       double cost = step * static_cast<double>(llvm::divideCeil(rows, height)) *
@@ -339,11 +339,10 @@ Values GemmEmitter::emitDepth(const Place &place, ArrayRef<Value> rows,
       sofar = step(k + i, sofar);
     return sofar;
   });
-  std::optional<int64_t> remainder = getRemainder(p.depth, unroll);
-  if (!remainder)
-    return b.forRange(whole, depth, 1, sums, step);
-  for (int64_t i = 0; i < *remainder; ++i)
-    sums = step(whole + i, sums);
+  // A loop even for a known count: beside the code that picks a tap's pointers,
+  // LLVM would hoist every broadcast of the last steps and spill the sums.
+  if (getRemainder(p.depth, unroll) != 0)
+    sums = b.forRange(whole, depth, 1, sums, step);
   return sums;
 }
 
