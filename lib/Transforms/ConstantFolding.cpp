@@ -3,10 +3,9 @@
 
 #include "tenon/Transforms/ConstantFolding.h"
 
+#include "Rewriting.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/IRMapping.h"
-#include "tenon/Dialect/NN/GraphBuilder.h"
-#include "tenon/Dialect/NN/NN.h"
 
 using namespace tenon;
 
@@ -192,6 +191,8 @@ LogicalResult ConstantFolder::run(ConstantEvaluator evaluate) {
   for (Operation *op : llvm::make_first_range(llvm::reverse(known)))
     if (op->use_empty())
       op->erase();
+  for (auto function : module.getOps<func::FuncOp>())
+    hoistWeights(function.getBody());
   return success();
 }
 

@@ -2,8 +2,8 @@
 
 #include "tenon/Transforms/Passes.h"
 
+#include "Rewriting.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "tenon/Dialect/NN/NN.h"
 
 namespace tenon {
 #define GEN_PASS_DEF_COUNTOPSPASS
@@ -39,6 +39,7 @@ static LogicalResult inferShapes(func::FuncOp function) {
     if (op->hasTrait<OpTrait::ConstantLike>() && op->use_empty())
       op->erase();
   });
+  hoistWeights(function.getBody());
   for (auto exit : function.getOps<func::ReturnOp>())
     function.setType(rewriter.getFunctionType(function.getArgumentTypes(),
                                               exit.getOperandTypes()));

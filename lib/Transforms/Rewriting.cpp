@@ -17,6 +17,15 @@ void tenon::applyPatterns(ModuleOp module, RewritePatternSet patterns) {
   (void)applyPatternsGreedily(module, std::move(patterns), config);
 }
 
+void tenon::hoistWeights(Region &body) {
+  auto weights = llvm::filter_to_vector(
+      body.getOps<nn::ConstantOp>(),
+      [](nn::ConstantOp constant) { return isa<NameLoc>(constant.getLoc()); });
+  for (nn::ConstantOp weight : llvm::reverse(weights))
+    if (Operation *first = &body.front().front(); first != weight)
+      weight->moveBefore(first);
+}
+
 Location tenon::fuseLocations(ArrayRef<Operation *> ops) {
   MLIRContext *context = ops.front()->getContext();
   SmallVector<Location> parts;

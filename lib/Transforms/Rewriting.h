@@ -15,6 +15,10 @@ namespace tenon {
 /// Applies `patterns` from the top down until none matches.
 void applyPatterns(ModuleOp module, RewritePatternSet patterns);
 
+/// Moves the constants that have names to the top of `body`. MLIR's folding
+/// driver erases the location of each constant that it has to move there.
+void hoistWeights(Region &body);
+
 /// The location of an op that stands for all of `ops`. Errors name the first,
 /// and the last gives the result its name.
 Location fuseLocations(ArrayRef<Operation *> ops);

@@ -52,6 +52,19 @@ func.func @growth() -> (tensor<100000xf32>, tensor<100000xi64>, tensor<1002x1002
   return %0, %1, %2 : tensor<100000xf32>, tensor<100000xi64>, tensor<1002x1002xf32>
 }
 
+// Growth counts from what is stored, however small each step is.
+// CHECK-LABEL: @doubling(
+// CHECK-NEXT: nn.constant {{.*}} : tensor<4096xf32>
+// CHECK-NEXT: nn.concat {{.*}} -> tensor<8192xf32>
+// CHECK-NEXT: return
+func.func @doubling() -> tensor<8192xf32> {
+  %c = nn.constant dense<1.5> : !s
+  %0 = nn.broadcast %c {shape = #nn.extents<2048>} : (!s) -> tensor<2048xf32>
+  %1 = nn.concat %0, %0 {axis = 0} : (tensor<2048xf32>, tensor<2048xf32>) -> tensor<4096xf32>
+  %2 = nn.concat %1, %1 {axis = 0} : (tensor<4096xf32>, tensor<4096xf32>) -> tensor<8192xf32>
+  return %2 : tensor<8192xf32>
+}
+
 // Static results may still depend on symbols.
 // CHECK-LABEL: @symbols(
 // CHECK: nn.cast
