@@ -253,11 +253,14 @@ LogicalResult GraphImporter::importInputs(func::FuncOp main) {
       symbols.insert(dimension.name);
   }
 
+  bool isCut = !llvm::all_of(request.outputs, [&](StringRef name) {
+    return llvm::is_contained(graph.outputs, name);
+  });
   SmallVector<Attribute> names;
   Block &body = main.front();
   for (const DeclaredTensor &input : inputs) {
     GraphIndex::Tensor &tensor = *index.find(input.name);
-    if (!tensor.isUsed && !request.outputs.empty())
+    if (isCut && !tensor.isUsed)
       continue;
     if (const FrozenInput *file = frozen.lookup(input.name)) {
       tensor.value = freeze(input, *file);

@@ -47,6 +47,7 @@ def test_shape_arithmetic(check):
     g.result("ConstantOfShape", shape)
     g.result("ConstantOfShape", a, value=numpy_helper.from_array(np.int32([7])))
     g.result("Range", 0, b, 1)
+    g.result("ReduceSum", x, g.node("Range", 1, g.node("Size", shape), 1))
     g.result("Range", b, -2, -2)
     g.result("Slice", x, g.node("Neg", a), [HIGHEST], [2])
     check(g, *sizes((2, 3, 4), (1, 7, 4), (6, 1, 4)))

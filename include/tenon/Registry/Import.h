@@ -63,8 +63,8 @@ struct ImportRequest {
 
   std::vector<InputShape> inputShapes;
   std::vector<FrozenInput> frozenInputs;
-  /// Tensors to compute in place of the model's own outputs. Inputs that they
-  /// do not need leave the signature.
+  /// Tensors to compute in place of the model's own outputs. If any is an inner
+  /// one, the inputs that they do not need leave the signature.
   std::vector<std::string> outputs;
 
   /// If set, the ops that no parser reads are listed here and not reported as

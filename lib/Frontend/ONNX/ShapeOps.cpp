@@ -143,8 +143,14 @@ static LogicalResult parseRange(Node &node) {
     return node.error() << "the range is too long";
 
   GraphBuilder &graph = node.getGraph();
-  Value result = graph.cast(
-      graph.create("iota", {}, {graph.extentsAttr("shape", *count)}), element);
+  // A short range may be a list of axes, which must fold to a constant.
+  constexpr int64_t maxAxes = 16;
+  Value positions =
+      count->isStatic() && count->isAtMost(maxAxes)
+          ? graph.extents(
+                llvm::to_vector_of<Extent>(llvm::seq(count->getConstantTerm())))
+          : graph.create("iota", {}, {graph.extentsAttr("shape", *count)});
+  Value result = graph.cast(positions, element);
   if (getKnownScalar(delta) != Extent(1))
     result = graph.create("mul", {result, delta});
   if (getKnownScalar(start) != Extent(0))
