@@ -145,7 +145,7 @@ GraphImporter::indexByInput(const std::vector<Option> &options, StringRef flag,
   for (const Option &option : options) {
     const GraphIndex::Tensor *tensor = index.find(option.name);
     if (!tensor || !tensor->input) {
-      std::vector<std::string> names;
+      SmallVector<std::string> names;
       for (const DeclaredTensor &input : graph.inputs)
         names.push_back(input.name.str());
       InFlightDiagnostic error = tensorError(flag, option.name);

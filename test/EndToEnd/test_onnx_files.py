@@ -43,7 +43,9 @@ def assert_holds_weights(path):
 
 def test_every_way_to_store_a_tensor(check):
     g, wanted = Graph(), []
-    for dtype in map(np.dtype, ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8"]):
+    for dtype in map(
+        np.dtype, ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8"]
+    ):
         code = helper.np_dtype_to_tensor_dtype(dtype)
         # Small and large constants become different kinds of attribute.
         for length, raw in [(3, False), (3, True), (70, False), (70, True), (0, False)]:

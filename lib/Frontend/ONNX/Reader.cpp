@@ -54,7 +54,7 @@ static bool nestsTooDeeply(StringRef text) {
     if (text[i] == '#') {
       i = std::min(text.find('\n', i), text.size());
     } else if (text[i] == '"') {
-      while (++i < text.size() && text[i] != '"')
+      for (++i; i < text.size() && text[i] != '"'; ++i)
         i += text[i] == '\\';
     } else if (text[i] == '(' || text[i] == '{') {
       ++depth;
