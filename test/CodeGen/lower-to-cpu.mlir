@@ -7,12 +7,14 @@
 
 // Two products of one shape share a function, and their equal weights one place.
 // CHECK-LABEL: tenon.manifest
+// CHECK-SAME: kernels = [{device = {{[^}]*}}}, {device = {{[^}]*}}}]
 // CHECK-SAME: weights = [{offset = 0 : i64, value = {{[^}]*}}}]
 // CHECK: llvm.func @tenon_main
-// CHECK-COUNT-2: llvm.mlir.addressof @kernel0_matmul
 // CHECK: llvm.func internal @kernel0_matmul
 // TUNED: llvm.intr.fmuladd{{.*}} -> vector<[[LANES]]xf32>
 // PLAIN: llvm.fmul
+// CHECK-NOT: llvm.func internal
+// CHECK: llvm.func @tenon_init
 func.func @main(%x: tensor<6x64xf32> {nn.name = "x"}) -> (tensor<6x64xf32> {nn.name = "y"}) {
   %w = nn.constant dense<2.0> : tensor<64x64xf32>
   %0 = nn.matmul %x, %w : (tensor<6x64xf32>, tensor<64x64xf32>) -> tensor<6x64xf32>
