@@ -1,12 +1,11 @@
 """How ONNX files are read: stored tensors, external data and untidy graphs."""
 
-import re
 import shutil
 
 import numpy as np
 import onnx
 import pytest
-from harness import ROOT, Graph, compile_model, floats, run_model, save_model, tool
+from harness import Graph, compile_model, floats, run_model, save_model, tool
 from onnx import TensorProto, helper
 
 WEIGHTS = np.arange(100, dtype=np.float32)
@@ -204,17 +203,3 @@ def test_frozen_input(tmp_path, suffix):
         file.write_bytes(proto if suffix == "pb" else axes.tobytes())
     (found,) = run_model(compile_model(path, f"--freeze=axes={file}"), {"x": x})
     np.testing.assert_allclose(found, x.sum(1, keepdims=True), rtol=1e-5)
-
-
-def test_the_manual_lists_every_op(tmp_path):
-    g = Graph(onnx.defs.onnx_opset_version())
-    standard = {s.name for s in onnx.defs.get_all_schemas() if s.domain == ""}
-    for op in sorted(standard):
-        g.result(op)
-    stderr = refusal(save_model(g, tmp_path))
-    unsupported = set(re.findall(r"\((\w+)\): this op is not supported", stderr))
-    manual = (ROOT / "docs" / "onnx.md").read_text()
-    table = manual.split("\n## Ops\n")[1].split("\n## ")[0]
-    cells = re.findall(r"^\| (`.*?) \|", table, re.MULTILINE)
-    listed = re.findall(r"`(\w+)`", " ".join(cells))
-    assert sorted(listed) == sorted(standard - unsupported)

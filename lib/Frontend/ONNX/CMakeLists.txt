@@ -1,13 +1,21 @@
 find_package(ONNX 1.22 REQUIRED CONFIG)
 
+# Each NameOps.cpp defines a table of ops, getNameOps(). See Ops.h.
+file(GLOB op_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ?*Ops.cpp)
+set(op_tables "")
+foreach(op_file IN LISTS op_files)
+  cmake_path(GET op_file STEM name)
+  set_source_files_properties(${op_file} PROPERTIES COMPILE_DEFINITIONS TENON_OP_TABLE=get${name})
+  string(APPEND op_tables "TABLE(get${name})\n")
+endforeach()
+file(CONFIGURE OUTPUT Tables.inc CONTENT "${op_tables}")
+set_source_files_properties(Tables.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
+
 tenon_add_library(TenonONNX
-  ElementwiseOps.cpp
-  IndexingOps.cpp
+  ${op_files}
   Ops.cpp
   Reader.cpp
-  ReductionOps.cpp
-  ShapeOps.cpp
+  Tables.cpp
   TensorReader.cpp
-  WindowOps.cpp
   LINK TenonFiles TenonGraphImporter)
 target_link_libraries(TenonONNX PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)

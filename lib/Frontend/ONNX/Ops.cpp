@@ -1,17 +1,9 @@
-// Registers the op tables, and reads the kinds of argument that many ops have.
+// Reads the kinds of argument that many ops have.
 
 #include "Ops.h"
 
 using namespace tenon;
 using namespace tenon::onnx_frontend;
-
-void onnx_frontend::registerOps(Registry &registry) {
-  for (auto getOps : {getElementwiseOps, getIndexingOps, getReductionOps,
-                      getShapeOps, getWindowOps})
-    for (OpEntry &op : getOps())
-      registry.nodeParsers.add({formatName.str(), "", op.opType.str(),
-                                op.sinceOpset, std::move(op.parse)});
-}
 
 std::string onnx_frontend::getDataTypeName(int64_t code) {
   static constexpr std::array names = {

@@ -23,18 +23,27 @@ constexpr StringLiteral formatName = "onnx";
 /// newer libonnx does not raise it.
 constexpr int64_t newestOpset = 27;
 
-/// An op of the default domain.
+/// One op, from one version of its domain on.
 struct OpEntry {
   StringRef opType;
   int64_t sinceOpset;
   std::function<LogicalResult(Node &)> parse;
+  /// What the parser refuses, in Markdown, for the generated page of ops.
+  StringRef limits = "";
+  /// Empty for the standard's default domain.
+  StringRef domain = "";
 };
 
-std::vector<OpEntry> getElementwiseOps();
-std::vector<OpEntry> getIndexingOps();
-std::vector<OpEntry> getReductionOps();
-std::vector<OpEntry> getShapeOps();
-std::vector<OpEntry> getWindowOps();
+/// The build finds each file `NameOps.cpp`, and declares and registers the
+/// table `getNameOps()` that it must define.
+#ifdef TENON_OP_TABLE
+std::vector<OpEntry> TENON_OP_TABLE();
+#endif
+
+/// Puts all of `ops` in `domain`.
+std::vector<OpEntry> inDomain(StringRef domain, std::vector<OpEntry> ops);
+/// The entries of all tables.
+std::vector<OpEntry> getAllOps();
 void registerOps(Registry &registry);
 
 /// The name of a `TensorProto.DataType`: NumPy's, where it has one.
