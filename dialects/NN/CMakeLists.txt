@@ -24,6 +24,7 @@ tenon_add_library(TenonNN
   ReductionOps.cpp
   ShapeInference.cpp
   SourceOps.cpp
+  TensorExpr.cpp
   Types.cpp
   WindowOps.cpp
   LINK TenonSupport)

@@ -1,0 +1,135 @@
+// Turns the operators and methods of a formula into nn ops.
+
+#include "tenon/Dialect/NN/TensorExpr.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace tenon;
+using namespace tenon::nn;
+
+TensorExpr TensorExpr::iota(GraphBuilder &graph, const Extent &length) {
+  return {graph,
+          graph.create("iota", {}, {graph.extentsAttr("shape", length)})};
+}
+
+TensorExpr TensorExpr::of(GraphBuilder &graph, const Operand &operand,
+                          Type type) {
+  if (!type)
+    return {graph, Value()};
+  if (const auto *number = std::get_if<double>(&operand.content))
+    return {graph, graph.scalar(*number, type)};
+  const auto *extent = std::get_if<Extent>(&operand.content);
+  if (!extent)
+    return TensorExpr(graph, std::get<Value>(operand.content)).to(type);
+  if (extent->isStatic() && isa<FloatType>(type))
+    return of(graph, static_cast<double>(extent->getConstantTerm()), type);
+  return TensorExpr(graph, graph.extents(*extent)).reshape({}).to(type);
+}
+
+Type TensorExpr::type() const {
+  return value ? getElementTypeOrSelf(value) : Type();
+}
+
+TensorExpr TensorExpr::like(const Operand &operand) const {
+  if (const auto *tensor = std::get_if<Value>(&operand.content))
+    return {*graph, *tensor};
+  return of(*graph, operand, type());
+}
+
+TensorExpr TensorExpr::findTensor(GraphBuilder &graph, const Operand &a,
+                                  const Operand &b) {
+  const auto *tensor = std::get_if<Value>(&a.content);
+  return {graph, tensor ? *tensor : std::get<Value>(b.content)};
+}
+
+TensorExpr TensorExpr::binary(StringRef op, const Operand &a,
+                              const Operand &b) {
+  return findTensor(a.graph ? *a.graph : *b.graph, a, b).like(a).apply(op, b);
+}
+
+TensorExpr TensorExpr::apply(StringRef op, ArrayRef<Operand> others,
+                             ArrayRef<NamedAttribute> attributes) const {
+  SmallVector<Value> operands{value};
+  for (const Operand &other : others)
+    operands.push_back(like(other));
+  return {*graph, graph->create(op, operands, attributes)};
+}
+
+TensorExpr TensorExpr::to(Type elementType) const {
+  return {*graph, elementType ? graph->cast(value, elementType) : Value()};
+}
+
+TensorExpr TensorExpr::select(const Operand &onTrue,
+                              const Operand &onFalse) const {
+  TensorExpr model = findTensor(*graph, onTrue, onFalse);
+  return apply("select", {model.like(onTrue), model.like(onFalse)});
+}
+
+TensorExpr TensorExpr::reshape(ArrayRef<Extent> shape) const {
+  return {*graph, graph->reshape(value, shape)};
+}
+
+TensorExpr TensorExpr::transpose(ArrayRef<int64_t> permutation) const {
+  return {*graph, graph->transpose(value, permutation)};
+}
+
+TensorExpr TensorExpr::broadcast(ArrayRef<Extent> shape) const {
+  return apply("broadcast", {}, graph->extentsAttr("shape", shape));
+}
+
+TensorExpr TensorExpr::appendAxes(size_t count) const {
+  Shape longer = shape();
+  longer.append(count, Extent(1));
+  return reshape(longer);
+}
+
+TensorExpr TensorExpr::slice(size_t axis, const Extent &start,
+                             const Extent &size, int64_t step) const {
+  if (!value)
+    return *this;
+  Shape sizes = shape(), starts(sizes.size(), Extent(0));
+  SmallVector<int64_t> steps(sizes.size(), 1);
+  starts[axis] = start;
+  sizes[axis] = size;
+  steps[axis] = step;
+  return apply("slice", {},
+               {graph->extentsAttr("starts", starts),
+                graph->extentsAttr("sizes", sizes),
+                graph->intsAttr("steps", steps)});
+}
+
+TensorExpr TensorExpr::at(size_t axis, const Extent &index) const {
+  if (!value)
+    return *this;
+  Shape rest = shape();
+  rest.erase(rest.begin() + axis);
+  return slice(axis, index, 1).reshape(rest);
+}
+
+TensorExpr TensorExpr::pad(size_t axis, const Extent &before,
+                           const Extent &after, const Operand &fill) const {
+  if (!value)
+    return *this;
+  size_t rank = shape().size();
+  Shape pads(2 * rank, Extent(0));
+  pads[axis] = before;
+  pads[rank + axis] = after;
+  return apply("pad", fill, graph->extentsAttr("pads", pads));
+}
+
+TensorExpr TensorExpr::concat(size_t axis, ArrayRef<Operand> others) const {
+  return apply("concat", others, graph->intAttr("axis", axis));
+}
+
+TensorExpr TensorExpr::gather(size_t axis, Value indices) const {
+  return apply("gather", Operand(indices), graph->intAttr("axis", axis));
+}
+
+TensorExpr TensorExpr::reduce(StringRef kind, ArrayRef<int64_t> axes,
+                              bool keepDims) const {
+  if (axes.empty())
+    return *this;
+  return apply("reduce", {},
+               {graph->stringAttr("kind", kind), graph->intsAttr("axes", axes),
+                graph->flagAttr("keep_dims", keepDims)});
+}
