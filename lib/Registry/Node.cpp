@@ -10,6 +10,7 @@ using namespace tenon;
 Node::Node(Description description, OpBuilder &builder, Location loc)
     : description(std::move(description)), graph(builder, loc),
       inputWasRead(this->description.inputs.size()),
+      subgraphWasRead(this->description.subgraphs.size()),
       unreadAttributes(this->description.attributes) {}
 
 LogicalResult Node::parseWith(const NodeParser &parser) {
@@ -18,6 +19,9 @@ LogicalResult Node::parseWith(const NodeParser &parser) {
   if (!unreadAttributes.empty())
     return error() << "the attribute '"
                    << unreadAttributes.begin()->getName().strref()
+                   << "' is not supported";
+  if (int index = subgraphWasRead.find_first_unset(); index >= 0)
+    return error() << "the attribute '" << description.subgraphs[index].name
                    << "' is not supported";
   for (auto [index, input] : llvm::enumerate(description.inputs))
     if (input.value && !inputWasRead[index])
@@ -29,7 +33,8 @@ LogicalResult Node::parseWith(const NodeParser &parser) {
     if (!output.value)
       return error() << "output " << index << " ('" << output.name
                      << "') is not supported";
-    if (!nn::hasKnownShape(output.value))
+    if (isa<TensorType>(output.value.getType()) &&
+        !nn::hasKnownShape(output.value))
       return error() << "the shape of output " << index << " ('" << output.name
                      << "') is not known";
   }
@@ -135,6 +140,16 @@ Node::getStrings(StringRef name, std::optional<ArrayRef<StringRef>> fallback) {
 
 ElementsAttr Node::getTensor(StringRef name) {
   return findAttribute<ElementsAttr>(name, "a tensor", /*isRequired=*/true);
+}
+
+const Node::Subgraph *Node::getSubgraph(StringRef name) {
+  for (auto [index, subgraph] : llvm::enumerate(description.subgraphs))
+    if (subgraph.name == name) {
+      subgraphWasRead.set(index);
+      return &subgraph;
+    }
+  error() << "the attribute '" << name << "' must be a graph";
+  return nullptr;
 }
 
 bool Node::isOutputUsed(size_t index) const {

@@ -7,6 +7,7 @@
 #include "tenon/Dialect/NN/GraphBuilder.h"
 #include "llvm/ADT/SmallBitVector.h"
 
+#include <functional>
 #include <optional>
 
 namespace tenon {
@@ -30,6 +31,18 @@ public:
     bool isUsed = false;
     Value value;
   };
+  /// A graph that is an attribute of the node, such as the body of a loop.
+  struct Subgraph {
+    StringRef name;
+    /// For each input, the rank that the model states.
+    SmallVector<std::optional<int64_t>> inputRanks;
+    size_t numOutputs = 0;
+    /// Builds its nodes on `inputs` and the values around the node, and returns
+    /// its outputs. May be called any number of times while the parser runs.
+    std::function<FailureOr<SmallVector<Value>>(nn::GraphBuilder &graph,
+                                                ArrayRef<Value> inputs)>
+        build;
+  };
   /// What a frontend knows of a node. An attribute is an IntegerAttr,
   /// FloatAttr, StringAttr, DenseI64ArrayAttr, DenseF64ArrayAttr, ArrayAttr of
   /// strings or ElementsAttr.
@@ -41,6 +54,7 @@ public:
     NamedAttrList attributes;
     /// The format's own values for attributes that the node leaves out.
     NamedAttrList defaults;
+    std::vector<Subgraph> subgraphs;
   };
 
   Node(Description description, OpBuilder &builder, Location loc);
@@ -90,6 +104,7 @@ public:
   SmallVector<StringRef>
   getStrings(StringRef name, std::optional<ArrayRef<StringRef>> fallback = {});
   ElementsAttr getTensor(StringRef name);
+  const Subgraph *getSubgraph(StringRef name);
 
   size_t getNumOutputs() const { return description.outputs.size(); }
   /// Whether anything reads the output. One that is not used need not be set.
@@ -105,7 +120,7 @@ private:
 
   Description description;
   nn::GraphBuilder graph;
-  llvm::SmallBitVector inputWasRead;
+  llvm::SmallBitVector inputWasRead, subgraphWasRead;
   NamedAttrList unreadAttributes;
   bool hasFailed = false;
 };
