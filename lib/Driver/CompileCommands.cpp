@@ -1,8 +1,8 @@
 // The commands that compile: compile, run and bench.
 
 #include "Commands.h"
-#include "Console.h"
 #include "tenon/CommandLine/RunCommands.h"
+#include "tenon/Driver/Console.h"
 #include "tenon/Emit/ModelReader.h"
 #include "tenon/Emit/ModelWriter.h"
 #include "tenon/Frontend/ImportFlags.h"

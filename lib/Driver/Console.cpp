@@ -1,6 +1,6 @@
 // Diagnostics, progress and fatal errors.
 
-#include "Console.h"
+#include "tenon/Driver/Console.h"
 
 #include "tenon/CommandLine/Flags.h"
 #include "tenon/Support/Files.h"

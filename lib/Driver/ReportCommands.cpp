@@ -1,7 +1,7 @@
 // The commands that describe a model and never load code: inspect and check.
 
 #include "Commands.h"
-#include "Console.h"
+#include "tenon/Driver/Console.h"
 #include "tenon/Emit/ModelReader.h"
 #include "tenon/Frontend/Frontend.h"
 #include "tenon/Frontend/ImportFlags.h"

@@ -397,5 +397,10 @@ OwningOpRef<ModuleOp> GraphImporter::run() {
 OwningOpRef<ModuleOp> tenon::importGraph(MLIRContext &context,
                                          const SourceGraph &graph,
                                          const ImportRequest &request) {
-  return GraphImporter(context, graph, request).run();
+  if (!request.editGraph)
+    return GraphImporter(context, graph, request).run();
+  SourceGraph edited = graph;
+  if (!request.editGraph(edited))
+    return {};
+  return GraphImporter(context, edited, request).run();
 }

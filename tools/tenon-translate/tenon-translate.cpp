@@ -1,7 +1,7 @@
 // Prints a model as the nn module that the compiler starts from.
 
-#include "Driver/Console.h"
 #include "mlir/IR/AsmState.h"
+#include "tenon/Driver/Console.h"
 #include "tenon/Frontend/Frontend.h"
 #include "tenon/Frontend/ImportFlags.h"
 #include "tenon/Support/Files.h"

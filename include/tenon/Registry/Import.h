@@ -6,12 +6,14 @@
 #include "tenon/TensorIO/TensorIO.h"
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace tenon {
+struct SourceGraph;
 
 /// One extent of an input, as a model or a user states it.
 struct Dimension {
@@ -70,6 +72,11 @@ struct ImportRequest {
   /// If set, the ops that no parser reads are listed here and not reported as
   /// errors. The import fails all the same.
   std::vector<UnsupportedOp> *unsupportedOps = nullptr;
+  /// If set, it gains the files that the model refers to, as they are read.
+  std::vector<std::string> *dataFiles = nullptr;
+  /// If set, it may change the nodes that were read, before any is imported. To
+  /// give false ends the import with no error.
+  std::function<bool(SourceGraph &)> editGraph;
 };
 
 } // namespace tenon

@@ -143,7 +143,7 @@ namespace {
 class ModelReader {
 public:
   ModelReader(MLIRContext &context, const ImportRequest &request)
-      : builder(&context), tensors(context, request.path) {}
+      : builder(&context), tensors(context, request) {}
 
   /// The graph refers to this reader.
   Result<SourceGraph> read(StringRef content);

@@ -110,6 +110,8 @@ TensorReader::openDataFile(const std::string &location) {
     return Failure("its data file '", location, "': ", bytes.message());
   if (bytes->view().starts_with("version https://git-lfs"))
     return fail("is a Git LFS pointer; 'git lfs pull' fetches the real file");
+  if (dataFiles)
+    dataFiles->emplace_back(realFile);
   return files[location] = std::make_shared<MappedBytes>(std::move(*bytes));
 }
 

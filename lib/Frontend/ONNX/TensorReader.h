@@ -5,6 +5,7 @@
 
 #include "mlir/IR/AsmState.h"
 #include "mlir/IR/BuiltinAttributes.h"
+#include "tenon/Registry/Import.h"
 #include "tenon/Support/Files.h"
 #include "tenon/Support/LLVM.h"
 #include "llvm/ADT/StringMap.h"
@@ -17,8 +18,9 @@ namespace tenon::onnx_frontend {
 
 class TensorReader {
 public:
-  TensorReader(MLIRContext &context, std::string modelPath)
-      : context(context), modelPath(std::move(modelPath)) {}
+  TensorReader(MLIRContext &context, const ImportRequest &request)
+      : context(context), modelPath(request.path),
+        dataFiles(request.dataFiles) {}
 
   /// Leaves `tensor` without its data.
   Result<ElementsAttr> take(onnx::TensorProto &tensor);
@@ -32,6 +34,7 @@ private:
 
   MLIRContext &context;
   std::string modelPath;
+  std::vector<std::string> *dataFiles;
   /// By location. A file stays mapped while any of its tensors lives.
   llvm::StringMap<SharedFile> files;
 };

@@ -1,7 +1,7 @@
 // All that the compiler writes to standard error.
 
-#ifndef TENON_LIB_DRIVER_CONSOLE_H
-#define TENON_LIB_DRIVER_CONSOLE_H
+#ifndef TENON_DRIVER_CONSOLE_H
+#define TENON_DRIVER_CONSOLE_H
 
 #include "mlir/IR/Diagnostics.h"
 #include "tenon/Support/LLVM.h"
@@ -56,4 +56,4 @@ private:
 
 } // namespace tenon::driver
 
-#endif // TENON_LIB_DRIVER_CONSOLE_H
+#endif // TENON_DRIVER_CONSOLE_H
