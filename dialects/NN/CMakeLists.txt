@@ -12,6 +12,7 @@ tenon_tablegen(${ops} ${out}/NNOps.cpp.inc -gen-op-defs)
 tenon_tablegen(${ops} docs/reference/nn.md -gen-dialect-doc -dialect=nn)
 
 tenon_add_library(TenonNN
+  Casts.cpp
   Constants.cpp
   ElementwiseOps.cpp
   Extent.cpp

@@ -4,6 +4,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "tenon/Dialect/NN/LoopBuilder.h"
+#include "tenon/Dialect/NN/NarrowFloats.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <numbers>
@@ -18,6 +19,9 @@ LogicalResult nn::inferElementwise(Operation *op, ShapeContext &context,
     (void)context.requireElements(values.take_front(), ElementClass::Bool);
     values = values.drop_front();
   }
+  // Equal floats need not have equal bits.
+  if (isa<EqualOp>(op) && isNarrowFloat(getElementTypeOrSelf(values[0])))
+    accepted = ElementClass::Number;
   (void)context.requireElements(values, accepted);
   Type type = cast<ShapeRule>(op).inferElementType();
   if (!isElementType(type))
@@ -86,9 +90,12 @@ static Extent evaluate(Operation *op, ArrayRef<Extent> x) {
 }
 
 OpFoldResult nn::foldElementwise(Operation *op) {
-  if (isa<CastOp>(op))
+  if (auto cast = dyn_cast<CastOp>(op)) {
     if (Value input = foldToInputOfSameType(op))
       return input;
+    if (OpFoldResult constant = foldHalfCast(cast))
+      return constant;
+  }
   return foldSymbolically(op, [&](auto operands, const auto &at) {
     Shape values;
     for (const SymbolicTensor &operand : operands)
@@ -184,36 +191,4 @@ Type SelectOp::inferElementType() { return getElementTypeOrSelf(getOnTrue()); }
 
 Value SelectOp::compute(ScalarBuilder &b, ValueRange values) {
   return b.wrap(values[0]).select(b.wrap(values[1]), values[2]);
-}
-
-Type CastOp::inferElementType() { return getTo(); }
-
-Value CastOp::compute(ScalarBuilder &b, ValueRange values) {
-  Expr x = b.wrap(values[0]);
-  Type from = getInputType(*this), to = getSignlessType(getTo());
-  if (to.isInteger(1))
-    return !x.equals(0);
-  if (from.isUnsignedInteger() || from.isInteger(1)) {
-    Type type = to;
-    if (auto vector = dyn_cast<VectorType>(x.getType()))
-      type = vector.clone(to);
-    if (isa<FloatType>(to))
-      return b.create<arith::UIToFPOp>(type, x);
-    if (from.getIntOrFloatBitWidth() < to.getIntOrFloatBitWidth())
-      return b.create<arith::ExtUIOp>(type, x);
-  }
-  if (!isa<FloatType>(from) || isa<FloatType>(to))
-    return x.to(to);
-
-  // LLVM makes a conversion that does not fit poison, which could defeat a
-  // later bounds check. Such values and NaN give the lowest int64 here.
-  Type wide = b.getI64Type();
-  Expr lowest = b.constant(wide, INT64_MIN);
-  Expr fits = (x >= -0x1p63) & (x < 0x1p63);
-  Expr result = fits.select(b.wrap(b.create<arith::FPToSIOp>(wide, x)), lowest);
-  if (getTo().isUnsignedInteger(64)) {
-    Expr isHigh = (x >= 0x1p63) & (x < 0x1p64);
-    result = isHigh.select(b.wrap(b.create<arith::FPToUIOp>(wide, x)), result);
-  }
-  return result.to(to);
 }

@@ -14,6 +14,10 @@ bool isSettled(Operation *op);
 /// The op's first operand, if the op is settled and has that operand's type.
 Value foldToInputOfSameType(Operation *op);
 
+/// Folds a dense constant between float32 and float16 or bfloat16, so that
+/// parsers and fusions see a number of those types as a constant too.
+OpFoldResult foldHalfCast(CastOp op);
+
 /// A small integer operand, as a folder reads it.
 struct SymbolicTensor {
   SmallVector<int64_t> shape;

@@ -5,6 +5,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "tenon/Dialect/NN/NarrowFloats.h"
 #include "tenon/Dialect/NN/Types.h"
 
 using namespace tenon;
@@ -13,8 +14,9 @@ using arith::CmpFPredicate;
 using arith::CmpIPredicate;
 
 Type nn::getSignlessType(Type elementType) {
-  if (auto integer = dyn_cast<IntegerType>(elementType))
-    return IntegerType::get(integer.getContext(), integer.getWidth());
+  if (isa<IntegerType>(elementType) || isNarrowFloat(elementType))
+    return IntegerType::get(elementType.getContext(),
+                            elementType.getIntOrFloatBitWidth());
   return elementType;
 }
 

@@ -1,6 +1,7 @@
 // Runs shape rules, and decides or defers what they require.
 
 #include "tenon/Dialect/NN/NN.h"
+#include "tenon/Dialect/NN/NarrowFloats.h"
 #include "tenon/Support/Origin.h"
 
 using namespace tenon;
@@ -82,6 +83,8 @@ LogicalResult ShapeContext::requireElements(ValueRange values,
     if (Type other = getElementTypeOrSelf(value); other != type)
       return fail("the inputs must have one element type, but are " +
                   getDTypeName(type) + " and " + getDTypeName(other));
+  if (accepted != ElementClass::Any && isNarrowFloat(type))
+    return fail(getDTypeName(type) + " must be cast to a wider type first");
   bool isBool = type.isInteger(1), isFloat = isa<FloatType>(type);
   auto expect = [&](bool holds, StringRef expected) {
     return holds ? success()

@@ -6,13 +6,47 @@
 using namespace tenon;
 using namespace tenon::nn;
 
+namespace {
+struct NamedFloat {
+  StringLiteral name;
+  Type (*get)(MLIRContext *);
+};
+} // namespace
+
+template <typename Float>
+static Type getFloat(MLIRContext *context) {
+  return Float::get(context);
+}
+
+/// A type that NumPy lacks has ONNX's name.
+constexpr NamedFloat floatTypes[] = {
+    {"float32", getFloat<Float32Type>},
+    {"float64", getFloat<Float64Type>},
+    {"float16", getFloat<Float16Type>},
+    {"bfloat16", getFloat<BFloat16Type>},
+    {"float8e4m3fn", getFloat<Float8E4M3FNType>},
+    {"float8e4m3fnuz", getFloat<Float8E4M3FNUZType>},
+    {"float8e5m2", getFloat<Float8E5M2Type>},
+    {"float8e5m2fnuz", getFloat<Float8E5M2FNUZType>},
+    {"float8e8m0", getFloat<Float8E8M0FNUType>},
+    {"float4e2m1", getFloat<Float4E2M1FNType>}};
+constexpr unsigned integerWidths[] = {2, 4, 8, 16, 32, 64};
+
+/// Empty if `type` is not one of nn's floats.
+static StringRef getFloatName(Type type) {
+  for (const NamedFloat &entry : floatTypes)
+    if (entry.get(type.getContext()) == type)
+      return entry.name;
+  return {};
+}
+
 bool nn::isElementType(Type type) {
   auto integer = dyn_cast<IntegerType>(type);
   if (!integer)
-    return type.isF32() || type.isF64();
+    return !getFloatName(type).empty();
   return type.isSignlessInteger(1) ||
          (!integer.isSigned() &&
-          llvm::is_contained({8U, 16U, 32U, 64U}, integer.getWidth()));
+          llvm::is_contained(integerWidths, integer.getWidth()));
 }
 
 bool nn::isTensor(Type type) {
@@ -74,17 +108,19 @@ std::string nn::getDTypeName(Type elementType) {
   }
   if (elementType.isInteger(1))
     return "bool";
-  return (isa<FloatType>(elementType)       ? "float"
-          : elementType.isUnsignedInteger() ? "uint"
-                                            : "int") +
+  if (isa<FloatType>(elementType))
+    return getFloatName(elementType).str();
+  return (elementType.isUnsignedInteger() ? "uint" : "int") +
          std::to_string(elementType.getIntOrFloatBitWidth());
 }
 
 Type nn::getElementType(MLIRContext *context, StringRef dtypeName) {
   Builder builder(context);
-  SmallVector<Type, 11> types{builder.getF32Type(), builder.getF64Type(),
-                              builder.getI1Type()};
-  for (unsigned width : {8, 16, 32, 64})
+  for (const NamedFloat &entry : floatTypes)
+    if (entry.name == dtypeName)
+      return entry.get(context);
+  SmallVector<Type, 16> types{builder.getI1Type()};
+  for (unsigned width : integerWidths)
     types.append({builder.getIntegerType(width),
                   builder.getIntegerType(width, /*isSigned=*/false)});
   for (Type type : types)

@@ -32,7 +32,9 @@ typedef enum TenonStatus {
   TENON_OUT_OF_RESOURCES = 5
 } TenonStatus;
 
-/// Element types, numbered as in ONNX. A bool is one byte, 0 or 1.
+/// Element types, numbered as in ONNX. A bool is one byte, 0 or 1. An element
+/// of 4 or 2 bits takes the low bits of a byte of its own; the others are
+/// ignored in an input, and are 0 in a computed output.
 typedef enum TenonDataType {
   TENON_FLOAT32 = 1,
   TENON_UINT8 = 2,
@@ -46,7 +48,17 @@ typedef enum TenonDataType {
   TENON_FLOAT64 = 11,
   TENON_UINT32 = 12,
   TENON_UINT64 = 13,
-  TENON_BFLOAT16 = 16
+  TENON_BFLOAT16 = 16,
+  TENON_FLOAT8E4M3FN = 17,
+  TENON_FLOAT8E4M3FNUZ = 18,
+  TENON_FLOAT8E5M2 = 19,
+  TENON_FLOAT8E5M2FNUZ = 20,
+  TENON_UINT4 = 21,
+  TENON_INT4 = 22,
+  TENON_FLOAT4E2M1 = 23,
+  TENON_FLOAT8E8M0 = 24,
+  TENON_UINT2 = 25,
+  TENON_INT2 = 26
 } TenonDataType;
 
 /// A dense row-major tensor. It owns nothing.

@@ -75,6 +75,12 @@ SmallVector<Value> Node::getInputs() {
   return values;
 }
 
+void Node::convertInputs(function_ref<Value(size_t, Value)> convert) {
+  for (auto [index, input] : llvm::enumerate(description.inputs))
+    if (input.value)
+      input.value = convert(index, input.value);
+}
+
 bool Node::hasAttribute(StringRef name) const {
   return static_cast<bool>(description.attributes.get(name));
 }

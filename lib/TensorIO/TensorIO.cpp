@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <utility>
 
 using namespace tenon;
 using namespace tenon::tensorio;
@@ -20,6 +21,21 @@ Result<Tensors> single(Result<HostTensor> tensor) {
   Tensors tensors;
   tensors.push_back(std::move(*tensor));
   return tensors;
+}
+
+char getLowBits(char element, const DataTypeInfo &type) {
+  return static_cast<char>(element & ((1 << 8 / type.packing) - 1));
+}
+
+std::string packElements(std::string_view elements, const DataTypeInfo &type) {
+  size_t bits = 8 / type.packing;
+  std::string packed(packedSize(elements.size(), type), '\0');
+  for (size_t i = 0; i < elements.size(); ++i) {
+    char &byte = packed[i * bits / 8];
+    byte = static_cast<char>(byte | getLowBits(elements[i], type)
+                                        << (i * bits % 8));
+  }
+  return packed;
 }
 
 Result<HostTensor> readRaw(std::string_view bytes,
@@ -96,10 +112,16 @@ Result<Tensors> tenon::readTensorFile(const std::string &path,
   if (!tensors)
     return tensors;
   // Files may hold any nonzero byte for true, but generated code relies on 1.
-  for (HostTensor &tensor : *tensors)
+  for (HostTensor &tensor : *tensors) {
     if (tensor.dtype == TENON_BOOL)
       for (char &element : tensor.data)
         element = static_cast<char>(element != 0);
+    // A raw file may extend the sign of a narrower element through its byte.
+    if (const DataTypeInfo &type = *findDataType(tensor.dtype);
+        type.packing > 1)
+      for (char &element : tensor.data)
+        element = getLowBits(element, type);
+  }
   return tensors;
 }
 
@@ -132,8 +154,12 @@ Result<EncodedTensor> tenon::encodeTensor(const TenonTensor &tensor,
       return header.failure();
     encoded.header = std::move(*header);
   } else if (format == TensorFormat::Pb) {
-    encoded.header = tensorProtoHeader(*type, shape, name, *size);
-    if (encoded.header.size() + *size > INT_MAX)
+    encoded.header =
+        tensorProtoHeader(*type, shape, name, packedSize(*size, *type));
+    if (type->packing > 1)
+      encoded.header +=
+          packElements(std::exchange(encoded.elements, {}), *type);
+    if (encoded.header.size() + encoded.elements.size() > INT_MAX)
       return Failure("a .pb file holds at most 2 GiB; use the format npy");
   }
   return encoded;

@@ -177,10 +177,12 @@ Result<HostTensor> tensorio::readTensorProto(std::string_view bytes) {
       tensor.data.insert(tensor.data.end(), low, low + type->bytes);
     }
   }
-  if (tensor.data.size() != *size)
+  if (size_t needed = packedSize(*size, *type); tensor.data.size() != needed)
     return Failure(type->name, " of shape ", formatExtents(tensor.shape),
-                   " needs ", *size, " bytes, but the tensor holds ",
+                   " needs ", needed, " bytes, but the tensor holds ",
                    tensor.data.size());
+  if (type->packing > 1)
+    tensor.data = unpackElements(tensor.data, *size, *type);
   return tensor;
 }
 

@@ -28,7 +28,7 @@ CASES = [
     (21, "y = Clip(x, list)", "'list' must have one element"),
     (21, "y = PRelu(list, x)", "'x' is 2x3, which does not broadcast to 3"),
     (21, 'y = Gelu<approximate = "fast">(x)', "must be 'none' or 'tanh'"),
-    (21, "y = Cast<to = 10>(x)", "the type float16 is not supported"),
+    (21, "y = Cast<to = 14>(x)", "the type complex64 is not supported"),
     (21, "y = Cast<to = 99>(x)", "the type number 99 is not supported"),
     (21, 'y = Dropout(x, "", flag)', "training mode is not supported"),
     (6, "y = Dropout(x)", "training mode is not supported"),

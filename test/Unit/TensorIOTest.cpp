@@ -26,7 +26,7 @@ std::string encode(const HostTensor &tensor, TensorFormat format) {
 
 TEST(TensorIO, ReadsAndWritesEveryTypeInEveryForm) {
   for (const DataTypeInfo &type : dataTypeTable) {
-    if (type.type == TENON_BFLOAT16)
+    if (!type.kind)
       continue;
     std::string stem = inputPath(type.name);
     for (const char *form :

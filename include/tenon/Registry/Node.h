@@ -84,6 +84,8 @@ public:
   Value getOptionalInput(size_t index);
   /// All inputs, of which none may be left out.
   SmallVector<Value> getInputs();
+  /// Replaces each input that is there, which does not count as reading it.
+  void convertInputs(function_ref<Value(size_t, Value)> convert);
 
   /// Whether the node states the attribute itself.
   bool hasAttribute(StringRef name) const;

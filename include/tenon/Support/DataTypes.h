@@ -10,26 +10,45 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace tenon {
 
 struct DataTypeInfo {
   TenonDataType type;
-  /// NumPy's name.
+  /// NumPy's name, or else ONNX's.
   const char *name;
   /// NumPy's kind: 'b', 'i', 'u' or 'f', or 0 if NumPy lacks the type.
   char kind;
   size_t bytes;
+  /// How many elements share a byte in ONNX's files. In memory none do.
+  size_t packing = 1;
 };
 
 inline constexpr DataTypeInfo dataTypeTable[] = {
-    {TENON_FLOAT32, "float32", 'f', 4}, {TENON_UINT8, "uint8", 'u', 1},
-    {TENON_INT8, "int8", 'i', 1},       {TENON_UINT16, "uint16", 'u', 2},
-    {TENON_INT16, "int16", 'i', 2},     {TENON_INT32, "int32", 'i', 4},
-    {TENON_INT64, "int64", 'i', 8},     {TENON_BOOL, "bool", 'b', 1},
-    {TENON_FLOAT16, "float16", 'f', 2}, {TENON_FLOAT64, "float64", 'f', 8},
-    {TENON_UINT32, "uint32", 'u', 4},   {TENON_UINT64, "uint64", 'u', 8},
-    {TENON_BFLOAT16, "bfloat16", 0, 2}};
+    {TENON_FLOAT32, "float32", 'f', 4},
+    {TENON_UINT8, "uint8", 'u', 1},
+    {TENON_INT8, "int8", 'i', 1},
+    {TENON_UINT16, "uint16", 'u', 2},
+    {TENON_INT16, "int16", 'i', 2},
+    {TENON_INT32, "int32", 'i', 4},
+    {TENON_INT64, "int64", 'i', 8},
+    {TENON_BOOL, "bool", 'b', 1},
+    {TENON_FLOAT16, "float16", 'f', 2},
+    {TENON_FLOAT64, "float64", 'f', 8},
+    {TENON_UINT32, "uint32", 'u', 4},
+    {TENON_UINT64, "uint64", 'u', 8},
+    {TENON_BFLOAT16, "bfloat16", 0, 2},
+    {TENON_FLOAT8E4M3FN, "float8e4m3fn", 0, 1},
+    {TENON_FLOAT8E4M3FNUZ, "float8e4m3fnuz", 0, 1},
+    {TENON_FLOAT8E5M2, "float8e5m2", 0, 1},
+    {TENON_FLOAT8E5M2FNUZ, "float8e5m2fnuz", 0, 1},
+    {TENON_FLOAT8E8M0, "float8e8m0", 0, 1},
+    {TENON_FLOAT4E2M1, "float4e2m1", 0, 1, 2},
+    {TENON_UINT4, "uint4", 0, 1, 2},
+    {TENON_INT4, "int4", 0, 1, 2},
+    {TENON_UINT2, "uint2", 0, 1, 4},
+    {TENON_INT2, "int2", 0, 1, 4}};
 
 /// Returns null if the type is unknown.
 inline const DataTypeInfo *findDataType(int64_t type) {
@@ -60,6 +79,23 @@ inline std::optional<size_t> tensorByteSize(std::span<const int64_t> shape,
       return std::nullopt;
   }
   return empty ? 0 : bytes;
+}
+
+/// The bytes that ONNX's files need for `size` bytes of elements in memory.
+inline size_t packedSize(size_t size, const DataTypeInfo &type) {
+  return (size + type.packing - 1) / type.packing;
+}
+
+/// Gives each of `count` packed elements a byte. The first has the lowest bits.
+inline std::vector<char> unpackElements(std::span<const char> packed,
+                                        size_t count,
+                                        const DataTypeInfo &type) {
+  size_t bits = 8 / type.packing;
+  std::vector<char> elements(count);
+  for (size_t i = 0; i < count; ++i)
+    elements[i] = static_cast<char>(packed[i * bits / 8] >> (i * bits % 8) &
+                                    ((1 << bits) - 1));
+  return elements;
 }
 
 /// "1x3x224x224" or "scalar". A negative extent is shown as its entry in

@@ -54,8 +54,11 @@ bool ElementMap::canVectorize(KernelBuilder &b) {
     return element.isF32() || element.isInteger(1);
   };
   return llvm::all_of(getElementwiseOps(b), [&](Operation *op) {
-    return llvm::all_of(op->getOperandTypes(), isFloatOrBool) &&
-           llvm::all_of(op->getResultTypes(), isFloatOrBool);
+    // These take vectors of any type, which keeps the products of
+    // half-precision and quantized models in the tuned kernels.
+    return isa<nn::CastOp, nn::SelectOp, nn::AddOp, nn::SubOp>(op) ||
+           (llvm::all_of(op->getOperandTypes(), isFloatOrBool) &&
+            llvm::all_of(op->getResultTypes(), isFloatOrBool));
   });
 }
 

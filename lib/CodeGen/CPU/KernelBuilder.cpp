@@ -9,6 +9,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Matchers.h"
+#include "tenon/Dialect/NN/NarrowFloats.h"
 
 using namespace tenon;
 using namespace tenon::cpu;
@@ -125,10 +126,31 @@ Value KernelBuilder::getZeros(int64_t count) {
 // Memory
 //===----------------------------------------------------------------------===//
 
+/// Such an element takes the low bits of a byte, whose other bits are written
+/// as 0.
+static bool isSubByte(Type element) {
+  return element && element.getIntOrFloatBitWidth() < 8;
+}
+
+static Expr fromStorage(Expr value, Type element) {
+  if (!isSubByte(element))
+    return value;
+  return element.isInteger(1) ? !value.equals(0)
+                              : value.to(nn::getSignlessType(element));
+}
+
+static Expr toStorage(Expr value) {
+  Type element = getElementTypeOrSelf(value.getType());
+  if (!isSubByte(element))
+    return value;
+  return value.to(IntegerType::get(element.getContext(), 8)) &
+         ((1 << element.getIntOrFloatBitWidth()) - 1);
+}
+
 Type KernelBuilder::getStorageType(Type element) {
   if (!element)
     return getF32Type();
-  return element.isInteger(1) ? getI8Type() : nn::getSignlessType(element);
+  return isSubByte(element) ? getI8Type() : nn::getSignlessType(element);
 }
 
 Value KernelBuilder::advance(Value pointer, const Expr::Operand &offset,
@@ -141,13 +163,11 @@ Value KernelBuilder::advance(Value pointer, const Expr::Operand &offset,
 
 Expr KernelBuilder::loadScalar(Value pointer, Type element) {
   Expr value = wrap(create<LLVM::LoadOp>(getStorageType(element), pointer));
-  return element && element.isInteger(1) ? !value.equals(0) : value;
+  return fromStorage(value, element);
 }
 
 void KernelBuilder::storeScalar(Value pointer, Expr value) {
-  if (value.getType().isInteger(1))
-    value = value.select(constant(getI8Type(), 1), 0);
-  create<LLVM::StoreOp>(value, pointer);
+  create<LLVM::StoreOp>(toStorage(value), pointer);
 }
 
 Expr KernelBuilder::loadVector(Value pointer, Value mask, Type element) {
@@ -157,13 +177,12 @@ Expr KernelBuilder::loadVector(Value pointer, Value mask, Type element) {
                           type, pointer, mask,
                           ValueRange{Value(constant(type, 0))}, alignment))
                     : wrap(create<LLVM::LoadOp>(type, pointer, alignment));
-  return element && element.isInteger(1) ? !value.equals(0) : value;
+  return fromStorage(value, element);
 }
 
 void KernelBuilder::storeVector(Value pointer, Expr value, Value mask) {
   Type element = getElementTypeOrSelf(value.getType());
-  if (element.isInteger(1))
-    value = value.select(constant(getVectorType(getI8Type()), 1), 0);
+  value = toStorage(value);
   unsigned alignment = nn::getElementBytes(element);
   if (mask)
     create<LLVM::MaskedStoreOp>(Value(value), pointer, mask, alignment);
@@ -295,6 +314,10 @@ Expr KernelBuilder::load(Value tensor, ArrayRef<Expr> indices) {
     auto number = cast<TypedAttr>(inlined.getValue().getValues<Attribute>()[0]);
     if (auto integer = dyn_cast<IntegerAttr>(number))
       number = getIntegerAttr(nn::getSignlessType(element), integer.getValue());
+    else if (nn::isNarrowFloat(element))
+      number =
+          getIntegerAttr(nn::getSignlessType(element),
+                         cast<FloatAttr>(number).getValue().bitcastToAPInt());
     return wrap(create<arith::ConstantOp>(number));
   }
   Expr position = linearize(nn::getShape(tensor), indices);

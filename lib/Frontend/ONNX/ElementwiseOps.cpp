@@ -218,26 +218,6 @@ static LogicalResult parseGelu(Node &node) {
   return unary(approximate == "tanh" ? "gelu_tanh" : "gelu")(node);
 }
 
-static LogicalResult castTo(Node &node, Type element) {
-  // These concern only the 8-bit float types.
-  node.ignoreAttribute("saturate");
-  node.ignoreAttribute("round_mode");
-  return node.setOutput(node.getGraph().cast(node.getInput(0), element));
-}
-
-static LogicalResult parseCast(Node &node) {
-  std::string dtype = getDataTypeName(node.getInt("to"));
-  Type element =
-      nn::getElementType(node.getGraph().getLoc().getContext(), dtype);
-  if (!element)
-    return node.error() << "the type " << dtype << " is not supported";
-  return castTo(node, element);
-}
-
-static LogicalResult parseCastLike(Node &node) {
-  return castTo(node, getElementTypeOrSelf(node.getInput(1)));
-}
-
 static LogicalResult parseIdentity(Node &node) {
   return node.setOutput(node.getInput(0));
 }
@@ -270,8 +250,6 @@ std::vector<OpEntry> onnx_frontend::getElementwiseOps() {
       {"Abs", 1, unary("abs")},
       {"Add", 1, binary("add")},
       {"And", 1, binary("and")},
-      {"Cast", 6, parseCast},
-      {"CastLike", 15, parseCastLike},
       {"Ceil", 1, unary("ceil")},
       {"Clip", 1, parseClip},
       {"Cos", 7, unary("cos")},

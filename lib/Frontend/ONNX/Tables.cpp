@@ -1,6 +1,6 @@
 // Joins the tables of ops, and registers their parsers.
 
-#include "Ops.h"
+#include "Casts.h"
 
 using namespace tenon;
 using namespace tenon::onnx_frontend;
@@ -27,8 +27,8 @@ std::vector<OpEntry> onnx_frontend::getAllOps() {
 }
 
 void onnx_frontend::registerOps(Registry &registry) {
-  for (OpEntry &op : getAllOps())
+  for (const OpEntry &op : getAllOps())
     registry.nodeParsers.add({formatName.str(), op.domain.str(),
                               op.opType.str(), op.sinceOpset,
-                              std::move(op.parse)});
+                              withHalvesInFloat32(op)});
 }

@@ -39,7 +39,8 @@ static AsmResourceBlob narrowToBlob(const List &list) {
   return moveToBlob(elements, sizeof(Element));
 }
 
-static AsmResourceBlob takeTypedData(onnx::TensorProto &tensor) {
+static AsmResourceBlob takeTypedData(onnx::TensorProto &tensor,
+                                     size_t elementBytes) {
   switch (tensor.data_type()) {
   case onnx::TensorProto::FLOAT:
     return moveToBlob(*tensor.mutable_float_data(), sizeof(float));
@@ -53,16 +54,12 @@ static AsmResourceBlob takeTypedData(onnx::TensorProto &tensor) {
     return moveToBlob(*tensor.mutable_int32_data(), sizeof(int32_t));
   case onnx::TensorProto::UINT32:
     return narrowToBlob<uint32_t>(tensor.uint64_data());
-  case onnx::TensorProto::INT16:
-  case onnx::TensorProto::UINT16:
-    return narrowToBlob<uint16_t>(tensor.int32_data());
-  case onnx::TensorProto::INT8:
-  case onnx::TensorProto::UINT8:
-    return narrowToBlob<uint8_t>(tensor.int32_data());
   case onnx::TensorProto::BOOL:
     return narrowToBlob<bool>(tensor.int32_data());
   default:
-    return {};
+    // These hold the bits of one element each, or one byte of packed ones.
+    return elementBytes == 2 ? narrowToBlob<uint16_t>(tensor.int32_data())
+                             : narrowToBlob<uint8_t>(tensor.int32_data());
   }
 }
 
@@ -156,24 +153,30 @@ Result<ElementsAttr> TensorReader::take(onnx::TensorProto &tensor) {
   if (!size)
     return Failure("its shape ", formatExtents(shape), " is not possible");
   auto type = RankedTensorType::get(shape, element);
+  const DataTypeInfo &info = *findDataType(dtype);
+  size_t storedSize = packedSize(*size, info);
 
   AsmResourceBlob blob;
   if (tensor.data_location() == onnx::TensorProto::EXTERNAL) {
     Result<AsmResourceBlob> mapped =
-        mapExternalData(tensor, *size, elementBytes);
+        mapExternalData(tensor, storedSize, elementBytes);
     if (!mapped)
       return mapped.failure();
     blob = std::move(*mapped);
   } else if (!tensor.raw_data().empty()) {
     blob = moveToBlob(*tensor.mutable_raw_data(), elementBytes);
   } else {
-    blob = takeTypedData(tensor);
+    blob = takeTypedData(tensor, elementBytes);
   }
 
   ArrayRef<char> bytes = blob.getData();
-  if (bytes.size() != *size)
+  if (bytes.size() != storedSize)
     return Failure("it has ", countOf(bytes.size(), "byte"), " of data, but ",
-                   nn::describeType(type), " needs ", *size);
+                   nn::describeType(type), " needs ", storedSize);
+  if (info.packing > 1) {
+    std::vector<char> elements = unpackElements(bytes, *size, info);
+    return nn::makeElements(type, moveToBlob(elements, elementBytes));
+  }
   // Generated code relies on a bool being 0 or 1.
   if (element.isInteger(1) &&
       llvm::any_of(bytes, [](char byte) { return byte != 0 && byte != 1; }))

@@ -82,9 +82,9 @@ func.func @main() {
 
 // -----
 
-func.func @main(%a: tensor<2xi4>) {
+func.func @main(%a: tensor<2xi5>) {
   // expected-error @+1 {{must be tensor of floats, integers or bools}}
-  %0 = nn.neg %a : (tensor<2xi4>) -> tensor<*xf32>
+  %0 = nn.neg %a : (tensor<2xi5>) -> tensor<*xf32>
   return
 }
 
@@ -244,9 +244,17 @@ func.func @main(%a: tensor<2xi1>, %b: tensor<2xf32>, %c: tensor<2xf64>) {
 
 // -----
 
+func.func @main(%a: tensor<2xf16>) {
+  // expected-error @+1 {{float16 must be cast to a wider type first}}
+  %0 = nn.equal %a, %a : (tensor<2xf16>, tensor<2xf16>) -> tensor<*xi1>
+  return
+}
+
+// -----
+
 func.func @main(%a: tensor<2xf32>) {
-  // expected-error @+1 {{i4 is not a supported element type}}
-  %0 = nn.cast %a {to = i4} : (tensor<2xf32>) -> tensor<*xf32>
+  // expected-error @+1 {{i5 is not a supported element type}}
+  %0 = nn.cast %a {to = i5} : (tensor<2xf32>) -> tensor<*xf32>
   return
 }
 

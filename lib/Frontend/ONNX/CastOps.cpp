@@ -1,0 +1,102 @@
+// ONNX ops that change the element type.
+
+#include "Casts.h"
+
+using namespace tenon;
+using namespace tenon::onnx_frontend;
+using nn::TensorExpr;
+
+Type onnx_frontend::getSupportedType(Node &node, int64_t code) {
+  std::string dtype = getDataTypeName(code);
+  Type element =
+      nn::getElementType(node.getGraph().getLoc().getContext(), dtype);
+  if (!element)
+    node.error() << "the type " << dtype << " is not supported";
+  return element;
+}
+
+/// To float8e8m0, whose numbers are the powers of two from 2^-127 to 2^127.
+static TensorExpr castToPowerOfTwo(Node &node, TensorExpr x, Type to,
+                                   bool saturate, StringRef mode) {
+  if (saturate)
+    x = x.clamp(0x1p-127, 0x1p127);
+  if (mode == "nearest")
+    return x.to(to);
+  TensorExpr nearest = x.to(to).to(x.type());
+  if (mode == "up")
+    return (nearest < x).select(nearest * 2, nearest).to(to);
+  if (mode == "down")
+    return (nearest > x).select(nearest / 2, nearest).to(to);
+  node.error() << "'round_mode' must be 'up', 'down' or 'nearest', but is '"
+               << mode << "'";
+  return {node.getGraph(), Value()};
+}
+
+TensorExpr onnx_frontend::castAsNodeSays(Node &node, TensorExpr x, Type to) {
+  // These concern only the 8-bit floats.
+  bool saturate = node.getInt("saturate", 1);
+  StringRef mode = node.getString("round_mode", "up");
+  if (!x || !to || !isa<FloatType>(to) || to.getIntOrFloatBitWidth() != 8)
+    return x.to(to);
+
+  bool isPowerOfTwo = isa<Float8E8M0FNUType>(to);
+  if (!saturate && !isPowerOfTwo)
+    return x.to(to);
+  // float32 rounds an integer only far beyond the other types' largest number.
+  if (x.type().isF64() || (isPowerOfTwo && x.type().isInteger()))
+    x = x.toFloat64();
+  else
+    x = x.to(Float32Type::get(to.getContext()));
+  if (isPowerOfTwo)
+    return castToPowerOfTwo(node, x, to, saturate, mode);
+
+  double largest = APFloat::getLargest(cast<FloatType>(to).getFloatSemantics())
+                       .convertToDouble();
+  TensorExpr clamped = x.clamp(-largest, largest);
+  // Until opset 24, these types saturate only finite numbers.
+  if (node.getVersion() < 24 && isa<Float8E4M3FNUZType, Float8E5M2FNUZType>(to))
+    clamped = x.apply("abs").equals(HUGE_VAL).select(x, clamped);
+  return clamped.to(to);
+}
+
+static LogicalResult castInput(Node &node, Type to) {
+  return node.setOutput(
+      castAsNodeSays(node, {node.getGraph(), node.getInput(0)}, to));
+}
+
+static LogicalResult parseCast(Node &node) {
+  return castInput(node, getSupportedType(node, node.getInt("to")));
+}
+
+static LogicalResult parseCastLike(Node &node) {
+  return castInput(node, getElementTypeOrSelf(node.getInput(1)));
+}
+
+static LogicalResult parseBitCast(Node &node) {
+  Builder &builder = node.getGraph().getBuilder();
+  TensorExpr x(node.getGraph(), node.getInput(0));
+  Type to = getSupportedType(node, node.getInt("to"));
+  if (!to)
+    return failure();
+  // A bool is a byte here.
+  auto stored = [&](Type type) -> Type {
+    return type.isInteger(1) ? builder.getI8Type() : type;
+  };
+  if (stored(x.type()).getIntOrFloatBitWidth() !=
+      stored(to).getIntOrFloatBitWidth())
+    return node.error() << nn::getDTypeName(x.type()) << " and "
+                        << nn::getDTypeName(to) << " differ in width";
+  return node.setOutput(
+      x.to(stored(x.type()))
+          .apply("bitcast", {},
+                 builder.getNamedAttr("to", TypeAttr::get(stored(to))))
+          .to(to));
+}
+
+std::vector<OpEntry> onnx_frontend::getCastOps() {
+  return {
+      {"BitCast", 26, parseBitCast},
+      {"Cast", 6, parseCast, "No strings"},
+      {"CastLike", 15, parseCastLike, "No strings"},
+  };
+}

@@ -1,0 +1,25 @@
+// What the parsers share of ONNX's element types.
+
+#ifndef TENON_FRONTEND_ONNX_CASTS_H
+#define TENON_FRONTEND_ONNX_CASTS_H
+
+#include "Ops.h"
+#include "tenon/Dialect/NN/NarrowFloats.h"
+#include "tenon/Dialect/NN/TensorExpr.h"
+
+namespace tenon::onnx_frontend {
+
+/// The element type of a `TensorProto.DataType`. Null after an error.
+Type getSupportedType(Node &node, int64_t code);
+
+/// Casts as the node's `saturate` and `round_mode` say, and as its opset does.
+nn::TensorExpr castAsNodeSays(Node &node, nn::TensorExpr x, Type to);
+
+/// The op's parser, made to see float16 and bfloat16 inputs as float32, with
+/// each output that the op gives in their type rounded to it. An op that does
+/// no arithmetic keeps its parser as it is.
+std::function<LogicalResult(Node &)> withHalvesInFloat32(const OpEntry &op);
+
+} // namespace tenon::onnx_frontend
+
+#endif // TENON_FRONTEND_ONNX_CASTS_H
