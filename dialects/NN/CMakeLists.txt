@@ -14,6 +14,8 @@ tenon_tablegen(${ops} docs/reference/nn.md -gen-dialect-doc -dialect=nn)
 tenon_add_library(TenonNN
   Casts.cpp
   Constants.cpp
+  ControlFlow.cpp
+  ControlFlowOps.cpp
   ElementwiseOps.cpp
   Extent.cpp
   ExtentsAttr.cpp
@@ -23,6 +25,7 @@ tenon_add_library(TenonNN
   NNDialect.cpp
   NNOps.cpp
   ReductionOps.cpp
+  SequentialOps.cpp
   ShapeInference.cpp
   SourceOps.cpp
   TensorExpr.cpp

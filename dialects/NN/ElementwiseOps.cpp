@@ -3,6 +3,7 @@
 #include "Folding.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "tenon/Dialect/NN/LoopBuilder.h"
 #include "tenon/Dialect/NN/NarrowFloats.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -27,6 +28,11 @@ LogicalResult nn::inferElementwise(Operation *op, ShapeContext &context,
   if (!isElementType(type))
     return context.fail(getDTypeName(type) +
                         " is not a supported element type");
+  Type input = getElementTypeOrSelf(values.front());
+  if (isa<BitcastOp>(op) &&
+      input.getIntOrFloatBitWidth() != type.getIntOrFloatBitWidth())
+    return context.fail(getDTypeName(input) + " and " + getDTypeName(type) +
+                        " differ in width");
   Shape shape;
   for (Value operand : op->getOperands())
     shape = context.broadcast(shape, getShape(operand));
@@ -63,7 +69,17 @@ static Extent decideEqual(const Extent &lhs, const Extent &rhs) {
              : Extent::invalid();
 }
 
+/// Rounding down agrees with rounding towards 0 only for these signs.
+static Extent divide(const Extent &lhs, const Extent &rhs) {
+  return Extent(0).isAtMost(lhs) && Extent(1).isAtMost(rhs)
+             ? Extent::floorDiv(lhs, rhs)
+             : Extent::invalid();
+}
+
 static Extent evaluate(Operation *op, ArrayRef<Extent> x) {
+  if (isa<AndOp, OrOp, NotOp>(op) &&
+      !getElementTypeOrSelf(op->getResult(0)).isInteger(1))
+    return Extent::invalid();
   return llvm::TypeSwitch<Operation *, Extent>(op)
       .Case([&](AddOp) { return x[0] + x[1]; })
       .Case([&](SubOp) { return x[0] - x[1]; })
@@ -73,12 +89,8 @@ static Extent evaluate(Operation *op, ArrayRef<Extent> x) {
       .Case([&](NotOp) { return 1 - x[0]; })
       .Case([&](MinOp) { return Extent::min(x[0], x[1]); })
       .Case<MaxOp, OrOp>([&](auto) { return Extent::max(x[0], x[1]); })
-      .Case([&](DivOp) {
-        // Only here does rounding down agree with rounding towards 0.
-        return Extent(0).isAtMost(x[0]) && Extent(1).isAtMost(x[1])
-                   ? Extent::floorDiv(x[0], x[1])
-                   : Extent::invalid();
-      })
+      .Case([&](DivOp) { return divide(x[0], x[1]); })
+      .Case([&](RemOp) { return x[0] - divide(x[0], x[1]) * x[1]; })
       .Case([&](EqualOp) { return decideEqual(x[0], x[1]); })
       .Case([&](LessOp) { return 1 - decideAtMost(x[1], x[0]); })
       .Case([&](LessEqualOp) { return decideAtMost(x[0], x[1]); })
@@ -131,7 +143,7 @@ static Expr sigmoid(Expr x) {
 
 // clang-format off
 UNARY(NegOp, -x)
-UNARY(NotOp, !x)
+UNARY(NotOp, x.apply<arith::XOrIOp>(-1))
 UNARY(FloorOp, x.apply<math::FloorOp>())
 UNARY(CeilOp, x.apply<math::CeilOp>())
 UNARY(SqrtOp, x.apply<math::SqrtOp>())
@@ -139,6 +151,17 @@ UNARY(ExpOp, x.apply<math::ExpOp>())
 UNARY(LogOp, x.apply<math::LogOp>())
 UNARY(SinOp, x.apply<math::SinOp>())
 UNARY(CosOp, x.apply<math::CosOp>())
+UNARY(TanOp, x.apply<math::TanOp>())
+UNARY(AsinOp, x.apply<math::AsinOp>())
+UNARY(AcosOp, x.apply<math::AcosOp>())
+UNARY(AtanOp, x.apply<math::AtanOp>())
+UNARY(SinhOp, x.apply<math::SinhOp>())
+UNARY(CoshOp, x.apply<math::CoshOp>())
+UNARY(AsinhOp, x.apply<math::AsinhOp>())
+UNARY(AcoshOp, x.apply<math::AcoshOp>())
+UNARY(AtanhOp, x.apply<math::AtanhOp>())
+UNARY(Log1pOp, x.apply<math::Log1pOp>())
+UNARY(Expm1Op, x.apply<math::ExpM1Op>())
 UNARY(TanhOp, x.apply<math::TanhOp>())
 UNARY(ErfOp, x.apply<math::ErfOp>())
 UNARY(SigmoidOp, sigmoid(x))
@@ -149,7 +172,6 @@ UNARY(GeluTanhOp, x * sigmoid(x * (x * x * 0.044715 + 1) *
 BINARY(AddOp, x + y)
 BINARY(SubOp, x - y)
 BINARY(MulOp, x * y)
-BINARY(PowOp, x.apply<math::PowFOp>(y))
 BINARY(MaxOp, b.extreme(/*isMax=*/true, getInputType(*this), x, y))
 BINARY(MinOp, b.extreme(/*isMax=*/false, getInputType(*this), x, y))
 BINARY(AndOp, x & y)
@@ -185,6 +207,78 @@ Value DivOp::compute(ScalarBuilder &b, ValueRange values) {
   Expr negates = y.equals(-1);
   Expr quotient = x / negates.select(y.like(1), y);
   return negates.select(-x, quotient);
+}
+
+Value RemOp::compute(ScalarBuilder &b, ValueRange values) {
+  Expr x = b.wrap(values[0]), y = b.wrap(values[1]);
+  if (isa<FloatType>(getInputType(*this)))
+    return x.apply<arith::RemFOp>(y);
+  b.check(!y.equals(0), "an integer is divided by zero");
+  if (getInputType(*this).isUnsignedInteger())
+    return x.apply<arith::RemUIOp>(y);
+  // 1 leaves the same remainder as -1, and cannot trap.
+  return x % y.equals(-1).select(y.like(1), y);
+}
+
+Value PowOp::compute(ScalarBuilder &b, ValueRange values) {
+  Expr x = b.wrap(values[0]), y = b.wrap(values[1]);
+  Type type = getInputType(*this);
+  if (isa<FloatType>(type))
+    return x.apply<math::PowFOp>(y);
+
+  // Square and multiply, from the highest bit of the exponent down.
+  Value zero = b.index(0), one = b.index(1),
+        width = b.index(type.getIntOrFloatBitWidth());
+  auto loop = b.create<scf::ForOp>(zero, width, one,
+                                   ValueRange{Value(x.like(1)), values[1]});
+  b.setInsertionPointToStart(loop.getBody());
+  Expr power = b.wrap(loop.getRegionIterArg(0)),
+       bits = b.wrap(loop.getRegionIterArg(1));
+  power = power * power;
+  power = power * (bits < 0).select(x, 1);
+  b.create<scf::YieldOp>(ValueRange{Value(power), Value(bits + bits)});
+  b.setInsertionPointAfter(loop);
+  power = b.wrap(loop.getResult(0));
+  if (type.isUnsignedInteger())
+    return power;
+  // Only 1 and -1 have a negative power that does not round to 0.
+  Expr isUnit = x.equals(1);
+  isUnit = isUnit | x.equals(-1);
+  return (isUnit | (y >= 0)).select(power, 0);
+}
+
+Value RoundOp::compute(ScalarBuilder &b, ValueRange values) {
+  // From this size on every float is an integer, so adding it rounds.
+  double whole = getInputType(*this).isF32() ? 0x1p23 : 0x1p52;
+  Expr x = b.wrap(values[0]), size = x.apply<math::AbsFOp>();
+  Expr rounded = (size + whole - whole).apply<math::CopySignOp>(x);
+  return (size < whole).select(rounded, x);
+}
+
+// LLVM makes a shift by the width or more poison.
+Value ShiftLeftOp::compute(ScalarBuilder &b, ValueRange values) {
+  Expr x = b.wrap(values[0]), y = b.wrap(values[1]);
+  Expr shifted = x.apply<arith::ShLIOp>(y);
+  return y.isBelow(getInputType(*this).getIntOrFloatBitWidth())
+      .select(shifted, 0);
+}
+
+Value ShiftRightOp::compute(ScalarBuilder &b, ValueRange values) {
+  Expr x = b.wrap(values[0]), y = b.wrap(values[1]);
+  unsigned width = getInputType(*this).getIntOrFloatBitWidth();
+  if (!getInputType(*this).isUnsignedInteger())
+    return x.apply<arith::ShRSIOp>(y.apply<arith::MinUIOp>(width - 1));
+  Expr shifted = x.apply<arith::ShRUIOp>(y);
+  return y.isBelow(width).select(shifted, 0);
+}
+
+Type BitcastOp::inferElementType() { return getTo(); }
+
+Value BitcastOp::compute(ScalarBuilder &b, ValueRange values) {
+  Type to = getSignlessType(getTo());
+  if (to == getElementTypeOrSelf(values[0]))
+    return values[0];
+  return b.create<arith::BitcastOp>(to, values[0]);
 }
 
 Type SelectOp::inferElementType() { return getElementTypeOrSelf(getOnTrue()); }

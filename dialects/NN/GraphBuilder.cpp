@@ -3,6 +3,7 @@
 #include "tenon/Dialect/NN/GraphBuilder.h"
 
 #include "mlir/IR/Verifier.h"
+#include "tenon/Dialect/NN/ControlFlow.h"
 #include "tenon/Dialect/NN/NN.h"
 #include "tenon/Support/Origin.h"
 
@@ -122,24 +123,61 @@ Value GraphBuilder::cast(Value input, Type elementType) {
                 {builder.getNamedAttr("to", TypeAttr::get(elementType))});
 }
 
-/// Returns a prefix that no symbol of `function` starts with.
-static std::string getFreshPrefix(Operation *function) {
-  SmallVector<std::string> taken;
-  function->walk([&](BindOp bind) {
-    for (StringRef name : bind.getSymbols().getAsValueRange<StringAttr>())
-      taken.push_back(name.str());
-  });
-  for (Type type : function->getRegion(0).getArgumentTypes())
-    if (hasKnownShape(type))
-      for (const Extent &extent : getShape(type))
-        extent.walkSymbols(
-            [&](StringRef name) { taken.push_back(name.str()); });
-  for (size_t number = taken.size();; ++number) {
-    std::string prefix = "n" + std::to_string(number) + "_";
-    if (llvm::none_of(taken,
-                      [&](StringRef name) { return name.starts_with(prefix); }))
-      return prefix;
+/// The lowest number above all N for which `module` has a name that ends in
+/// "nN".
+static int64_t findFirstFreeNumber(ModuleOp module) {
+  int64_t free = 0;
+  auto note = [&](StringRef name) {
+    uint32_t number = 0;
+    if (!name.rsplit('n').second.getAsInteger(10, number))
+      free = std::max<int64_t>(free, int64_t(number) + 1);
+  };
+  for (auto function : module.getOps<func::FuncOp>()) {
+    note(function.getName());
+    for (Operation &op : function.getOps())
+      llvm::for_each(getBoundSymbols(&op), note);
+    if (function.isExternal())
+      continue;
+    for (Type type : function.front().getArgumentTypes())
+      if (hasKnownShape(type))
+        for (const Extent &extent : getShape(type))
+          extent.walkSymbols(note);
   }
+  return free;
+}
+
+std::string GraphBuilder::makeName() {
+  // Keeping the count saves searching a large model for each name.
+  constexpr StringLiteral counter = "nn.next_name";
+  auto module =
+      builder.getInsertionBlock()->getParentOp()->getParentOfType<ModuleOp>();
+  auto next = module->getAttrOfType<IntegerAttr>(counter);
+  int64_t number = next ? next.getInt() : findFirstFreeNumber(module);
+  module->setAttr(counter, builder.getI64IntegerAttr(number + 1));
+  return "n" + std::to_string(number);
+}
+
+LogicalResult GraphBuilder::require(Value condition, const Twine &message) {
+  if (!condition)
+    return failure();
+  std::optional<Shape> known = getSymbolicValues(condition);
+  if (known && !llvm::is_contained(*known, Extent(0)))
+    return success();
+  if (product(getShape(condition)) != 1) {
+    Value bytes = cast(reshape(condition, {-1}), builder.getI8Type());
+    condition = cast(create("reduce", {bytes},
+                            {stringAttr("kind", "min"), intsAttr("axes", 0)}),
+                     builder.getI1Type());
+  }
+  return success(createOp("require", {condition},
+                          {stringAttr("message", message.str())},
+                          0) != nullptr);
+}
+
+Value GraphBuilder::drawSeed() {
+  std::string name = makeName();
+  builder.create<DrawOp>(loc, builder.getStrArrayAttr({name}));
+  return reshape(extents({Extent::symbol(name)}), {});
 }
 
 FailureOr<Shape> GraphBuilder::toExtents(Value values) {
@@ -156,12 +194,10 @@ FailureOr<Shape> GraphBuilder::toExtents(Value values) {
               "compile time, but found "
            << describeType(type);
 
-  std::string prefix =
-      getFreshPrefix(builder.getInsertionBlock()->getParentOp());
   SmallVector<Attribute> names;
   Shape symbols;
   for (int64_t i = 0; i < type.getNumElements(); ++i) {
-    std::string name = prefix + std::to_string(i);
+    std::string name = makeName();
     names.push_back(builder.getStringAttr(name));
     symbols.push_back(Extent::symbol(name));
   }

@@ -1,6 +1,7 @@
 // Ops that move elements and change none.
 
 #include "Folding.h"
+#include "Indexing.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "tenon/Dialect/NN/LoopBuilder.h"
@@ -316,21 +317,27 @@ OpFoldResult GatherOp::fold(FoldAdaptor) {
   });
 }
 
+Expr nn::loadIndex(LoopBuilder &b, Value indices, ArrayRef<Expr> at,
+                   const Extent &limit, size_t axis) {
+  Expr size = b.extent(limit), index = b.load(indices, at);
+  if (getElementTypeOrSelf(indices).isUnsignedInteger()) {
+    index = b.wrap(b.create<arith::IndexCastUIOp>(b.getIndexType(), index));
+  } else {
+    index = index.to(b.getIndexType());
+    index = (index < 0).select(index + size, index);
+  }
+  b.check(index.isBelow(size), "an index is out of range for axis " +
+                                   std::to_string(axis) + ", whose extent is " +
+                                   limit.str());
+  return index;
+}
+
 void GatherOp::lower(LoopBuilder &b) {
   size_t rank = getIndices().getType().getRank();
   Extent limit = getShape(getInput())[getAxis()];
   fill(*this, b, [&](const Indices &at) {
-    Expr size = b.extent(limit);
-    Expr index = b.load(getIndices(), ArrayRef(at).slice(getAxis(), rank));
-    if (getElementTypeOrSelf(getIndices()).isUnsignedInteger()) {
-      index = b.wrap(b.create<arith::IndexCastUIOp>(b.getIndexType(), index));
-    } else {
-      index = index.to(b.getIndexType());
-      index = (index < 0).select(index + size, index);
-    }
-    b.check(index.isBelow(size), "an index is out of range for axis " +
-                                     std::to_string(getAxis()) +
-                                     ", whose extent is " + limit.str());
+    Expr index = loadIndex(b, getIndices(), ArrayRef(at).slice(getAxis(), rank),
+                           limit, getAxis());
     return b.load(getInput(), splice<Expr>(at, getAxis(), rank, index));
   });
 }

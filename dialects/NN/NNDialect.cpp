@@ -25,3 +25,9 @@ Operation *NNDialect::materializeConstant(OpBuilder &builder, Attribute value,
     return builder.create<ConstantOp>(loc, type, elements);
   return nullptr;
 }
+
+bool nn::canFail(Operation *op) {
+  return isa<GatherOp, ScatterOp>(op) ||
+         (isa<DivOp, RemOp>(op) &&
+          isa<IntegerType>(getElementTypeOrSelf(op->getResult(0))));
+}

@@ -100,6 +100,8 @@ LogicalResult ShapeContext::requireElements(ValueRange values,
     return expect(!isBool && !isFloat, "integers");
   case ElementClass::Bool:
     return expect(isBool, "bools");
+  case ElementClass::Bits:
+    return expect(!isFloat, "integers or bools");
   case ElementClass::Any:
     break;
   }
@@ -141,18 +143,18 @@ ShapeContext nn::runShapeRule(Operation *op) {
   ShapeContext context;
   auto rule = dyn_cast<ShapeRule>(op);
   if (!rule) {
-    llvm::append_range(context.results, op->getResultTypes());
+    for (Type type : op->getResultTypes())
+      context.keepResult(type);
   } else if (!llvm::all_of(op->getOperandTypes(),
                            [](Type type) { return hasKnownShape(type); })) {
     for (size_t i = 0; i < op->getNumResults(); ++i)
-      context.results.push_back(
-          UnrankedTensorType::get(rule.inferElementType()));
+      context.keepResult(UnrankedTensorType::get(rule.inferElementType()));
   } else if (failed(rule.inferShapes(context))) {
     (void)context.fail("its shape rule failed");
-  } else if (context.results.size() != op->getNumResults()) {
+  } else if (context.getResults().size() != op->getNumResults()) {
     (void)context.fail("it has " + Twine(op->getNumResults()) +
                        " results, but its shape rule gives " +
-                       Twine(context.results.size()));
+                       Twine(context.getResults().size()));
   }
   return context;
 }

@@ -148,8 +148,12 @@ LogicalResult ArenaOp::verify() {
   if (failed(bytes))
     return failure();
 
+  // A body's arena may also use the symbols of the op that runs it.
+  auto function = (*this)->getParentOfType<func::FuncOp>();
+  if (function && function.isPrivate())
+    return success();
   llvm::StringSet<> known;
-  if (auto function = (*this)->getParentOfType<func::FuncOp>())
+  if (function)
     for (Type type : function.getArgumentTypes())
       if (nn::hasKnownShape(type))
         for (const nn::Extent &extent : nn::getShape(type))

@@ -7,6 +7,7 @@ tenon_add_library(TenonCodeGen
   CPU/Gemm.cpp
   CPU/HostBuilder.cpp
   CPU/HostCode.cpp
+  CPU/HostControlFlow.cpp
   CPU/Imports.cpp
   CPU/KernelBuilder.cpp
   CPU/Link.cpp

@@ -4,6 +4,7 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Verifier.h"
+#include "tenon/Dialect/NN/ControlFlow.h"
 #include "tenon/Dialect/NN/NN.h"
 #include "tenon/Support/Origin.h"
 #include "llvm/ADT/StringSet.h"
@@ -79,6 +80,11 @@ static Verdict checkResultTypes(Operation *op) {
 /// `defined` holds the symbols that have a value before `op`, and gains those
 /// that `op` binds.
 static Verdict checkSymbols(Operation *op, llvm::StringSet<> &defined) {
+  for (StringRef symbol : nn::getBoundSymbols(op))
+    if (!defined.insert(symbol).second)
+      return blame(op, "the extent '" + symbol +
+                           "' must get its value once, but it has one "
+                           "already");
   Verdict verdict;
   nn::walkUsedSymbols(op, [&](StringRef symbol) {
     if (!verdict && !defined.contains(symbol))
@@ -86,12 +92,25 @@ static Verdict checkSymbols(Operation *op, llvm::StringSet<> &defined) {
                               "' must be an extent of an input or be bound "
                               "earlier, but it is neither");
   });
-  if (auto bind = dyn_cast<nn::BindOp>(op); bind && !verdict)
-    for (StringRef symbol : bind.getSymbols().getAsValueRange<StringAttr>())
-      if (!defined.insert(symbol).second)
-        return blame(op, "the extent '" + symbol +
-                             "' must get its value once, but it has one "
-                             "already");
+  return verdict;
+}
+
+/// Checks `graph` and the bodies that it runs, which join those `reached`.
+static Verdict checkGraph(func::FuncOp graph, llvm::StringSet<> defined,
+                          DenseSet<Operation *> &reached) {
+  Verdict verdict;
+  graph.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) {
+    verdict = checkResultTypes(op);
+    if (!verdict)
+      verdict = checkSymbols(op, defined);
+    for (func::FuncOp body : nn::getBodies(op))
+      if (!verdict)
+        verdict = reached.insert(body).second
+                      ? checkGraph(body, defined, reached)
+                      : blame(op, "a body must be run from one place, but @" +
+                                      body.getName() + " is not");
+    return verdict ? WalkResult::interrupt() : WalkResult::advance();
+  });
   return verdict;
 }
 
@@ -102,23 +121,17 @@ static Verdict checkShapes(func::FuncOp main) {
                        joinText("input ", input.getArgNumber(),
                                 " must have a known shape, but it is ",
                                 nn::describeType(input.getType()))};
-  llvm::StringSet<> defined = getInputSymbols(main);
-  Verdict verdict;
-  main.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) {
-    verdict = checkResultTypes(op);
-    if (!verdict)
-      verdict = checkSymbols(op, defined);
-    return verdict ? WalkResult::interrupt() : WalkResult::advance();
-  });
-  return verdict;
+  DenseSet<Operation *> reached{main};
+  return checkGraph(main, getInputSymbols(main), reached);
 }
 
 Verdict tenon::checkLowerable(ModuleOp module) {
-  for (Operation &op : findMain(module).getOps())
-    if (!isa<nn::PlainLowering, nn::ConstantOp, nn::ExtentsOp, nn::BindOp,
-             func::ReturnOp>(op))
-      return blame(&op, "every op must have a lowering or a kernel, but '" +
-                            op.getName().getStringRef() + "' has neither");
+  for (auto function : module.getOps<func::FuncOp>())
+    for (Operation &op : function.getOps())
+      if (!isa<nn::PlainLowering, nn::ConstantOp, func::ReturnOp>(op) &&
+          !nn::isHostOp(&op))
+        return blame(&op, "every op must have a lowering or a kernel, but '" +
+                              op.getName().getStringRef() + "' has neither");
   return {};
 }
 

@@ -30,7 +30,8 @@ const TenonHostApi &Session::hostApi() {
                                        .allocate = forward<&Session::allocate>,
                                        .output = forward<&Session::setOutput>,
                                        .launch = forward<&Session::launch>,
-                                       .fail = forward<&Session::fail>};
+                                       .fail = forward<&Session::fail>,
+                                       .draw = forward<&Session::draw>};
   return api;
 }
 
@@ -73,7 +74,7 @@ Outcome Session::run(std::span<const TenonTensor> inputs) {
   if (Outcome checked = model->checkInputs(inputs, extents); checked.failed())
     return checked;
   protectInputs(inputs);
-  allocationsUsed = 0;
+
   std::ranges::fill(seconds, 0);
   error = {};
 
@@ -106,7 +107,7 @@ void Session::record(Outcome outcome) {
     error = std::move(outcome);
 }
 
-void *Session::reserve(MappedBytes &buffer, int64_t bytes) {
+void *Session::reserve(MappedBytes &buffer, int64_t bytes, size_t kept) {
   if (bytes < 0) {
     record({TENON_RUN_FAILED, "these inputs give a tensor a negative size, or "
                               "one that is too large"});
@@ -116,23 +117,33 @@ void *Session::reserve(MappedBytes &buffer, int64_t bytes) {
     return buffer.data();
   // Sizes that creep up, as in decoding, should not map memory on every run.
   size_t roomy = buffer.size() + buffer.size() / 2;
-  buffer = {};
+  kept = std::min(kept, buffer.size());
+  if (!kept)
+    buffer = {};
   Result<MappedBytes> grown =
       MappedBytes::allocate(std::max<size_t>(bytes, roomy));
   if (!grown) {
     record({TENON_OUT_OF_RESOURCES, grown.message()});
     return nullptr;
   }
+  std::copy_n(buffer.data(), kept, grown->data());
   buffer = std::move(*grown);
   return buffer.data();
 }
 
 void *Session::reserveArena(int64_t bytes) { return reserve(arena, bytes); }
 
-void *Session::allocate(int64_t bytes) {
-  if (allocationsUsed == allocations.size())
-    allocations.emplace_back();
-  return reserve(allocations[allocationsUsed++], bytes);
+void *Session::allocate(int64_t slot, int64_t bytes, int64_t kept) {
+  slots.resize(std::max<size_t>(slots.size(), slot + 1));
+  return reserve(slots[slot], bytes, kept);
+}
+
+int64_t Session::draw() {
+  if (!generator) {
+    auto now = std::chrono::system_clock::now().time_since_epoch().count();
+    generator.emplace(now ^ reinterpret_cast<uintptr_t>(this));
+  }
+  return static_cast<int64_t>((*generator)() >> 2);
 }
 
 void *Session::setOutput(int64_t index, const int64_t *shape) {

@@ -7,6 +7,8 @@
 #include "ThreadPool.h"
 
 #include <memory>
+#include <optional>
+#include <random>
 
 namespace tenon::runtime {
 
@@ -35,12 +37,13 @@ private:
 
   void protectInputs(std::span<const TenonTensor> inputs);
   void record(Outcome outcome);
-  void *reserve(MappedBytes &buffer, int64_t bytes);
+  void *reserve(MappedBytes &buffer, int64_t bytes, size_t kept = 0);
 
   template <auto Method, typename Value, typename... Arguments>
   static Value forward(TenonCall *call, Arguments... arguments) noexcept;
   void *reserveArena(int64_t bytes);
-  void *allocate(int64_t bytes);
+  void *allocate(int64_t slot, int64_t bytes, int64_t kept);
+  int64_t draw();
   void *setOutput(int64_t index, const int64_t *shape);
   int32_t launch(int64_t index, TenonKernel kernel, const int64_t *args,
                  int64_t tasks);
@@ -49,9 +52,9 @@ private:
   ThreadPool pool;
   std::shared_ptr<const Model> model;
   MappedBytes arena;
-  /// The nth allocation of a run reuses the nth of the run before.
-  std::vector<MappedBytes> allocations;
-  size_t allocationsUsed = 0;
+  std::vector<MappedBytes> slots;
+  /// Seeded on the first draw, as most models make none.
+  std::optional<std::mt19937_64> generator;
   std::vector<Output> outputs;
   std::vector<const void *> addresses;
   std::vector<int64_t> extents;

@@ -5,6 +5,8 @@
 
 #include "Rewriting.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "tenon/Dialect/NN/ControlFlow.h"
+
 #include "mlir/IR/IRMapping.h"
 
 using namespace tenon;
@@ -173,10 +175,11 @@ void ConstantFolder::replace(Value value, ElementsAttr elements) {
 }
 
 LogicalResult ConstantFolder::run(ConstantEvaluator evaluate) {
-  // An op in a nested region might never run, so its errors must wait.
+  // An op in a body or a region might never run, so its errors must wait.
   for (auto function : module.getOps<func::FuncOp>())
     for (Operation &op : function.getOps())
-      visit(&op);
+      if (function.isPublic() || !nn::canFail(&op))
+        visit(&op);
 
   SmallVector<Value> results = findResults();
   if (!results.empty()) {
@@ -191,8 +194,11 @@ LogicalResult ConstantFolder::run(ConstantEvaluator evaluate) {
   for (Operation *op : llvm::make_first_range(llvm::reverse(known)))
     if (op->use_empty())
       op->erase();
-  for (auto function : module.getOps<func::FuncOp>())
+  for (auto function : module.getOps<func::FuncOp>()) {
+    for (Operation &op : function.getOps())
+      nn::sinkConstants(&op);
     hoistWeights(function.getBody());
+  }
   return success();
 }
 

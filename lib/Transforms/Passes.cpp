@@ -55,7 +55,9 @@ static bool isCounted(Operation *op) {
 namespace {
 struct InferShapesPass : tenon::impl::InferShapesPassBase<InferShapesPass> {
   void runOnOperation() override {
-    for (auto function : getOperation().getOps<func::FuncOp>())
+    // A body comes after the function that runs it, whose rules read its type.
+    auto functions = llvm::to_vector(getOperation().getOps<func::FuncOp>());
+    for (func::FuncOp function : llvm::reverse(functions))
       if (failed(inferShapes(function)))
         return signalPassFailure();
   }

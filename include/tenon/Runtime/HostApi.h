@@ -37,9 +37,10 @@ typedef struct TenonHostApi {
   /// most once per run.
   void *(*arena)(TenonCall *call, int64_t bytes);
 
-  /// Returns a buffer that lives until the run ends, for sizes that depend on
-  /// data.
-  void *(*allocate)(TenonCall *call, int64_t bytes);
+  /// Returns buffer number `slot` with at least `bytes` bytes, for sizes that
+  /// depend on data. Its first `kept` bytes are as they were. It lives until
+  /// the next call for that slot, so a loop uses the same memory again.
+  void *(*allocate)(TenonCall *call, int64_t slot, int64_t bytes, int64_t kept);
 
   /// Sets the shape of output `index` and returns its storage. The signature
   /// gives its rank and element type.
@@ -54,6 +55,9 @@ typedef struct TenonHostApi {
   /// `first` and `second`; "{{" stands for "{".
   void (*fail)(TenonCall *call, const char *message, int64_t first,
                int64_t second);
+
+  /// Returns a random number in [0, 2^62), from a generator of the session.
+  int64_t (*draw)(TenonCall *call);
 } TenonHostApi;
 
 /// `tenon_init`: called once after loading, with a table that outlives the

@@ -1,67 +1,12 @@
 // tenon_main: size arithmetic, run-time checks, buffers and launches.
 
-#include "Lowering.h"
+#include "HostEmitter.h"
 #include "tenon/Runtime/HostApi.h"
 #include "tenon/Support/Origin.h"
 #include "llvm/ADT/TypeSwitch.h"
 
-#include <map>
-
 using namespace tenon;
 using namespace tenon::cpu;
-
-namespace {
-/// The code is one chain of blocks with exits, so any value that was computed
-/// earlier can be used again.
-class HostEmitter {
-public:
-  HostEmitter(func::FuncOp main,
-              function_ref<const KernelCode &(plan::KernelOp)> getCode,
-              codegen::WeightSegment &weights)
-      : b(main->getParentOfType<ModuleOp>()), main(main), getCode(getCode),
-        weights(weights) {}
-
-  LogicalResult run();
-
-private:
-  void readInputs();
-  void emit(Operation *op);
-  void emitCheck(plan::CheckOp op);
-  void emitBind(nn::BindOp op);
-  void emitLaunch(plan::KernelOp op);
-  Value obtain(size_t function, ValueRange arguments);
-  Value writeList(ValueRange values);
-
-  Expr evaluate(const Extent &extent);
-  Expr evaluate(const Extent::Atom &atom);
-  template <typename Op>
-  Expr checked(Expr lhs, Expr rhs);
-
-  Value getAddress(Value tensor);
-  Value getAddress(ElementsAttr constant);
-  Value getArgument(plan::KernelOp op, const Parameter &parameter);
-  /// `message` for a run-time error, led by the current node.
-  std::string describe(const Twine &message) const;
-  /// Reports what is wrong with the plan, and gives a value to go on with.
-  Expr reject(const Twine &message);
-
-  HostBuilder b;
-  func::FuncOp main;
-  function_ref<const KernelCode &(plan::KernelOp)> getCode;
-  codegen::WeightSegment &weights;
-
-  LLVM::LLVMFuncOp function;
-  Operation *current = nullptr;
-  bool isRejected = false;
-  Value arena;
-  /// Scratch space for one call's list of arguments or extents.
-  LLVM::AllocaOp list;
-  int64_t listLength = 1, launches = 0;
-  DenseMap<Value, Value> addresses;
-  llvm::StringMap<Expr> symbols, evaluated;
-  std::map<std::pair<const void *, Packing>, ElementsAttr> packed;
-};
-} // namespace
 
 /// Keeps the runtime from taking braces in `text` for a placeholder.
 static std::string escapeBraces(StringRef text) {
@@ -87,11 +32,13 @@ Expr HostEmitter::reject(const Twine &message) {
 // Extents
 //===----------------------------------------------------------------------===//
 
-template <typename Op>
-Expr HostEmitter::checked(Expr lhs, Expr rhs) {
+Expr HostEmitter::checked(bool multiply, Expr lhs, Expr rhs) {
   auto pair = LLVM::LLVMStructType::getLiteral(b.getContext(),
                                                {b.getI64Type(), b.getI1Type()});
-  Value result = b.create<Op>(pair, Value(lhs), Value(rhs));
+  Value result = multiply ? Value(b.create<LLVM::SMulWithOverflowOp>(
+                                pair, Value(lhs), Value(rhs)))
+                          : Value(b.create<LLVM::SAddWithOverflowOp>(
+                                pair, Value(lhs), Value(rhs)));
   b.check(!b.wrap(b.create<LLVM::ExtractValueOp>(result, 1)),
           describe("a tensor's size overflows for these inputs"));
   return b.wrap(b.create<LLVM::ExtractValueOp>(result, 0));
@@ -100,12 +47,13 @@ Expr HostEmitter::checked(Expr lhs, Expr rhs) {
 Expr HostEmitter::evaluate(const Extent::Atom &atom) {
   using Kind = Extent::Atom::Kind;
   if (atom.kind == Kind::Symbol) {
-    auto found = symbols.find(atom.name);
-    return found != symbols.end()
+    auto found = scope.symbols.find(atom.name);
+    return found != scope.symbols.end()
                ? found->second
                : reject("the symbol " + atom.text + " is not bound");
   }
-  if (auto found = evaluated.find(atom.text); found != evaluated.end())
+  if (auto found = scope.evaluated.find(atom.text);
+      found != scope.evaluated.end())
     return found->second;
 
   Expr x = evaluate(atom.operands.front());
@@ -122,7 +70,7 @@ Expr HostEmitter::evaluate(const Extent::Atom &atom) {
                                    : x.equals(1).select(y, x);
     }
   }
-  return evaluated[atom.text] = x;
+  return scope.evaluated[atom.text] = x;
 }
 
 Expr HostEmitter::evaluate(const Extent &extent) {
@@ -131,7 +79,7 @@ Expr HostEmitter::evaluate(const Extent &extent) {
   if (extent.isStatic())
     return b.integer(extent.getConstantTerm());
   std::string text = extent.str();
-  if (auto found = evaluated.find(text); found != evaluated.end())
+  if (auto found = scope.evaluated.find(text); found != scope.evaluated.end())
     return found->second;
 
   std::optional<Expr> sum;
@@ -140,13 +88,12 @@ Expr HostEmitter::evaluate(const Extent &extent) {
   for (const Extent::Term &term : extent.getTerms()) {
     Expr value = evaluate(*term.factors.front());
     for (const auto &factor : llvm::drop_begin(term.factors))
-      value = checked<LLVM::SMulWithOverflowOp>(value, evaluate(*factor));
+      value = checked(/*multiply=*/true, value, evaluate(*factor));
     if (term.coefficient != 1)
-      value =
-          checked<LLVM::SMulWithOverflowOp>(value, b.integer(term.coefficient));
-    sum = sum ? checked<LLVM::SAddWithOverflowOp>(*sum, value) : value;
+      value = checked(/*multiply=*/true, value, b.integer(term.coefficient));
+    sum = sum ? checked(/*multiply=*/false, *sum, value) : value;
   }
-  return evaluated[text] = sum.value_or(Expr());
+  return scope.evaluated[text] = sum.value_or(Expr());
 }
 
 //===----------------------------------------------------------------------===//
@@ -177,6 +124,15 @@ Value HostEmitter::obtain(size_t function, ValueRange arguments) {
   return address;
 }
 
+Value HostEmitter::allocate(Expr slot, Expr bytes, Expr kept) {
+  return obtain(offsetof(TenonHostApi, allocate), {slot, bytes, kept});
+}
+
+Value HostEmitter::allocate(Expr slot, Type type) {
+  Expr bytes = evaluate(nn::getByteSize(type));
+  return allocate(slot, bytes, b.integer(0));
+}
+
 Value HostEmitter::writeList(ValueRange values) {
   listLength = std::max<int64_t>(listLength, std::ssize(values));
   for (auto [i, value] : llvm::enumerate(values))
@@ -199,7 +155,7 @@ void HostEmitter::readInputs() {
     addresses[input] = read(b.pointer, 2, input.getArgNumber());
     for (const Extent &extent : nn::getShape(input)) {
       if (std::optional<StringRef> symbol = extent.getSymbol())
-        symbols[*symbol] = b.wrap(read(b.getI64Type(), 3, position));
+        scope.symbols[*symbol] = b.wrap(read(b.getI64Type(), 3, position));
       else if (!extent.isStatic())
         reject("an input's extent must be a number or a symbol, but one is " +
                extent.str());
@@ -224,7 +180,7 @@ void HostEmitter::emitBind(nn::BindOp op) {
     Expr value = b.wrap(b.create<LLVM::LoadOp>(b.getI64Type(), address));
     b.check(value.isBelow(Extent::symbolLimit + 1),
             describe("{0} is not a valid extent"), value, value);
-    symbols[name] = value;
+    scope.symbols[name] = value;
     address = b.addBytes(address, b.integer(8));
   }
 }
@@ -259,15 +215,38 @@ void HostEmitter::emitLaunch(plan::KernelOp op) {
   for (const Parameter &parameter : code.parameters)
     arguments.push_back(getArgument(op, parameter));
   Value tasks = evaluate(code.tasks);
-  Expr status =
-      b.wrap(b.callRuntime(offsetof(TenonHostApi, launch), b.getI32Type(),
-                           {function.getArgument(0), b.integer(launches++),
-                            b.create<LLVM::AddressOfOp>(code.function),
-                            writeList(arguments), tasks}));
+  Expr status = b.wrap(
+      b.callRuntime(offsetof(TenonHostApi, launch), b.getI32Type(),
+                    {function.getArgument(0), b.integer(kernelNumbers[op]),
+                     b.create<LLVM::AddressOfOp>(code.function),
+                     writeList(arguments), tasks}));
   for (auto [i, message] : llvm::enumerate(code.checks))
     b.check(!status.equals(i + 1), describe(escapeBraces(message)));
   for (auto [result, buffer] : llvm::zip(op.getOutputs(), op.getBuffers()))
     addresses[result] = getAddress(buffer);
+}
+
+void HostEmitter::emitArena(plan::ArenaOp op) {
+  Expr bytes = evaluate(op.getBytes().getValues()[0]);
+  if (op->getParentOp() == main) {
+    scope.arena = obtain(offsetof(TenonHostApi, arena), {bytes});
+    return;
+  }
+  Expr slot = takeSlots(1);
+  scope.arena = allocate(slot, bytes, b.integer(0));
+}
+
+void HostEmitter::emitOutput(plan::OutputOp op) {
+  if (op->getParentOp() != main) {
+    addresses[op] = allocate(scope.outputSlots[op.getIndex()], op.getType());
+    return;
+  }
+  SmallVector<Value> shape;
+  for (const Extent &extent : nn::getShape(op.getType()))
+    shape.push_back(evaluate(extent));
+  addresses[op] =
+      obtain(offsetof(TenonHostApi, output),
+             {b.integer(op.getIndexAttr().getInt()), writeList(shape)});
 }
 
 void HostEmitter::emit(Operation *op) {
@@ -279,30 +258,42 @@ void HostEmitter::emit(Operation *op) {
       .Case([&](plan::CheckOp check) { emitCheck(check); })
       .Case([&](nn::BindOp bind) { emitBind(bind); })
       .Case([&](plan::KernelOp kernel) { emitLaunch(kernel); })
-      .Case([&](plan::ArenaOp planned) {
-        arena = obtain(offsetof(TenonHostApi, arena),
-                       {evaluate(planned.getBytes().getValues()[0])});
+      .Case([&](nn::DrawOp draw) {
+        for (StringRef name : nn::getBoundSymbols(draw))
+          scope.symbols[name] =
+              b.wrap(b.callRuntime(offsetof(TenonHostApi, draw), b.getI64Type(),
+                                   function.getArgument(0)));
       })
+      .Case([&](nn::RequireOp require) {
+        b.check(loadBool(require.getCondition()),
+                describe(escapeBraces(require.getMessage())));
+      })
+      .Case([&](nn::IfOp branch) { emitIf(branch); })
+      .Case([&](nn::LoopOp loop) { emitLoop(loop); })
+      .Case([&](plan::ArenaOp arena) { emitArena(arena); })
       .Case([&](plan::SlotOp slot) {
-        if (arena)
-          addresses[slot] =
-              b.addBytes(arena, evaluate(slot.getOffset().getValues()[0]));
+        if (scope.arena)
+          addresses[slot] = b.addBytes(
+              scope.arena, evaluate(slot.getOffset().getValues()[0]));
       })
       .Case([&](plan::AllocOp alloc) {
-        addresses[alloc] = obtain(offsetof(TenonHostApi, allocate),
-                                  {evaluate(nn::getByteSize(alloc.getType()))});
+        addresses[alloc] = allocate(takeSlots(1), alloc.getType());
       })
-      .Case([&](plan::OutputOp output) {
-        SmallVector<Value> shape;
-        for (const Extent &extent : nn::getShape(output.getType()))
-          shape.push_back(evaluate(extent));
-        addresses[output] = obtain(
-            offsetof(TenonHostApi, output),
-            {b.integer(output.getIndexAttr().getInt()), writeList(shape)});
-      })
+      .Case([&](plan::OutputOp output) { emitOutput(output); })
       .Default([&](Operation *) {
         reject("it is not part of a plan, so it cannot run");
       });
+}
+
+void HostEmitter::emitGraph(func::FuncOp graph) {
+  Operation *caller = current;
+  if (!emitted.insert(graph).second) {
+    reject("a body must be run from one place");
+    return;
+  }
+  for (Operation &op : graph.getOps())
+    emit(current = &op);
+  current = caller;
 }
 
 LogicalResult HostEmitter::run() {
@@ -314,8 +305,10 @@ LogicalResult HostEmitter::run() {
   function.setOptimizeNone(true);
   list = b.create<LLVM::AllocaOp>(b.pointer, b.getI64Type(), b.integer(1));
   readInputs();
-  for (Operation &op : main.getOps())
-    emit(current = &op);
+  for (plan::KernelOp kernel :
+       codegen::getKernels(main->getParentOfType<ModuleOp>()))
+    kernelNumbers.try_emplace(kernel, kernelNumbers.size());
+  emitGraph(main);
   b.create<LLVM::ReturnOp>(Value(b.constant(b.getI32Type(), 0)));
   b.setInsertionPoint(list);
   list.getArraySizeMutable().assign(b.integer(listLength));

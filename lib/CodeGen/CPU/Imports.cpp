@@ -3,6 +3,7 @@
 // runtime for.
 
 #include "Lowering.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "tenon/Runtime/HostApi.h"
@@ -52,8 +53,10 @@ LLVM::LLVMFuncOp Importer::import(const std::string &name,
 void Importer::replaceWithCalls(Operation *op) {
   Value result = op->getResult(0);
   Type element = getElementTypeOrSelf(result);
-  std::string name =
-      isa<math::PowFOp>(op) ? "pow" : op->getName().stripDialect().str();
+  std::string name = isa<math::PowFOp>(op) ? "pow"
+                     : isa<arith::RemFOp>(op)
+                         ? "fmod"
+                         : op->getName().stripDialect().str();
   if (element.isF32())
     name += "f";
   // Under its own name LLVM would rewrite a call into others, such as exp2.
@@ -115,7 +118,10 @@ void cpu::emitImports(ModuleOp module) {
   SmallVector<Operation *> calls;
   module.walk([&](Operation *op) {
     if (isa<math::ExpOp, math::LogOp, math::SinOp, math::CosOp, math::TanhOp,
-            math::ErfOp, math::ErfcOp, math::PowFOp>(op))
+            math::ErfOp, math::ErfcOp, math::PowFOp, math::TanOp, math::AsinOp,
+            math::AcosOp, math::AtanOp, math::SinhOp, math::CoshOp,
+            math::AsinhOp, math::AcoshOp, math::AtanhOp, math::Log1pOp,
+            math::ExpM1Op, arith::RemFOp>(op))
       calls.push_back(op);
   });
   Importer importer(module);

@@ -321,7 +321,9 @@ Expr KernelBuilder::load(Value tensor, ArrayRef<Expr> indices) {
     return wrap(create<arith::ConstantOp>(number));
   }
   Expr position = linearize(nn::getShape(tensor), indices);
-  return loadScalar(advance(getInput(tensor), position, element), element);
+  auto result = dyn_cast<OpResult>(tensor);
+  Value base = result ? getOutput(result.getResultNumber()) : getInput(tensor);
+  return loadScalar(advance(base, position, element), element);
 }
 
 Expr KernelBuilder::computeElements(ArrayRef<Operation *> ops,

@@ -76,13 +76,13 @@ static KernelCode emitKernel(plan::KernelOp kernel, size_t number,
 }
 
 /// Checks what the emitters rely on, for IR that no gate has seen.
-static LogicalResult checkLowerable(func::FuncOp main) {
+static LogicalResult checkLowerable(func::FuncOp graph) {
   auto isKnown = [](Type type) {
     return nn::isTensor(type) && nn::hasKnownShape(type);
   };
-  if (!llvm::all_of(main.getArgumentTypes(), isKnown))
-    return emitError(main.getLoc(), "the shape of an input is not known");
-  WalkResult result = main.getBody().walk([&](Operation *op) -> WalkResult {
+  if (!llvm::all_of(graph.getArgumentTypes(), isKnown))
+    return emitError(graph.getLoc(), "the shape of an input is not known");
+  WalkResult result = graph.getBody().walk([&](Operation *op) -> WalkResult {
     nn::ShapeContext shapes = nn::runShapeRule(op);
     if (!shapes.getError().empty() ||
         !llvm::all_of(op->getResultTypes(), isKnown) ||
@@ -91,6 +91,10 @@ static LogicalResult checkLowerable(func::FuncOp main) {
     auto kernel = dyn_cast<plan::KernelOp>(op);
     if (kernel && !isa<nn::PlainLowering>(kernel.getAnchor()))
       return emitNodeError(kernel.getAnchor()) << "it has no lowering";
+    if (kernel && isa<nn::ScatterOp, nn::ArgsortOp>(kernel.getAnchor()) &&
+        !kernel.getEpilogue().empty())
+      return emitNodeError(kernel.getAnchor())
+             << "it reads its own result, so it cannot have an epilogue";
     return WalkResult::advance();
   });
   return failure(result.wasInterrupted());
@@ -113,8 +117,10 @@ struct LowerToCPUPass : tenon::impl::LowerToCPUBase<LowerToCPUPass> {
     if (!main || !main.getBody().hasOneBlock())
       return emitError(module.getLoc(),
                        "the module needs a function @main of one block");
-    if (failed(checkLowerable(main)))
-      return failure();
+    auto graphs = llvm::to_vector(module.getOps<func::FuncOp>());
+    for (func::FuncOp graph : graphs)
+      if (failed(checkLowerable(graph)))
+        return failure();
 
     std::map<std::vector<uintptr_t>, KernelCode> codes;
     auto getCode = [&](plan::KernelOp kernel) -> const KernelCode & {
@@ -127,7 +133,8 @@ struct LowerToCPUPass : tenon::impl::LowerToCPUBase<LowerToCPUPass> {
     if (failed(emitHostCode(main, getCode, weights)))
       return failure();
     codegen::writeManifest(main, weights, machine->name, tuned);
-    main.erase();
+    for (func::FuncOp graph : graphs)
+      graph.erase();
     emitImports(module);
     return convertToLLVM(module);
   }

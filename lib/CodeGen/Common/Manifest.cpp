@@ -2,7 +2,6 @@
 
 #include "Manifest.h"
 
-#include "tenon/Dialect/Plan/Plan.h"
 #include "tenon/Support/Origin.h"
 
 using namespace tenon;
@@ -18,6 +17,13 @@ int64_t WeightSegment::getOffset(ElementsAttr constant) {
         place->second + nn::getByteSize(constant.getType()).getConstantTerm();
   }
   return place->second;
+}
+
+SmallVector<plan::KernelOp> codegen::getKernels(ModuleOp module) {
+  SmallVector<plan::KernelOp> kernels;
+  for (auto function : module.getOps<func::FuncOp>())
+    llvm::append_range(kernels, function.getOps<plan::KernelOp>());
+  return kernels;
 }
 
 void codegen::writeManifest(func::FuncOp main, const WeightSegment &weights,
@@ -44,7 +50,7 @@ void codegen::writeManifest(func::FuncOp main, const WeightSegment &weights,
       });
 
   SmallVector<Attribute> kernels, pieces;
-  for (auto kernel : main.getOps<plan::KernelOp>()) {
+  for (plan::KernelOp kernel : getKernels(main->getParentOfType<ModuleOp>())) {
     SmallVector<StringRef> nodes;
     for (const Origin &origin : getOrigins(kernel.getLoc()))
       nodes.push_back(origin.name);

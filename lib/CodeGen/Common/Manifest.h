@@ -5,6 +5,7 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
+#include "tenon/Dialect/Plan/Plan.h"
 #include "tenon/Emit/CompiledModel.h"
 #include "tenon/Support/LLVM.h"
 
@@ -24,6 +25,9 @@ private:
   DenseMap<Attribute, int64_t> offsets;
   int64_t size = 0;
 };
+
+/// The kernels of all functions, in the order of the manifest's list.
+SmallVector<plan::KernelOp> getKernels(ModuleOp module);
 
 /// Records the planned function `main` as an attribute of its module.
 void writeManifest(func::FuncOp main, const WeightSegment &weights,

@@ -1,7 +1,8 @@
 // Groups ops into kernels.
 //
 // Only a group's last op has users outside it, and the kernel takes that op's
-// place. So every input is ready there, and no grouping can make a cycle.
+// place. So every input is ready there, and no grouping can make a cycle. A
+// kernel's error names its anchor, so an op that can fail has to be one.
 
 #include "Planning.h"
 
@@ -50,12 +51,6 @@ static bool needsKernel(Operation *op) {
 static bool isElementwise(Operation *op) {
   return isa<nn::Elementwise>(op) && needsKernel(op) &&
          op->getNumResults() == 1;
-}
-
-/// A kernel's error names its anchor, so such an op has to be one.
-static bool canFail(Operation *op) {
-  return isa<nn::DivOp>(op) &&
-         isa<IntegerType>(getElementTypeOrSelf(op->getResult(0)));
 }
 
 static bool haveSameShape(Operation *lhs, Operation *rhs) {
@@ -128,7 +123,7 @@ void Grouping::absorbEpilogue(Operation *anchor, StringRef activation,
     });
     Operation *op = *next;
     pending.erase(next);
-    if (!isElementwise(op) || canFail(op) || groupOf.contains(op) ||
+    if (!isElementwise(op) || nn::canFail(op) || groupOf.contains(op) ||
         !haveSameShape(op, anchor))
       break;
     bool isResidual = llvm::any_of(op->getOperands(), [&](Value operand) {
@@ -172,7 +167,7 @@ void Grouping::joinElementwise(Block &graph) {
       continue;
     Group *group = getGroupOfAllUsers(&op);
     if (!group || group->size() == maxKernelOps ||
-        !isElementwise(group->front()) || canFail(group->front()) ||
+        !isElementwise(group->front()) || nn::canFail(group->front()) ||
         !haveSameShape(&op, group->front()))
       group = &groups.emplace_back();
     group->insert(group->begin(), &op);
@@ -189,8 +184,8 @@ static void eraseUnusedOps(Block &graph) {
 }
 
 static LogicalResult checkPlannable(Operation *op) {
-  if (!needsKernel(op) && !isa<nn::ConstantOp, nn::BindOp, nn::ReshapeOp>(op) &&
-      !isa_and_present<PlanDialect>(op->getDialect()) &&
+  if (!needsKernel(op) && !isa<nn::ConstantOp, nn::ReshapeOp>(op) &&
+      !nn::isHostOp(op) && !isa_and_present<PlanDialect>(op->getDialect()) &&
       !op->hasTrait<OpTrait::IsTerminator>())
     return emitNodeError(op) << "no kernel can be generated for it";
   return requireKnownShapes(op);

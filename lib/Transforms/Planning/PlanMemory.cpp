@@ -32,7 +32,7 @@ private:
   Block &graph;
   Aliases aliases;
   StreamOrder order;
-  /// The `nn.bind` of each symbol that has one.
+  /// The op that binds each symbol, if it is in this graph.
   llvm::StringMap<Operation *> binds;
   /// The output that a kernel's result is written to.
   DenseMap<Value, OpOperand *> outputs;
@@ -45,7 +45,7 @@ LogicalResult MemoryPlanner::checkOp(Operation *op) {
   auto kernel = dyn_cast<KernelOp>(op);
   if (isa<ArenaOp>(op) || (kernel && !kernel.getBuffers().empty()))
     return emitError(op->getLoc(), "the model's memory is already planned");
-  if (op->getNumResults() != 0 &&
+  if (op->getNumResults() != 0 && !nn::isHostOp(op) &&
       !isa<KernelOp, nn::ConstantOp, nn::ReshapeOp>(op))
     return emitNodeError(op) << "it needs a kernel before memory is planned";
   if (failed(requireKnownShapes(op)))
@@ -174,9 +174,8 @@ LogicalResult MemoryPlanner::run() {
   for (Operation &op : graph) {
     if (failed(checkOp(&op)))
       return failure();
-    if (auto bind = dyn_cast<nn::BindOp>(op))
-      for (StringRef symbol : bind.getSymbols().getAsValueRange<StringAttr>())
-        binds[symbol] = bind;
+    for (StringRef symbol : nn::getBoundSymbols(&op))
+      binds[symbol] = &op;
   }
   claimOutputs();
   findLifetimes();

@@ -5,6 +5,7 @@
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
+#include "tenon/Dialect/NN/ControlFlow.h"
 #include "tenon/Dialect/Plan/Plan.h"
 #include "llvm/ADT/StringMap.h"
 

@@ -43,7 +43,7 @@ int32_t tenon_main(TenonCall *call, const void *weights,
                    const void *const *inputs, const int64_t *extents) {
   int64_t rows = extents[0];
   void *found = host->arena(call, 4 * rows);
-  void *table = host->allocate(call, 16);
+  void *table = host->allocate(call, 0, 16, 0);
   void *y = host->output(call, 0, extents);
   int64_t *count = host->output(call, 1, NULL);
   if (!found || !table || !y || !count)

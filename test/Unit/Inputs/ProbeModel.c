@@ -16,7 +16,7 @@ int32_t tenon_main(TenonCall *call, const void *weights,
   case 0:
     return !host->arena(call, request[1]);
   case 1:
-    return !host->allocate(call, request[1]);
+    return !host->allocate(call, 0, request[1], 0);
   case 2:
     return !host->output(call, 0, &request[1]);
   default:

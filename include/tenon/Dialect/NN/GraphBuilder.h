@@ -42,6 +42,15 @@ public:
   /// only a run knows become new symbols, and must not be negative.
   FailureOr<Shape> toExtents(Value values);
 
+  /// Ends a run with `message` unless every element of `condition` is true.
+  LogicalResult require(Value condition, const Twine &message);
+
+  /// A random int64 scalar that is new each time that a run comes here.
+  Value drawSeed();
+
+  /// A name for a symbol or a function that is new in the module.
+  std::string makeName();
+
   // The kinds of attribute that nn ops take.
   NamedAttribute intAttr(StringRef name, int64_t value);
   NamedAttribute intsAttr(StringRef name, ArrayRef<int64_t> values);

@@ -110,7 +110,7 @@ public:
 
   /// An extent's value, as an index.
   virtual Expr extent(const Extent &extent) = 0;
-  /// Reads an operand of the op.
+  /// Reads an operand of the op, or what this iteration of `forEach` stored.
   virtual Expr load(Value tensor, ArrayRef<Expr> indices) = 0;
   /// Writes a result of the op.
   virtual void store(Value tensor, ArrayRef<Expr> indices, Expr value) = 0;

@@ -44,6 +44,9 @@ LogicalResult inferElementwise(Operation *op, ShapeContext &context,
 void lowerElementwise(Operation *op, LoopBuilder &builder);
 OpFoldResult foldElementwise(Operation *op);
 
+/// Whether the op's kernel checks its data, and so may end a run.
+bool canFail(Operation *op);
+
 /// Calls `visit` on each symbol in the op's own attributes and result types,
 /// and in the `nn.extents` values that it reads.
 void walkUsedSymbols(Operation *op, function_ref<void(StringRef)> visit);

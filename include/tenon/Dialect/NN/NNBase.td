@@ -63,7 +63,10 @@ def NN_PlainLowering : OpInterface<"PlainLowering"> {
   let cppNamespace = "::tenon::nn";
   let description = "An op that can be written as scalar loops, with no tuning.";
   let methods = [
-    InterfaceMethod<"Emits loops that store each result element exactly once.",
+    InterfaceMethod<[{
+      Emits loops that store each result element. Only an op that stores each
+      exactly once may be given an epilogue.
+    }],
       "void", "lower", (ins "::tenon::nn::LoopBuilder &":$builder)>,
   ];
 }
@@ -82,6 +85,13 @@ def NN_Elementwise : OpInterface<"Elementwise"> {
 
 def NN_Tensor : Type<CPred<"::tenon::nn::isTensor($_self)">,
                      "tensor of floats, integers or bools", "::mlir::TensorType">;
+
+// A string attribute with one of the given values.
+class NN_Choice<list<string> values> : StringBasedAttr<
+    CPred<"::llvm::isa<::mlir::StringAttr>($_self) && "
+          "::llvm::is_contained<::llvm::StringRef>({\"" # !interleave(values, "\", \"") #
+          "\"}, ::llvm::cast<::mlir::StringAttr>($_self).getValue())">,
+    "one of " # !interleave(values, ", ")>;
 
 class NN_Op<string mnemonic, string text, list<Trait> traits = [], list<string> overrides = []>
     : Op<NN_Dialect, mnemonic, traits # [DeclareOpInterfaceMethods<NN_ShapeRule, overrides>]> {

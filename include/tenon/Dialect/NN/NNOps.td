@@ -70,30 +70,46 @@ def NN_NegOp : NN_UnaryOp<"neg", "Negation", "Number">;
 def NN_ReluOp : NN_UnaryOp<"relu", "The larger of the input and 0; NaN stays NaN", "Number">;
 def NN_FloorOp : NN_UnaryOp<"floor", "Rounds down", "Float">;
 def NN_CeilOp : NN_UnaryOp<"ceil", "Rounds up", "Float">;
+def NN_RoundOp : NN_UnaryOp<"round", "Rounds to the nearest integer, ties to even", "Float">;
 def NN_SqrtOp : NN_UnaryOp<"sqrt", "Square root", "Float">;
 def NN_ExpOp : NN_UnaryOp<"exp", "Natural exponential", "Float">;
 def NN_LogOp : NN_UnaryOp<"log", "Natural logarithm", "Float">;
 def NN_SinOp : NN_UnaryOp<"sin", "Sine", "Float">;
 def NN_CosOp : NN_UnaryOp<"cos", "Cosine", "Float">;
+def NN_TanOp : NN_UnaryOp<"tan", "Tangent", "Float">;
+def NN_AsinOp : NN_UnaryOp<"asin", "Inverse sine", "Float">;
+def NN_AcosOp : NN_UnaryOp<"acos", "Inverse cosine", "Float">;
+def NN_AtanOp : NN_UnaryOp<"atan", "Inverse tangent", "Float">;
+def NN_SinhOp : NN_UnaryOp<"sinh", "Hyperbolic sine", "Float">;
+def NN_CoshOp : NN_UnaryOp<"cosh", "Hyperbolic cosine", "Float">;
+def NN_AsinhOp : NN_UnaryOp<"asinh", "Inverse hyperbolic sine", "Float">;
+def NN_AcoshOp : NN_UnaryOp<"acosh", "Inverse hyperbolic cosine", "Float">;
+def NN_AtanhOp : NN_UnaryOp<"atanh", "Inverse hyperbolic tangent", "Float">;
+def NN_Log1pOp : NN_UnaryOp<"log1p", "log(1 + x), accurate near 0", "Float">;
+def NN_Expm1Op : NN_UnaryOp<"expm1", "exp(x) - 1, accurate near 0", "Float">;
 def NN_TanhOp : NN_UnaryOp<"tanh", "Hyperbolic tangent", "Float">;
 def NN_ErfOp : NN_UnaryOp<"erf", "Error function", "Float">;
 def NN_SigmoidOp : NN_UnaryOp<"sigmoid", "1 / (1 + exp(-x))", "Float">;
 def NN_GeluOp : NN_UnaryOp<"gelu", "x * (1 + erf(x / sqrt(2))) / 2", "Float">;
 def NN_GeluTanhOp : NN_UnaryOp<"gelu_tanh",
     "x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3))) / 2", "Float">;
-def NN_NotOp : NN_UnaryOp<"not", "Logical negation", "Bool">;
+def NN_NotOp : NN_UnaryOp<"not", "Inverts each bit", "Bits">;
 
 def NN_AddOp : NN_BinaryOp<"add", "Sum; integers wrap", "Number">;
 def NN_SubOp : NN_BinaryOp<"sub", "Difference; integers wrap", "Number">;
 def NN_MulOp : NN_BinaryOp<"mul", "Product; integers wrap", "Number">;
 def NN_DivOp : NN_BinaryOp<"div",
     "Quotient; integers round towards 0, and dividing one by 0 is an error", "Number">;
-def NN_PowOp : NN_BinaryOp<"pow", "Power", "Float">;
+def NN_RemOp : NN_BinaryOp<"rem",
+    "Remainder, with the dividend's sign; dividing an integer by 0 is an error", "Number">;
+def NN_PowOp : NN_BinaryOp<"pow", "Power; integers wrap, and round towards 0", "Number">;
 def NN_MaxOp : NN_BinaryOp<"max", "The larger value, or NaN if either is", "Number">;
 def NN_MinOp : NN_BinaryOp<"min", "The smaller value, or NaN if either is", "Number">;
-def NN_AndOp : NN_BinaryOp<"and", "Logical and", "Bool">;
-def NN_OrOp : NN_BinaryOp<"or", "Logical or", "Bool">;
-def NN_XorOp : NN_BinaryOp<"xor", "Logical exclusive or", "Bool">;
+def NN_AndOp : NN_BinaryOp<"and", "Bitwise and", "Bits">;
+def NN_OrOp : NN_BinaryOp<"or", "Bitwise or", "Bits">;
+def NN_XorOp : NN_BinaryOp<"xor", "Bitwise exclusive or", "Bits">;
+def NN_ShiftLeftOp : NN_BinaryOp<"shift_left", "Shifts left; the width or more gives 0", "Integer">;
+def NN_ShiftRightOp : NN_BinaryOp<"shift_right", "Shifts right, keeping any sign", "Integer">;
 
 def NN_EqualOp : NN_CompareOp<"equal", "lhs == rhs", "Any">;
 def NN_LessOp : NN_CompareOp<"less", "lhs < rhs", "Number">;
@@ -109,6 +125,11 @@ def NN_CastOp : NN_ElementwiseOp<"cast", "Converts the element type", "Any", ["i
     A float becomes an integer by rounding towards 0, and an integer that does
     not fit keeps its low bits. Everything but 0 becomes true.
   }];
+  let arguments = (ins NN_Tensor:$input, TypeAttr:$to);
+}
+
+def NN_BitcastOp : NN_ElementwiseOp<"bitcast", "Reads the same bits as another type of that width",
+    "Any", ["inferElementType"]> {
   let arguments = (ins NN_Tensor:$input, TypeAttr:$to);
 }
 
@@ -175,19 +196,13 @@ def NN_GatherOp : NN_KernelOp<"gather", "Picks slices along an axis by index"> {
 // ReductionOps.cpp
 //===----------------------------------------------------------------------===//
 
-def NN_ReduceKind : StringBasedAttr<
-    CPred<[{::llvm::isa<::mlir::StringAttr>($_self) &&
-            ::llvm::is_contained<::llvm::StringRef>({"sum", "mean", "product", "max", "min"},
-                                 ::llvm::cast<::mlir::StringAttr>($_self).getValue())}]>,
-    "one of sum, mean, product, max and min">;
-
 def NN_ReduceOp : NN_KernelOp<"reduce", "Combines the elements along some axes"> {
   let description = [{
     `axes` rise. They leave the shape, or become 1 with `keep_dims`. Reducing no
     elements gives the kind's identity, and `max` and `min` keep NaN.
   }];
-  let arguments = (ins NN_Tensor:$input, NN_ReduceKind:$kind, DenseI64ArrayAttr:$axes,
-                       UnitAttr:$keep_dims);
+  let arguments = (ins NN_Tensor:$input, NN_Choice<["sum", "mean", "product", "max", "min"]>:$kind,
+                       DenseI64ArrayAttr:$axes, UnitAttr:$keep_dims);
   let hasVerifier = 1;
 }
 
@@ -265,6 +280,79 @@ def NN_AveragePoolOp : NN_PoolOp<"average_pool", "The mean of each window"> {
     beyond them.
   }];
   let arguments = !con(poolArguments, (ins UnitAttr:$count_padding));
+}
+
+//===----------------------------------------------------------------------===//
+// SequentialOps.cpp
+//===----------------------------------------------------------------------===//
+
+def NN_CumulateOp : NN_KernelOp<"cumulate", "Running sums or products along an axis"> {
+  let description = "Each result includes the element at its own position.";
+  let arguments = (ins NN_Tensor:$input, NN_Choice<["sum", "product"]>:$kind, I64Attr:$axis);
+}
+
+def NN_ArgsortOp : NN_KernelOp<"argsort", "The int64 indices that sort an axis",
+    ["inferElementType"]> {
+  let description = "Equal elements keep their order, and NaN counts as the largest value.";
+  let arguments = (ins NN_Tensor:$input, I64Attr:$axis, UnitAttr:$descending);
+}
+
+def NN_ScatterOp : NN_KernelOp<"scatter", "Updates slices of the first axis by index"> {
+  let description = [{
+    Slice `i` of `updates` is combined with slice `indices[i]` of a copy of the
+    input, in order. Indices are read as by `nn.gather`.
+  }];
+  let arguments = (ins NN_Tensor:$input, NN_Tensor:$indices, NN_Tensor:$updates,
+                       NN_Choice<["replace", "sum", "product", "max", "min"]>:$combine);
+}
+
+//===----------------------------------------------------------------------===//
+// ControlFlowOps.cpp
+//===----------------------------------------------------------------------===//
+
+// The host code runs these in order. They bind symbols or may fail, so none is
+// ever unused.
+class NN_HostOp<string mnemonic, string text, list<string> overrides = []>
+    : NN_Op<mnemonic, text, [MemoryEffects<[MemWrite]>], overrides>;
+
+def NN_RequireOp : NN_HostOp<"require", "Ends the run with `message` unless a bool is true"> {
+  let arguments = (ins NN_Tensor:$condition, StrAttr:$message);
+  let results = (outs);
+}
+
+def NN_DrawOp : NN_HostOp<"draw", "Gives each symbol a new random value of 62 bits"> {
+  let arguments = (ins StrArrayAttr:$symbols);
+  let results = (outs);
+}
+
+def NN_IfOp : NN_HostOp<"if", "Runs one of two functions", ["inferElementType"]> {
+  let description = [{
+    Both take `captures`, and may use every symbol that the op may. A result's
+    extent that is one of `symbols` gets its value from the branch that ran; any
+    other must equal that branch's.
+  }];
+  let arguments = (ins NN_Tensor:$condition, Variadic<NN_Tensor>:$captures,
+                       FlatSymbolRefAttr:$then_branch, FlatSymbolRefAttr:$else_branch,
+                       StrArrayAttr:$symbols);
+  let results = (outs Variadic<NN_Tensor>:$outputs);
+}
+
+def NN_LoopOp : NN_HostOp<"loop", "Runs a function again and again", ["inferElementType"]> {
+  let description = [{
+    The loop ends after `trip_count` iterations, or once the condition is false.
+    The first `num_carried` inputs are carried, and the rest are captures. The
+    body takes the iteration's number, the carried values and the captures. It
+    gives the next condition, the next carried values, and values to stack.
+
+    The results are the last carried values, then each stack along a new first
+    axis. An extent that is one of `symbols` gets its value from the loop. That of
+    a carried value may change in each iteration; that of a stacked value may not,
+    and is 0 if there was no iteration.
+  }];
+  let arguments = (ins NN_Tensor:$trip_count, NN_Tensor:$condition, Variadic<NN_Tensor>:$inputs,
+                       FlatSymbolRefAttr:$body, I64Attr:$num_carried, StrArrayAttr:$symbols);
+  let results = (outs Variadic<NN_Tensor>:$outputs);
+  let hasVerifier = 1;
 }
 
 #endif // TENON_NN_OPS_TD

@@ -17,7 +17,8 @@ struct Condition {
   std::string message;
 };
 
-enum class ElementClass : uint8_t { Any, Number, Float, Integer, Bool };
+/// `Bits` is integers and bools.
+enum class ElementClass : uint8_t { Any, Number, Float, Integer, Bool, Bits };
 
 /// Collects what one shape rule finds. The first failure is kept, and the rule
 /// counts as failed whatever it returns, so a rule needs to look at a result
@@ -26,6 +27,8 @@ class ShapeContext {
 public:
   /// Adds a result.
   LogicalResult addResult(ArrayRef<Extent> shape, Type elementType);
+  /// Adds a result whose type the op declares, with no check.
+  void keepResult(Type type) { results.push_back(type); }
   LogicalResult fail(const Twine &message);
 
   /// A requirement fails now if it never holds, and otherwise becomes a
@@ -49,7 +52,6 @@ public:
   StringRef getError() const { return error; }
 
 private:
-  friend ShapeContext runShapeRule(Operation *op);
   LogicalResult require(Condition condition, bool always, bool never);
 
   SmallVector<Type, 1> results;

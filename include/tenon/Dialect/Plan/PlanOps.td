@@ -10,9 +10,10 @@ def Plan_Dialect : Dialect {
   let cppNamespace = "::tenon::plan";
   let summary = "What will run: kernels, their streams and their memory";
   let description = [{
-    A planned `@main` holds these ops and the `nn` ops that need no kernel:
-    `nn.constant`, `nn.bind`, and `nn.reshape`, which shares its input's memory.
-    The host goes through them in order.
+    A planned function holds these ops and the `nn` ops that need no kernel:
+    `nn.constant`, `nn.reshape`, which shares its input's memory, and those that
+    the host runs, such as `nn.bind` and `nn.loop`. The host goes through them in
+    order. The body of a branch or loop has an arena and outputs of its own.
   }];
   let dependentDialects = ["::tenon::nn::NNDialect"];
 }
@@ -94,7 +95,7 @@ def Plan_SlotOp : Plan_BufferOp<"slot", "A buffer in the arena"> {
 }
 
 def Plan_AllocOp : Plan_BufferOp<"alloc", "A buffer whose size depends on data"> {
-  let description = "It lives outside the arena until the run ends.";
+  let description = "It lives outside the arena, until the host comes to this op again.";
   let assemblyFormat = "attr-dict `->` type($result)";
 }
 

@@ -1,0 +1,188 @@
+// Ops in which each step depends on the steps before it.
+
+#include "Indexing.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "tenon/Dialect/NN/NN.h"
+
+using namespace tenon;
+using namespace tenon::nn;
+
+/// Calls `body` for each line along `axis`, with a function that gives the
+/// indices of a position on that line.
+static void forEachLine(LoopBuilder &b, Shape shape, size_t axis,
+                        function_ref<void(function_ref<Indices(Expr)>)> body) {
+  shape.erase(shape.begin() + axis);
+  b.forEach(shape, [&](ArrayRef<Expr> line) {
+    body([&](Expr position) {
+      Indices at(line);
+      at.insert(at.begin() + axis, position);
+      return at;
+    });
+  });
+}
+
+/// The rule of an op on numbers that has an axis and keeps its input's shape.
+template <typename Op>
+static LogicalResult inferAlongAxis(Op op, ShapeContext &context) {
+  Shape shape = getShape(op.getInput());
+  (void)context.requireAxis(op.getAxisAttr().getInt(), shape.size());
+  (void)context.requireElements(op.getInput(), ElementClass::Number);
+  return context.addResult(shape, op.inferElementType());
+}
+
+// nn.cumulate
+
+LogicalResult CumulateOp::inferShapes(ShapeContext &context) {
+  return inferAlongAxis(*this, context);
+}
+
+void CumulateOp::lower(LoopBuilder &b) {
+  Shape shape = getShape(getInput());
+  Type type = getSignlessType(inferElementType());
+  Type wide = isa<FloatType>(type) ? b.getF64Type() : type;
+  bool isSum = getKind() == "sum";
+  forEachLine(b, shape, getAxis(), [&](function_ref<Indices(Expr)> at) {
+    b.accumulate(shape[getAxis()], b.constant(wide, isSum ? 0 : 1),
+                 [&](ArrayRef<Expr> i, Expr total) {
+                   Expr x = b.load(getInput(), at(i[0])).to(wide);
+                   total = isSum ? total + x : total * x;
+                   b.store(getResult(), at(i[0]), total.to(type));
+                   return total;
+                 });
+  });
+}
+
+// nn.argsort
+
+Type ArgsortOp::inferElementType() {
+  return IntegerType::get(getContext(), 64);
+}
+
+LogicalResult ArgsortOp::inferShapes(ShapeContext &context) {
+  return inferAlongAxis(*this, context);
+}
+
+namespace {
+/// A heap sort of one line's indices, in the result, so that it needs no other
+/// memory. Breaking ties by index makes it stable.
+struct HeapSort {
+  Expr get(Expr position) const { return b.load(op.getResult(), at(position)); }
+  void set(Expr position, Expr index) const {
+    b.store(op.getResult(), at(position), index);
+  }
+
+  Expr isGreater(Expr x, Expr y) const {
+    Type type = getElementTypeOrSelf(op.getInput());
+    if (!isa<FloatType>(type))
+      return type.isUnsignedInteger() ? y.isBelow(x) : x > y;
+    Expr isNumber = y.equals(y);
+    return isNumber & !(x <= y);
+  }
+
+  /// Whether the element at input index `first` belongs after that at `second`.
+  Expr comesAfter(Expr first, Expr second) const {
+    Expr x = b.load(op.getInput(), at(first.to(b.getIndexType())));
+    Expr y = b.load(op.getInput(), at(second.to(b.getIndexType())));
+    if (op.getDescending())
+      std::swap(x, y);
+    Expr isLater = first > second;
+    isLater = isLater & !isGreater(y, x);
+    return isLater | isGreater(x, y);
+  }
+
+  void siftDown(Expr root, Expr end) const {
+    auto loop = b.create<scf::WhileOp>(root.getType(), ValueRange{Value(root)},
+                                       nullptr, nullptr);
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToStart(loop.getBeforeBody());
+    Expr parent = b.wrap(loop.getBeforeArguments()[0]);
+    b.create<scf::ConditionOp>(parent * 2 + 1 < end, ValueRange{Value(parent)});
+
+    b.setInsertionPointToStart(loop.getAfterBody());
+    parent = b.wrap(loop.getAfterArguments()[0]);
+    Expr left = parent * 2 + 1, right = (left + 1).min(end - 1);
+    Expr onLeft = get(left), onRight = get(right);
+    Expr child = comesAfter(onRight, onLeft).select(right, left);
+    Expr below = get(child), above = get(parent),
+         swaps = comesAfter(below, above);
+    set(parent, swaps.select(below, above));
+    set(child, swaps.select(above, below));
+    b.create<scf::YieldOp>(Value(swaps.select(child, end)));
+  }
+
+  void run(const Extent &length) const {
+    b.loop(length,
+           [&](ArrayRef<Expr> i) { set(i[0], i[0].to(b.getI64Type())); });
+    Expr size = b.extent(length), first = b.index(0);
+    Extent parents = Extent::floorDiv(length, 2);
+    b.loop(parents, [&](ArrayRef<Expr> i) {
+      siftDown(b.extent(parents - 1) - i[0], size);
+    });
+    b.loop(length, [&](ArrayRef<Expr> i) {
+      Expr last = size - 1 - i[0], largest = get(first);
+      set(first, get(last));
+      set(last, largest);
+      siftDown(first, last);
+    });
+  }
+
+  LoopBuilder &b;
+  mutable ArgsortOp op;
+  function_ref<Indices(Expr)> at;
+};
+} // namespace
+
+void ArgsortOp::lower(LoopBuilder &b) {
+  Shape shape = getShape(getInput());
+  forEachLine(b, shape, getAxis(), [&](function_ref<Indices(Expr)> at) {
+    HeapSort{b, *this, at}.run(shape[getAxis()]);
+  });
+}
+
+// nn.scatter
+
+LogicalResult ScatterOp::inferShapes(ShapeContext &context) {
+  Shape shape = getShape(getInput()), updates = getShape(getUpdates());
+  if (shape.empty() || updates.size() != shape.size())
+    return context.fail("the input and the updates must have one rank above 0, "
+                        "but have ranks " +
+                        Twine(shape.size()) + " and " + Twine(updates.size()));
+  (void)context.requireElements(
+      {getInput(), getUpdates()},
+      getCombine() == "replace" ? ElementClass::Any : ElementClass::Number);
+  (void)context.requireElements(getIndices(), ElementClass::Integer);
+  (void)context.requireList(getIndices(), updates[0], "list of indices");
+  for (size_t axis = 1; axis < shape.size(); ++axis)
+    (void)context.requireEqual(
+        shape[axis], updates[axis],
+        "the input has an extent of {0} where the updates have {1}");
+  return context.addResult(shape, inferElementType());
+}
+
+void ScatterOp::lower(LoopBuilder &b) {
+  Shape shape = getShape(getInput());
+  StringRef kind = getCombine();
+  auto update = [&](ArrayRef<Expr> to, Expr value) {
+    if (kind == "replace")
+      return value;
+    Expr old = b.load(getResult(), to);
+    return kind == "sum" ? old + value
+           : kind == "product"
+               ? old * value
+               : b.extreme(kind == "max", inferElementType(), old, value);
+  };
+  // Any two updates may meet, so there is one task.
+  b.forEach({}, [&](ArrayRef<Expr>) {
+    b.loop(shape, [&](ArrayRef<Expr> at) {
+      b.store(getResult(), at, b.load(getInput(), at));
+    });
+    b.loop(getShape(getUpdates()).front(), [&](ArrayRef<Expr> i) {
+      Indices from{i[0]}, to{loadIndex(b, getIndices(), i, shape[0], 0)};
+      b.loop(ArrayRef(shape).drop_front(), [&](ArrayRef<Expr> rest) {
+        llvm::append_range(from, rest);
+        llvm::append_range(to, rest);
+        b.store(getResult(), to, update(to, b.load(getUpdates(), from)));
+      });
+    });
+  });
+}

@@ -1,0 +1,105 @@
+// Emits tenon_main. HostControlFlow.cpp has its branches and loops.
+
+#ifndef TENON_LIB_CODEGEN_CPU_HOSTEMITTER_H
+#define TENON_LIB_CODEGEN_CPU_HOSTEMITTER_H
+
+#include "Lowering.h"
+#include "tenon/Dialect/NN/ControlFlow.h"
+
+#include <map>
+
+namespace tenon::cpu {
+
+/// The code of one graph is a chain of blocks with exits, so any value that was
+/// computed earlier can be used again. A body is emitted where it is run.
+class HostEmitter {
+public:
+  HostEmitter(func::FuncOp main,
+              function_ref<const KernelCode &(plan::KernelOp)> getCode,
+              codegen::WeightSegment &weights)
+      : b(main->getParentOfType<ModuleOp>()), main(main), getCode(getCode),
+        weights(weights) {}
+
+  LogicalResult run();
+
+private:
+  /// What the code of the current graph can use. A body starts with a copy.
+  struct Scope {
+    llvm::StringMap<Expr> symbols, evaluated;
+    Value arena;
+    /// For a body, the runtime's slot for each result.
+    SmallVector<Expr> outputSlots;
+  };
+  /// The stack variable of each symbol that a branch or a loop binds.
+  using Variables = llvm::MapVector<StringRef, Value>;
+
+  void readInputs();
+  void emitGraph(func::FuncOp graph);
+  void emit(Operation *op);
+  void emitCheck(plan::CheckOp op);
+  void emitBind(nn::BindOp op);
+  void emitLaunch(plan::KernelOp op);
+  void emitArena(plan::ArenaOp op);
+  void emitOutput(plan::OutputOp op);
+
+  void emitIf(nn::IfOp op);
+  void emitLoop(nn::LoopOp op);
+  void emitIteration(nn::LoopOp op, Expr iteration, Expr firstSlot,
+                     ArrayRef<Value> results, const Variables &variables);
+  /// Emits `body` and gives the values that it returns.
+  ValueRange emitBody(Operation *op, func::FuncOp body);
+  Value addVariable(Value initial);
+  Variables addVariables(Operation *op);
+  void readVariables(const Variables &variables);
+  /// Gives `declared` the value `found` if it is one of `variables`, and
+  /// otherwise checks that it has that value.
+  void settle(const Variables &variables, const Extent &declared, Expr found);
+  void settle(const Variables &variables, Type declared, Type found);
+  Expr load(Type type, Value address);
+  Expr loadBool(Value tensor);
+  Block *addBlock();
+
+  /// Calls a function of the runtime that gives memory, or fails.
+  Value obtain(size_t function, ValueRange arguments);
+  Value allocate(Expr slot, Expr bytes, Expr kept);
+  Value allocate(Expr slot, Type type);
+  /// The first of `count` slots that nothing else uses.
+  Expr takeSlots(int64_t count) {
+    return b.integer(std::exchange(slots, slots + count));
+  }
+  Value writeList(ValueRange values);
+
+  Expr evaluate(const Extent &extent);
+  Expr evaluate(const Extent::Atom &atom);
+  /// A product or a sum that ends the run if it overflows.
+  Expr checked(bool multiply, Expr lhs, Expr rhs);
+
+  Value getAddress(Value tensor);
+  Value getAddress(ElementsAttr constant);
+  Value getArgument(plan::KernelOp op, const Parameter &parameter);
+  /// `message` for a run-time error, led by the current node.
+  std::string describe(const Twine &message) const;
+  /// Reports what is wrong with the plan, and gives a value to go on with.
+  Expr reject(const Twine &message);
+
+  HostBuilder b;
+  func::FuncOp main;
+  function_ref<const KernelCode &(plan::KernelOp)> getCode;
+  codegen::WeightSegment &weights;
+
+  LLVM::LLVMFuncOp function;
+  Operation *current = nullptr;
+  bool isRejected = false;
+  Scope scope;
+  /// Scratch space for one call's list of arguments or extents.
+  LLVM::AllocaOp list;
+  int64_t listLength = 1, slots = 0;
+  DenseMap<Value, Value> addresses;
+  DenseMap<Operation *, int64_t> kernelNumbers;
+  DenseSet<Operation *> emitted;
+  std::map<std::pair<const void *, Packing>, ElementsAttr> packed;
+};
+
+} // namespace tenon::cpu
+
+#endif // TENON_LIB_CODEGEN_CPU_HOSTEMITTER_H
