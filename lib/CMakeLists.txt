@@ -1,5 +1,6 @@
 add_subdirectory(Support)
 add_subdirectory(Registry)
+add_subdirectory(Plugin)
 add_subdirectory(CodeGen)
 add_subdirectory(Transforms)
 add_subdirectory(Transforms/Planning)

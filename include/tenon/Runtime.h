@@ -97,6 +97,11 @@ typedef struct TenonLoadOptions {
   size_t size;
   /// If nonzero, the weights are not read until the model uses them.
   int64_t skipWeightChecksum;
+  /// Libraries with the kernels of custom ops. A kernel that none of them has
+  /// is looked for as libtenon_op_<TYPE>.so on TENON_PLUGIN_PATH, then on
+  /// LD_LIBRARY_PATH.
+  const char *const *plugins;
+  size_t pluginCount;
 } TenonLoadOptions;
 
 typedef struct TenonSessionOptions {

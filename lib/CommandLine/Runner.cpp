@@ -35,6 +35,12 @@ Flag cli::inputFlag(std::vector<std::string> &inputs) {
       appendString(inputs), Occurs::List};
 }
 
+Flag cli::pluginFlag(std::vector<std::string> &plugins) {
+  return {"--plugin", "LIB",
+          "Load this library. Of two that register one thing, the later wins.",
+          appendString(plugins), Occurs::Repeated};
+}
+
 Flag cli::threadsFlag(int64_t &threads) {
   return {"--threads", "N",
           "The number of threads. The default is one for each CPU that the "

@@ -7,6 +7,7 @@
 #include "tenon/Emit/ModelWriter.h"
 #include "tenon/Frontend/ImportFlags.h"
 #include "tenon/Pipeline/Compile.h"
+#include "tenon/Plugin/Loader.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 
@@ -71,11 +72,24 @@ static std::vector<cli::Flag> getCompileFlags(CompileOptions &options) {
        {"--dump-ir", "DIR",
         "Write the IR as imported and after each pass, in numbered files.",
         cli::setString(options.dumpFolder)},
-       reservedFlag("--plugin", "LIB"),
+       cli::pluginFlag(options.plugins),
        reservedFlag("--config", "FILE"),
        reservedFlag("--verify"),
        reservedFlag("--no-fallback")});
   return flags;
+}
+
+/// Loads the plugins, which decide what the other options may name, and checks
+/// those. Returns the exit status.
+static int prepareContext(MLIRContext &context, const cli::Command &command,
+                          const CompileOptions &options) {
+  Console console(context, "tenon");
+  if (failed(loadPlugins(context, options.plugins)))
+    return cli::exitFailure;
+  if (Result<> checked = checkOptions(options, Registry::get(&context));
+      !checked)
+    return cli::reportUsageError(command.name, checked.message());
+  return cli::exitSuccess;
 }
 
 //===----------------------------------------------------------------------===//
@@ -172,12 +186,12 @@ int driver::compileMain(Arguments arguments) {
   options.source.path = parsed.operands.front();
 
   std::unique_ptr<MLIRContext> context = createContext();
-  if (Result<> checked = checkOptions(options, Registry::get(context.get()));
-      !checked)
-    return cli::reportUsageError(command.name, checked.message());
+  if (int status = prepareContext(*context, command, options))
+    return status;
   if (printPipeline) {
     for (const std::string &target : options.targets)
-      print(getPipelineText(options, target) + "\n");
+      print(getPipelineText(options, target, &Registry::get(context.get())) +
+            "\n");
     return cli::exitSuccess;
   }
 
@@ -217,9 +231,8 @@ int driver::compileMain(Arguments arguments) {
 static int compileInMemory(const cli::Command &command, CompileOptions &options,
                            MappedBytes &file) {
   std::unique_ptr<MLIRContext> context = createContext();
-  if (Result<> checked = checkOptions(options, Registry::get(context.get()));
-      !checked)
-    return cli::reportUsageError(command.name, checked.message());
+  if (int status = prepareContext(*context, command, options))
+    return status;
 
   Console console(*context, options.source.path);
   options.source.content = file.view();

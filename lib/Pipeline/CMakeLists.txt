@@ -14,6 +14,7 @@ tenon_add_library(TenonPipeline
   TenonEmit
   TenonFrontend
   TenonPlanning
+  TenonPlugin
   TenonRegistry
   TenonRuntime
   TenonTransforms

@@ -8,6 +8,7 @@
 #include "tenon/Dialect/NN/NN.h"
 #include "tenon/Frontend/Frontend.h"
 #include "tenon/Pipeline/Registration.h"
+#include "tenon/Plugin/Loader.h"
 #include "tenon/Support/Files.h"
 #include "tenon/Transforms/Passes.h"
 #include "llvm/Support/FileSystem.h"
@@ -146,8 +147,10 @@ static LogicalResult addExecutable(ModuleOp module, StringRef pipeline,
 FailureOr<Compilation> tenon::compile(MLIRContext &context,
                                       const CompileOptions &options,
                                       StepObserver onStep) {
-  if (Result<> checked = checkOptions(options, Registry::get(&context));
-      !checked)
+  if (failed(loadPlugins(context, options.plugins)))
+    return failure();
+  const Registry &registry = Registry::get(&context);
+  if (Result<> checked = checkOptions(options, registry); !checked)
     return emitError(UnknownLoc::get(&context), checked.message());
 
   Compilation result;
@@ -155,7 +158,7 @@ FailureOr<Compilation> tenon::compile(MLIRContext &context,
   for (const std::string &target : options.targets) {
     watcher.announce("importing");
     OwningOpRef<ModuleOp> module = importModel(context, options.source);
-    std::string pipeline = getPipelineText(options, target);
+    std::string pipeline = getPipelineText(options, target, &registry);
     if (!module || failed(watcher.runPipeline(*module, pipeline)))
       return failure();
 

@@ -139,7 +139,7 @@ static std::string getPassList(const CompileOptions &options,
 }
 
 std::string tenon::getPipelineText(const CompileOptions &options,
-                                   StringRef target) {
+                                   StringRef target, const Registry *registry) {
   return "builtin.module(" + getPassList(options, target) + ")";
 }
 

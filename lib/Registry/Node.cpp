@@ -92,12 +92,15 @@ DictionaryAttr Node::getAttributes() {
   return description.attributes.getDictionary(graph.getLoc().getContext());
 }
 
-template <typename AttrType>
-AttrType Node::findAttribute(StringRef name, StringRef kind, bool isRequired) {
+Attribute Node::getOptionalAttribute(StringRef name) {
   ignoreAttribute(name);
   Attribute attribute = description.attributes.get(name);
-  if (!attribute)
-    attribute = description.defaults.get(name);
+  return attribute ? attribute : description.defaults.get(name);
+}
+
+template <typename AttrType>
+AttrType Node::findAttribute(StringRef name, StringRef kind, bool isRequired) {
+  Attribute attribute = getOptionalAttribute(name);
   if (!attribute && isRequired)
     error() << "the attribute '" << name << "' is missing";
   if (attribute && !isa<AttrType>(attribute))

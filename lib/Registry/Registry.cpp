@@ -5,6 +5,7 @@
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectRegistry.h"
 #include "tenon/Dialect/NN/NN.h"
+#include "tenon/Registry/Node.h"
 
 using namespace tenon;
 
@@ -29,11 +30,11 @@ public:
 private:
   LogicalResult inferCustomShapes(nn::CustomOp op,
                                   nn::ShapeContext &shapes) const {
-    CustomOpRule wanted{op.getDomain().str(), op.getOpType().str()};
-    if (const auto *row = registry.customOps.find(wanted.key()))
-      return row->entry.inferShapes(op, shapes);
+    if (const auto *rule =
+            registry.findCustomOp(op.getDomain(), op.getOpType()))
+      return rule->inferShapes(op, shapes);
     return shapes.fail("no shape rule is registered for the custom op '" +
-                       wanted.key() + "'");
+                       op.getDomain() + "::" + op.getOpType() + "'");
   }
 };
 } // namespace
@@ -69,18 +70,65 @@ void Registry::addInitializer(DialectRegistry &dialects,
       std::move(initializer));
 }
 
+/// Passes all of a node on to the custom op of the same name.
+static LogicalResult parseAsCustomOp(Node &node) {
+  size_t count = node.getNumInputs();
+  while (count > 0 && !node.hasInput(count - 1))
+    --count;
+  SmallVector<Value> inputs;
+  for (size_t i = 0; i < count; ++i)
+    inputs.push_back(node.getInput(i));
+  nn::GraphBuilder &graph = node.getGraph();
+  Operation *op = graph.createOp(
+      "custom", inputs,
+      {graph.stringAttr("domain", node.getDomain()),
+       graph.stringAttr("op_type", node.getOpType()),
+       graph.getBuilder().getNamedAttr("parameters", node.getAttributes())},
+      node.getNumOutputs());
+  if (!op)
+    return failure();
+  for (OpResult result : op->getResults())
+    (void)node.setOutput(result.getResultNumber(), result);
+  return success();
+}
+
 const NodeParser *Registry::findNodeParser(StringRef format, StringRef domain,
                                            StringRef opType,
                                            int64_t version) const {
-  const NodeParser *best = nullptr;
-  for (const auto &row : nodeParsers.getRows()) {
-    const NodeParser &parser = row.entry;
-    if (parser.opType == opType && parser.domain == domain &&
-        parser.format == format && parser.sinceVersion <= version &&
-        (!best || parser.sinceVersion >= best->sinceVersion))
-      best = &parser;
-  }
-  return best;
+  auto findBest = [&] {
+    const NodeParser *best = nullptr;
+    std::pair<bool, int64_t> bestRank{false, INT64_MIN};
+    for (const auto &[parser, key, owner] : nodeParsers.getRows()) {
+      if (parser.opType != opType || parser.domain != domain ||
+          parser.format != format || parser.sinceVersion > version)
+        continue;
+      std::pair rank{owner != builtinOwner, parser.sinceVersion};
+      if (rank >= bestRank)
+        std::tie(best, bestRank) = std::pair(&parser, rank);
+    }
+    return best;
+  };
+  const NodeParser *best = findBest();
+  // The search for the custom op may also find a parser.
+  bool isCustomOp = !best && findCustomOp(domain, opType);
+  if (best || (best = findBest()))
+    return best->parse ? best : nullptr;
+  static const NodeParser asCustomOp{.parse = parseAsCustomOp};
+  // A parser for later versions says that this one is not understood.
+  bool hasLaterParser = llvm::any_of(nodeParsers.getRows(), [&](auto &row) {
+    return row.entry.opType == opType && row.entry.domain == domain &&
+           row.entry.format == format;
+  });
+  return isCustomOp && !hasLaterParser ? &asCustomOp : nullptr;
+}
+
+const CustomOpRule *Registry::findCustomOp(StringRef domain,
+                                           StringRef opType) const {
+  std::string key = CustomOpRule{domain.str(), opType.str()}.key();
+  if (searchForOp && !customOps.find(key))
+    searchForOp(opType);
+  const auto *row = customOps.find(key);
+  return row ? &row->entry : nullptr;
 }
 
 void Registry::removeOwner(StringRef owner) {
@@ -88,6 +136,9 @@ void Registry::removeOwner(StringRef owner) {
   nodeParsers.removeOwner(owner);
   customOps.removeOwner(owner);
   fusions.removeOwner(owner);
+  passes.removeOwner(owner);
+  schedule.removeOwner(owner);
+  plugins.removeOwner(owner);
 }
 
 void tenon::recordFusion(Operation *op, StringRef name, int64_t times) {

@@ -16,6 +16,8 @@ struct ModelSource {
   std::string path;
   /// If set, the .tenon file to use in place of the one at `path`.
   std::optional<std::string_view> bytes;
+  /// The libraries with the kernels of its custom ops.
+  std::vector<std::string> plugins;
 };
 
 struct RunOptions {
@@ -35,6 +37,9 @@ struct BenchOptions {
   bool profile = false;
   bool json = false;
 };
+
+/// `--plugin`, which every command that reads a model takes.
+Flag pluginFlag(std::vector<std::string> &plugins);
 
 /// `name` is what the user types, such as "tenon run". The flags fill in
 /// `options`.

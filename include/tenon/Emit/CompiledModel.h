@@ -3,6 +3,8 @@
 #ifndef TENON_EMIT_COMPILEDMODEL_H
 #define TENON_EMIT_COMPILEDMODEL_H
 
+#include "tenon/Plugin/Attribute.h"
+
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -28,12 +30,22 @@ struct TensorSignature {
   std::vector<SignatureDimension> shape;
 };
 
+/// A custom op, whose kernel the runtime takes from a plugin.
+struct CustomCall {
+  std::string domain, opType;
+  /// The source node, as errors name it.
+  std::string node;
+  std::vector<PlainAttribute> attributes;
+  std::vector<TensorSignature> inputs, outputs;
+};
+
 struct KernelSummary {
   std::string name;
   std::string device;
   int32_t stream = 0;
   /// The source nodes that the kernel computes.
   std::vector<std::string> nodes;
+  std::optional<CustomCall> custom;
 };
 
 /// Bytes at an offset in a weight segment. The gaps between pieces are zero.

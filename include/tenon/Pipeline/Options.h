@@ -19,6 +19,8 @@ struct CompileOptions {
 
   /// The model, and how to read it.
   ImportRequest source;
+  /// Libraries that `compile` loads into its context first, in this order.
+  std::vector<std::string> plugins;
   std::vector<std::string> targets = {"host"};
   /// False for -O0.
   bool tuned = true;
@@ -38,8 +40,10 @@ struct CompileOptions {
 /// Finds what is wrong with the options, without reading the model.
 Result<> checkOptions(const CompileOptions &options, const Registry &registry);
 
-/// The passes for one target, as `tenon-opt --pass-pipeline` takes them.
-std::string getPipelineText(const CompileOptions &options, StringRef target);
+/// The passes for one target, as `tenon-opt --pass-pipeline` takes them. Each
+/// stage starts with those that `registry` has scheduled there.
+std::string getPipelineText(const CompileOptions &options, StringRef target,
+                            const Registry *registry = nullptr);
 
 } // namespace tenon
 

@@ -93,6 +93,8 @@ public:
   void ignoreAttribute(StringRef name);
   /// All that the node states.
   DictionaryAttr getAttributes();
+  /// The node's value of any kind, else the format's default, else null.
+  Attribute getOptionalAttribute(StringRef name);
 
   // Each gives the node's value, else the format's default, else `fallback`.
   // With none of these, the attribute is reported as missing.

@@ -8,6 +8,8 @@
 #include "tenon/Support/LLVM.h"
 
 #include <functional>
+#include <list>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -18,6 +20,7 @@ class RewritePatternSet;
 
 namespace tenon {
 class Node;
+class PluginLibrary;
 struct ImportRequest;
 namespace nn {
 class ShapeContext;
@@ -44,6 +47,7 @@ struct NodeParser {
   std::string format, domain, opType;
   /// The first version of the domain that this parser reads.
   int64_t sinceVersion = 1;
+  /// Null for an entry that only hides others.
   std::function<LogicalResult(Node &)> parse;
 
   std::string key() const;
@@ -65,6 +69,33 @@ struct Fusion {
   std::function<void(RewritePatternSet &)> populate;
 
   std::string key() const { return name; }
+};
+
+/// A pass that a stage can run by name.
+struct NamedPass {
+  std::string name;
+  /// Whether it only sets streams.
+  bool isStreamPass = false;
+  std::function<LogicalResult(ModuleOp)> run;
+
+  std::string key() const { return name; }
+};
+
+/// Makes a stage run a pass in every compilation.
+struct ScheduledPass {
+  /// In any spelling.
+  std::string stage;
+  std::string name;
+
+  std::string key() const { return stage + ":" + name; }
+};
+
+/// Keeps a plugin's library open.
+struct LoadedPlugin {
+  std::string path;
+  std::shared_ptr<PluginLibrary> library;
+
+  std::string key() const { return path; }
 };
 
 /// Entries of one kind, in the order of registration. A later entry hides an
@@ -102,14 +133,21 @@ public:
     return visible;
   }
 
-  ArrayRef<Row> getRows() const { return rows; }
+  const std::list<Row> &getRows() const { return rows; }
+
+  /// Returns whether `owner` had such an entry.
+  bool remove(StringRef key, StringRef owner) {
+    return rows.remove_if(
+        [&](const Row &row) { return row.owner == owner && row.key == key; });
+  }
 
   void removeOwner(StringRef owner) {
-    llvm::erase_if(rows, [&](const Row &row) { return row.owner == owner; });
+    rows.remove_if([&](const Row &row) { return row.owner == owner; });
   }
 
 private:
-  std::vector<Row> rows;
+  /// A row stays in place, since an import may add others while it is in use.
+  std::list<Row> rows;
 };
 
 /// Each MLIR context has a registry of its own.
@@ -125,9 +163,13 @@ public:
   /// from the pass's `getDependentDialects`.
   static void addDependency(DialectRegistry &dialects);
 
-  /// The parser with the highest `sinceVersion` that is at most `version`.
+  /// The parser with the highest `sinceVersion` that is at most `version`; but
+  /// a plugin's goes before any built-in one. With none, a node that names a
+  /// custom op becomes that op.
   const NodeParser *findNodeParser(StringRef format, StringRef domain,
                                    StringRef opType, int64_t version) const;
+
+  const CustomOpRule *findCustomOp(StringRef domain, StringRef opType) const;
 
   /// Removes all that `owner` added, which uncovers what it had hidden.
   void removeOwner(StringRef owner);
@@ -136,6 +178,13 @@ public:
   RegistryTable<NodeParser> nodeParsers;
   RegistryTable<CustomOpRule> customOps;
   RegistryTable<Fusion> fusions;
+  RegistryTable<NamedPass> passes;
+  /// Every row counts, in order.
+  RegistryTable<ScheduledPass> schedule;
+  RegistryTable<LoadedPlugin> plugins;
+
+  /// If set, gets a chance to register an op type that a look-up has missed.
+  std::function<void(StringRef opType)> searchForOp;
 };
 
 /// Counts `times` more uses of the fusion `name` in the module around `op`.

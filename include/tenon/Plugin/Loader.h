@@ -1,0 +1,25 @@
+// Loads plugins into one compiler context. Library TenonPlugin.
+//
+// Errors and warnings go to the context's diagnostic engine.
+
+#ifndef TENON_PLUGIN_LOADER_H
+#define TENON_PLUGIN_LOADER_H
+
+#include "tenon/Registry/Registry.h"
+
+namespace tenon {
+
+/// Loads each library in turn, unless the context has it already. A name with
+/// no "/" is looked for in the current folder, on TENON_PLUGIN_PATH and on
+/// LD_LIBRARY_PATH. A plugin that fails leaves nothing behind.
+LogicalResult loadPlugins(MLIRContext &context, ArrayRef<std::string> names);
+
+/// Removes all that a plugin added, which uncovers what it had replaced.
+LogicalResult unloadPlugin(MLIRContext &context, StringRef name);
+
+/// Makes the registry look for libtenon_op_<TYPE>.so when it lacks an op.
+void enableOpSearch(MLIRContext &context);
+
+} // namespace tenon
+
+#endif // TENON_PLUGIN_LOADER_H

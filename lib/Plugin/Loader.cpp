@@ -1,0 +1,40 @@
+// Loads and unloads plugins.
+
+#include "tenon/Plugin/Loader.h"
+
+#include "tenon/Plugin/Library.h"
+
+using namespace tenon;
+
+/// Adds what an open library has to the context.
+static Result<> registerLibrary(MLIRContext &context,
+                                const std::shared_ptr<PluginLibrary> &library) {
+  return Failure(library->describe(), ": this is not a Tenon plugin");
+}
+
+static std::optional<std::string> findOwner(const Registry &registry,
+                                            const PluginLibrary &library) {
+  for (const auto &row : registry.plugins.getRows())
+    if (row.entry.library->getIdentity() == library.getIdentity())
+      return row.owner;
+  return std::nullopt;
+}
+
+LogicalResult tenon::loadPlugins(MLIRContext &context,
+                                 ArrayRef<std::string> names) {
+  Registry &registry = Registry::get(&context);
+  for (const std::string &name : names) {
+    auto library = PluginLibrary::open(name);
+    if (!library)
+      return emitError(UnknownLoc::get(&context), library.message());
+    if (findOwner(registry, **library))
+      continue;
+    const std::string &owner = (*library)->getPath();
+    if (Result<> added = registerLibrary(context, *library); !added) {
+      registry.removeOwner(owner);
+      return emitError(UnknownLoc::get(&context), added.message());
+    }
+    registry.plugins.add({owner, *library}, owner);
+  }
+  return success();
+}
