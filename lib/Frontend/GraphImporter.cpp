@@ -1,14 +1,13 @@
-// Builds `@main` from a source graph: its signature, then each node through the
-// registry's parsers.
+// Builds `@main` from a source graph: its signature, around the graph's nodes.
 
-#include "GraphIndex.h"
+#include "GraphScope.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/Iterators.h"
 #include "tenon/CommandLine/Flags.h"
 #include "tenon/Dialect/NN/NN.h"
 #include "tenon/Support/DataTypes.h"
 #include "tenon/Support/Origin.h"
-#include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/StringSet.h"
 
 using namespace tenon;
@@ -46,9 +45,8 @@ class GraphImporter {
 public:
   GraphImporter(MLIRContext &context, const SourceGraph &graph,
                 const ImportRequest &request)
-      : context(context), graph(graph), request(request),
-        registry(Registry::get(&context)), index(context, graph),
-        builder(&context) {}
+      : context(context), graph(graph), request(request), builder(&context),
+        scope(builder, graph, request), index(scope.getIndex()) {}
 
   OwningOpRef<ModuleOp> run();
 
@@ -57,82 +55,26 @@ private:
     return emitError(getTensorLoc(&context, name))
            << role << " '" << name << "': ";
   }
-  const NodeParser *findParser(const SourceNode &node) const {
-    return registry.findNodeParser(graph.format, node.domain, node.opType,
-                                   node.version);
-  }
 
-  std::string explainUnsupported(const SourceNode &node) const;
-  LogicalResult checkSupport(ArrayRef<const SourceNode *> nodes);
   template <typename Option>
   LogicalResult indexByInput(const std::vector<Option> &options, StringRef flag,
                              llvm::StringMap<const Option *> &byName);
   LogicalResult importInputs(func::FuncOp main);
   FailureOr<Type> getInputType(const DeclaredTensor &input);
   Value freeze(const DeclaredTensor &input, const FrozenInput &frozen);
-  Value getValue(StringRef name, const SourceNode *reader);
-  LogicalResult importNode(const SourceNode &source);
   LogicalResult importOutputs(func::FuncOp main, ArrayRef<StringRef> outputs);
   void warnOfStaleHints();
 
   MLIRContext &context;
   const SourceGraph &graph;
   const ImportRequest &request;
-  const Registry &registry;
-  GraphIndex index;
   OpBuilder builder;
+  GraphScope scope;
+  GraphIndex &index;
   /// The names of dynamic extents that are taken.
   llvm::StringSet<> symbols;
 };
 } // namespace
-
-//===----------------------------------------------------------------------===//
-// Unsupported ops
-//===----------------------------------------------------------------------===//
-
-std::string GraphImporter::explainUnsupported(const SourceNode &node) const {
-  if (!node.unsupportedReason.empty())
-    return node.unsupportedReason.str();
-  if (const NodeParser *later = registry.findNodeParser(
-          graph.format, node.domain, node.opType, INT64_MAX))
-    return joinText("this op is supported in version ", later->sinceVersion,
-                    " of its op set, but the model uses version ",
-                    node.version);
-  return "this op is not supported";
-}
-
-LogicalResult GraphImporter::checkSupport(ArrayRef<const SourceNode *> nodes) {
-  struct Tally {
-    const SourceNode *first;
-    int64_t count = 0;
-  };
-  llvm::MapVector<std::pair<StringRef, StringRef>, Tally> byOp;
-  std::vector<const SourceNode *> all = nodes.vec();
-  for (size_t i = 0; i < all.size(); ++i) {
-    const SourceNode &node = *all[i];
-    llvm::append_range(all, llvm::make_pointer_range(node.nested));
-    if (!findParser(node))
-      ++byOp.insert({{node.domain, node.opType}, {&node}}).first->second.count;
-  }
-
-  auto tallies = llvm::to_vector(llvm::make_second_range(byOp));
-  llvm::stable_sort(tallies, [](const Tally &lhs, const Tally &rhs) {
-    return lhs.count > rhs.count;
-  });
-  for (auto [node, count] : tallies) {
-    UnsupportedOp op{node->domain.str(), node->opType.str(), count,
-                     node->name.str(), explainUnsupported(*node)};
-    if (request.unsupportedOps) {
-      request.unsupportedOps->push_back(std::move(op));
-      continue;
-    }
-    InFlightDiagnostic error = emitNodeError(index.getLoc(*node)) << op.reason;
-    if (count > 1 || !op.domain.empty())
-      error.attachNote() << "the model has " << countOf(count, "node")
-                         << " of type " << op.qualifiedName();
-  }
-  return success(tallies.empty());
-}
 
 //===----------------------------------------------------------------------===//
 // Inputs
@@ -279,53 +221,14 @@ LogicalResult GraphImporter::importInputs(func::FuncOp main) {
 }
 
 //===----------------------------------------------------------------------===//
-// Nodes and outputs
+// Outputs
 //===----------------------------------------------------------------------===//
-
-Value GraphImporter::getValue(StringRef name, const SourceNode *reader) {
-  GraphIndex::Tensor &tensor = *index.find(name);
-  if (tensor.value)
-    return tensor.value;
-  Location loc = getTensorLoc(&context, name);
-  Result<ElementsAttr> elements = tensor.constant->read();
-  if (elements)
-    tensor.value = nn::GraphBuilder(builder, loc).constant(*elements);
-  else
-    emitNodeError(reader ? index.getLoc(*reader) : loc)
-        << "constant '" << name << "': " << elements.message();
-  return tensor.value;
-}
-
-LogicalResult GraphImporter::importNode(const SourceNode &source) {
-  Location loc = index.getLoc(source);
-  Node::Description description{source.name, source.opType, source.domain,
-                                source.version};
-  if (Result<> read = source.readAttributes(description); !read)
-    return emitNodeError(loc) << read.message();
-  for (StringRef name : source.inputs) {
-    Value value = name.empty() ? Value() : getValue(name, &source);
-    if (!name.empty() && !value)
-      return failure();
-    description.inputs.push_back({name, value});
-  }
-  for (StringRef name : source.outputs)
-    description.outputs.push_back(
-        {name, !name.empty() && index.find(name)->isUsed});
-
-  Node node(std::move(description), builder, loc);
-  if (failed(node.parseWith(*findParser(source))))
-    return failure();
-  for (const Node::Output &output : node.getOutputs())
-    if (output.isUsed)
-      index.find(output.name)->value = output.value;
-  return success();
-}
 
 LogicalResult GraphImporter::importOutputs(func::FuncOp main,
                                            ArrayRef<StringRef> outputs) {
   SmallVector<Value> results;
   for (StringRef name : outputs)
-    if (!results.emplace_back(getValue(name, /*reader=*/nullptr)))
+    if (!results.emplace_back(scope.getValue(name)))
       return failure();
   builder.create<func::ReturnOp>(main.getLoc(), results);
   main.setType(builder.getFunctionType(main.getArgumentTypes(),
@@ -370,7 +273,7 @@ OwningOpRef<ModuleOp> GraphImporter::run() {
   if (failed(index.defineTensors()))
     return {};
   FailureOr<std::vector<const SourceNode *>> nodes = index.schedule(outputs);
-  if (failed(nodes) || failed(checkSupport(*nodes)))
+  if (failed(nodes) || failed(scope.checkSupport(*nodes)))
     return {};
 
   OwningOpRef<ModuleOp> module = ModuleOp::create(loc);
@@ -378,19 +281,16 @@ OwningOpRef<ModuleOp> GraphImporter::run() {
   auto main = builder.create<func::FuncOp>(loc, nn::mainFunctionName,
                                            builder.getFunctionType({}, {}));
   builder.setInsertionPointToEnd(main.addEntryBlock());
-  if (failed(importInputs(main)))
-    return {};
-  for (const SourceNode *node : *nodes)
-    if (failed(importNode(*node)))
-      return {};
-  if (failed(importOutputs(main, outputs)))
+  if (failed(importInputs(main)) || failed(scope.importNodes(*nodes)) ||
+      failed(importOutputs(main, outputs)))
     return {};
   warnOfStaleHints();
 
   // Shape arithmetic that became attributes leaves its operands behind.
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(main.front())))
-    if (isOpTriviallyDead(&op))
-      op.erase();
+  main.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+    if (isOpTriviallyDead(op))
+      op->erase();
+  });
   return module;
 }
 

@@ -12,11 +12,18 @@ GraphIndex::Tensor *GraphIndex::find(StringRef name) {
   return found == tensors.end() ? nullptr : &found->second;
 }
 
-Location GraphIndex::getLoc(const SourceNode &node) const {
-  Origin origin{node.name, node.opType};
+Location GraphIndex::getLoc(MLIRContext &context, const SourceNode &node,
+                            StringRef prefix,
+                            std::optional<Location> standsFor) {
+  if (standsFor)
+    return *standsFor;
+  auto qualify = [&](StringRef name) {
+    return StringAttr::get(&context, prefix + name).strref();
+  };
+  Origin origin{qualify(node.name), node.opType};
   for (StringRef output : node.outputs)
     if (!output.empty())
-      origin.outputs.push_back(output);
+      origin.outputs.push_back(qualify(output));
   return getNodeLoc(&context, origin);
 }
 

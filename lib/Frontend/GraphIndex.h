@@ -12,7 +12,7 @@ namespace tenon {
 class GraphIndex {
 public:
   struct Tensor {
-    /// Exactly one of these three defines the tensor.
+    /// One of these three defines the tensor, unless it is captured.
     const DeclaredTensor *input = nullptr;
     const SourceConstant *constant = nullptr;
     const SourceNode *node = nullptr;
@@ -22,11 +22,24 @@ public:
     Value value;
   };
 
-  GraphIndex(MLIRContext &context, const SourceGraph &graph)
-      : context(context), graph(graph) {}
+  /// How errors name the nodes of a graph.
+  struct Naming {
+    /// In a local function, the calls that lead there, as in "outer/inner/".
+    std::string prefix;
+    /// In a format's own definition of an op, the user's node.
+    std::optional<Location> standsFor;
+  };
+
+  GraphIndex(MLIRContext &context, const SourceGraph &graph, Naming naming)
+      : context(context), graph(graph), naming(std::move(naming)) {}
 
   /// Fails if a name is defined twice.
   LogicalResult defineTensors();
+
+  /// Makes a value of an outer graph visible, unless its name is taken.
+  void capture(StringRef name, Value value) {
+    tensors.try_emplace(name, Tensor{.value = value});
+  }
 
   /// Returns the nodes that `outputs` need, each after those that it reads. A
   /// graph that is in order keeps its order.
@@ -35,7 +48,13 @@ public:
 
   /// Null if nothing defines the name.
   Tensor *find(StringRef name);
-  Location getLoc(const SourceNode &node) const;
+  const Naming &getNaming() const { return naming; }
+  Location getLoc(const SourceNode &node) const {
+    return getLoc(context, node, naming.prefix, naming.standsFor);
+  }
+  static Location getLoc(MLIRContext &context, const SourceNode &node,
+                         StringRef prefix,
+                         std::optional<Location> standsFor = {});
 
 private:
   enum class State : uint8_t { Unseen, Open, Done };
@@ -48,6 +67,7 @@ private:
 
   MLIRContext &context;
   const SourceGraph &graph;
+  Naming naming;
   llvm::StringMap<Tensor> tensors;
   DenseMap<const SourceNode *, State> states;
 };

@@ -23,9 +23,11 @@ struct DeclaredTensor {
 
 struct SourceConstant {
   StringRef name;
-  /// Called at most once, and only if the constant is needed.
+  /// Called only if the constant is needed, and perhaps several times.
   std::function<Result<ElementsAttr>()> read;
 };
+
+struct SourceGraph;
 
 struct SourceNode {
   StringRef name, opType, domain;
@@ -34,18 +36,24 @@ struct SourceNode {
   SmallVector<StringRef> inputs, outputs;
   /// The tensors around the node that its subgraphs read.
   SmallVector<StringRef, 0> captures;
-  /// The nodes of its subgraphs, so that unsupported ones can be listed.
-  std::vector<SourceNode> nested;
-  /// What to say if no parser reads the op, where the format knows better.
-  StringRef unsupportedReason;
+  std::vector<SourceGraph> subgraphs;
   /// Validates the node, and fills in its attributes and their defaults. Called
-  /// at most once, and only if the node is needed.
+  /// only if the node is needed, and perhaps several times.
   std::function<Result<>(Node::Description &)> readAttributes;
+  /// If set, gives the graph that defines the op, for when no parser reads it.
+  /// Its inputs are those that the node does not leave out. `types` are those
+  /// of the node's inputs, and null for one that is left out.
+  std::function<Result<const SourceGraph *>(ArrayRef<Type> types)> readBody;
+  /// Whether the body is the model's own and not the format's. It then needs no
+  /// types, and errors name its nodes.
+  bool isLocalFunction = false;
 };
 
 /// The reader owns the strings.
 struct SourceGraph {
   StringRef format;
+  /// For a subgraph, the name of its attribute.
+  StringRef name;
   std::vector<DeclaredTensor> inputs;
   std::vector<StringRef> outputs;
   /// Recorded types of computed tensors. Inference overrules them.

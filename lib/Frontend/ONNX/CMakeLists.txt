@@ -14,6 +14,7 @@ set_source_files_properties(Tables.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CU
 tenon_add_library(TenonONNX
   ${op_files}
   Halves.cpp
+  Functions.cpp
   Ops.cpp
   Reader.cpp
   Tables.cpp

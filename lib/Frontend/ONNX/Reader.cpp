@@ -2,12 +2,14 @@
 
 #include "Reader.h"
 
+#include "Functions.h"
 #include "Ops.h"
 #include "SourceGraph.h"
 #include "TensorReader.h"
 #include "onnx/defs/parser.h"
-#include "onnx/defs/schema.h"
 #include "llvm/ADT/StringSet.h"
+
+#include <deque>
 
 using namespace tenon;
 using namespace tenon::onnx_frontend;
@@ -139,7 +141,24 @@ static DeclaredTensor readDeclaration(const onnx::ValueInfoProto &info) {
   return tensor;
 }
 
+/// A few nested functions can stand for any number of nodes.
+constexpr int64_t maxExpandedNodes = 1'000'000;
+constexpr int maxCallDepth = 100;
+
 namespace {
+/// The model's graph, or one call of a function.
+struct Frame {
+  Result<> readOpsets(
+      const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto> &list);
+
+  const Frame *caller = nullptr;
+  /// Null unless the function is a local one.
+  const onnx::FunctionProto *function = nullptr;
+  llvm::StringMap<int64_t> opsets;
+  onnx::GraphProto body;
+  SourceGraph graph;
+};
+
 class ModelReader {
 public:
   ModelReader(MLIRContext &context, const ImportRequest &request)
@@ -149,36 +168,66 @@ public:
   Result<SourceGraph> read(StringRef content);
 
 private:
-  Result<> readOpsets();
-  SourceNode readNode(onnx::NodeProto &proto);
-  void readSubgraph(onnx::GraphProto &graph, SourceNode &owner);
-  Result<> readAttributes(onnx::NodeProto &proto, Node::Description &node);
+  SourceGraph readGraph(onnx::GraphProto &proto, const Frame &frame);
+  SourceNode readNode(onnx::NodeProto &proto, const Frame &frame);
+  Result<> readAttributes(onnx::NodeProto &proto, const Frame &frame,
+                          Node::Description &node);
   Result<Attribute> readAttribute(onnx::AttributeProto &proto);
+  Result<ElementsAttr> readTensor(onnx::TensorProto &proto);
+  Result<const SourceGraph *> readCall(const onnx::NodeProto &call,
+                                       const onnx::FunctionProto &function,
+                                       const Frame &caller, bool isLocal);
+  Result<const SourceGraph *> readLocalCall(const onnx::NodeProto &call,
+                                            const onnx::FunctionProto &function,
+                                            const Frame &caller);
 
   Builder builder;
   TensorReader tensors;
   onnx::ModelProto model;
-  llvm::StringMap<int64_t> opsets;
-  /// The domain and name of each local function.
-  DenseSet<std::pair<StringRef, StringRef>> functions;
+  /// By domain, name and overload.
+  std::map<std::array<StringRef, 3>, const onnx::FunctionProto *> functions;
+  std::deque<Frame> frames;
+  int64_t nodeBudget = maxExpandedNodes;
+  // The body of a loop may be imported several times.
+  DenseMap<const onnx::TensorProto *, ElementsAttr> takenTensors;
+  DenseMap<const onnx::NodeProto *, const SourceGraph *> localCalls;
 };
 } // namespace
 
-Result<> ModelReader::readOpsets() {
-  for (const onnx::OperatorSetIdProto &opset : model.opset_import()) {
+Result<> Frame::readOpsets(
+    const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto> &list) {
+  for (const onnx::OperatorSetIdProto &opset : list) {
     // The specification binds a node to the highest version of its domain.
     int64_t &version = opsets[getDomain(opset.domain())];
     version = std::max(version, opset.version());
   }
-  if (opsets.empty() && model.ir_version() >= 3)
-    return Failure("the model imports no opset; it may be truncated");
-  // Before IR version 3 there was only one opset.
-  if (opsets.empty())
-    opsets[""] = 1;
   if (int64_t version = opsets.lookup(""); version > newestOpset)
-    return Failure("the model uses opset ", version,
-                   ", but the newest that is supported is ", newestOpset);
+    return Failure("the ", caller ? "function" : "model", " uses opset ",
+                   version, ", but the newest that is supported is ",
+                   newestOpset);
+  if (caller)
+    for (const auto &opset : caller->opsets)
+      opsets.try_emplace(opset.first(), opset.second);
   return {};
+}
+
+/// Null if the standard does not define the op, or the domain is not imported.
+static const onnx::OpSchema *findSchema(const onnx::NodeProto &proto,
+                                        const Frame &frame) {
+  StringRef domain = getDomain(proto.domain());
+  int64_t version =
+      std::clamp<int64_t>(frame.opsets.lookup(domain), 0, INT_MAX);
+  return onnx::OpSchemaRegistry::Schema(
+      proto.op_type(), static_cast<int>(version), domain.str());
+}
+
+Result<ElementsAttr> ModelReader::readTensor(onnx::TensorProto &proto) {
+  if (ElementsAttr taken = takenTensors.lookup(&proto))
+    return taken;
+  Result<ElementsAttr> elements = tensors.take(proto);
+  if (elements)
+    takenTensors[&proto] = *elements;
+  return elements;
 }
 
 Result<Attribute> ModelReader::readAttribute(onnx::AttributeProto &proto) {
@@ -199,7 +248,7 @@ Result<Attribute> ModelReader::readAttribute(onnx::AttributeProto &proto) {
     return Attribute(builder.getStrArrayAttr(
         llvm::to_vector_of<StringRef>(proto.strings())));
   case onnx::AttributeProto::TENSOR: {
-    Result<ElementsAttr> elements = tensors.take(*proto.mutable_t());
+    Result<ElementsAttr> elements = readTensor(*proto.mutable_t());
     if (!elements)
       return elements.failure();
     return Attribute(*elements);
@@ -211,18 +260,16 @@ Result<Attribute> ModelReader::readAttribute(onnx::AttributeProto &proto) {
   }
 }
 
-Result<> ModelReader::readAttributes(onnx::NodeProto &proto,
+Result<> ModelReader::readAttributes(onnx::NodeProto &proto, const Frame &frame,
                                      Node::Description &node) {
-  if (!opsets.contains(node.domain))
+  if (!frame.opsets.contains(node.domain))
     return Failure("the model imports no opset for the domain '",
                    node.domain.empty() ? "ai.onnx" : node.domain.str(), "'");
-  int version = static_cast<int>(std::min<int64_t>(node.version, INT_MAX));
-  if (const onnx::OpSchema *schema = onnx::OpSchemaRegistry::Schema(
-          proto.op_type(), version, node.domain.str())) {
+  if (const onnx::OpSchema *schema = findSchema(proto, frame)) {
     try {
       schema->Verify(proto);
     } catch (const std::exception &error) {
-      return Failure("it is not valid in opset ", version, ": ",
+      return Failure("it is not valid in opset ", node.version, ": ",
                      joinLines(error.what()));
     }
     for (const auto &[name, attribute] : schema->attributes()) {
@@ -243,6 +290,8 @@ Result<> ModelReader::readAttributes(onnx::NodeProto &proto,
     if (!attribute.ref_attr_name().empty())
       return Failure("the attribute '", attribute.name(),
                      "' refers to another, which only a function's nodes may");
+    if (attribute.has_g())
+      continue;
     Result<Attribute> value = readAttribute(attribute);
     if (!value)
       return Failure("attribute '", attribute.name(), "': ", value.message());
@@ -252,63 +301,129 @@ Result<> ModelReader::readAttributes(onnx::NodeProto &proto,
   return {};
 }
 
-// Parsing has limited how deeply subgraphs nest.
-void ModelReader::readSubgraph(onnx::GraphProto &graph, SourceNode &owner) {
-  llvm::StringSet<> defined;
-  SmallVector<StringRef> read;
-  for (const onnx::ValueInfoProto &input : graph.input())
-    defined.insert(input.name());
-  for (const onnx::TensorProto &tensor : graph.initializer())
-    defined.insert(tensor.name());
-  for (const onnx::SparseTensorProto &tensor : graph.sparse_initializer())
-    defined.insert(tensor.values().name());
-  for (onnx::NodeProto &proto : *graph.mutable_node()) {
-    const SourceNode &node = owner.nested.emplace_back(readNode(proto));
-    defined.insert_range(node.outputs);
-    llvm::append_range(read, node.inputs);
-    llvm::append_range(read, node.captures);
-  }
-  for (const onnx::ValueInfoProto &output : graph.output())
-    read.push_back(output.name());
-  for (StringRef name : read)
-    if (!defined.contains(name))
-      owner.captures.push_back(name);
+Result<const SourceGraph *>
+ModelReader::readCall(const onnx::NodeProto &call,
+                      const onnx::FunctionProto &function, const Frame &caller,
+                      bool isLocal) {
+  Frame &frame = frames.emplace_back();
+  frame.caller = &caller;
+  frame.function = isLocal ? &function : nullptr;
+  if (Result<> versions = frame.readOpsets(function.opset_import()); !versions)
+    return versions.failure();
+  if (Result<> made = instantiate(function, call, frame.body, nodeBudget);
+      !made)
+    return made.failure();
+  frame.graph = readGraph(frame.body, frame);
+  return &frame.graph;
 }
 
-SourceNode ModelReader::readNode(onnx::NodeProto &proto) {
+Result<const SourceGraph *>
+ModelReader::readLocalCall(const onnx::NodeProto &call,
+                           const onnx::FunctionProto &function,
+                           const Frame &caller) {
+  if (const SourceGraph *known = localCalls.lookup(&call))
+    return known;
+  int depth = 0;
+  for (const Frame *frame = &caller; frame; frame = frame->caller, ++depth)
+    if (frame->function == &function)
+      return Failure("the function calls itself, which ONNX does not allow");
+  if (depth > maxCallDepth)
+    return Failure("functions nest more than ", maxCallDepth, " deep");
+  auto declares = [&](const onnx::AttributeProto &given) {
+    return given.name().starts_with("__") ||
+           llvm::is_contained(function.attribute(), given.name()) ||
+           llvm::any_of(function.attribute_proto(), [&](const auto &standard) {
+             return standard.name() == given.name();
+           });
+  };
+  for (const onnx::AttributeProto &attribute : call.attribute())
+    if (!declares(attribute))
+      return Failure("the function has no attribute '", attribute.name(), "'");
+  Result<const SourceGraph *> body =
+      readCall(call, function, caller, /*isLocal=*/true);
+  if (body)
+    localCalls[&call] = *body;
+  return body;
+}
+
+/// Appends the names that `graph` reads but does not define.
+static void findCaptures(const SourceGraph &graph,
+                         SmallVectorImpl<StringRef> &captures) {
+  llvm::StringSet<> seen{""};
+  for (const DeclaredTensor &input : graph.inputs)
+    seen.insert(input.name);
+  for (const SourceConstant &constant : graph.constants)
+    seen.insert(constant.name);
+  for (const SourceNode &node : graph.nodes)
+    seen.insert_range(node.outputs);
+  auto read = [&](ArrayRef<StringRef> names) {
+    for (StringRef name : names)
+      if (seen.insert(name).second)
+        captures.push_back(name);
+  };
+  for (const SourceNode &node : graph.nodes) {
+    read(node.inputs);
+    read(node.captures);
+  }
+  read(graph.outputs);
+}
+
+SourceNode ModelReader::readNode(onnx::NodeProto &proto, const Frame &frame) {
   SourceNode node{proto.name(), proto.op_type(), getDomain(proto.domain())};
-  auto opset = opsets.find(node.domain);
+  auto opset = frame.opsets.find(node.domain);
   // `readAttributes` reports a missing opset, once the op is known to exist.
-  node.version = opset == opsets.end() ? INT64_MAX : opset->second;
+  node.version = opset == frame.opsets.end() ? INT64_MAX : opset->second;
   llvm::append_range(node.inputs, proto.input());
   llvm::append_range(node.outputs, proto.output());
   for (StringRef output : node.outputs)
     if (node.name.empty())
       node.name = output;
-  if (functions.contains({node.domain, node.opType}))
-    node.unsupportedReason = "local functions are not supported";
-  for (onnx::AttributeProto &attribute : *proto.mutable_attribute())
-    if (attribute.has_g())
-      readSubgraph(*attribute.mutable_g(), node);
-  node.readAttributes = [this, &proto](Node::Description &description) {
-    return readAttributes(proto, description);
+  // Parsing has limited how deeply subgraphs nest.
+  for (onnx::AttributeProto &attribute : *proto.mutable_attribute()) {
+    if (!attribute.has_g())
+      continue;
+    node.subgraphs.push_back(readGraph(*attribute.mutable_g(), frame));
+    node.subgraphs.back().name = attribute.name();
+    findCaptures(node.subgraphs.back(), node.captures);
+  }
+  node.readAttributes = [this, &proto, &frame](Node::Description &description) {
+    return readAttributes(proto, frame, description);
   };
+
+  if (auto found = functions.find({node.domain, node.opType, proto.overload()});
+      found != functions.end()) {
+    node.isLocalFunction = true;
+    node.readBody = [this, &proto, &frame, found](ArrayRef<Type>) {
+      return readLocalCall(proto, *found->second, frame);
+    };
+  } else if (const onnx::OpSchema *schema = findSchema(proto, frame);
+             schema &&
+             (schema->HasFunction() || schema->HasContextDependentFunction())) {
+    int version = static_cast<int>(std::min<int64_t>(node.version, INT_MAX));
+    node.readBody = [this, &proto, &frame, schema, version](
+                        ArrayRef<Type> types) -> Result<const SourceGraph *> {
+      try {
+        schema->Verify(proto);
+        Result<onnx::FunctionProto> function =
+            buildStandardFunction(*schema, version, proto, types);
+        if (!function)
+          return function.failure();
+        return readCall(proto, *function, frame, /*isLocal=*/false);
+      } catch (const std::exception &error) {
+        return Failure("it is not valid in opset ", version, ": ",
+                       joinLines(error.what()));
+      }
+    };
+  }
   return node;
 }
 
-Result<SourceGraph> ModelReader::read(StringRef content) {
-  if (Result<> parsed = parseFile(content, model); !parsed)
-    return parsed.failure();
-  if (Result<> versions = readOpsets(); !versions)
-    return versions.failure();
-  for (const onnx::FunctionProto &function : model.functions())
-    functions.insert({getDomain(function.domain()), function.name()});
-
-  onnx::GraphProto &proto = *model.mutable_graph();
+SourceGraph ModelReader::readGraph(onnx::GraphProto &proto,
+                                   const Frame &frame) {
   SourceGraph graph{formatName};
   for (onnx::TensorProto &tensor : *proto.mutable_initializer())
     graph.constants.push_back(
-        {tensor.name(), [this, &tensor] { return tensors.take(tensor); }});
+        {tensor.name(), [this, &tensor] { return readTensor(tensor); }});
   for (const onnx::SparseTensorProto &tensor : proto.sparse_initializer())
     graph.constants.push_back(
         {tensor.values().name(),
@@ -327,8 +442,28 @@ Result<SourceGraph> ModelReader::read(StringRef content) {
     graph.hints.push_back(readDeclaration(output));
   }
   for (onnx::NodeProto &node : *proto.mutable_node())
-    graph.nodes.push_back(readNode(node));
+    graph.nodes.push_back(readNode(node, frame));
   return graph;
+}
+
+Result<SourceGraph> ModelReader::read(StringRef content) {
+  if (Result<> parsed = parseFile(content, model); !parsed)
+    return parsed.failure();
+  Frame &frame = frames.emplace_back();
+  if (Result<> versions = frame.readOpsets(model.opset_import()); !versions)
+    return versions.failure();
+  if (frame.opsets.empty() && model.ir_version() >= 3)
+    return Failure("the model imports no opset; it may be truncated");
+  // Before IR version 3 there was only one opset.
+  if (frame.opsets.empty())
+    frame.opsets[""] = 1;
+  for (const onnx::FunctionProto &function : model.functions()) {
+    std::array<StringRef, 3> key{getDomain(function.domain()), function.name(),
+                                 function.overload()};
+    if (!functions.emplace(key, &function).second)
+      return Failure("the function '", function.name(), "' is defined twice");
+  }
+  return readGraph(*model.mutable_graph(), frame);
 }
 
 static OwningOpRef<ModuleOp> parseModel(MLIRContext &context,

@@ -1,0 +1,252 @@
+// Hands each node to its parser, or inlines the graph that defines its op.
+
+#include "GraphScope.h"
+
+#include "tenon/Support/Origin.h"
+#include "llvm/ADT/MapVector.h"
+
+using namespace tenon;
+
+/// Importing recurses, and so do the passes over nested regions.
+constexpr int maxDepth = 128;
+
+const NodeParser *GraphScope::findParser(const SourceNode &node) const {
+  return Registry::get(builder.getContext())
+      .findNodeParser(graph.format, node.domain, node.opType, node.version);
+}
+
+//===----------------------------------------------------------------------===//
+// Unsupported ops
+//===----------------------------------------------------------------------===//
+
+std::string GraphScope::explainUnsupported(const SourceNode &node) const {
+  if (const NodeParser *later = Registry::get(builder.getContext())
+                                    .findNodeParser(graph.format, node.domain,
+                                                    node.opType, INT64_MAX))
+    return joinText("this op is supported in version ", later->sinceVersion,
+                    " of its op set, but the model uses version ",
+                    node.version);
+  return "this op is not supported";
+}
+
+void GraphScope::reportUnsupported(Location loc, UnsupportedOp op) {
+  if (request.unsupportedOps) {
+    request.unsupportedOps->push_back(std::move(op));
+    return;
+  }
+  InFlightDiagnostic error = emitNodeError(loc) << op.reason;
+  if (op.count > 1 || !op.domain.empty())
+    error.attachNote() << "the model has " << countOf(op.count, "node")
+                       << " of type " << op.qualifiedName();
+}
+
+LogicalResult GraphScope::checkSupport(ArrayRef<const SourceNode *> nodes) {
+  struct Tally {
+    Location loc;
+    UnsupportedOp op;
+  };
+  llvm::MapVector<std::pair<StringRef, StringRef>, Tally> byOp;
+  // Each node comes with the prefix of its name.
+  std::vector<std::pair<const SourceNode *, StringRef>> all;
+  for (const SourceNode *node : nodes)
+    all.emplace_back(node, "");
+  auto enqueue = [&](const SourceGraph &inner, StringRef prefix) {
+    for (const SourceNode &node : inner.nodes)
+      all.emplace_back(&node, prefix);
+  };
+
+  for (size_t i = 0; i < all.size(); ++i) {
+    auto [node, prefix] = all[i];
+    for (const SourceGraph &subgraph : node->subgraphs)
+      enqueue(subgraph, prefix);
+    // The format's own bodies depend on types, so they are checked later.
+    if (findParser(*node) || (node->readBody && !node->isLocalFunction))
+      continue;
+    Location loc = GraphIndex::getLoc(*builder.getContext(), *node, prefix);
+    std::string name = (prefix + node->name).str();
+    if (!node->readBody) {
+      Tally first{loc,
+                  {node->domain.str(), node->opType.str(), 0, name,
+                   explainUnsupported(*node)}};
+      ++byOp.insert({{node->domain, node->opType}, first})
+            .first->second.op.count;
+      continue;
+    }
+    Result<const SourceGraph *> body = node->readBody({});
+    if (!body)
+      return emitNodeError(loc) << body.message();
+    enqueue(**body, builder.getStringAttr(name + "/").strref());
+  }
+
+  auto tallies = llvm::to_vector<0>(llvm::make_second_range(byOp));
+  llvm::stable_sort(tallies, [](const Tally &lhs, const Tally &rhs) {
+    return lhs.op.count > rhs.op.count;
+  });
+  for (const auto &[loc, op] : tallies)
+    reportUnsupported(loc, op);
+  return success(tallies.empty());
+}
+
+//===----------------------------------------------------------------------===//
+// Nodes
+//===----------------------------------------------------------------------===//
+
+Value GraphScope::getValue(StringRef name, const SourceNode *reader) {
+  GraphIndex::Tensor &tensor = *index.find(name);
+  if (tensor.value)
+    return tensor.value;
+  Location loc = getTensorLoc(builder.getContext(), name);
+  Result<ElementsAttr> elements = tensor.constant->read();
+  if (elements)
+    tensor.value = nn::GraphBuilder(builder, loc).constant(*elements);
+  else
+    emitNodeError(reader ? index.getLoc(*reader) : loc)
+        << "constant '" << name << "': " << elements.message();
+  return tensor.value;
+}
+
+LogicalResult GraphScope::importNodes(ArrayRef<const SourceNode *> nodes) {
+  return success(llvm::all_of(nodes, [&](const SourceNode *node) {
+    return succeeded(importNode(*node));
+  }));
+}
+
+LogicalResult GraphScope::importNode(const SourceNode &source) {
+  if (depth > maxDepth)
+    return emitNodeError(index.getLoc(source))
+           << "subgraphs and functions nest more than " << maxDepth << " deep";
+  SmallVector<Value> inputs;
+  for (StringRef name : source.inputs) {
+    inputs.push_back(name.empty() ? Value() : getValue(name, &source));
+    if (!name.empty() && !inputs.back())
+      return failure();
+  }
+  // A captured constant is built here, where later nodes can see it too.
+  SmallVector<Capture> captures;
+  for (StringRef name : source.captures)
+    if (!captures.emplace_back(name, getValue(name, &source)).second)
+      return failure();
+
+  if (const NodeParser *parser = findParser(source))
+    return parseNode(source, *parser, inputs, captures);
+  if (source.readBody)
+    return inlineBody(source, inputs);
+
+  // Only the format's own bodies have escaped `checkSupport`.
+  Location loc = index.getLoc(source);
+  Origin origin = getOrigins(loc).front();
+  reportUnsupported(
+      loc, {"", origin.type.str(), 1, origin.name.str(),
+            joinText("this op is defined by way of ", source.opType.str(),
+                     ", which is not supported")});
+  return failure();
+}
+
+LogicalResult GraphScope::parseNode(const SourceNode &source,
+                                    const NodeParser &parser,
+                                    ArrayRef<Value> inputs,
+                                    ArrayRef<Capture> captures) {
+  Location loc = index.getLoc(source);
+  Node::Description description{source.name, source.opType, source.domain,
+                                source.version};
+  if (Result<> read = source.readAttributes(description); !read)
+    return emitNodeError(loc) << read.message();
+  for (auto [name, value] : llvm::zip_equal(source.inputs, inputs))
+    description.inputs.push_back({name, value});
+  for (StringRef name : source.outputs)
+    description.outputs.push_back(
+        {name, !name.empty() && index.find(name)->isUsed});
+  for (const SourceGraph &inner : source.subgraphs) {
+    Node::Subgraph &subgraph = description.subgraphs.emplace_back();
+    subgraph.name = inner.name;
+    for (const DeclaredTensor &input : inner.inputs)
+      subgraph.inputRanks.push_back(
+          input.shape ? std::optional<int64_t>(input.shape->size())
+                      : std::nullopt);
+    subgraph.numOutputs = inner.outputs.size();
+    subgraph.build =
+        [&, loc](nn::GraphBuilder &within,
+                 ArrayRef<Value> values) -> FailureOr<SmallVector<Value>> {
+      if (values.size() != inner.inputs.size())
+        return emitNodeError(loc) << "'" << inner.name << "' must have "
+                                  << countOf(values.size(), "input")
+                                  << ", but has " << inner.inputs.size();
+      if (llvm::is_contained(values, Value()))
+        return failure();
+      return GraphScope(within.getBuilder(), inner, request, index.getNaming(),
+                        depth + 1)
+          .importInner(values, captures, inner.outputs);
+    };
+  }
+
+  Node node(std::move(description), builder, loc);
+  if (failed(node.parseWith(parser)))
+    return failure();
+  for (const Node::Output &output : node.getOutputs())
+    if (output.isUsed)
+      index.find(output.name)->value = output.value;
+  return success();
+}
+
+LogicalResult GraphScope::inlineBody(const SourceNode &source,
+                                     ArrayRef<Value> inputs) {
+  Location loc = index.getLoc(source);
+  if (!source.captures.empty())
+    return emitNodeError(loc)
+           << "a subgraph that is passed to a function cannot read outer "
+              "tensors, but this one reads '"
+           << source.captures.front() << "'";
+  SmallVector<Type> types;
+  SmallVector<Value> given;
+  for (Value input : inputs) {
+    types.push_back(input ? input.getType() : Type());
+    if (input)
+      given.push_back(input);
+  }
+  Result<const SourceGraph *> body = source.readBody(types);
+  if (!body)
+    return emitNodeError(loc) << body.message();
+
+  SmallVector<StringRef> outerNames, innerNames;
+  for (auto [position, name] : llvm::enumerate(source.outputs)) {
+    if (name.empty() || !index.find(name)->isUsed)
+      continue;
+    if (position >= (*body)->outputs.size())
+      return emitNodeError(loc) << "the function has no output " << position
+                                << " ('" << name << "')";
+    outerNames.push_back(name);
+    innerNames.push_back((*body)->outputs[position]);
+  }
+  GraphIndex::Naming naming = index.getNaming();
+  if (source.isLocalFunction)
+    naming.prefix += source.name.str() + "/";
+  else
+    naming.standsFor = loc;
+  FailureOr<SmallVector<Value>> results =
+      GraphScope(builder, **body, request, std::move(naming), depth + 1)
+          .importInner(given, {}, innerNames);
+  if (failed(results))
+    return failure();
+  for (auto [name, value] : llvm::zip_equal(outerNames, *results))
+    index.find(name)->value = value;
+  return success();
+}
+
+FailureOr<SmallVector<Value>>
+GraphScope::importInner(ArrayRef<Value> inputs, ArrayRef<Capture> captures,
+                        ArrayRef<StringRef> outputs) {
+  if (failed(index.defineTensors()))
+    return failure();
+  for (auto [input, value] : llvm::zip_equal(graph.inputs, inputs))
+    index.find(input.name)->value = value;
+  for (auto [name, value] : captures)
+    index.capture(name, value);
+  FailureOr<std::vector<const SourceNode *>> nodes = index.schedule(outputs);
+  if (failed(nodes) || failed(importNodes(*nodes)))
+    return failure();
+  SmallVector<Value> results;
+  for (StringRef name : outputs)
+    if (!results.emplace_back(getValue(name)))
+      return failure();
+  return results;
+}

@@ -1,0 +1,28 @@
+// Makes the graph that a call of an ONNX function stands for.
+
+#ifndef TENON_FRONTEND_ONNX_FUNCTIONS_H
+#define TENON_FRONTEND_ONNX_FUNCTIONS_H
+
+#include "mlir/IR/Types.h"
+#include "onnx/defs/schema.h"
+#include "tenon/Support/LLVM.h"
+#include "tenon/Support/Result.h"
+
+namespace tenon::onnx_frontend {
+
+/// The standard's definition of `call` by other ops, for inputs of `types`.
+Result<onnx::FunctionProto> buildStandardFunction(const onnx::OpSchema &schema,
+                                                  int version,
+                                                  const onnx::NodeProto &call,
+                                                  ArrayRef<Type> types);
+
+/// Copies the function's nodes into `graph`, with the attributes of `call` in
+/// the place of references, and without the inputs that it leaves out. Each
+/// node is taken from `budget`.
+Result<> instantiate(const onnx::FunctionProto &function,
+                     const onnx::NodeProto &call, onnx::GraphProto &graph,
+                     int64_t &budget);
+
+} // namespace tenon::onnx_frontend
+
+#endif // TENON_FRONTEND_ONNX_FUNCTIONS_H
