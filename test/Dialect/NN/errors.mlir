@@ -139,7 +139,7 @@ func.func @main(%a: tensor<2x3xf32>) {
 // -----
 
 func.func @main(%a: tensor<2xf32>) {
-  // expected-error @+1 {{one of sum, mean, product, max and min}}
+  // expected-error @+1 {{one of sum, mean, product, max, min}}
   %0 = nn.reduce %a {kind = "median", axes = array<i64: 0>} : (tensor<2xf32>) -> tensor<*xf32>
   return
 }
@@ -220,9 +220,9 @@ func.func @main(%a: tensor<2xi32>) {
 
 // -----
 
-func.func @main(%a: tensor<2xui8>) {
-  // expected-error @+1 {{expected bools, but the element type is uint8}}
-  %0 = nn.not %a : (tensor<2xui8>) -> tensor<*xf32>
+func.func @main(%a: tensor<2xf32>) {
+  // expected-error @+1 {{expected integers or bools, but the element type is float32}}
+  %0 = nn.not %a : (tensor<2xf32>) -> tensor<*xf32>
   return
 }
 
