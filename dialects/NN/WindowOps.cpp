@@ -127,7 +127,7 @@ LogicalResult ConvOp::inferShapes(ShapeContext &context) {
     return context.fail("the weights must have rank " +
                         Twine(getStrides().size() + 2) + ", but have rank " +
                         Twine(weights.size()));
-  (void)context.requireElements(getOperands(), ElementClass::Float);
+  (void)context.requireElements(getOperands(), ElementClass::Number);
   Window window = getWindow();
   FailureOr<Shape> shape = slide(window, getInput(), context);
   if (failed(shape))
@@ -153,7 +153,7 @@ void ConvOp::lower(LoopBuilder &b) {
       Extent::floorDiv(weights[0], static_cast<int64_t>(getGroups()));
   b.forEach(getShape(getResult()), [&](ArrayRef<Expr> at) {
     Expr output = at[window.channelAxis()],
-         zero = b.constant(inferElementType(), 0);
+         zero = b.constant(getSignlessType(inferElementType()), 0);
     Expr group = output / b.extent(groupOutputs).max(1);
     Expr firstInput = group * b.extent(weights[1]);
     Expr total =

@@ -93,6 +93,8 @@ class Graph:
             self.nodes, "test", self.inputs, self.outputs, self.initializers
         )
         opsets = [helper.make_opsetid("", self.opset)]
+        domains = sorted({node.domain for node in self.nodes} - {""})
+        opsets += [helper.make_opsetid(domain, 1) for domain in domains]
         return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
 
@@ -189,3 +191,28 @@ def check_model(folder, model, *runs, flags=(), expected=None, **tolerances):
                 label = f"output '{name}' of run {index}, {level}"
                 assert_matches(found, wanted, label, **tolerances)
     return files
+
+
+def check_bits(folder, model, expected):
+    """Checks a Graph's outputs at each level, through files that hold any type.
+
+    Values must be equal, and so must the signs of zeros. Any NaN matches another.
+    """
+    path, arguments = save_model(model, folder), []
+    for name, value in (model.feeds if isinstance(model, Graph) else {}).items():
+        onnx.save_tensor(numpy_helper.from_array(value), folder / f"{name}.pb")
+        arguments += ["--input", f"{name}={folder / name}.pb"]
+    names = [o.name for o in onnx.load(path, load_external_data=False).graph.output]
+    for level, flags in LEVELS.items():
+        outputs = ["--output-dir", folder / level, "--output-format", "pb"]
+        tool("tenon-run", compile_model(path, *flags), *arguments, *outputs)
+        for index, (name, wanted) in enumerate(zip(names, expected, strict=True)):
+            file, label = folder / level / f"output_{index}.pb", f"'{name}', {level}"
+            found = numpy_helper.to_array(onnx.load_tensor(file))
+            assert (found.dtype, found.shape) == (wanted.dtype, wanted.shape), label
+            with np.errstate(invalid="ignore"):
+                numbers = (found == found) | (wanted == wanted)
+            bits = f"u{found.itemsize}"
+            np.testing.assert_array_equal(
+                found[numbers].view(bits), wanted[numbers].view(bits), label
+            )

@@ -16,6 +16,7 @@ tenon_add_library(TenonONNX
   Halves.cpp
   Functions.cpp
   Ops.cpp
+  Quantization.cpp
   Reader.cpp
   Tables.cpp
   TensorReader.cpp

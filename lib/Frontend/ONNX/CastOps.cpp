@@ -46,7 +46,7 @@ TensorExpr onnx_frontend::castAsNodeSays(Node &node, TensorExpr x, Type to) {
   if (x.type().isF64() || (isPowerOfTwo && x.type().isInteger()))
     x = x.toFloat64();
   else
-    x = x.to(Float32Type::get(to.getContext()));
+    x = toFloat32(x);
   if (isPowerOfTwo)
     return castToPowerOfTwo(node, x, to, saturate, mode);
 

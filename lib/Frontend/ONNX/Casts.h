@@ -12,6 +12,10 @@ namespace tenon::onnx_frontend {
 /// The element type of a `TensorProto.DataType`. Null after an error.
 Type getSupportedType(Node &node, int64_t code);
 
+inline nn::TensorExpr toFloat32(nn::TensorExpr x) {
+  return x.to(x.getGraph().getBuilder().getF32Type());
+}
+
 /// Casts as the node's `saturate` and `round_mode` say, and as its opset does.
 nn::TensorExpr castAsNodeSays(Node &node, nn::TensorExpr x, Type to);
 
