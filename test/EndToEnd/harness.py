@@ -216,3 +216,9 @@ def check_bits(folder, model, expected):
             np.testing.assert_array_equal(
                 found[numbers].view(bits), wanted[numbers].view(bits), label
             )
+
+
+def assert_run_fails(compiled, feeds, op, message):
+    """The run must end with `message`, and name a node of type `op`."""
+    stderr = tool("tenon-run", *run_arguments(compiled, feeds), status=1).stderr
+    assert f"({op}): " in stderr and message in stderr, stderr

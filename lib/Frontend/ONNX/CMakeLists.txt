@@ -15,6 +15,7 @@ tenon_add_library(TenonONNX
   ${op_files}
   Halves.cpp
   Functions.cpp
+  Arguments.cpp
   Ops.cpp
   Quantization.cpp
   Reader.cpp

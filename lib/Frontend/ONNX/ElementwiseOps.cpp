@@ -1,6 +1,6 @@
 // ONNX ops that compute each element from the matching elements of the inputs.
 
-#include "Ops.h"
+#include "Arguments.h"
 
 using namespace tenon;
 using namespace tenon::onnx_frontend;
@@ -67,20 +67,6 @@ static auto variadic(StringRef op) {
   };
 }
 
-/// Guards an op that is made of nn ops which would take integers too.
-static auto floatOnly(LogicalResult (*parse)(Node &)) {
-  return [parse](Node &node) -> LogicalResult {
-    Value input = node.getInput(0);
-    if (!input)
-      return failure();
-    Type element = getElementTypeOrSelf(input);
-    if (!isa<FloatType>(element))
-      return node.error() << "the input must hold floats, but is "
-                          << nn::getDTypeName(element);
-    return parse(node);
-  };
-}
-
 static LogicalResult parseMean(Node &node) {
   GraphBuilder &graph = node.getGraph();
   SmallVector<Value> terms = node.getInputs();
@@ -97,29 +83,37 @@ static LogicalResult parseReciprocal(Node &node) {
   return node.setOutput(graph.create("div", {scalarLike(graph, 1, x), x}));
 }
 
-/// Squares and multiplies, since a float power is not exact for wide integers.
-static LogicalResult parseIntegerPow(Node &node, Value base, Value exponent) {
-  std::optional<int64_t> power;
-  if (std::optional<Extent> known = getKnownScalar(exponent))
-    power = known->getStatic();
-  else if (std::optional<double> real = nn::getFloatSplat(exponent))
-    if (*real == std::floor(*real) && std::abs(*real) < hugeOffset)
-      power = static_cast<int64_t>(*real);
-  if (!power || *power < 0)
-    return node.error() << "the power of an integer is supported only for one "
-                           "constant exponent that is whole and not negative";
-
-  GraphBuilder &graph = node.getGraph();
-  Value result = *power ? base : scalarLike(graph, 1, base);
-  for (int bit = llvm::bit_width<uint64_t>(*power) - 2; bit >= 0; --bit) {
-    result = graph.create("mul", {result, result});
-    if (*power >> bit & 1)
-      result = graph.create("mul", {result, base});
+/// Squares and multiplies, which shape arithmetic can follow.
+static TensorExpr raiseToConstant(TensorExpr base, uint64_t power) {
+  TensorExpr result = power ? base : base.like(1).broadcast(base.shape());
+  for (int bit = llvm::bit_width(power) - 2; bit >= 0; --bit) {
+    result = result * result;
+    if (power >> bit & 1)
+      result = result * base;
   }
-  for (Value operand : {base, exponent})
-    result = graph.create("broadcast", {result},
-                          {graph.extentsAttr("shape", getShape(operand))});
-  return node.setOutput(result);
+  return result;
+}
+
+/// A float power is not exact for wide integers, so it serves only exponents
+/// that are not whole.
+static TensorExpr raiseInteger(TensorExpr base, TensorExpr exponent) {
+  std::optional<Extent> known = getKnownScalar(exponent);
+  if (known && known->isStatic() && Extent(0).isAtMost(*known))
+    return raiseToConstant(base, known->getConstantTerm())
+        .broadcast(exponent.shape());
+  Type type = exponent.type();
+  if (type.isInteger()) {
+    // The low bits of a power depend only on the low bits of its base.
+    if (type != base.type() && !type.isUnsignedInteger(64))
+      exponent = exponent.toInt64();
+    return base.to(exponent.type()).apply("pow", {exponent}).to(base.type());
+  }
+  exponent = exponent.toFloat64();
+  TensorExpr whole = exponent.toInt64();
+  TensorExpr isWhole = whole.toFloat64().equals(exponent) & (whole >= 0);
+  TensorExpr exact = base.toInt64().apply("pow", {whole.max(0)});
+  TensorExpr real = base.toFloat64().apply("pow", {exponent});
+  return isWhole.select(exact, real.toInt64()).to(base.type());
 }
 
 static LogicalResult parsePow(Node &node) {
@@ -129,7 +123,7 @@ static LogicalResult parsePow(Node &node) {
     return failure();
   Type element = getElementTypeOrSelf(base);
   if (!isa<FloatType>(element))
-    return parseIntegerPow(node, base, exponent);
+    return node.setOutput(raiseInteger({graph, base}, {graph, exponent}));
 
   // float32 rounds a wide exponent, which can even change the result's sign.
   std::optional<Extent> known = getKnownScalar(exponent);
@@ -141,6 +135,51 @@ static LogicalResult parsePow(Node &node) {
   Value power =
       graph.create("pow", {graph.cast(base, wide), graph.cast(exponent, wide)});
   return node.setOutput(graph.cast(power, element));
+}
+
+static LogicalResult parseMod(Node &node) {
+  TensorExpr x = readInput(node, 0), y = readInput(node, 1);
+  return node.setOutput(node.getInt("fmod") ? x.apply("rem", {y})
+                                            : floorMod(x, y));
+}
+
+static LogicalResult parseErf(Node &node) {
+  TensorExpr x = readInput(node, 0);
+  TensorExpr real = isa<FloatType>(x.type()) ? x : x.toFloat64();
+  return node.setOutput(real.apply("erf").to(x.type()));
+}
+
+static LogicalResult parseSign(Node &node) {
+  TensorExpr x = readInput(node, 0);
+  if (x.type().isUnsignedInteger())
+    return node.setOutput(x.min(1));
+  // What is neither above nor below 0 is 0 or NaN, and stays.
+  TensorExpr atMostZero = (x < 0).select(-1, x);
+  return node.setOutput((x > 0).select(1, atMostZero));
+}
+
+static LogicalResult parseIsNaN(Node &node) {
+  return node.setOutput(isNaN(readInput(node, 0)));
+}
+
+static LogicalResult parseIsInf(Node &node) {
+  TensorExpr x = readInput(node, 0);
+  bool positive = node.getInt("detect_positive");
+  bool negative = node.getInt("detect_negative");
+  if (positive && negative)
+    x = x.apply("abs");
+  // Nothing equals NaN.
+  return node.setOutput(x.equals(positive   ? HUGE_VAL
+                                 : negative ? -HUGE_VAL
+                                            : NAN));
+}
+
+static LogicalResult parseBitShift(Node &node) {
+  StringRef direction = node.getString("direction");
+  if (direction != "LEFT" && direction != "RIGHT")
+    return node.error() << "'direction' must be LEFT or RIGHT, but is '"
+                        << direction << "'";
+  return binary(direction == "LEFT" ? "shift_left" : "shift_right")(node);
 }
 
 static LogicalResult parseWhere(Node &node) {
@@ -165,126 +204,63 @@ static LogicalResult parseClip(Node &node) {
   return node.setOutput(result);
 }
 
-static Value scaleNegatives(GraphBuilder &graph, Value x, Value slope) {
-  Value isNegative = graph.create("less", {x, scalarLike(graph, 0, x)});
-  return graph.create("select",
-                      {isNegative, graph.create("mul", {x, slope}), x});
-}
-
-static LogicalResult parseLeakyRelu(Node &node) {
-  GraphBuilder &graph = node.getGraph();
-  Value x = node.getInput(0);
-  return node.setOutput(
-      scaleNegatives(graph, x, scalarLike(graph, node.getFloat("alpha"), x)));
-}
-
-static LogicalResult parsePRelu(Node &node) {
-  GraphBuilder &graph = node.getGraph();
-  Value x = node.getInput(0), slope = node.getInput(1);
-  // Before opset 7, a list has one slope for each channel.
-  if (node.getVersion() < 7 && getRank(slope) == 1 && getRank(x) > 2)
-    slope = alignAt(graph, slope, 1, getRank(x));
-  else if (failed(requireBroadcastsTo(node, 1, getShape(x))))
-    return failure();
-  return node.setOutput(scaleNegatives(graph, x, slope));
-}
-
-static Value hardSigmoid(GraphBuilder &graph, Value x, double alpha,
-                         double beta) {
-  Value y = graph.create("mul", {x, scalarLike(graph, alpha, x)});
-  y = graph.create("add", {y, scalarLike(graph, beta, x)});
-  y = graph.create("max", {y, scalarLike(graph, 0, x)});
-  return graph.create("min", {y, scalarLike(graph, 1, x)});
-}
-
-static LogicalResult parseHardSigmoid(Node &node) {
-  return node.setOutput(hardSigmoid(node.getGraph(), node.getInput(0),
-                                    node.getFloat("alpha"),
-                                    node.getFloat("beta")));
-}
-
-static LogicalResult parseHardSwish(Node &node) {
-  GraphBuilder &graph = node.getGraph();
-  Value x = node.getInput(0);
-  return node.setOutput(
-      graph.create("mul", {x, hardSigmoid(graph, x, 1.0 / 6, 0.5)}));
-}
-
-static LogicalResult parseGelu(Node &node) {
-  StringRef approximate = node.getString("approximate");
-  if (approximate != "none" && approximate != "tanh")
-    return node.error() << "'approximate' must be 'none' or 'tanh', but is '"
-                        << approximate << "'";
-  return unary(approximate == "tanh" ? "gelu_tanh" : "gelu")(node);
-}
-
 static LogicalResult parseIdentity(Node &node) {
   return node.setOutput(node.getInput(0));
-}
-
-static LogicalResult parseDropout(Node &node) {
-  GraphBuilder &graph = node.getGraph();
-  Value x = node.getInput(0), ratio = node.getOptionalInput(1);
-  node.ignoreAttribute("seed");
-  bool dropsNone = node.getFloat("ratio", 0.5) == 0 ||
-                   (ratio && nn::getFloatSplat(ratio) == 0.0);
-  Value training = node.getOptionalInput(2);
-  bool isInference = node.getInt("is_test", 1) &&
-                     (!training || getKnownScalar(training) == Extent(0));
-  if (!isInference && !dropsNone)
-    return node.error() << "training mode is not supported; it must be turned "
-                           "off by a constant";
-  if (node.isOutputUsed(1)) {
-    Type element = node.getVersion() >= 10 ? graph.getBuilder().getI1Type()
-                                           : getElementTypeOrSelf(x);
-    Value mask = graph.create("broadcast", {graph.scalar(1, element)},
-                              {graph.extentsAttr("shape", getShape(x))});
-    if (failed(node.setOutput(1, mask)))
-      return failure();
-  }
-  return node.setOutput(x);
 }
 
 std::vector<OpEntry> onnx_frontend::getElementwiseOps() {
   return {
       {"Abs", 1, unary("abs")},
+      {"Acos", 7, unary("acos")},
+      {"Acosh", 9, unary("acosh")},
       {"Add", 1, binary("add")},
       {"And", 1, binary("and")},
+      {"Asin", 7, unary("asin")},
+      {"Asinh", 9, unary("asinh")},
+      {"Atan", 7, unary("atan")},
+      {"Atanh", 9, unary("atanh")},
+      {"BitShift", 11, parseBitShift},
+      {"BitwiseAnd", 18, binary("and")},
+      {"BitwiseNot", 18, unary("not")},
+      {"BitwiseOr", 18, binary("or")},
+      {"BitwiseXor", 18, binary("xor")},
       {"Ceil", 1, unary("ceil")},
       {"Clip", 1, parseClip},
       {"Cos", 7, unary("cos")},
+      {"Cosh", 9, unary("cosh")},
       {"Div", 1, binary("div")},
-      {"Dropout", 1, parseDropout},
       {"Equal", 1, binary("equal")},
-      {"Erf", 9, unary("erf")},
+      {"Erf", 9, parseErf},
       {"Exp", 1, unary("exp")},
       {"Floor", 1, unary("floor")},
-      {"Gelu", 20, parseGelu},
       {"Greater", 1, swapped("less")},
       {"GreaterOrEqual", 12, swapped("less_equal")},
-      {"HardSigmoid", 1, floatOnly(parseHardSigmoid)},
-      {"HardSwish", 14, floatOnly(parseHardSwish)},
       {"Identity", 1, parseIdentity},
-      {"LeakyRelu", 1, floatOnly(parseLeakyRelu)},
+      {"IsInf", 10, requireFloats(parseIsInf)},
+      {"IsNaN", 9, parseIsNaN},
       {"Less", 1, binary("less")},
       {"LessOrEqual", 12, binary("less_equal")},
       {"Log", 1, unary("log")},
       {"Max", 1, variadic("max")},
-      {"Mean", 1, floatOnly(parseMean)},
+      {"Mean", 1, requireFloats(parseMean)},
       {"Min", 1, variadic("min")},
+      {"Mod", 10, parseMod},
       {"Mul", 1, binary("mul")},
       {"Neg", 1, unary("neg")},
       {"Not", 1, unary("not")},
       {"Or", 1, binary("or")},
-      {"PRelu", 1, parsePRelu},
       {"Pow", 1, parsePow},
-      {"Reciprocal", 1, floatOnly(parseReciprocal)},
+      {"Reciprocal", 1, requireFloats(parseReciprocal)},
       {"Relu", 1, unary("relu")},
+      {"Round", 11, unary("round")},
       {"Sigmoid", 1, unary("sigmoid")},
+      {"Sign", 9, parseSign},
       {"Sin", 7, unary("sin")},
+      {"Sinh", 9, unary("sinh")},
       {"Sqrt", 1, unary("sqrt")},
       {"Sub", 1, binary("sub")},
       {"Sum", 1, variadic("add")},
+      {"Tan", 7, unary("tan")},
       {"Tanh", 1, unary("tanh")},
       {"Where", 9, parseWhere},
       {"Xor", 1, binary("xor")},

@@ -1,6 +1,6 @@
 // ONNX ops that take tensors apart and put them together.
 
-#include "Ops.h"
+#include "Arguments.h"
 
 using namespace tenon;
 using namespace tenon::onnx_frontend;
@@ -41,10 +41,74 @@ static Extent clampIndex(const Extent &index, const Extent &extent,
   return Extent::min(Extent::max(index + isNegative * extent, low), high);
 }
 
+/// Takes each axis with a gather, whose indices a run computes.
+static LogicalResult sliceAtRunTime(Node &node) {
+  GraphBuilder &graph = node.getGraph();
+  TensorExpr x = readInput(node, 0);
+  int64_t rank = getRank(x);
+  TensorExpr starts(graph, ListArgument(node, "starts", 1).getAnyList());
+  if (!starts)
+    return failure();
+  Extent count = starts.shape().front();
+  auto read = [&](StringRef name, size_t index, TensorExpr fallback) {
+    if (!node.hasInput(index))
+      return fallback;
+    TensorExpr list(graph, ListArgument(node, name, index).getAnyList());
+    bool fits = succeeded(requireShape(list, count, "'" + name + "'"));
+    return fits ? list : TensorExpr(graph, Value());
+  };
+  TensorExpr ends = read("ends", 2, starts);
+  TensorExpr steps = read("steps", 4, starts.like(1).broadcast(count));
+  FailureOr<RunTimeAxes> axes =
+      RunTimeAxes::get(read("axes", 3, TensorExpr::iota(graph, count)), rank);
+  if (failed(axes) ||
+      failed(graph.require(~steps.equals(0), "a step may not be 0")))
+    return failure();
+
+  TensorExpr extents(graph, graph.extents(x.shape()));
+  steps = axes->spread(steps, 1).clamp(Extent(-hugeOffset), Extent(hugeOffset));
+  TensorExpr backward = (steps < 0).toInt64();
+  auto clamp = [&](TensorExpr index, const TensorExpr::Operand &low) {
+    return (index < 0)
+        .select(index + extents, index)
+        .clamp(low, extents - backward);
+  };
+  TensorExpr first = clamp(axes->spread(starts, 0), 0);
+  TensorExpr last = clamp(axes->spread(ends, hugeOffset), -backward);
+  TensorExpr span = ((last - first) * (1 - backward * 2)).max(0);
+  TensorExpr stride = steps.apply("abs").max(1);
+  FailureOr<Shape> sizes = graph.toExtents((span + stride - 1) / stride);
+  if (failed(sizes))
+    return failure();
+
+  // An axis that no run can list keeps its extent.
+  FailureOr<SmallVector<int64_t>> touched = llvm::to_vector(llvm::seq(rank));
+  ListArgument listed(node, "axes", 3);
+  if (listed.isGiven() && listed.isConstant())
+    touched = listed.getAxes(rank);
+  else if (!listed.isGiven() && count.isStatic() && count.isAtMost(rank))
+    touched->truncate(count.getConstantTerm());
+  if (failed(touched))
+    return failure();
+  for (int64_t axis : *touched) {
+    TensorExpr offsets =
+        TensorExpr::iota(graph, (*sizes)[axis]) * steps.at(0, axis);
+    x = x.gather(axis, offsets + first.at(0, axis));
+  }
+  return node.setOutput(x);
+}
+
+static bool hasDynamicLength(Node &node, size_t index) {
+  return node.hasInput(index) && !nn::getStatic(getShape(node.getInput(index)));
+}
+
 static LogicalResult parseSlice(Node &node) {
   Slice slice(node.getInput(0));
   int64_t rank = getRank(slice.input);
   ListArgument axesArgument(node, "axes", 3), stepsArgument(node, "steps", 4);
+  if (!axesArgument.isConstant() || !stepsArgument.isConstant() ||
+      hasDynamicLength(node, 1) || hasDynamicLength(node, 2))
+    return sliceAtRunTime(node);
   FailureOr<SmallVector<int64_t>> axes = axesArgument.getAxes(rank);
   if (failed(axes))
     return failure();
@@ -142,33 +206,96 @@ static LogicalResult parseSplit(Node &node) {
   return success();
 }
 
-static LogicalResult parsePad(Node &node) {
+/// The amounts before each axis of the input, and then those after each.
+static FailureOr<Shape> readPads(Node &node, int64_t rank) {
   GraphBuilder &graph = node.getGraph();
-  if (StringRef mode = node.getString("mode"); mode != "constant")
-    return node.error() << "the mode '" << mode << "' is not supported";
-  Value input = node.getInput(0);
-  int64_t rank = getRank(input);
-  ListArgument axesArgument(node, "axes", 3);
+  ListArgument axesArgument(node, "axes", 3), padsArgument(node, "pads", 1);
+  if (!axesArgument.isConstant()) {
+    TensorExpr listed(graph, axesArgument.getAnyList());
+    FailureOr<RunTimeAxes> axes = RunTimeAxes::get(listed, rank);
+    if (failed(axes))
+      return failure();
+    Extent count = listed.shape().front();
+    TensorExpr amounts(graph, padsArgument.getAnyList());
+    if (failed(requireShape(amounts, 2 * count, "'pads'")))
+      return failure();
+    TensorExpr before = axes->spread(amounts.slice(0, 0, count), 0);
+    return toOffsets(
+        before.concat(0, {axes->spread(amounts.slice(0, count, count), 0)}));
+  }
+
   FailureOr<SmallVector<int64_t>> axes = axesArgument.getAxes(rank);
-  FailureOr<Shape> amounts = ListArgument(node, "pads", 1).getOffsets();
-  if (failed(axes) || failed(amounts))
+  if (failed(axes))
     return failure();
   if (!axesArgument.isGiven())
     axes = llvm::to_vector(llvm::seq(rank));
+  FailureOr<Shape> amounts =
+      hasDynamicLength(node, 1)
+          ? toOffsets({graph, graph.reshape(padsArgument.getAnyList(),
+                                            {2 * std::ssize(*axes)})})
+          : padsArgument.getOffsets();
+  if (failed(amounts))
+    return failure();
   if (amounts->size() != 2 * axes->size())
     return node.error() << "'pads' must have " << 2 * axes->size()
                         << " values, but has " << amounts->size();
-
   Shape pads(2 * rank, Extent(0));
   for (auto [index, axis] : llvm::enumerate(*axes)) {
     pads[axis] = (*amounts)[index];
     pads[rank + axis] = (*amounts)[axes->size() + index];
   }
-  Value fill = node.hasInput(2)
-                   ? getScalarInput(node, 2)
-                   : scalarLike(graph, node.getFloat("value", 0), input);
-  return node.setOutput(
-      graph.create("pad", {input, fill}, {graph.extentsAttr("pads", pads)}));
+  return pads;
+}
+
+/// Pads one axis with its own elements. What a negative amount removes is not
+/// among them.
+static TensorExpr padFromWithin(TensorExpr x, size_t axis, const Extent &before,
+                                const Extent &after, StringRef mode) {
+  if (!x || (before == 0 && after == 0))
+    return x;
+  GraphBuilder &graph = x.getGraph();
+  Extent extent = x.shape()[axis], length = extent + before + after;
+  Extent kept = extent + Extent::min(before, 0) + Extent::min(after, 0);
+  if (failed(requireAtMost(graph, Extent::min(length, 1), kept,
+                           "axis " + Twine(axis) +
+                               " has no elements left to pad with")))
+    return {graph, Value()};
+  TensorExpr at = TensorExpr::iota(graph, length) - Extent::max(before, 0);
+  if (mode == "edge") {
+    at = at.clamp(0, kept - 1);
+  } else if (mode == "wrap") {
+    at = floorMod(at, kept);
+  } else {
+    Extent period = Extent::max(2 * kept - 2, 1);
+    at = floorMod(at, period);
+    at = at.min(period - at);
+  }
+  return x.gather(axis, at - Extent::min(before, 0));
+}
+
+static LogicalResult parsePad(Node &node) {
+  GraphBuilder &graph = node.getGraph();
+  StringRef mode = node.getString("mode");
+  if (!llvm::is_contained({"constant", "edge", "reflect", "wrap"}, mode))
+    return node.error() << "'mode' must be constant, edge, reflect or wrap, "
+                        << "but is '" << mode << "'";
+  TensorExpr x = readInput(node, 0);
+  int64_t rank = getRank(x);
+  FailureOr<Shape> pads = readPads(node, rank);
+  if (failed(pads))
+    return failure();
+  if (mode == "constant") {
+    Value fill = node.hasInput(2) ? getScalarInput(node, 2)
+                                  : x.like(node.getFloat("value", 0));
+    return node.setOutput(
+        graph.create("pad", {x, fill}, {graph.extentsAttr("pads", *pads)}));
+  }
+  // The other modes have no use for a value.
+  node.ignoreAttribute("value");
+  (void)node.getOptionalInput(2);
+  for (int64_t axis : llvm::seq(rank))
+    x = padFromWithin(x, axis, (*pads)[axis], (*pads)[rank + axis], mode);
+  return node.setOutput(x);
 }
 
 /// An op that nn has too, with the same inputs and one axis of the first.

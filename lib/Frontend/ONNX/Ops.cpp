@@ -1,6 +1,6 @@
 // Reads the kinds of argument that many ops have.
 
-#include "Ops.h"
+#include "Arguments.h"
 
 using namespace tenon;
 using namespace tenon::onnx_frontend;
@@ -46,22 +46,36 @@ onnx_frontend::normalizeAxes(Node &node, ArrayRef<int64_t> axes, int64_t rank) {
 /// A list has an entry or two for each axis, or one for each output of a Split.
 constexpr int64_t maxListLength = 1 << 16;
 
-Value ListArgument::getValue() {
-  Value list = node.getInput(index);
-  Type element = getElementTypeOrSelf(list);
-  std::optional<int64_t> length = nn::product(getShape(list)).getStatic();
+Value ListArgument::getAnyList() {
+  TensorExpr list = readInput(node, index);
+  if (!list)
+    return {};
   // Exporters write a scalar for a list of one, and runtimes accept it.
-  if (!isa<IntegerType>(element) || element.isInteger(1) || getRank(list) > 1 ||
-      !length || *length > maxListLength) {
-    node.error() << "'" << name
-                 << "' must be a short list of integers of fixed length, but '"
+  if (!list.type().isInteger() || list.type().isInteger(1) ||
+      getRank(list) > 1) {
+    node.error() << "'" << name << "' must be a list of integers, but '"
                  << node.getInputName(index) << "' is "
-                 << nn::describeType(list.getType());
+                 << nn::describeType(Value(list).getType());
     return {};
   }
-  GraphBuilder &graph = node.getGraph();
-  return graph.cast(graph.reshape(list, {*length}),
-                    graph.getBuilder().getI64Type());
+  return flatten(list).toInt64();
+}
+
+Value ListArgument::getValue() {
+  Value list = getAnyList();
+  if (!list || (getShape(list)[0].isStatic() &&
+                getShape(list)[0].isAtMost(maxListLength)))
+    return list;
+  node.error() << "'" << name
+               << "' must be a short list of integers of fixed length, but '"
+               << node.getInputName(index) << "' is "
+               << nn::describeType(node.getInput(index).getType());
+  return {};
+}
+
+bool ListArgument::isConstant() {
+  std::optional<Shape> known = getKnown();
+  return known && nn::getStatic(*known);
 }
 
 std::optional<Shape> ListArgument::getKnown() {
@@ -117,23 +131,7 @@ FailureOr<Shape> ListArgument::getSizes() {
 FailureOr<Shape> ListArgument::getOffsets() {
   if (std::optional<Shape> known = getKnown())
     return *known;
-  // A symbol is never negative, so each value is the difference of two.
-  GraphBuilder &graph = node.getGraph();
-  Value list = getValue();
-  if (!list)
-    return failure();
-  auto clamp = [&](double low, double high) {
-    Value raised = graph.create("max", {list, scalarLike(graph, low, list)});
-    return graph.create("min", {raised, scalarLike(graph, high, list)});
-  };
-  FailureOr<Shape> offsets = graph.toExtents(clamp(0, hugeOffset));
-  FailureOr<Shape> negated =
-      graph.toExtents(graph.create("neg", {clamp(-hugeOffset, 0)}));
-  if (failed(offsets) || failed(negated))
-    return failure();
-  for (auto [offset, below] : llvm::zip_equal(*offsets, *negated))
-    offset = offset - below;
-  return offsets;
+  return toOffsets({node.getGraph(), getValue()});
 }
 
 Value onnx_frontend::getScalarInput(Node &node, size_t index) {

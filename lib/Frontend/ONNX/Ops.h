@@ -71,6 +71,10 @@ public:
   }
   /// The input, as a list of int64 of static length. Null after an error.
   Value getValue();
+  /// The same, where the length may be dynamic too.
+  Value getAnyList();
+  /// Whether the values are known at compile time.
+  bool isConstant();
   /// The values, if they need no run.
   std::optional<Shape> getKnown();
   /// Values that must be known at compile time.

@@ -1,6 +1,6 @@
 // ONNX ops that make tensors, and those that read or change their shapes.
 
-#include "Ops.h"
+#include "Arguments.h"
 
 using namespace tenon;
 using namespace tenon::onnx_frontend;
@@ -199,6 +199,21 @@ static FailureOr<Shape> resolveAtRunTime(GraphBuilder &graph, Value shape,
   return graph.toExtents(graph.create("select", {isOpen, rest, shape}));
 }
 
+/// An extent computed from other shapes stands for itself, since letting it
+/// copy an axis whenever it is 0 would hide that it equals its source. A run in
+/// which that would make a difference fails.
+static LogicalResult requireNoCopy(GraphBuilder &graph, size_t axis,
+                                   const Extent &extent, const Extent &copied) {
+  if (extent.isStatic() || Extent(1).isAtMost(extent) ||
+      Extent::floorDiv(copied, extent) * extent == copied)
+    return success();
+  return requireAtMost(
+      graph, Extent::min(copied, 1), Extent::max(extent, 0 - extent),
+      "extent " + Twine(axis) +
+          " of the new shape is computed from dynamic shapes and is 0, which "
+          "is supported only with 'allowzero' or if the input's is 0 too");
+}
+
 static LogicalResult parseReshape(Node &node) {
   GraphBuilder &graph = node.getGraph();
   Value input = node.getInput(0);
@@ -210,9 +225,10 @@ static LogicalResult parseReshape(Node &node) {
 
   FailureOr<Shape> shape;
   if (std::optional<Shape> known = argument.getKnown()) {
-    // An extent computed from other shapes stands for itself. Letting it copy
-    // an axis whenever it is 0 would hide that it equals its source.
     for (auto [axis, extent] : llvm::enumerate(*known)) {
+      if (copiesZeros && axis < from.size() &&
+          failed(requireNoCopy(graph, axis, extent, from[axis])))
+        return failure();
       if (!copiesZeros || extent != 0)
         continue;
       if (axis >= from.size())
@@ -242,9 +258,49 @@ static LogicalResult parseFlatten(Node &node) {
               nn::product(ArrayRef(shape).drop_front(*axis))}));
 }
 
+static LogicalResult reshapeTo(Node &node, Value extents) {
+  FailureOr<Shape> shape = node.getGraph().toExtents(extents);
+  if (failed(shape))
+    return failure();
+  return node.setOutput(readInput(node, 0).reshape(*shape));
+}
+
+static LogicalResult squeezeAtRunTime(Node &node, TensorExpr list) {
+  GraphBuilder &graph = node.getGraph();
+  Shape from = getShape(node.getInput(0));
+  int64_t rank = std::ssize(from);
+  FailureOr<RunTimeAxes> axes = RunTimeAxes::get(list, rank);
+  if (failed(axes))
+    return failure();
+  int64_t count = list.shape().front().getConstantTerm();
+  if (count > rank)
+    return node.error() << "'axes' has " << count
+                        << " values, but the input has rank " << rank;
+  TensorExpr extents(graph, graph.extents(from));
+  if (failed(graph.require(~axes->getMask() | extents.equals(1),
+                           "an axis to remove does not have the extent 1")))
+    return failure();
+  return reshapeTo(node, extents.gather(0, axes->getUnlisted(rank - count)));
+}
+
+static LogicalResult unsqueezeAtRunTime(Node &node, TensorExpr list) {
+  if (!list)
+    return failure();
+  Shape from = getShape(node.getInput(0));
+  int64_t rank = std::ssize(from) + list.shape().front().getConstantTerm();
+  FailureOr<RunTimeAxes> axes = RunTimeAxes::get(list, rank);
+  if (failed(axes))
+    return failure();
+  return reshapeTo(node, scatter(list.like(1).broadcast({rank}),
+                                 axes->getUnlisted(std::ssize(from)),
+                                 list.like(node.getGraph().extents(from))));
+}
+
 static LogicalResult parseSqueeze(Node &node) {
   Value input = node.getInput(0);
   ListArgument argument(node, "axes", 1);
+  if (!argument.isConstant())
+    return squeezeAtRunTime(node, {node.getGraph(), argument.getValue()});
   FailureOr<SmallVector<int64_t>> axes = argument.getAxes(getRank(input));
   if (failed(axes))
     return failure();
@@ -269,8 +325,10 @@ static LogicalResult parseSqueeze(Node &node) {
 
 static LogicalResult parseUnsqueeze(Node &node) {
   Value input = node.getInput(0);
-  FailureOr<SmallVector<int64_t>> axes =
-      ListArgument(node, "axes", 1).getConstants();
+  ListArgument argument(node, "axes", 1);
+  if (!argument.isConstant())
+    return unsqueezeAtRunTime(node, {node.getGraph(), argument.getValue()});
+  FailureOr<SmallVector<int64_t>> axes = argument.getConstants();
   if (succeeded(axes))
     axes = normalizeAxes(node, *axes, getRank(input) + std::ssize(*axes));
   if (failed(axes))

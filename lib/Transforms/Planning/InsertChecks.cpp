@@ -24,9 +24,38 @@ static StringRef getPredicate(nn::Condition::Kind kind) {
   llvm_unreachable("every kind is handled");
 }
 
+/// Adds to `shapes` what `op` requires, if that only compares two extents.
+static bool takeRequirement(Operation &op, nn::ShapeContext &shapes) {
+  auto require = dyn_cast<nn::RequireOp>(op);
+  Operation *test = require ? require.getCondition().getDefiningOp() : nullptr;
+  if (!isa_and_nonnull<nn::EqualOp, nn::LessEqualOp>(test))
+    return false;
+  std::optional<nn::Shape> lhs = nn::getSymbolicValues(test->getOperand(0));
+  std::optional<nn::Shape> rhs = nn::getSymbolicValues(test->getOperand(1));
+  if (!lhs || !rhs || lhs->size() != 1 || rhs->size() != 1)
+    return false;
+  StringRef message = require.getMessage();
+  (void)(isa<nn::EqualOp>(test)
+             ? shapes.requireEqual(lhs->front(), rhs->front(), message)
+             : shapes.requireAtMost(lhs->front(), rhs->front(), message));
+  return true;
+}
+
+/// Erases `op`, and what only it used.
+static void eraseWithOperands(Operation *op) {
+  llvm::SmallSetVector<Operation *, 2> sources;
+  for (Value operand : op->getOperands())
+    if (Operation *source = operand.getDefiningOp())
+      sources.insert(source);
+  op->erase();
+  for (Operation *source : llvm::to_vector(llvm::make_filter_range(
+           sources, [](Operation *each) { return isOpTriviallyDead(each); })))
+    eraseWithOperands(source);
+}
+
 static LogicalResult insertChecks(Block &graph) {
   DenseSet<std::pair<StringRef, Attribute>> checked;
-  for (Operation &op : graph) {
+  for (Operation &op : llvm::make_early_inc_range(graph)) {
     if (auto check = dyn_cast<CheckOp>(op))
       checked.insert({check.getPredicate(), check.getValues()});
     if (!isa<nn::ShapeRule>(op))
@@ -34,6 +63,7 @@ static LogicalResult insertChecks(Block &graph) {
     if (failed(requireKnownShapes(&op)))
       return failure();
     nn::ShapeContext shapes = nn::runShapeRule(&op);
+    bool isTaken = takeRequirement(op, shapes);
     if (!shapes.getError().empty()) {
       InFlightDiagnostic error = emitNodeError(&op) << shapes.getError();
       nn::noteOperands(error, &op);
@@ -51,6 +81,8 @@ static LogicalResult insertChecks(Block &graph) {
       if (checked.insert({predicate, values}).second)
         builder.create<CheckOp>(op.getLoc(), predicate, values, message);
     }
+    if (isTaken)
+      eraseWithOperands(&op);
   }
   return success();
 }

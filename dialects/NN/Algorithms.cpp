@@ -1,0 +1,222 @@
+// Builds the computations that many source ops share.
+
+#include "tenon/Dialect/NN/Algorithms.h"
+
+#include "tenon/Dialect/NN/ShapeInference.h"
+#include "tenon/Support/Origin.h"
+
+using namespace tenon;
+using namespace tenon::nn;
+
+static TensorExpr makeNull(GraphBuilder &graph) { return {graph, Value()}; }
+
+/// Reports what `shapes` has refuted, or leaves what it has deferred to a run.
+static LogicalResult enforce(GraphBuilder &graph, const ShapeContext &shapes) {
+  if (!shapes.getError().empty())
+    return emitNodeError(graph.getLoc()) << shapes.getError().str();
+  for (const auto &[kind, lhs, rhs, message] : shapes.getConditions()) {
+    Value holds =
+        graph.create(kind == Condition::Kind::Equal ? "equal" : "less_equal",
+                     {graph.extents(lhs), graph.extents(rhs)});
+    if (failed(graph.require(holds, message)))
+      return failure();
+  }
+  return success();
+}
+
+LogicalResult nn::requireAtMost(GraphBuilder &graph, const Extent &lhs,
+                                const Extent &rhs, const Twine &message) {
+  ShapeContext shapes;
+  (void)shapes.requireAtMost(lhs, rhs, message);
+  return enforce(graph, shapes);
+}
+
+LogicalResult nn::requireEqual(GraphBuilder &graph, const Extent &lhs,
+                               const Extent &rhs, const Twine &message) {
+  ShapeContext shapes;
+  (void)shapes.requireEqual(lhs, rhs, message);
+  return enforce(graph, shapes);
+}
+
+LogicalResult nn::requireShape(TensorExpr x, ArrayRef<Extent> shape,
+                               const Twine &role) {
+  if (!x)
+    return failure();
+  ShapeContext shapes;
+  Shape found = x.shape();
+  if (found.size() != shape.size())
+    (void)shapes.fail(role + " must be " + formatShape(shape) + ", but is " +
+                      formatShape(found));
+  for (auto [axis, pair] : llvm::enumerate(llvm::zip(found, shape)))
+    (void)shapes.requireEqual(std::get<0>(pair), std::get<1>(pair),
+                              "axis " + Twine(axis) + " of " + role +
+                                  " has the extent {0}, but needs {1}");
+  return enforce(x.getGraph(), shapes);
+}
+
+/// Models pad a shape to a multiple with remainders, which must stay symbolic.
+static Value foldFloorMod(TensorExpr x, TensorExpr y) {
+  if (!x || !x.type().isSignlessInteger(64) || x.type() != y.type())
+    return {};
+  std::optional<Shape> values = getSymbolicValues(x);
+  std::optional<Shape> divisors = getSymbolicValues(y);
+  if (!values || !divisors || divisors->size() != 1 ||
+      !Extent(1).isAtMost(divisors->front()))
+    return {};
+  for (Extent &value : *values) {
+    value =
+        value - Extent::floorDiv(value, divisors->front()) * divisors->front();
+    if (!value.isValid())
+      return {};
+  }
+  return x.like(x.getGraph().extents(*values))
+      .reshape(x.shape())
+      .broadcast(y.shape());
+}
+
+TensorExpr nn::floorMod(TensorExpr x, const TensorExpr::Operand &divisor) {
+  TensorExpr y = x.like(divisor);
+  if (Value folded = foldFloorMod(x, y))
+    return x.like(folded);
+  TensorExpr rest = x.apply("rem", {y});
+  if (!rest || rest.type().isUnsignedInteger())
+    return rest;
+  TensorExpr crosses = ((rest < 0) & (y > 0)) | ((rest > 0) & (y < 0));
+  return crosses.select(rest + y, rest);
+}
+
+TensorExpr nn::logSoftmax(TensorExpr x, size_t axis) {
+  auto along = static_cast<int64_t>(axis);
+  TensorExpr shifted = x - x.reduce("max", along, /*keepDims=*/true);
+  TensorExpr total = shifted.apply("exp").reduce("sum", along, true);
+  return shifted - total.apply("log");
+}
+
+TensorExpr nn::findScale(TensorExpr x, ArrayRef<int64_t> axes) {
+  TensorExpr largest = x.apply("abs").reduce("max", axes, /*keepDims=*/true);
+  return ((largest > 0) & (largest < HUGE_VAL)).select(largest, 1);
+}
+
+TensorExpr nn::flatten(TensorExpr x) { return x.reshape(product(x.shape())); }
+
+TensorExpr nn::flip(TensorExpr x, size_t axis) {
+  if (!x)
+    return x;
+  Extent extent = x.shape()[axis];
+  return x.slice(axis, extent - 1, extent, -1);
+}
+
+TensorExpr nn::getPositions(GraphBuilder &graph, ArrayRef<Extent> shape,
+                            size_t axis) {
+  return TensorExpr::iota(graph, shape[axis])
+      .appendAxes(shape.size() - axis - 1);
+}
+
+TensorExpr nn::cumulate(TensorExpr x, size_t axis, StringRef kind) {
+  GraphBuilder &graph = x.getGraph();
+  return x.apply("cumulate", {},
+                 {graph.stringAttr("kind", kind),
+                  graph.intAttr("axis", static_cast<int64_t>(axis))});
+}
+
+TensorExpr nn::argsort(TensorExpr x, size_t axis, bool descending) {
+  GraphBuilder &graph = x.getGraph();
+  if (x && x.type().isInteger(1))
+    x = x.to(graph.getBuilder().getI8Type());
+  return x.apply("argsort", {},
+                 {graph.intAttr("axis", static_cast<int64_t>(axis)),
+                  graph.flagAttr("descending", descending)});
+}
+
+TensorExpr nn::scatter(TensorExpr x, TensorExpr indices, TensorExpr updates,
+                       StringRef combine) {
+  return x.apply("scatter", {indices, updates},
+                 x.getGraph().stringAttr("combine", combine));
+}
+
+TensorExpr nn::normalizeIndices(TensorExpr indices, const Extent &extent,
+                                size_t axis) {
+  GraphBuilder &graph = indices.getGraph();
+  if (!indices)
+    return indices;
+  Type type = indices.type();
+  if (!type.isInteger() || type.isInteger(1)) {
+    emitNodeError(graph.getLoc())
+        << "the indices must be integers, but are " << getDTypeName(type);
+    return makeNull(graph);
+  }
+  indices = indices.toInt64();
+  if (!type.isUnsignedInteger())
+    indices = (indices < 0).select(indices + extent, indices);
+  std::string message = "an index is out of range for axis " +
+                        std::to_string(axis) + ", whose extent is " +
+                        extent.str();
+  if (failed(graph.require((indices >= 0) & (indices < extent), message)))
+    return makeNull(graph);
+  return indices;
+}
+
+TensorExpr nn::locateElements(TensorExpr indices, ArrayRef<Extent> shape,
+                              size_t axis) {
+  GraphBuilder &graph = indices.getGraph();
+  Shape own = indices.shape(), strides = getStrides(shape);
+  if (indices && own.size() != shape.size()) {
+    emitNodeError(graph.getLoc())
+        << "the indices must have the input's rank of " << shape.size()
+        << ", but have rank " << own.size();
+    return makeNull(graph);
+  }
+  TensorExpr offsets =
+      normalizeIndices(indices, shape[axis], axis) * strides[axis];
+  for (size_t other = 0; offsets && other < own.size(); ++other) {
+    if (other == axis)
+      continue;
+    if (failed(requireAtMost(graph, own[other], shape[other],
+                             "on axis " + Twine(other) +
+                                 ", the indices have the extent {0}, but the "
+                                 "input has only {1}")))
+      return makeNull(graph);
+    if (own[other] != 1)
+      offsets = offsets + getPositions(graph, own, other) * strides[other];
+  }
+  return offsets;
+}
+
+TensorExpr nn::gatherElements(TensorExpr x, TensorExpr indices, size_t axis) {
+  if (!x)
+    return x;
+  return flatten(x).gather(0, locateElements(indices, x.shape(), axis));
+}
+
+TensorExpr nn::findExtreme(TensorExpr x, StringRef kind, size_t axis,
+                           bool last) {
+  GraphBuilder &graph = x.getGraph();
+  auto along = static_cast<int64_t>(axis);
+  TensorExpr best = x.reduce(kind, along, /*keepDims=*/true);
+  if (!best)
+    return best;
+  Shape shape = x.shape();
+  if (failed(requireAtMost(
+          graph, Extent::min(product(best.shape()), 1), shape[axis],
+          "axis " + Twine(axis) + " is empty, so it has no element to pick")))
+    return makeNull(graph);
+  TensorExpr wins = x.equals(best);
+  if (isa<FloatType>(x.type()))
+    wins = wins | isNaN(x);
+  return wins.select(getPositions(graph, shape, axis), last ? 0 : shape[axis])
+      .reduce(last ? "max" : "min", along, /*keepDims=*/true);
+}
+
+TensorExpr nn::findNonZero(TensorExpr x) {
+  GraphBuilder &graph = x.getGraph();
+  TensorExpr isKept = flatten(x).to(graph.getBuilder().getI1Type());
+  TensorExpr ones = isKept.toInt64();
+  FailureOr<Shape> counts = graph.toExtents(ones.reduce("sum", 0));
+  if (failed(counts))
+    return makeNull(graph);
+  // All the zeros go to one spare place at the front.
+  Extent count = counts->front();
+  return scatter(ones.like(0).broadcast(count + 1), cumulate(ones, 0) * ones,
+                 TensorExpr::iota(graph, product(x.shape())))
+      .slice(0, 1, count);
+}
