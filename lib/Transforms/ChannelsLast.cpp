@@ -48,7 +48,11 @@ static bool wantsChannelsLast(Operation *op) {
 /// If `op` works in either layout, the operands whose layout it would share.
 static SmallVector<Value> getImageOperands(Operation *op) {
   bool all = isa<nn::Elementwise, nn::ConcatOp>(op);
-  if (!(all ||
+  // A gather by a list keeps the rank, and is how an image is resized.
+  auto gather = dyn_cast<nn::GatherOp>(op);
+  bool resizes = gather && hasKnownShapes(op) && gather.getAxis() >= 2 &&
+                 getRank(gather.getIndices()) == 1;
+  if (!(all || resizes ||
         isa<nn::PadOp, nn::SliceOp, nn::BatchNormOp, nn::ReduceOp>(op)) ||
       !hasKnownShapes(op))
     return {};
@@ -201,7 +205,7 @@ Value LayoutChanger::buildTwin(nn::GraphBuilder &graph, Operation *op) {
   llvm::TypeSwitch<Operation *>(op)
       .Case<nn::ConvOp, nn::MaxPoolOp, nn::AveragePoolOp>(
           [&](auto) { set(graph.flagAttr("channels_last", true)); })
-      .Case<nn::ConcatOp, nn::BatchNormOp>([&](auto along) {
+      .Case<nn::ConcatOp, nn::GatherOp, nn::BatchNormOp>([&](auto along) {
         set(graph.intAttr("axis", newAxis[along.getAxis()]));
       })
       .Case([&](nn::PadOp pad) { reorder("pads", pad.getPads()); })

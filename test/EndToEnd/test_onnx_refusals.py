@@ -92,7 +92,6 @@ CASES = [
     (21, "y = Conv<dilations = [1, 0]>(image, w)", "'dilations' must be between 1 and"),
     (21, 'y = Conv<auto_pad = "SAME">(image, w)', "'auto_pad' must be NOTSET"),
     (21, 'y = Conv<auto_pad = "VALID", pads = [1, 1, 1, 1]>(image, w)', "contradicts"),
-    (21, "z, y = MaxPool<kernel_shape = [2, 2]>(image)", "the output of indices"),
 ]
 # fmt: on
 

@@ -13,12 +13,14 @@ set_source_files_properties(Tables.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CU
 
 tenon_add_library(TenonONNX
   ${op_files}
+  Geometry.cpp
   Halves.cpp
   Functions.cpp
   Arguments.cpp
   Ops.cpp
   Quantization.cpp
   Reader.cpp
+  Sampling.cpp
   Tables.cpp
   TensorReader.cpp
   LINK TenonFiles TenonGraphImporter)

@@ -1,155 +1,230 @@
 // ONNX ops that slide a window over an image: convolution and pooling.
 
-#include "Ops.h"
+#include "Sampling.h"
+
+#include <cmath>
 
 using namespace tenon;
 using namespace tenon::onnx_frontend;
 
-using Attributes = SmallVector<NamedAttribute>;
-
-/// A list of `length` values, each at least `least`, which is also the default.
-static FailureOr<SmallVector<int64_t>>
-getWindowList(Node &node, StringRef name, size_t length, int64_t least) {
-  SmallVector<int64_t> values =
-      node.getInts(name, SmallVector<int64_t>(length, least));
-  if (values.size() != length)
-    return node.error() << "'" << name << "' must have " << length
-                        << " values for this input, but has " << values.size();
-  for (int64_t value : values)
-    if (value < least || value > INT32_MAX)
-      return node.error() << "'" << name << "' must be between " << least
-                          << " and " << INT32_MAX << ", but has " << value;
-  return values;
-}
-
-static FailureOr<size_t> getSpatialRank(Node &node) {
-  Shape shape = getShape(node.getInput(0));
-  if (shape.size() < 3)
-    return node.error() << "the input needs a batch, a channel and a spatial "
-                           "axis, but is "
-                        << nn::formatShape(shape);
-  return shape.size() - 2;
-}
-
-static bool hasAutoPad(Node &node) {
-  StringRef mode = node.getString("auto_pad");
-  return mode != "NOTSET" && !mode.empty();
-}
-
-/// The strides, dilations and pads of a window of the shape `kernel`.
-static FailureOr<Attributes> getWindow(Node &node, ArrayRef<Extent> kernel) {
-  size_t rank = kernel.size();
-  auto strides = getWindowList(node, "strides", rank, 1);
-  auto dilations = getWindowList(node, "dilations", rank, 1);
-  auto given = getWindowList(node, "pads", 2 * rank, 0);
-  if (failed(strides) || failed(dilations) || failed(given))
+/// How a window of the shape `kernel` slides over input 0, with `auto_pad`
+/// turned into pads.
+static FailureOr<Sliding> getWindow(Node &node, ArrayRef<Extent> kernel) {
+  FailureOr<Sliding> window = Sliding::read(node, kernel);
+  FailureOr<AutoPad> mode = getAutoPad(node);
+  if (failed(window) || failed(mode))
     return failure();
-  auto pads = llvm::to_vector_of<Extent>(*given);
-
-  StringRef mode = node.getString("auto_pad");
-  if (mode == "SAME_UPPER" || mode == "SAME_LOWER") {
-    Shape input = getShape(node.getInput(0));
-    for (size_t i = 0; i < rank; ++i) {
-      const Extent &extent = input[i + 2];
-      int64_t stride = (*strides)[i];
-      Extent reach = (Extent::ceilDiv(extent, stride) - 1) * stride +
-                     (kernel[i] - 1) * (*dilations)[i] + 1;
-      Extent total = Extent::max(reach - extent, 0);
-      Extent half = Extent::floorDiv(total, 2);
-      pads[i] = mode == "SAME_UPPER" ? half : total - half;
-      pads[rank + i] = total - pads[i];
-    }
-  } else if (hasAutoPad(node) && mode != "VALID") {
-    return node.error() << "'auto_pad' must be NOTSET, SAME_UPPER, SAME_LOWER "
-                           "or VALID, but is '"
-                        << mode << "'";
+  if (*mode == AutoPad::NotSet)
+    return window;
+  Shape input = getShape(node.getInput(0)), given = window->pads;
+  size_t rank = kernel.size();
+  for (size_t i = 0; i < rank; ++i) {
+    const Extent &extent = input[i + 2];
+    int64_t stride = window->strides[i];
+    Extent reach =
+        (Extent::ceilDiv(extent, stride) - 1) * stride + window->getSpan(i);
+    Extent total = *mode == AutoPad::Valid ? 0 : Extent::max(reach - extent, 0);
+    Extent half = Extent::floorDiv(total, 2);
+    window->pads[i] = *mode == AutoPad::SameUpper ? half : total - half;
+    window->pads[rank + i] = total - window->pads[i];
   }
   // Some exporters write zeros, or the same amounts, beside `auto_pad`.
-  if (hasAutoPad(node) && llvm::any_of(*given, std::identity()) &&
-      !(mode != "VALID" && llvm::equal(pads, *given)))
-    return node.error() << "'pads' contradicts 'auto_pad', which is " << mode;
-
-  GraphBuilder &graph = node.getGraph();
-  return Attributes{graph.intsAttr("strides", *strides),
-                    graph.intsAttr("dilations", *dilations),
-                    graph.extentsAttr("pads", pads)};
+  if (given != Shape(2 * rank, Extent(0)) && given != window->pads)
+    return node.error() << "'pads' contradicts 'auto_pad', which is "
+                        << node.getString("auto_pad");
+  return window;
 }
 
 static LogicalResult parseConv(Node &node) {
   FailureOr<size_t> rank = getSpatialRank(node);
   if (failed(rank))
     return failure();
+  FailureOr<Shape> kernel = getKernelShape(node, *rank);
+  if (failed(kernel))
+    return failure();
+  FailureOr<Sliding> window = getWindow(node, *kernel);
+  if (failed(window))
+    return failure();
   SmallVector<Value> operands{node.getInput(0), node.getInput(1)};
   if (node.hasInput(2))
     operands.push_back(node.getInput(2));
-  Shape weights = getShape(operands[1]);
-  if (weights.size() != *rank + 2)
-    return node.error() << "the weights must have the input's rank of "
-                        << *rank + 2 << ", but are "
-                        << nn::formatShape(weights);
-
-  ArrayRef<Extent> kernel = ArrayRef(weights).drop_front(2);
-  if (node.hasAttribute("kernel_shape")) {
-    auto stated = llvm::to_vector_of<Extent>(node.getInts("kernel_shape"));
-    if (!llvm::all_of_zip(kernel, stated,
-                          [](const Extent &found, const Extent &wanted) {
-                            return !found.isStatic() || found == wanted;
-                          }))
-      return node.error() << "'kernel_shape' is " << nn::formatShape(stated)
-                          << ", but the weights are "
-                          << nn::formatShape(weights);
-  }
-  FailureOr<Attributes> attributes = getWindow(node, kernel);
-  if (failed(attributes))
-    return failure();
   GraphBuilder &graph = node.getGraph();
-  attributes->push_back(graph.intAttr("groups", node.getInt("group")));
-  return node.setOutput(graph.create("conv", operands, *attributes));
+  SmallVector<NamedAttribute> attributes = window->getAttributes(graph);
+  attributes.push_back(graph.intAttr("groups", node.getInt("group")));
+  return node.setOutput(graph.create("conv", operands, attributes));
 }
 
-static LogicalResult parsePool(Node &node, StringRef op) {
+namespace {
+/// The windows of a pooling node.
+struct Pool {
+  static FailureOr<Pool> read(Node &node);
+
+  TensorExpr apply(StringRef op, const TensorExpr &x,
+                   ArrayRef<NamedAttribute> more = {}) const;
+  /// Lays out the windows of `x`, of which `pooled` has one element each.
+  void unfold(const TensorExpr &x, const TensorExpr &pooled);
+
+  Sliding window;
+  bool ceilMode = false;
+  /// The elements of each window, `[batch, channels, windows..., kernel...]`,
+  /// where each lies in its channel, and whether it is an element or padding.
+  Value elements, indices, inside;
+  /// The axes of the kernel in those.
+  SmallVector<int64_t> kernelAxes;
+};
+} // namespace
+
+FailureOr<Pool> Pool::read(Node &node) {
   FailureOr<size_t> rank = getSpatialRank(node);
   if (failed(rank))
     return failure();
+  if (!node.hasAttribute("kernel_shape"))
+    return node.error() << "the attribute 'kernel_shape' is missing";
   auto kernel = getWindowList(node, "kernel_shape", *rank, 1);
   if (failed(kernel))
     return failure();
-  FailureOr<Attributes> attributes =
+  FailureOr<Sliding> window =
       getWindow(node, llvm::to_vector_of<Extent>(*kernel));
-  if (failed(attributes))
+  if (failed(window))
     return failure();
   // With `auto_pad`, the specification's two formulas give the same extent.
-  bool ceilMode = node.getInt("ceil_mode", 0) && !hasAutoPad(node);
-  GraphBuilder &graph = node.getGraph();
-  attributes->append({graph.intsAttr("window_shape", *kernel),
-                      graph.flagAttr("ceil_mode", ceilMode)});
-  if (node.getInt("count_include_pad", 0))
-    attributes->push_back(graph.flagAttr("count_padding", true));
-  // nn pools floats, which hold MaxPool's 8-bit integers exactly.
-  Value input = node.getInput(0);
-  Type element = getElementTypeOrSelf(input);
-  if (op == "max_pool" && element.isInteger(8))
-    input = graph.cast(input, graph.getBuilder().getF32Type());
-  return node.setOutput(
-      graph.cast(graph.create(op, {input}, *attributes), element));
+  return Pool{*window, node.getInt("ceil_mode", 0) &&
+                           *getAutoPad(node) == AutoPad::NotSet};
+}
+
+TensorExpr Pool::apply(StringRef op, const TensorExpr &x,
+                       ArrayRef<NamedAttribute> more) const {
+  GraphBuilder &graph = x.getGraph();
+  SmallVector<NamedAttribute> attributes = window.getAttributes(graph);
+  attributes.append(
+      {graph.intsAttr("window_shape", *nn::getStatic(window.kernel)),
+       graph.flagAttr("ceil_mode", ceilMode)});
+  llvm::append_range(attributes, more);
+  return x.apply(op, {}, attributes);
+}
+
+void Pool::unfold(const TensorExpr &x, const TensorExpr &pooled) {
+  GraphBuilder &graph = x.getGraph();
+  Shape shape = x.shape(), result = pooled.shape();
+  TensorExpr index = TensorExpr::of(graph, 0, graph.getBuilder().getI64Type()),
+             isElement = index >= 0;
+  for (size_t i = 0; i < window.rank(); ++i) {
+    const Extent &size = shape[i + 2];
+    TensorExpr taps =
+        window.locateTaps(graph, i, ArrayRef(result).drop_front(2));
+    index = index * size + taps.clamp(0, size - 1);
+    isElement = isElement & isInside(taps, size);
+    kernelAxes.push_back(shape.size() + i);
+  }
+  Extent pixels = nn::product(ArrayRef(shape).drop_front(2));
+  elements = x.reshape({shape[0], shape[1], pixels}).gather(2, index);
+  indices = index;
+  inside = isElement;
+}
+
+/// Where in all of `x` the first of the largest elements of each window lies.
+static TensorExpr findLargest(Pool &pool, const TensorExpr &x,
+                              const TensorExpr &largest, bool isColumnMajor) {
+  GraphBuilder &graph = x.getGraph();
+  pool.unfold(x, largest);
+  Shape shape = x.shape();
+  ArrayRef<Extent> spatial = ArrayRef(shape).drop_front(2);
+  Extent pixels = nn::product(spatial);
+  TensorExpr elements(graph, pool.elements);
+  TensorExpr wins = (elements.equals(largest.appendAxes(spatial.size())) |
+                     ~elements.equals(elements)) &
+                    pool.inside;
+  TensorExpr index =
+      wins.select(pool.indices, pixels).reduce("min", pool.kernelAxes);
+  TensorExpr isFound = index < pixels;
+  if (isColumnMajor) {
+    TensorExpr rest = index;
+    index = index.like(0);
+    for (const Extent &size : llvm::reverse(spatial)) {
+      index = index * size + rest.apply("rem", {size});
+      rest = rest / size;
+    }
+  }
+  TensorExpr channel = TensorExpr::iota(graph, shape[0] * shape[1])
+                           .reshape({shape[0], shape[1]})
+                           .appendAxes(spatial.size());
+  return isFound.select(channel * pixels + index, -1);
 }
 
 static LogicalResult parseMaxPool(Node &node) {
-  if (node.isOutputUsed(1))
-    return node.error() << "the output of indices is not supported";
-  // It only says how to number the indices.
-  node.ignoreAttribute("storage_order");
-  return parsePool(node, "max_pool");
+  FailureOr<Pool> pool = Pool::read(node);
+  if (failed(pool))
+    return failure();
+  GraphBuilder &graph = node.getGraph();
+  TensorExpr x(graph, node.getInput(0));
+  Type element = x.type();
+  // nn pools floats, which hold MaxPool's 8-bit integers exactly.
+  if (element.isInteger(8))
+    x = x.to(graph.getBuilder().getF32Type());
+  TensorExpr largest = pool->apply("max_pool", x);
+  bool isColumnMajor = node.getInt("storage_order", 0);
+  if (failed(node.setOutput(largest.to(element))))
+    return failure();
+  if (!node.isOutputUsed(1))
+    return success();
+  return node.setOutput(1, findLargest(*pool, x, largest, isColumnMajor));
 }
 
 static LogicalResult parseAveragePool(Node &node) {
-  return parsePool(node, "average_pool");
+  FailureOr<Pool> pool = Pool::read(node);
+  if (failed(pool))
+    return failure();
+  GraphBuilder &graph = node.getGraph();
+  return node.setOutput(pool->apply(
+      "average_pool", {graph, node.getInput(0)},
+      graph.flagAttr("count_padding", node.getInt("count_include_pad", 0))));
+}
+
+/// The norm over the last axes of `sizes`, which are not negative. Dividing by
+/// the `largest` keeps their powers in range.
+static LogicalResult setNorm(Node &node, const TensorExpr &sizes,
+                             const TensorExpr &largest, ArrayRef<int64_t> axes,
+                             size_t keptAxes) {
+  double p = node.getVersion() < 2 ? node.getFloat("p")
+                                   : static_cast<double>(node.getInt("p"));
+  if (!(p > 0))
+    return node.error() << "'p' must be positive, but is " << p;
+  TensorExpr unit = ((largest > 0) & (largest < HUGE_VAL)).select(largest, 1);
+  TensorExpr ratios = sizes / unit.appendAxes(axes.size());
+  TensorExpr sum =
+      (p == 2 ? ratios * ratios : ratios.apply("pow", {p})).reduce("sum", axes);
+  return node.setOutput(
+      (unit * sum.apply("pow", {1 / p})).appendAxes(keptAxes));
+}
+
+static LogicalResult parseLpPool(Node &node) {
+  FailureOr<Pool> pool = Pool::read(node);
+  if (failed(pool))
+    return failure();
+  GraphBuilder &graph = node.getGraph();
+  TensorExpr sizes = TensorExpr(graph, node.getInput(0)).apply("abs");
+  TensorExpr largest = pool->apply("max_pool", sizes);
+  if (!largest)
+    return failure();
+  pool->unfold(sizes, largest);
+  return setNorm(node,
+                 TensorExpr(graph, pool->inside).select(pool->elements, 0),
+                 largest, pool->kernelAxes, 0);
+}
+
+static LogicalResult parseGlobalLpPool(Node &node) {
+  FailureOr<size_t> rank = getSpatialRank(node);
+  if (failed(rank))
+    return failure();
+  TensorExpr sizes = TensorExpr(node.getGraph(), node.getInput(0)).apply("abs");
+  auto axes = llvm::to_vector(llvm::seq<int64_t>(2, *rank + 2));
+  return setNorm(node, sizes, sizes.reduce("max", axes), axes, *rank);
 }
 
 std::vector<OpEntry> onnx_frontend::getWindowOps() {
   return {
-      {"AveragePool", 1, parseAveragePool},
-      {"Conv", 1, parseConv},
+      {"AveragePool", 1, parseAveragePool},   {"Conv", 1, parseConv},
+      {"GlobalLpPool", 1, parseGlobalLpPool}, {"LpPool", 1, parseLpPool},
       {"MaxPool", 1, parseMaxPool},
   };
 }
