@@ -10,36 +10,15 @@ using namespace tenon::onnx_frontend;
 
 /// Whether the op only moves elements, or sees to their types itself.
 static bool takesHalves(StringRef opType) {
-  static constexpr StringLiteral ops[] = {"BitCast",
-                                          "Cast",
-                                          "CastLike",
-                                          "Concat",
-                                          "DepthToSpace",
-                                          "DequantizeLinear",
-                                          "Expand",
-                                          "Flatten",
-                                          "Gather",
-                                          "GatherElements",
-                                          "GatherND",
-                                          "Identity",
-                                          "If",
-                                          "Loop",
-                                          "QLinearMatMul",
-                                          "QuantizeLinear",
-                                          "Reshape",
-                                          "Scan",
-                                          "Shape",
-                                          "Size",
-                                          "Slice",
-                                          "SpaceToDepth",
-                                          "Split",
-                                          "Squeeze",
-                                          "Tile",
-                                          "Transpose",
-                                          "Unsqueeze",
-                                          "Where",
-                                          "ConcatFromSequence",
-                                          "SplitToSequence"};
+  // clang-format off
+  static constexpr StringLiteral ops[] = {
+      "BitCast", "Cast", "CastLike", "Concat", "ConcatFromSequence",
+      "DepthToSpace", "DequantizeLinear", "Expand", "Flatten", "Gather",
+      "GatherElements", "GatherND", "Identity", "If", "Loop", "QLinearMatMul",
+      "QuantizeLinear", "Reshape", "Scan", "Shape", "Size", "Slice",
+      "SpaceToDepth", "Split", "SplitToSequence", "Squeeze", "Tile",
+      "Transpose", "Unsqueeze", "Where"};
+  // clang-format on
   return llvm::is_contained(ops, opType) || opType.starts_with("Sequence") ||
          opType.starts_with("Optional");
 }
