@@ -1,2 +1,3 @@
 add_subdirectory(NN)
 add_subdirectory(Plan)
+add_subdirectory(Loops)

@@ -27,7 +27,8 @@ Operation *NNDialect::materializeConstant(OpBuilder &builder, Attribute value,
 }
 
 bool nn::canFail(Operation *op) {
-  return isa<GatherOp, ScatterOp>(op) ||
+  // A region may hold any code.
+  return isa<GatherOp, ScatterOp>(op) || op->getNumRegions() != 0 ||
          (isa<DivOp, RemOp>(op) &&
           isa<IntegerType>(getElementTypeOrSelf(op->getResult(0))));
 }

@@ -15,6 +15,9 @@ int runMain(Arguments arguments);
 int benchMain(Arguments arguments);
 int inspectMain(Arguments arguments);
 int checkMain(Arguments arguments);
+int runOpMain(Arguments arguments);
+int convertMain(Arguments arguments);
+int newMain(Arguments arguments);
 
 /// A flag that is reserved for a later version, and refused until then.
 cli::Flag reservedFlag(std::string name, std::string value = "");

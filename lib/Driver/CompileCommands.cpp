@@ -1,12 +1,14 @@
 // The commands that compile: compile, run and bench.
 
-#include "Commands.h"
+#include "CompileCommands.h"
+
 #include "tenon/CommandLine/RunCommands.h"
 #include "tenon/Driver/Console.h"
 #include "tenon/Emit/ModelReader.h"
 #include "tenon/Emit/ModelWriter.h"
 #include "tenon/Frontend/ImportFlags.h"
 #include "tenon/Pipeline/Compile.h"
+#include "tenon/Pipeline/Config.h"
 #include "tenon/Plugin/Loader.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
@@ -35,7 +37,7 @@ static Result<> addStagePasses(CompileOptions &options, StringRef text) {
   return {};
 }
 
-static std::vector<cli::Flag> getCompileFlags(CompileOptions &options) {
+std::vector<cli::Flag> driver::getCompileFlags(CommandOptions &options) {
   using cli::Occurs;
   std::vector<cli::Flag> flags = getImportFlags(options.source);
   flags.insert(
@@ -73,21 +75,29 @@ static std::vector<cli::Flag> getCompileFlags(CompileOptions &options) {
         "Write the IR as imported and after each pass, in numbered files.",
         cli::setString(options.dumpFolder)},
        cli::pluginFlag(options.plugins),
-       reservedFlag("--config", "FILE"),
+       {"--config", "FILE",
+        "A converter.cfg, which names plugins and turns fusions off.",
+        cli::setString(options.configPath)},
        reservedFlag("--verify"),
        reservedFlag("--no-fallback")});
   return flags;
 }
 
-/// Loads the plugins, which decide what the other options may name, and checks
-/// those. Returns the exit status.
-static int prepareContext(MLIRContext &context, const cli::Command &command,
-                          const CompileOptions &options) {
+int driver::prepareContext(MLIRContext &context, const cli::Command &command,
+                           CommandOptions &options) {
+  Result<ConverterConfig> config =
+      options.configPath.empty() ? ConverterConfig()
+                                 : ConverterConfig::read(options.configPath);
+  if (!config)
+    return cli::reportError(options.configPath, config.message());
+  config->addPlugins(options);
   Console console(context, "tenon");
   if (failed(loadPlugins(context, options.plugins)))
     return cli::exitFailure;
-  if (Result<> checked = checkOptions(options, Registry::get(&context));
-      !checked)
+  const Registry &registry = Registry::get(&context);
+  if (Result<> chosen = config->chooseFusions(options, registry); !chosen)
+    return cli::reportError(options.configPath, chosen.message());
+  if (Result<> checked = checkOptions(options, registry); !checked)
     return cli::reportUsageError(command.name, checked.message());
   return cli::exitSuccess;
 }
@@ -119,16 +129,22 @@ static std::string getDefaultOutput(const CompileOptions &options) {
   return std::string(path);
 }
 
-/// Finds, before a long compilation, what would spoil its end.
+/// Finds what makes `path` unfit for the output.
 static Result<> checkOutput(const std::string &path,
-                            const ImportRequest &source) {
-  std::vector<std::string> inputs{source.path, source.weightsPath};
+                            const CommandOptions &options) {
+  if (path == "-")
+    return {};
+  const ImportRequest &source = options.source;
+  std::vector<std::string> inputs{source.path, source.weightsPath,
+                                  options.configPath};
+  llvm::append_range(inputs, options.plugins);
+  llvm::append_range(inputs, *source.dataFiles);
   for (const FrozenInput &frozen : source.frozenInputs)
     inputs.push_back(frozen.path);
   for (const std::string &input : inputs)
     if (fs::is_regular_file(input) && fs::equivalent(input, path))
       return Failure("the output would replace the input '", input,
-                     "'; name another file with -o");
+                     "'; name another file");
   if (fs::is_directory(path))
     return Failure("the output must be a file, but this is a folder");
   StringRef folder = llvm::sys::path::parent_path(path);
@@ -153,8 +169,40 @@ static Result<> writeOutput(const Compilation &result, EmitKind kind,
   return {};
 }
 
+int driver::compileToFile(MLIRContext &context, CommandOptions options,
+                          const std::string &output) {
+  std::optional<Console> console(std::in_place, context, options.source.path);
+  auto failOutput = [&](const std::string &message) {
+    console.reset();
+    return cli::reportError(output, message);
+  };
+  Result<MappedBytes> file = MappedBytes::open(options.source.path);
+  if (!file)
+    return console->fail(file.message());
+  if (looksLikeTenonFile(file->view()))
+    return console->fail("this model is already compiled; give its source");
+  options.source.content = file->view();
+  std::vector<std::string> dataFiles;
+  options.source.dataFiles = &dataFiles;
+  // Once before a long compilation, and again when the data files are known.
+  if (Result<> checked = checkOutput(output, options); !checked)
+    return failOutput(checked.message());
+
+  FailureOr<Compilation> result = compile(
+      context, options, [&](StringRef step) { console->setStep(step); });
+  if (failed(result))
+    return cli::exitFailure;
+  if (Result<> checked = checkOutput(output, options); !checked)
+    return failOutput(checked.message());
+  // From here on, a lack of memory must unwind to remove the temporary file.
+  console.reset();
+  if (Result<> written = writeOutput(*result, options.emit, output); !written)
+    return failOutput(written.message());
+  return cli::exitSuccess;
+}
+
 int driver::compileMain(Arguments arguments) {
-  CompileOptions options;
+  CommandOptions options;
   std::string output;
   bool printPipeline = false;
   cli::Command command{
@@ -194,33 +242,8 @@ int driver::compileMain(Arguments arguments) {
             "\n");
     return cli::exitSuccess;
   }
-
-  std::optional<Console> console(std::in_place, *context, options.source.path);
-  auto failOutput = [&](const std::string &message) {
-    console.reset();
-    return cli::reportError(output, message);
-  };
-  Result<MappedBytes> file = MappedBytes::open(options.source.path);
-  if (!file)
-    return console->fail(file.message());
-  if (looksLikeTenonFile(file->view()))
-    return console->fail("this model is already compiled; give its source");
-  options.source.content = file->view();
-  if (output.empty())
-    output = getDefaultOutput(options);
-  if (output != "-")
-    if (Result<> checked = checkOutput(output, options.source); !checked)
-      return failOutput(checked.message());
-
-  FailureOr<Compilation> result = compile(
-      *context, options, [&](StringRef step) { console->setStep(step); });
-  if (failed(result))
-    return cli::exitFailure;
-  // From here on, a lack of memory must unwind to remove the temporary file.
-  console.reset();
-  if (Result<> written = writeOutput(*result, options.emit, output); !written)
-    return failOutput(written.message());
-  return cli::exitSuccess;
+  return compileToFile(*context, options,
+                       output.empty() ? getDefaultOutput(options) : output);
 }
 
 //===----------------------------------------------------------------------===//
@@ -228,7 +251,7 @@ int driver::compileMain(Arguments arguments) {
 //===----------------------------------------------------------------------===//
 
 /// Replaces a source model's bytes in `file` with those of its .tenon file.
-static int compileInMemory(const cli::Command &command, CompileOptions &options,
+static int compileInMemory(const cli::Command &command, CommandOptions &options,
                            MappedBytes &file) {
   std::unique_ptr<MLIRContext> context = createContext();
   if (int status = prepareContext(*context, command, options))
@@ -249,7 +272,7 @@ static int compileInMemory(const cli::Command &command, CompileOptions &options,
 
 static int withModel(cli::Command command, Arguments arguments,
                      function_ref<int(const cli::ModelSource &)> use) {
-  CompileOptions options;
+  CommandOptions options;
   std::string sourceFlag;
   addSourceFlags(command, getCompileFlags(options), sourceFlag);
   command.description += " A source model is first compiled in memory, with "

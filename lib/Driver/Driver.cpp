@@ -23,10 +23,13 @@ static constexpr Subcommand subcommands[] = {
     {"run", "Run a model on tensor files", runMain},
     {"bench", "Time a model", benchMain},
     {"inspect", "Show a model's inputs, outputs, ops and kernels", inspectMain},
-    {"check", "List all that stops a model from being imported", checkMain}};
+    {"check", "List all that stops a model from being imported", checkMain},
+    {"run-op", "Run one node, and compare it with a reference", runOpMain},
+    {"convert", "Compile, with the flags of MindSpore Lite's converter",
+     convertMain},
+    {"new", "Start a plugin or a dialect", newMain}};
 
-static constexpr std::string_view reservedCommands[] = {"run-op", "convert",
-                                                        "build", "test", "new"};
+static constexpr std::string_view reservedCommands[] = {"build", "test"};
 
 static constexpr const char *notAvailable = "not available in this version";
 

@@ -75,6 +75,10 @@ examine(cli::Command command, Arguments arguments,
       fail(model.message());
   } else {
     std::unique_ptr<MLIRContext> context = createContext();
+    if (Result<> checked =
+            checkFormat(request.format, Registry::get(context.get()));
+        !checked)
+      return cli::reportUsageError(command.name, checked.message());
     Console console(*context, request.path);
     request.content = file->view();
     ModelCheck checked = checkModel(*context, request);

@@ -5,4 +5,5 @@ target_include_directories(TenonGraphImporter PUBLIC .)
 
 add_subdirectory(ONNX)
 
-tenon_add_library(TenonFrontend Frontend.cpp ImportFlags.cpp LINK TenonFiles TenonONNX)
+tenon_add_library(TenonFrontend Frontend.cpp ImportFlags.cpp SingleNode.cpp
+  LINK TenonFiles TenonONNX)

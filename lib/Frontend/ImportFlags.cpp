@@ -85,3 +85,17 @@ std::vector<cli::Flag> tenon::getImportFlags(ImportRequest &request) {
        "model's outputs.",
        addOutputs, cli::Occurs::Repeated}};
 }
+
+Result<> tenon::checkFormat(StringRef format, const Registry &registry) {
+  if (format.empty())
+    return {};
+  SmallVector<StringRef> formats;
+  for (const auto *row : registry.modelParsers.getVisible()) {
+    if (format.equals_insensitive(row->key))
+      return {};
+    formats.push_back(row->key);
+  }
+  return Failure(
+      "the format '", format.str(),
+      "' is not available; the formats are: ", llvm::join(formats, ", "));
+}

@@ -2,6 +2,7 @@ tenon_add_passes(Pipeline Pipeline)
 
 tenon_add_library(TenonPipeline
   Compile.cpp
+  Config.cpp
   FoldConstants.cpp
   Gate.cpp
   Options.cpp
@@ -13,6 +14,7 @@ tenon_add_library(TenonPipeline
   TenonCommandLine
   TenonEmit
   TenonFrontend
+  TenonLinalg
   TenonPlanning
   TenonPlugin
   TenonRegistry

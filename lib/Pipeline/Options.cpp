@@ -7,6 +7,7 @@
 #include "mlir/Pass/PassRegistry.h"
 #include "tenon/CodeGen/CodeGen.h"
 #include "tenon/CommandLine/Flags.h"
+#include "tenon/Frontend/ImportFlags.h"
 #include "tenon/Pipeline/Registration.h"
 
 #include <set>
@@ -40,24 +41,10 @@ static Result<> checkTargets(const CompileOptions &options) {
   return {};
 }
 
-static Result<> checkFormat(StringRef format, const Registry &registry) {
-  SmallVector<StringRef> formats;
-  for (const auto *row : registry.modelParsers.getVisible()) {
-    if (format.equals_insensitive(row->key))
-      return {};
-    formats.push_back(row->key);
-  }
-  return Failure(
-      "the format '", format.str(),
-      "' is not available; the formats are: ", llvm::join(formats, ", "));
-}
-
 Result<> tenon::checkOptions(const CompileOptions &options,
                              const Registry &registry) {
-  if (!options.source.format.empty())
-    if (Result<> checked = checkFormat(options.source.format, registry);
-        !checked)
-      return checked;
+  if (Result<> checked = checkFormat(options.source.format, registry); !checked)
+    return checked;
   if (Result<> checked = checkTargets(options); !checked)
     return checked;
   if (options.streams < 1 || options.streams > CompileOptions::maxStreams)
@@ -179,7 +166,8 @@ struct PipelineFlags : PassPipelineOptions<PipelineFlags> {
 } // namespace
 
 static LogicalResult
-buildWholePipeline(OpPassManager &manager, StringRef text,
+buildWholePipeline(const Registry &registry, OpPassManager &manager,
+                   StringRef text,
                    function_ref<LogicalResult(const Twine &)> fail) {
   PipelineFlags flags;
   std::string errors;
@@ -196,9 +184,7 @@ buildWholePipeline(OpPassManager &manager, StringRef text,
   for (size_t i = 0; i < stageCount; ++i)
     options.addPasses(static_cast<Stage>(i), *flags.stages[i]);
 
-  Registry builtins;
-  registerBuiltins(builtins);
-  if (Result<> checked = checkOptions(options, builtins); !checked)
+  if (Result<> checked = checkOptions(options, registry); !checked)
     return fail(checked.message());
   if (failed(parsePassPipeline(getPassList(options, flags.target), manager,
                                stream)))
@@ -206,10 +192,10 @@ buildWholePipeline(OpPassManager &manager, StringRef text,
   return success();
 }
 
-void tenon::registerWholePipeline() {
+void tenon::registerWholePipeline(const Registry &registry) {
   registerPassPipeline(
       "tenon-pipeline", "Everything that `tenon compile` runs after the import",
-      buildWholePipeline,
+      std::bind_front(buildWholePipeline, std::cref(registry)),
       [](function_ref<void(const mlir::detail::PassOptions &)> describe) {
         describe(PipelineFlags());
       });

@@ -15,9 +15,6 @@ namespace tenon {
 mlir::LogicalResult runPipelineText(mlir::ModuleOp module,
                                     llvm::StringRef text);
 
-/// Registers `tenon-pipeline`.
-void registerWholePipeline();
-
 } // namespace tenon
 
 #endif // TENON_LIB_PIPELINE_PASSES_H

@@ -15,8 +15,10 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Transforms/Passes.h"
 #include "tenon/CodeGen/CodeGen.h"
+#include "tenon/Dialect/Loops/Loops.h"
 #include "tenon/Dialect/Plan/Plan.h"
 #include "tenon/Frontend/Frontend.h"
+#include "tenon/Transforms/Linalg/Passes.h"
 #include "tenon/Transforms/Passes.h"
 #include "tenon/Transforms/Planning/Passes.h"
 
@@ -34,11 +36,11 @@ static void registerPasses() {
   registerTopologicalSortPass();
 
   registerTransformPasses();
+  registerLinalgPasses();
   registerPlanningPasses();
   registerCodeGenPasses();
   registerPass([] { return createStagePass(); });
   registerPass([] { return createFoldConstantsPass(); });
-  registerWholePipeline();
 }
 
 void tenon::registerBuiltins(Registry &registry) {
@@ -55,6 +57,6 @@ void tenon::registerTenon(DialectRegistry &dialects) {
                   func::FuncDialect, linalg::LinalgDialect, LLVM::LLVMDialect,
                   math::MathDialect, scf::SCFDialect, tensor::TensorDialect,
                   ub::UBDialect, vector::VectorDialect>();
-  dialects.insert<nn::NNDialect, plan::PlanDialect>();
+  dialects.insert<loops::LoopsDialect, nn::NNDialect, plan::PlanDialect>();
   Registry::addInitializer(dialects, registerBuiltins);
 }

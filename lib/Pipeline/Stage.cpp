@@ -7,6 +7,7 @@
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
 #include "tenon/Registry/Registry.h"
+#include "tenon/Transforms/Linalg/Passes.h"
 
 namespace tenon {
 #define GEN_PASS_DEF_STAGEPASS
@@ -169,6 +170,11 @@ LogicalResult StagePass::runStage() {
 
   Gate gate(*stage, module);
   std::string culprit = "after the built-in passes";
+  auto adoptLinalg = [&] {
+    return captureFailure(module, [&] { return lowerLinalg(module); });
+  };
+  if (Verdict verdict = adoptLinalg())
+    return stop(culprit, *verdict);
   if (Verdict verdict = gate.enter())
     return stop(culprit, *verdict);
   if (!elements->empty())
@@ -184,6 +190,8 @@ LogicalResult StagePass::runStage() {
         ("pass '" + (name.contains('(') ? text : name) + "'").str();
     if (Verdict verdict = captureFailure(module, [&] { return runPass(text); }))
       return stop(pass + " failed", *verdict);
+    if (Verdict verdict = adoptLinalg())
+      return stop("after " + pass, *verdict);
     if (Verdict verdict = gate.check())
       return stop("after " + pass, *verdict);
     if (!unlowered)

@@ -65,7 +65,8 @@ static std::string describePlugin(std::string_view path) {
 }
 
 Result<std::shared_ptr<PluginLibrary>>
-PluginLibrary::open(const std::string &name) {
+PluginLibrary::open(const std::string &name,
+                    Result<> (*check)(const std::string &path)) {
   std::string path = name;
   if (name.find('/') != std::string::npos) {
     if (!isFile(path))
@@ -79,6 +80,8 @@ PluginLibrary::open(const std::string &name) {
                    ": there is no such file in the current folder, ",
                    found.message());
   }
+  if (Result<> checked = check ? check(path) : Result<>(); !checked)
+    return checked.failure();
 
   auto library = std::make_shared<PluginLibrary>(path, nullptr);
   PluginActivity activity(*library, "while it was being loaded");
@@ -108,6 +111,8 @@ Result<> PluginLibrary::runRegistration(TenonRegistrar &registrar,
       findSymbol("tenon_plugin_version"));
   auto registerAll = reinterpret_cast<TenonPluginRegisterFunction>(
       findSymbol("tenon_plugin_register"));
+  if (!getVersion && findSymbol("tenon_mlir_plugin_register"))
+    return {};
   if (!getVersion)
     return Failure(description,
                    ": this is not a Tenon plugin, since it lacks the function "

@@ -3,12 +3,15 @@
 #include "tenon/Plugin/Loader.h"
 
 #include "tenon/Plugin/Library.h"
+#include "tenon/Plugin/MLIRPlugins.h"
 
 using namespace tenon;
 
 /// Adds what an open library has to the context.
 static Result<> registerLibrary(MLIRContext &context,
                                 const std::shared_ptr<PluginLibrary> &library) {
+  if (library->findSymbol("tenon_mlir_plugin_register"))
+    return {};
   return Failure(library->describe(), ": this is not a Tenon plugin");
 }
 
@@ -24,13 +27,16 @@ LogicalResult tenon::loadPlugins(MLIRContext &context,
                                  ArrayRef<std::string> names) {
   Registry &registry = Registry::get(&context);
   for (const std::string &name : names) {
-    auto library = PluginLibrary::open(name);
+    auto library = PluginLibrary::open(name, checkMLIRPluginBuild);
     if (!library)
       return emitError(UnknownLoc::get(&context), library.message());
     if (findOwner(registry, **library))
       continue;
     const std::string &owner = (*library)->getPath();
-    if (Result<> added = registerLibrary(context, *library); !added) {
+    Result<> added = registerLibrary(context, *library);
+    if (added)
+      added = registerMLIRPlugin(context, **library);
+    if (!added) {
       registry.removeOwner(owner);
       return emitError(UnknownLoc::get(&context), added.message());
     }

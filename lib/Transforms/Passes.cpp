@@ -67,12 +67,12 @@ struct CountOpsPass : tenon::impl::CountOpsPassBase<CountOpsPass> {
   void runOnOperation() override {
     llvm::MapVector<StringRef, int64_t> counts;
     for (auto function : getOperation().getOps<func::FuncOp>())
-      function.getBody().walk([&](Operation *op) {
-        StringRef name = op->getName().getStringRef();
+      for (Operation &op : function.getOps()) {
+        StringRef name = op.getName().getStringRef();
         name.consume_front("nn.");
-        if (isCounted(op))
+        if (isCounted(&op))
           ++counts[name];
-      });
+      }
     Builder builder(&getContext());
     NamedAttrList attributes;
     for (auto [name, count] : counts)

@@ -1,1 +1,1 @@
-tenon_add_tool(tenon-opt tenon-opt.cpp LINK TenonPipeline TenonTestPasses)
+tenon_add_tool(tenon-opt tenon-opt.cpp LINK TenonDriver TenonTestPasses)

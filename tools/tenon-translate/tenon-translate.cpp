@@ -39,6 +39,9 @@ static int translate(std::span<const std::string> arguments) {
   MLIRContext context(MLIRContext::Threading::DISABLED);
   driver::Console console(context, request.path);
   registerBuiltinFrontends(Registry::get(&context));
+  if (Result<> checked = checkFormat(request.format, Registry::get(&context));
+      !checked)
+    return cli::reportUsageError(command.name, checked.message());
   OwningOpRef<ModuleOp> module = importModel(context, request);
   if (!module)
     return cli::exitFailure;

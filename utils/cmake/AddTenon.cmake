@@ -39,6 +39,8 @@ function(tenon_add_tool name)
   target_link_libraries(${name} PRIVATE ${ARG_LINK})
   # The precompiled header is built as -fPIC, which -fPIE would contradict.
   set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+  # MLIR plugins take the compiler's symbols from the program that loads them.
+  set_target_properties(${name} PROPERTIES ENABLE_EXPORTS ON)
   _tenon_use_mlir(${name})
 endfunction()
 

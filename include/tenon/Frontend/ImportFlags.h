@@ -5,12 +5,17 @@
 
 #include "tenon/CommandLine/Flags.h"
 #include "tenon/Registry/Import.h"
+#include "tenon/Registry/Registry.h"
 
 namespace tenon {
 
 /// --format, --weights, --input-shape, --freeze and --outputs, which fill in
 /// `request`. It must outlive them.
 std::vector<cli::Flag> getImportFlags(ImportRequest &request);
+
+/// Fails if `format` is set and no model parser has that name, which is wrong
+/// usage.
+Result<> checkFormat(StringRef format, const Registry &registry);
 
 } // namespace tenon
 

@@ -15,6 +15,10 @@ void registerTenon(DialectRegistry &dialects);
 /// Adds the built-in parsers and fusions alone.
 void registerBuiltins(Registry &registry);
 
+/// Registers `tenon-pipeline` with the process, with the fusions and the
+/// scheduled passes of `registry`, which must outlive its uses.
+void registerWholePipeline(const Registry &registry);
+
 } // namespace tenon
 
 #endif // TENON_PIPELINE_REGISTRATION_H

@@ -18,8 +18,10 @@ namespace tenon {
 class PluginLibrary {
 public:
   /// A name with no "/" is looked for in the current folder, then on the search
-  /// path.
-  static Result<std::shared_ptr<PluginLibrary>> open(const std::string &name);
+  /// path. `check` may refuse the file before any of its code runs.
+  static Result<std::shared_ptr<PluginLibrary>>
+  open(const std::string &name,
+       Result<> (*check)(const std::string &path) = nullptr);
 
   PluginLibrary(std::string path, void *handle);
   PluginLibrary(const PluginLibrary &) = delete;

@@ -121,7 +121,9 @@ void cpu::emitImports(ModuleOp module) {
             math::ErfOp, math::ErfcOp, math::PowFOp, math::TanOp, math::AsinOp,
             math::AcosOp, math::AtanOp, math::SinhOp, math::CoshOp,
             math::AsinhOp, math::AcoshOp, math::AtanhOp, math::Log1pOp,
-            math::ExpM1Op, arith::RemFOp>(op))
+            math::ExpM1Op, math::Exp2Op, math::Log2Op, math::Log10Op,
+            math::Atan2Op, math::CbrtOp, math::TruncOp, math::RoundOp,
+            math::RoundEvenOp, math::FmaOp, arith::RemFOp>(op))
       calls.push_back(op);
   });
   Importer importer(module);

@@ -41,13 +41,15 @@ static std::vector<uintptr_t> getKey(plan::KernelOp kernel) {
     define(argument);
     key.push_back(nn::getConstant(input) != nullptr);
   }
-  for (Operation &op : *kernel.getBody()) {
-    add(op.getName());
-    add(op.getAttrDictionary());
-    for (Value operand : op.getOperands())
+  kernel.getBody()->walk<WalkOrder::PreOrder>([&](Operation *op) {
+    add(op->getName());
+    add(op->getAttrDictionary());
+    for (Value operand : op->getOperands())
       key.push_back(numbers[operand]);
-    llvm::for_each(op.getResults(), define);
-  }
+    llvm::for_each(op->getResults(), define);
+    for (Region &region : op->getRegions())
+      llvm::for_each(region.getArguments(), define);
+  });
   return key;
 }
 
@@ -82,21 +84,24 @@ static LogicalResult checkLowerable(func::FuncOp graph) {
   };
   if (!llvm::all_of(graph.getArgumentTypes(), isKnown))
     return emitError(graph.getLoc(), "the shape of an input is not known");
-  WalkResult result = graph.getBody().walk([&](Operation *op) -> WalkResult {
-    nn::ShapeContext shapes = nn::runShapeRule(op);
-    if (!shapes.getError().empty() ||
-        !llvm::all_of(op->getResultTypes(), isKnown) ||
-        !llvm::equal(shapes.getResults(), op->getResultTypes()))
-      return emitNodeError(op) << "its shapes have not been inferred";
-    auto kernel = dyn_cast<plan::KernelOp>(op);
-    if (kernel && !isa<nn::PlainLowering>(kernel.getAnchor()))
-      return emitNodeError(kernel.getAnchor()) << "it has no lowering";
-    if (kernel && isa<nn::ScatterOp, nn::ArgsortOp>(kernel.getAnchor()) &&
-        !kernel.getEpilogue().empty())
-      return emitNodeError(kernel.getAnchor())
-             << "it reads its own result, so it cannot have an epilogue";
-    return WalkResult::advance();
-  });
+  WalkResult result = graph.getBody().walk<WalkOrder::PreOrder>(
+      [&](Operation *op) -> WalkResult {
+        nn::ShapeContext shapes = nn::runShapeRule(op);
+        if (!shapes.getError().empty() ||
+            !llvm::all_of(op->getResultTypes(), isKnown) ||
+            !llvm::equal(shapes.getResults(), op->getResultTypes()))
+          return emitNodeError(op) << "its shapes have not been inferred";
+        auto kernel = dyn_cast<plan::KernelOp>(op);
+        if (kernel && !isa<nn::PlainLowering>(kernel.getAnchor()))
+          return emitNodeError(kernel.getAnchor()) << "it has no lowering";
+        if (kernel && isa<nn::ScatterOp, nn::ArgsortOp>(kernel.getAnchor()) &&
+            !kernel.getEpilogue().empty())
+          return emitNodeError(kernel.getAnchor())
+                 << "it reads its own result, so it cannot have an epilogue";
+        // The regions of such an op hold scalar code, which its lowering emits.
+        return isa<nn::PlainLowering>(op) ? WalkResult::skip()
+                                          : WalkResult::advance();
+      });
   return failure(result.wasInterrupted());
 }
 

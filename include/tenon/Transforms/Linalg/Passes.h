@@ -1,0 +1,18 @@
+// Brings linalg on tensors into a graph.
+
+#ifndef TENON_TRANSFORMS_LINALG_PASSES_H
+#define TENON_TRANSFORMS_LINALG_PASSES_H
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace tenon {
+
+/// Does what `tenon-lower-linalg` does. It leaves a module that is not valid as
+/// it is, for the caller's verifier to report.
+mlir::LogicalResult lowerLinalg(mlir::ModuleOp module);
+
+void registerLinalgPasses();
+
+} // namespace tenon
+
+#endif // TENON_TRANSFORMS_LINALG_PASSES_H

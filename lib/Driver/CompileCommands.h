@@ -1,0 +1,31 @@
+// What the commands that compile share.
+
+#ifndef TENON_LIB_DRIVER_COMPILECOMMANDS_H
+#define TENON_LIB_DRIVER_COMPILECOMMANDS_H
+
+#include "Commands.h"
+#include "tenon/Pipeline/Options.h"
+
+namespace tenon::driver {
+
+struct CommandOptions : CompileOptions {
+  /// A converter.cfg, which `prepareContext` merges into the rest.
+  std::string configPath;
+};
+
+/// The import flags and the code flags. `options` must outlive them.
+std::vector<cli::Flag> getCompileFlags(CommandOptions &options);
+
+/// Loads the plugins, which decide what the other options may name, and checks
+/// those. Returns the exit status.
+int prepareContext(MLIRContext &context, const cli::Command &command,
+                   CommandOptions &options);
+
+/// Compiles the model into `output`, where "-" is standard output, and returns
+/// the exit status. The context must have been prepared.
+int compileToFile(MLIRContext &context, CommandOptions options,
+                  const std::string &output);
+
+} // namespace tenon::driver
+
+#endif // TENON_LIB_DRIVER_COMPILECOMMANDS_H
