@@ -13,6 +13,7 @@ set_source_files_properties(Tables.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CU
 
 tenon_add_library(TenonONNX
   ${op_files}
+  Delegate.cpp
   Geometry.cpp
   Halves.cpp
   Functions.cpp
