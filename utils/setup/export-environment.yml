@@ -6,5 +6,6 @@ dependencies:
   - python=3.11
   - pytorch-cpu=2.13
   - timm=1.0
+  - transformers=5.17
   - huggingface_hub=1.32
   - onnx=1.22
