@@ -47,6 +47,8 @@ class Graph:
         self.opset = opset
         self.nodes, self.inputs, self.outputs, self.initializers = [], [], [], []
         self.feeds = {}
+        # Of other domains than the default one. One that is not here has version 1.
+        self.versions = {}
 
     def input(self, name, shape, dtype=np.float32):
         code = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
@@ -94,7 +96,7 @@ class Graph:
         )
         opsets = [helper.make_opsetid("", self.opset)]
         domains = sorted({node.domain for node in self.nodes} - {""})
-        opsets += [helper.make_opsetid(domain, 1) for domain in domains]
+        opsets += [helper.make_opsetid(d, self.versions.get(d, 1)) for d in domains]
         return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
 

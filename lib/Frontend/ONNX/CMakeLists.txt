@@ -15,6 +15,9 @@ tenon_add_library(TenonONNX
   ${op_files}
   Delegate.cpp
   Geometry.cpp
+  Attention.cpp
+  Features.cpp
+  Forest.cpp
   Halves.cpp
   Functions.cpp
   Arguments.cpp

@@ -1,0 +1,145 @@
+// The standard's ops for transformers.
+
+#include "Attention.h"
+
+using namespace tenon;
+using namespace tenon::onnx_frontend;
+
+/// Input `index` as a tensor of heads. It has the rank of the first input: 4,
+/// or 3 with as many heads as the attribute `count` says.
+static TensorExpr getHeads(Node &node, size_t index, StringRef count,
+                           const Extent &batch = anyExtent,
+                           const Extent &length = anyExtent) {
+  if (getRank(node.getInput(0)) == 3)
+    return splitHeads(node,
+                      getShapedInput(node, index, {batch, length, anyExtent}),
+                      node.getInt(count));
+  int64_t heads = node.getInt(count, 0);
+  return getShapedInput(
+      node, index, {batch, heads > 0 ? heads : anyExtent, length, anyExtent});
+}
+
+/// Gives a tensor of heads the layout of the first input.
+static LogicalResult setHeads(Node &node, TensorExpr heads) {
+  TensorExpr first(node.getGraph(), node.getInput(0));
+  heads = heads.to(first.type());
+  return node.setOutput(getRank(first) == 3 ? joinHeads(heads) : heads);
+}
+
+static TensorExpr applyMask(Node &node, TensorExpr scores) {
+  TensorExpr mask(node.getGraph(), node.getOptionalInput(3));
+  if (!mask)
+    return scores;
+  mask = mask.type().isInteger(1) ? mask.select(scores.like(0), minusInfinity)
+                                  : mask.to(scores.type());
+  Shape shape = scores.shape();
+  if (node.getVersion() >= 24 && mask && getRank(mask) > 0) {
+    Extent missing = Extent::max(shape[3] - mask.shape().back(), 0);
+    mask = mask.pad(getRank(mask) - 1, 0, missing, minusInfinity);
+  }
+  return (scores + mask).reshape(shape);
+}
+
+static LogicalResult parseAttention(Node &node) {
+  GraphBuilder &graph = node.getGraph();
+  if (node.hasInput(4) != node.hasInput(5))
+    return node.error() << "the past key and value must be given together";
+  TensorExpr query = getHeads(node, 0, "q_num_heads");
+  if (!query)
+    return failure();
+  Extent batch = query.shape()[0];
+  TensorExpr newKey = getHeads(node, 1, "kv_num_heads", batch);
+  if (!newKey)
+    return failure();
+  Extent length = newKey.shape()[2];
+  TensorExpr key = extendCache(node, 4, newKey);
+  TensorExpr value =
+      extendCache(node, 5, getHeads(node, 2, "kv_num_heads", batch, length));
+
+  std::optional<double> scale;
+  if (node.hasAttribute("scale"))
+    scale = node.getFloat("scale");
+  TensorExpr products = scoreKeys(node, query, key, scale);
+  TensorExpr capped = capScores(products, node.getFloat("softcap"));
+  if (!capped)
+    return failure();
+  Extent total = key.shape()[2];
+  TensorExpr masked = applyMask(node, capped);
+  if (node.getInt("is_causal"))
+    masked =
+        getCausalMask(masked, total - length).select(masked, minusInfinity);
+  if (node.hasInput(6))
+    masked = (TensorExpr::iota(graph, total) <
+              getShapedInput(node, 6, {batch}).appendAxes(3))
+                 .select(masked, minusInfinity);
+
+  bool isWide =
+      getDataTypeName(node.getInt("softmax_precision", 0)) == "float64";
+  TensorExpr weights =
+      softmaxOverKeys(isWide ? masked.toFloat64() : masked).to(masked.type());
+
+  std::array stages = {products, capped, masked, weights};
+  int64_t stage = node.getInt("qk_matmul_output_mode");
+  if (stage < 0 || stage >= std::ssize(stages))
+    return node.error() << "'qk_matmul_output_mode' must be 0 to 3, but is "
+                        << stage;
+  return success(succeeded(setHeads(node, weighValues(node, weights, value))) &&
+                 succeeded(node.setOutput(1, key)) &&
+                 succeeded(node.setOutput(2, value)) &&
+                 succeeded(node.setOutput(3, stages[stage])));
+}
+
+static LogicalResult parseRotaryEmbedding(Node &node) {
+  TensorExpr heads = getHeads(node, 0, "num_heads");
+  if (!heads)
+    return failure();
+  Shape shape = heads.shape();
+  int64_t given = node.getInt("rotary_embedding_dim");
+  Extent width = given ? given : shape[3];
+  if (given < 0 || width.getStatic().value_or(0) % 2)
+    return node.error() << "cannot rotate " << width.str()
+                        << " elements in pairs";
+  Extent pairs = Extent::floorDiv(width, 2);
+  auto getAngles = [&](size_t index) {
+    if (!node.hasInput(3))
+      return getShapedInput(node, index, {anyExtent, shape[2], pairs});
+    return getShapedInput(node, index, {anyExtent, pairs})
+        .gather(0, getShapedInput(node, 3, {anyExtent, shape[2]}));
+  };
+  TensorExpr cos = getAngles(1);
+  if (!cos)
+    return failure();
+  return setHeads(
+      node, rotateHeads(heads, cos, getAngles(2), node.getInt("interleaved")));
+}
+
+/// SimplifiedLayerNormalization, which ONNX Runtime's optimiser writes into the
+/// default domain, has no schema to give defaults, and one more output.
+static LogicalResult parseRmsNormalization(Node &node) {
+  TensorExpr x(node.getGraph(), node.getInput(0));
+  TensorExpr scale(node.getGraph(), node.getInput(1));
+  if (!x || !scale)
+    return failure();
+  FailureOr<int64_t> axis =
+      normalizeAxis(node, node.getInt("axis", -1), getRank(x));
+  if (failed(axis) || failed(requireBroadcastsTo(node, 1, x.shape())))
+    return failure();
+  Type stash = getDataTypeName(node.getInt("stash_type", 1)) == "float64"
+                   ? node.getGraph().getBuilder().getF64Type()
+                   : x.type();
+  x = x.to(stash);
+  TensorExpr inverse = getInverseRms(x, *axis, node.getFloat("epsilon", 1e-5));
+  if (node.isOutputUsed(1) && failed(node.setOutput(1, inverse)))
+    return failure();
+  return node.setOutput(
+      ((x * inverse).to(scale.type()) * scale).reshape(x.shape()));
+}
+
+std::vector<OpEntry> onnx_frontend::getAttentionOps() {
+  return {
+      {"Attention", 23, parseAttention},
+      {"RMSNormalization", 23, parseRmsNormalization},
+      {"RotaryEmbedding", 23, parseRotaryEmbedding},
+      {"SimplifiedLayerNormalization", 1, parseRmsNormalization},
+  };
+}

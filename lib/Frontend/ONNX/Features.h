@@ -1,0 +1,42 @@
+// What the ops of classical machine learning share: tables that attributes
+// hold, and the way from scores to results.
+
+#ifndef TENON_FRONTEND_ONNX_FEATURES_H
+#define TENON_FRONTEND_ONNX_FEATURES_H
+
+#include "Ops.h"
+#include "tenon/Dialect/NN/TensorExpr.h"
+
+namespace tenon::onnx_frontend {
+
+using nn::TensorExpr;
+
+constexpr StringLiteral mlDomain = "ai.onnx.ml";
+
+/// A constant list of int64 or float64.
+TensorExpr makeTable(GraphBuilder &graph, ArrayRef<int64_t> values);
+TensorExpr makeTable(GraphBuilder &graph, ArrayRef<double> values);
+
+/// The elements of a tensor attribute, which must be of that kind.
+SmallVector<int64_t> getIntTensor(Node &node, StringRef name);
+SmallVector<double> getFloatTensor(Node &node, StringRef name);
+
+/// Where each element of `x` is in `keys`, or the number of keys if it is not
+/// there. `keys` is a list of static length that rises strictly.
+TensorExpr findKeys(TensorExpr keys, TensorExpr x);
+
+/// The input as [samples, features]. A list is one sample.
+TensorExpr getSamples(Node &node);
+
+/// Applies a `post_transform` to scores of the shape [samples, targets].
+TensorExpr transformScores(Node &node, TensorExpr scores, StringRef transform);
+
+/// The integer labels of a classifier, at least two, from the attribute `name`.
+FailureOr<SmallVector<int64_t>> getLabels(Node &node, StringRef name);
+/// Sets a classifier's outputs: the label of each sample's first best score,
+/// and the transformed scores.
+LogicalResult classify(Node &node, TensorExpr scores, ArrayRef<int64_t> labels);
+
+} // namespace tenon::onnx_frontend
+
+#endif // TENON_FRONTEND_ONNX_FEATURES_H
