@@ -127,8 +127,8 @@ def export_whisper_decoder(path: Path) -> None:
     model = load("WhisperForConditionalGeneration", "openai/whisper-tiny")
 
     def forward(ids: Any, audio: Any) -> Any:
-        decoder = model.model.decoder
-        hidden = decoder(ids, encoder_hidden_states=audio, use_cache=False)[0]
+        # With no mask, the model looks for packed sequences, which cannot be traced.
+        hidden = model.model.decoder(ids, ids >= 0, audio, use_cache=False)[0]
         return model.proj_out(hidden)
 
     inputs = {"input_ids": (BATCH, LENGTH), "audio": (BATCH, ("frames", 7), 384)}

@@ -161,7 +161,7 @@ def thread_counts(text: str) -> list[int]:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="utils/bench", description=__doc__)
     parser.add_argument(
-        "models", nargs="*", default=models.NAMES, help=models.MODEL_HELP
+        "models", nargs="*", default=models.BENCHMARKS, help=models.MODEL_HELP
     )
     parser.add_argument("--target", default="host", help="for tenon compile")
     parser.add_argument(

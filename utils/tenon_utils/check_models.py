@@ -1,22 +1,19 @@
 """Compares Tenon, tuned and at -O0, with ONNX Runtime with its optimisations off.
 
-A model with dynamic extents is compiled once and run at three sizes.
+A model with dynamic extents is compiled once and run at several sizes.
 """
 
 import argparse
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from tenon_utils import models
+from tenon_utils import models, workloads
 from tenon_utils.models import Array
-
-# Batches and lengths. The odd ones leave every register tile a remainder.
-SIZES = [(1, 128), (3, 37), (2, 9)]
-LEVELS = {"-O0": ["-O0"], "tuned": []}
 
 
 def run(compiled: Path, inputs: Mapping[str, Array]) -> list[Array]:
@@ -31,22 +28,18 @@ def run(compiled: Path, inputs: Mapping[str, Array]) -> list[Array]:
         return [np.load(out / f"output_{index}.npy") for index in range(count)]
 
 
-def check(model: Path, target: str, compiled: Path) -> Iterator[bool]:
+def check(name: str, flags: Mapping[str, list[str]], compiled: Path) -> Iterator[bool]:
+    model = models.find(name)
     reference = models.open_reference(model)
-    cases = {}
-    for batch, length in SIZES:
-        inputs = models.make_inputs(reference, batch, length, padded=True)
-        # A static model has one case, whatever the sizes.
-        shapes = dict.fromkeys("x".join(map(str, a.shape)) for a in inputs.values())
-        cases[", ".join(shapes)] = inputs, reference.run(None, inputs)
-    for level, flags in LEVELS.items():
-        models.tenon("compile", model, "-o", compiled, "--target", target, *flags)
-        for size, (inputs, expected) in cases.items():
-            error = models.relative_error(run(compiled, inputs), expected)
+    cases = list(workloads.make_cases(name, reference))
+    for level, level_flags in flags.items():
+        models.tenon("compile", model, "-o", compiled, *level_flags)
+        for case in cases:
+            error = case.measure(partial(run, compiled))
             right = error <= models.TOLERANCE
             verdict = "ok" if right else "WRONG"
             print(
-                f"{model.stem:<12}{level:<7}{size:<14}error {error:.1e}  {verdict}",
+                f"{model.stem:<17}{level:<7}{case.label:<22}error {error:.1e}  {verdict}",
                 flush=True,
             )
             yield right
@@ -58,12 +51,16 @@ def main() -> None:
         "models", nargs="*", default=models.NAMES, help=models.MODEL_HELP
     )
     parser.add_argument("--target", default="host", help="for tenon compile")
+    parser.add_argument("--tuned-only", action="store_true", help="leave out -O0")
     args = parser.parse_args()
-    paths = [models.find(model) for model in args.models]
+    for name in args.models:
+        models.find(name)
+    tuned = ["--target", args.target]
+    flags = ({} if args.tuned_only else {"-O0": ["-O0", *tuned]}) | {"tuned": tuned}
     with tempfile.TemporaryDirectory() as scratch:
         compiled = Path(scratch, "model.tenon")
         results = [
-            right for path in paths for right in check(path, args.target, compiled)
+            right for name in args.models for right in check(name, flags, compiled)
         ]
     print(f"{results.count(True)} passed, {results.count(False)} failed")
     sys.exit(0 if all(results) else 1)

@@ -15,7 +15,18 @@ from tenon_utils import BUILD, CACHE
 
 Array = NDArray[Any]
 
-NAMES = ["resnet18", "resnet50", "minilm"]
+BENCHMARKS = ["resnet18", "resnet50", "minilm"]
+NAMES = [
+    *BENCHMARKS,
+    "minilm-int8",
+    "distilbert",
+    "vit",
+    "detr",
+    "gpt2",
+    "whisper-encoder",
+    "whisper-decoder",
+    "piper",
+]
 MODEL_HELP = f"an ONNX file, or a model of utils/fetch-models: {', '.join(NAMES)}"
 
 # Of the largest value of each output.
