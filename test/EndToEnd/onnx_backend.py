@@ -1,0 +1,159 @@
+"""Runs the backend cases that ship in the onnx package.
+
+    utils/env python test/EndToEnd/onnx_backend.py [PATTERN...]
+
+prints the cases that do not pass, in the form of onnx_backend_refusals.txt. A pattern
+such as 'node/test_abs*' picks cases by name.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+from harness import BIN
+from onnx import numpy_helper
+
+DATA = Path(onnx.__file__).parent / "backend" / "test" / "data"
+CASES = sorted(str(p.parent.relative_to(DATA)) for p in DATA.glob("*/*/model.onnx"))
+
+# Two units in the last place: the expected values were rounded after each step.
+HALF_TOLERANCES = {"float16": 2**-9, "bfloat16": 2**-6}
+
+
+class Outcome(NamedTuple):
+    """`kind` is "passed", "refused", "wrong" or "crashed"."""
+
+    kind: str
+    message: str = ""
+
+
+class RefusalError(Exception):
+    """Tenon ended with an orderly error."""
+
+
+def call(program, *arguments):
+    done = subprocess.run(
+        [BIN / program, *arguments],
+        capture_output=True,
+        text=True,
+        errors="replace",
+        timeout=300,
+    )
+    _, found, message = done.stderr.partition("error: ")
+    if done.returncode == 1 and found:
+        raise RefusalError(message.splitlines()[0])
+    done.check_returncode()
+
+
+def load(path, declared):
+    content = path.read_bytes()
+    if declared.type.HasField("sequence_type"):
+        return numpy_helper.to_list(onnx.SequenceProto.FromString(content))
+    if declared.type.HasField("optional_type"):
+        return numpy_helper.to_optional(onnx.OptionalProto.FromString(content))
+    return numpy_helper.to_array(onnx.TensorProto.FromString(content))
+
+
+def describe(value):
+    if isinstance(value, list):
+        return [describe(element) for element in value]
+    return value if value is None else (value.dtype.name, value.shape)
+
+
+def assert_close(found, expected, rtol=1e-3, atol=1e-5):
+    """The two have one description."""
+    if isinstance(expected, list):
+        for pair in zip(found, expected, strict=True):
+            assert_close(*pair, rtol, atol)
+    elif expected is None or "float" not in expected.dtype.name:
+        np.testing.assert_array_equal(found, expected)
+    else:
+        rtol = max(rtol, HALF_TOLERANCES.get(expected.dtype.name, 0))
+        np.testing.assert_allclose(
+            found.astype(float), expected.astype(float), rtol, atol
+        )
+
+
+def has_random_values(name):
+    """Such a case holds what NumPy's generator drew, so only its types count."""
+    is_drawn = "test_bernoulli" in name or "test_training_dropout" in name
+    return is_drawn and "zero_ratio" not in name
+
+
+def check_case(name, scratch):
+    folder, compiled = DATA / name, scratch / "model.tenon"
+    graph = onnx.load(folder / "model.onnx").graph
+    constants = {tensor.name for tensor in graph.initializer}
+    inputs = [value for value in graph.input if value.name not in constants]
+    settings = folder / "data.json"
+    stated = json.loads(settings.read_text()) if settings.exists() else {}
+    tolerances = {key: stated[key] for key in ("rtol", "atol") if key in stated}
+
+    # A rank can depend on a list of integers, which must then be a constant.
+    frozen = []
+    command = ["tenon", "compile", folder / "model.onnx", "-o", compiled]
+    try:
+        call(*command)
+    except RefusalError:
+        for value in inputs:
+            tensor = value.type.tensor_type
+            if tensor.elem_type == onnx.TensorProto.INT64 and len(tensor.shape.dim) < 2:
+                frozen.append(value.name)
+        if not frozen:
+            raise
+
+    for data in sorted(folder.glob("test_data_set_*")):
+        files = {v.name: data / f"input_{i}.pb" for i, v in enumerate(inputs)}
+        if frozen:
+            call(*command, *(f"--freeze={key}={files.pop(key)}" for key in frozen))
+        out = scratch / data.name
+        flags = ["--output-dir", out, "--output-format=pb", "--threads=1"]
+        call("tenon-run", compiled, *flags, *(f"--input={f}" for f in files.values()))
+        for index, declared in enumerate(graph.output):
+            found = load(out / f"output_{index}.pb", declared)
+            expected = load(data / f"output_{index}.pb", declared)
+            assert describe(found) == describe(expected), (
+                f"'{declared.name}' is {describe(found)}, not {describe(expected)}"
+            )
+            if not has_random_values(name):
+                assert_close(found, expected, **tolerances)
+
+
+def run_case(name):
+    try:
+        with tempfile.TemporaryDirectory() as scratch:
+            check_case(name, Path(scratch))
+    except RefusalError as error:
+        return Outcome("refused", str(error))
+    except subprocess.SubprocessError as error:
+        return Outcome("crashed", str(error))
+    except (AssertionError, FileNotFoundError) as error:
+        return Outcome("wrong", " ".join(str(error).split()))
+    return Outcome("passed")
+
+
+def make_pool():
+    return ThreadPoolExecutor(len(os.sched_getaffinity(0)))
+
+
+def main():
+    patterns = sys.argv[1:] or ["*"]
+    names = [name for name in CASES if any(fnmatch(name, p) for p in patterns)]
+    with make_pool() as pool:
+        for name, outcome in zip(names, pool.map(run_case, names), strict=True):
+            if outcome.kind == "refused":
+                print(f"{name}: {outcome.message}", flush=True)
+            elif outcome.kind != "passed":
+                print(f"# {name} ({outcome.kind}): {outcome.message}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
