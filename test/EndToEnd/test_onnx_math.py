@@ -2,6 +2,7 @@
 
 import numpy as np
 from harness import Graph, assert_run_fails, floats, integers
+from onnx import TensorProto
 
 SPECIAL = np.float32([0, -0.0, 0.5, -1.5, 2.5, 1, -1, np.inf, -np.inf, np.nan])
 
@@ -17,6 +18,15 @@ def test_functions_of_floats(check):
         g.result("IsInf", x, detect_negative=negative, detect_positive=positive)
     g.result("Round", g.feed(np.float64(-4.5)))
     check(g, {"x": floats(37) * 2}, {"x": SPECIAL}, {"x": floats(0)})
+
+
+def test_special_values_of_narrow_floats(check):
+    g = Graph()
+    for code in [TensorProto.FLOAT16, TensorProto.FLOAT8E5M2]:
+        x = g.node("Cast", g.feed(SPECIAL), to=code, saturate=0)
+        g.result("IsNaN", x)
+        g.result("IsInf", x, detect_positive=0)
+    check(g, expected=[np.isnan(SPECIAL), np.isneginf(SPECIAL)] * 2)
 
 
 def test_activations(check):

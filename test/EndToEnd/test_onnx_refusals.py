@@ -76,6 +76,7 @@ CASES = [
     (21, "y = InstanceNormalization(image, list, list)", "the scale has the extent 3"),
     (21, "y = LRN<size = 0>(image)", "'size' must be between 1 and"),
     (21, "y = SoftmaxCrossEntropyLoss(x, three)", "the target has the extent 3, but needs 2"),
+    (21, "y = Multinomial<sample_size = -1>(x)", "'sample_size' may not be negative"),
     (21, "y = RandomNormalLike(ints)", "must hold floats, but would be int32"),
     (21, "y = RandomUniform<shape = [-1]>()", "'shape' may not be negative"),
     (21, "y = GlobalMaxPool(list)", "needs a batch and a channel axis"),

@@ -1,6 +1,7 @@
 // ONNX ops that compute each element from the matching elements of the inputs.
 
 #include "Arguments.h"
+#include "tenon/Dialect/NN/NarrowFloats.h"
 
 using namespace tenon;
 using namespace tenon::onnx_frontend;
@@ -78,9 +79,7 @@ static LogicalResult parseMean(Node &node) {
 }
 
 static LogicalResult parseReciprocal(Node &node) {
-  GraphBuilder &graph = node.getGraph();
-  Value x = node.getInput(0);
-  return node.setOutput(graph.create("div", {scalarLike(graph, 1, x), x}));
+  return node.setOutput(1 / readInput(node, 0));
 }
 
 /// Squares and multiplies, which shape arithmetic can follow.
@@ -158,12 +157,20 @@ static LogicalResult parseSign(Node &node) {
   return node.setOutput((x > 0).select(1, atMostZero));
 }
 
+/// The first input, in a type that nn can compare.
+static TensorExpr readComparable(Node &node) {
+  TensorExpr x = readInput(node, 0);
+  return nn::isNarrowFloat(x.type())
+             ? x.to(node.getGraph().getBuilder().getF32Type())
+             : x;
+}
+
 static LogicalResult parseIsNaN(Node &node) {
-  return node.setOutput(isNaN(readInput(node, 0)));
+  return node.setOutput(isNaN(readComparable(node)));
 }
 
 static LogicalResult parseIsInf(Node &node) {
-  TensorExpr x = readInput(node, 0);
+  TensorExpr x = readComparable(node);
   bool positive = node.getInt("detect_positive");
   bool negative = node.getInt("detect_negative");
   if (positive && negative)

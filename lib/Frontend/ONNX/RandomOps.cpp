@@ -50,8 +50,8 @@ static TensorExpr drawUniform(TensorExpr seed, ArrayRef<Extent> shape,
 
 static TensorExpr uniform(Node &node, ArrayRef<Extent> shape, Type type) {
   TensorExpr unit = drawUniform(readSeed(node), shape, type);
-  // The difference of the bounds could overflow.
   double low = node.getFloat("low"), high = node.getFloat("high");
+  // It takes two steps, since the whole span could overflow.
   TensorExpr step = unit * (high / 2 - low / 2);
   return step + low + step;
 }
@@ -96,6 +96,10 @@ static LogicalResult parseMultinomial(Node &node) {
   if (shape.size() != 2)
     return node.error() << "the input must be a matrix, but is "
                         << nn::formatShape(shape);
+  int64_t count = node.getInt("sample_size");
+  if (count < 0)
+    return node.error() << "'sample_size' may not be negative, but is "
+                        << count;
   TensorExpr weights = (logits - logits.reduce("max", 1, true)).apply("exp");
   // With a 0 in front, a row with no classes has a total too.
   TensorExpr sums = cumulate(weights.pad(1, 1, 0), 1);
@@ -104,8 +108,7 @@ static LogicalResult parseMultinomial(Node &node) {
           total > 0, "a row of the input gives no class a probability")))
     return failure();
   TensorExpr draws =
-      total * drawUniform(readSeed(node),
-                          {shape[0], node.getInt("sample_size")}, total.type());
+      total * drawUniform(readSeed(node), {shape[0], count}, total.type());
   TensorExpr isPassed =
       sums.reshape({shape[0], 1, shape[1] + 1}) <= draws.appendAxes(1);
   return node.setOutput((isPassed.toInt64().reduce("sum", 2) - 1)

@@ -354,11 +354,14 @@ std::vector<OpEntry> onnx_frontend::getShapeOps() {
       {"Expand", 8, parseExpand},
       {"Flatten", 1, parseFlatten},
       {"Range", 11, parseRange},
-      {"Reshape", 1, parseReshape},
+      {"Reshape", 1, parseReshape,
+       "`shape` has a fixed length. See [computed extents of "
+       "0](onnx-general.md#reshape)."},
       {"Shape", 1, parseShape},
       {"Size", 1, parseSize},
-      {"Squeeze", 1, parseSqueeze},
+      {"Squeeze", 1, parseSqueeze,
+       "`axes` has a fixed length. With no `axes`, the shape is static."},
       {"Transpose", 1, parseTranspose},
-      {"Unsqueeze", 1, parseUnsqueeze},
+      {"Unsqueeze", 1, parseUnsqueeze, "`axes` has a fixed length"},
   };
 }

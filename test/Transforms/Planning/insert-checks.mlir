@@ -39,3 +39,19 @@ func.func @ordered(%a: !n1, %b: !m1) {
   %1 = nn.slice %b {starts = #nn.extents<n>, sizes = #nn.extents<1>, steps = array<i64: 1>} : (!m1) -> tensor<1xf32>
   return
 }
+
+// A requirement on two extents leaves no op for a kernel, and one on data stays.
+// CHECK-LABEL: @required(
+func.func @required(%a: !n, %b: !m, %limit: tensor<1xi64>) {
+  // CHECK-NEXT: nn.extents #nn.extents<n>
+  %n = nn.extents #nn.extents<n> -> tensor<1xi64>
+  %m = nn.extents #nn.extents<m> -> tensor<1xi64>
+  // CHECK-NEXT: plan.check "at_most" #nn.extents<n, m> else "{0} exceeds {1}"
+  %0 = nn.less_equal %n, %m : (tensor<1xi64>, tensor<1xi64>) -> tensor<1xi1>
+  nn.require %0 {message = "{0} exceeds {1}"} : (tensor<1xi1>) -> ()
+  // CHECK-NEXT: nn.equal
+  // CHECK-NEXT: nn.require
+  %1 = nn.equal %n, %limit : (tensor<1xi64>, tensor<1xi64>) -> tensor<1xi1>
+  nn.require %1 {message = "not the limit"} : (tensor<1xi1>) -> ()
+  return
+}
