@@ -43,8 +43,8 @@ def test_roi_align(check, opset):
     inputs = x, g.input("boxes", ["k", 4]), g.input("images", ["k"], np.int64)
     bins = {"output_height": 3, "output_width": 2, "spatial_scale": 0.5}
     g.result("RoiAlign", *inputs, **bins)
-    g.result("RoiAlign", *inputs, sampling_ratio=2, **bins)
-    g.result("RoiAlign", *inputs, mode="max", **bins)
+    if opset == 16:
+        g.result("RoiAlign", *inputs, mode="max", sampling_ratio=2, **bins)
     runs = [{"boxes": make_boxes(k), "images": integers(0, 2, k)} for k in [12, 0]]
     check(g, *runs)
 

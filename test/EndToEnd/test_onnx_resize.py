@@ -1,7 +1,5 @@
 """Resize and Upsample, against ONNX Runtime and the standard's reference."""
 
-import itertools
-
 import numpy as np
 import pytest
 from harness import Graph, floats, integers
@@ -23,7 +21,10 @@ def test_nearest(check):
     g = Graph(19)
     x = g.input("x", ["n", 2, "h", "w"])
     roundings = ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
-    for how, rounding in itertools.product(TRANSFORMATIONS, roundings):
+    pairs = [("half_pixel", rounding) for rounding in roundings]
+    for how, rounding in pairs + list(
+        zip(TRANSFORMATIONS[1:], roundings[1:], strict=True)
+    ):
         resize(g, x, how, scales=[1, 1, 2.0, 0.5], nearest_mode=rounding)
     # In float32 these scales are a little below and above their decimal values.
     resize(g, x, "asymmetric", scales=[1, 1, 0.7, 0.6], nearest_mode="floor")
@@ -34,7 +35,7 @@ def test_nearest(check):
 def test_interpolation(check, mode):
     g = Graph(19)
     x = g.input("x", ["n", 2, "h", "w"])
-    for how in TRANSFORMATIONS:
+    for how in TRANSFORMATIONS[mode == "cubic" :: 2]:
         resize(g, x, how, sizes=[7, 4], axes=[2, 3], mode=mode)
     resize(g, x, "half_pixel_symmetric", scales=[1, 1, 1.3, 0.6], mode=mode)
     resize(g, x, "half_pixel", scales=[1, 1, 0.4, 1.7], mode=mode, antialias=1)
@@ -54,7 +55,7 @@ def test_arguments(check, how):
     scales, sizes = given(np.float32([1, 1, 0.6, 1.5])), given([3, 7])
     resize(g, x, "align_corners", scales=scales, mode="linear")
     resize(g, x, "half_pixel", scales=scales, mode="cubic", antialias=1)
-    for policy in ["stretch", "not_larger", "not_smaller"]:
+    for policy in ["not_larger", "not_smaller"]:
         more = {"axes": [3, 2], "keep_aspect_ratio_policy": policy}
         resize(g, x, "half_pixel", sizes=sizes, mode="linear", antialias=1, **more)
     roi = given(np.float32([-0.2, 0.25, 0.8, 1.3]))

@@ -72,6 +72,18 @@ func.func @movement(%x: !nchw, %w: !w, %fill: tensor<f32>) -> tensor<2x3xf32> {
   return %4 : tensor<2x3xf32>
 }
 
+// A gather by a list along a spatial axis is how an image is resized.
+// CHECK-LABEL: @resize(
+// CHECK: nn.transpose %arg0
+// CHECK: nn.conv
+// CHECK-NEXT: nn.gather {{.*}}axis = 2 {{.*}} -> tensor<2x4x9x3xf32>
+// CHECK-NEXT: nn.transpose
+func.func @resize(%x: !nchw, %w: !w, %columns: tensor<9xi64>) -> tensor<2x3x4x9xf32> {
+  %0 = nn.conv %x, %w {strides = array<i64: 1, 1>, dilations = array<i64: 1, 1>, pads = #nn.extents<0, 0, 0, 0>} : (!nchw, !w) -> !nchw
+  %1 = nn.gather %0, %columns {axis = 3} : (!nchw, tensor<9xi64>) -> tensor<2x3x4x9xf32>
+  return %1 : tensor<2x3x4x9xf32>
+}
+
 // The width and the channels are left, in the wrong order.
 // CHECK-LABEL: @reduce_height(
 // CHECK: nn.transpose %arg0

@@ -124,7 +124,7 @@ static std::optional<double> findElement(Value value, int64_t index,
   if (!a || !b || std::isnan(*a) || std::isnan(*b))
     return std::nullopt;
   std::optional<double> result = llvm::StringSwitch<std::optional<double>>(name)
-                                     .Cases("cast", "reshape", "slice", *a)
+                                     .Cases("cast", "reshape", "slice", a)
                                      .Case("add", *a + *b)
                                      .Case("sub", *a - *b)
                                      .Case("mul", *a * *b)
