@@ -60,19 +60,30 @@ def test_tree_regressors_and_classifiers(check):
     g, result = start()
     x = g.input("x", ["n", 4])
     for function in "SUM", "AVERAGE", "MIN", "MAX":
-        options = {"aggregate_function": function, "base_values": [1.0, 2.0, 3.0]}
-        # For these two, ONNX Runtime drops the base value of a target with no vote.
-        trees = grow("target", [0, 1, 2] if function in ("SUM", "AVERAGE") else [0, 2])
-        result("TreeEnsembleRegressor", x, n_targets=3, **trees, **options)
+        options = {"aggregate_function": function, "n_targets": 3}
+        regressor = functools.partial(result, "TreeEnsembleRegressor", x, **options)
+        regressor(**grow("target", [0, 1, 2]), base_values=[1.0, 2.0, 3.0])
+        # ONNX Runtime would drop the base value of a target with no vote.
+        regressor(**grow("target", [0, 2]))
     classifier = functools.partial(result, "TreeEnsembleClassifier", x, outputs=2)
     three, two = {"classlabels_int64s": [7, 3, 5]}, {"classlabels_int64s": [4, 9]}
     classifier(**grow("class", [0, 1, 2]), **three, post_transform="SOFTMAX")
-    # As scikit-learn's forests and boosted trees are converted.
-    classifier(**grow("class", [0], lambda: abs(floats()) / 8), **two)
+    # As boosted trees are converted.
     classifier(
         **grow("class", [0]), **two, post_transform="LOGISTIC", base_values=[0.3]
     )
     check(g, {"x": samples(60)}, {"x": samples(1)})
+
+
+def test_a_forest_that_votes_with_probabilities(check):
+    # ONNX Runtime 1.26 takes the score for a margin, so the second label always wins.
+    g, result = start()
+    trees = grow("class", [0], lambda: abs(floats()) / 8)
+    x = g.feed(np.nan_to_num(samples(60)))
+    result("TreeEnsembleClassifier", x, outputs=2, classlabels_int64s=[4, 9], **trees)
+    labels, scores = ReferenceEvaluator(g.model()).run(None, g.feeds)
+    assert set(labels) == {4, 9}
+    check(g, expected=[labels, scores])
 
 
 def ensemble(**changes):
