@@ -29,9 +29,7 @@ def run(compiled: Path, inputs: Mapping[str, Array]) -> list[Array]:
 
 
 def check(name: str, flags: Mapping[str, list[str]], compiled: Path) -> Iterator[bool]:
-    model = models.find(name)
-    reference = models.open_reference(model)
-    cases = list(workloads.make_cases(name, reference))
+    model, cases = workloads.prepare(name, compiled.parent)
     for level, level_flags in flags.items():
         models.tenon("compile", model, "-o", compiled, *level_flags)
         for case in cases:
@@ -39,7 +37,7 @@ def check(name: str, flags: Mapping[str, list[str]], compiled: Path) -> Iterator
             right = error <= models.TOLERANCE
             verdict = "ok" if right else "WRONG"
             print(
-                f"{model.stem:<17}{level:<7}{case.label:<22}error {error:.1e}  {verdict}",
+                f"{Path(name).stem:<17}{level:<7}{case.label:<22}error {error:.1e}  {verdict}",
                 flush=True,
             )
             yield right
