@@ -8,6 +8,7 @@ tenon_add_library(TenonCodeGen
   CPU/HostBuilder.cpp
   CPU/HostCode.cpp
   CPU/HostControlFlow.cpp
+  CPU/HostCustomCall.cpp
   CPU/Imports.cpp
   CPU/KernelBuilder.cpp
   CPU/Link.cpp
@@ -18,4 +19,4 @@ tenon_add_library(TenonCodeGen
   CPU/Target.cpp
   CPU/VectorMath.cpp
   CPU/WindowKernels.cpp
-  LINK TenonPlan lldELF lldCommon)
+  LINK TenonPlan TenonRegistry lldELF lldCommon)

@@ -2,6 +2,8 @@
 
 #include "tenon/CommandLine/Flags.h"
 
+#include "tenon/Plugin/Library.h"
+
 #include <algorithm>
 #include <bit>
 #include <charconv>
@@ -327,6 +329,7 @@ int cli::runMain(std::string_view program, int argc, char **argv,
   // The write that raised the signal then fails, and is reported as any other.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
+  PluginActivity::reportCrashes();
   try {
     int status =
         body(std::vector<std::string>(argv + std::min(argc, 1), argv + argc));

@@ -51,11 +51,18 @@ Flag cli::threadsFlag(int64_t &threads) {
 bool Runner::load(const ModelSource &source, int64_t threads, bool profile) {
   modelPath = source.path;
   TenonModel *loaded = nullptr;
+  std::vector<const char *> plugins;
+  plugins.reserve(source.plugins.size());
+  for (const std::string &plugin : source.plugins)
+    plugins.push_back(plugin.c_str());
+  TenonLoadOptions how{.size = sizeof how,
+                       .plugins = plugins.data(),
+                       .pluginCount = plugins.size()};
   TenonStatus status =
       source.bytes
           ? tenon_model_load_memory(source.bytes->data(), source.bytes->size(),
-                                    nullptr, &loaded)
-          : tenon_model_load_file(modelPath.c_str(), nullptr, &loaded);
+                                    &how, &loaded)
+          : tenon_model_load_file(modelPath.c_str(), &how, &loaded);
   model.reset(loaded);
   TenonSessionOptions options{sizeof options, threads, profile};
   TenonSession *created = nullptr;

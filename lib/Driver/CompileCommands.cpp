@@ -290,11 +290,11 @@ static int withModel(cli::Command command, Arguments arguments,
       return refuseSourceFlag(command, sourceFlag, path);
     // The runtime knows best how to map a file; a pipe is empty by now.
     if (fs::is_regular_file(path))
-      return use({path, std::nullopt});
+      return use({path, std::nullopt, options.plugins});
   } else if (int status = compileInMemory(command, options, *file)) {
     return status;
   }
-  return use({path, file->view()});
+  return use({path, file->view(), options.plugins});
 }
 
 int driver::runMain(Arguments arguments) {

@@ -44,7 +44,9 @@ void driver::addSourceFlags(cli::Command &command, std::vector<cli::Flag> flags,
   for (cli::Flag &flag : flags) {
     flag.action = [&used, name = flag.name,
                    action = std::move(flag.action)](std::string_view value) {
-      used = name;
+      // A compiled model needs plugins too, for their kernels.
+      if (name != "--plugin")
+        used = name;
       return action(value);
     };
     command.flags.push_back(std::move(flag));

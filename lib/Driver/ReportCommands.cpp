@@ -1,11 +1,13 @@
 // The commands that describe a model and never load code: inspect and check.
 
 #include "Commands.h"
+#include "tenon/CommandLine/RunCommands.h"
 #include "tenon/Driver/Console.h"
 #include "tenon/Emit/ModelReader.h"
 #include "tenon/Frontend/Frontend.h"
 #include "tenon/Frontend/ImportFlags.h"
 #include "tenon/Pipeline/Compile.h"
+#include "tenon/Plugin/Loader.h"
 #include "tenon/Support/DataTypes.h"
 #include "tenon/Support/Files.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -49,6 +51,8 @@ examine(cli::Command command, Arguments arguments,
   command.flags.insert(
       command.flags.begin(),
       {"--json", "", "Print one JSON object.", cli::setTrue(asJson)});
+  std::vector<std::string> plugins;
+  command.flags.push_back(cli::pluginFlag(plugins));
   ImportRequest request;
   std::string sourceFlag;
   addSourceFlags(command, getImportFlags(request), sourceFlag);
@@ -75,13 +79,16 @@ examine(cli::Command command, Arguments arguments,
       fail(model.message());
   } else {
     std::unique_ptr<MLIRContext> context = createContext();
-    if (Result<> checked =
-            checkFormat(request.format, Registry::get(context.get()));
-        !checked)
-      return cli::reportUsageError(command.name, checked.message());
     Console console(*context, request.path);
     request.content = file->view();
-    ModelCheck checked = checkModel(*context, request);
+    ModelCheck checked;
+    if (succeeded(loadPlugins(*context, plugins))) {
+      if (Result<> known =
+              checkFormat(request.format, Registry::get(context.get()));
+          !known)
+        return cli::reportUsageError(command.name, known.message());
+      checked = checkModel(*context, request);
+    }
     report.format = checked.format;
     report.unsupportedOps = std::move(checked.unsupportedOps);
     if (checked.module)
@@ -136,6 +143,14 @@ static json::Array portsAsJson(ArrayRef<TensorSignature> ports) {
   return list;
 }
 
+/// The op whose kernel a plugin must supply, or "".
+static std::string getCustomOp(const KernelSummary &kernel) {
+  return kernel.custom
+             ? UnsupportedOp{kernel.custom->domain, kernel.custom->opType}
+                   .qualifiedName()
+             : "";
+}
+
 static json::Object countsAsJson(const std::map<std::string, int64_t> &counts) {
   json::Object object;
   for (const auto &[name, count] : counts)
@@ -158,10 +173,12 @@ static void inspectAsJson(StringRef format, const CompiledModel &model) {
                                      {"weight_bytes", code.weightBytes}});
     const Executable &first = model.executables.front();
     for (const KernelSummary &kernel : first.kernels)
-      kernels.push_back(json::Object{{"name", quote(kernel.name)},
-                                     {"device", quote(kernel.device)},
-                                     {"stream", kernel.stream},
-                                     {"nodes", quoteAll(kernel.nodes)}});
+      kernels.push_back(json::Object{
+          {"name", quote(kernel.name)},
+          {"device", quote(kernel.device)},
+          {"stream", kernel.stream},
+          {"nodes", quoteAll(kernel.nodes)},
+          {"custom_op", kernel.custom ? quote(getCustomOp(kernel)) : nullptr}});
     object["targets"] = std::move(targets);
     object["kernels"] = std::move(kernels);
     object["arena_bytes"] = first.arenaBytes;
@@ -209,9 +226,10 @@ static void inspectAsText(StringRef format, const CompiledModel &model) {
     std::vector<std::vector<std::string>> rows;
     rows.reserve(code.kernels.size());
     for (const KernelSummary &kernel : code.kernels)
-      rows.push_back({kernel.name, kernel.device,
-                      joinText("stream ", kernel.stream),
-                      llvm::join(kernel.nodes, ", ")});
+      rows.push_back(
+          {kernel.name, kernel.device, joinText("stream ", kernel.stream),
+           llvm::join(kernel.nodes, ", "),
+           kernel.custom ? "needs a kernel for " + getCustomOp(kernel) : ""});
     printTable("Kernels", rows);
   }
 }
@@ -221,7 +239,7 @@ int driver::inspectMain(Arguments arguments) {
       {"tenon inspect",
        {"MODEL"},
        "Shows a model's inputs, outputs and ops, and for a .tenon file also "
-       "its fusions, targets, memory and kernels. It loads no code.",
+       "its fusions, targets, memory and kernels. It loads no code from it.",
        {reservedFlag("--svg", "FILE")},
        {"tenon inspect model.onnx", "tenon inspect model.tenon --json"}},
       arguments, [](const Report &report, StringRef, bool asJson) {
@@ -268,7 +286,7 @@ int driver::checkMain(Arguments arguments) {
        "Lists every unsupported op of a model at once, with counts. If there "
        "is "
        "none, it imports the model and infers its shapes. For a .tenon file it "
-       "checks the structure and the checksums. It loads no code.",
+       "checks the structure and the checksums. It loads no code from it.",
        {},
        {"tenon check model.onnx",
         "tenon check model.onnx --outputs logits --json"}},

@@ -2,6 +2,7 @@
 
 #include "tenon/Emit/ModelReader.h"
 
+#include "tenon/Runtime/CustomCall.h"
 #include "tenon/Runtime/ModelFile.h"
 
 using namespace tenon;
@@ -16,17 +17,6 @@ std::vector<std::string> readStrings(const List<flatbuffers::String> &list) {
   for (const flatbuffers::String *string : list)
     strings.push_back(string->str());
   return strings;
-}
-
-std::vector<TensorSignature> readTensors(const List<schema::Tensor> &list) {
-  std::vector<TensorSignature> tensors;
-  for (const schema::Tensor *tensor : list) {
-    tensors.push_back({tensor->name()->str(), tensor->dtype()->str()});
-    for (uint32_t i = 0; i < tensor->shape()->size(); ++i)
-      tensors.back().shape.push_back(
-          {tensor->shape()->Get(i), tensor->symbols()->Get(i)->str()});
-  }
-  return tensors;
 }
 
 std::map<std::string, int64_t> readCounts(const List<schema::Count> &list) {
@@ -48,10 +38,13 @@ Executable readExecutable(const ModelFile &file,
                         .weightBytes = weights.size(),
                         .arenaBytes = stored.arena_bytes(),
                         .arenaFormula = stored.arena_formula()->str()};
-  for (const schema::Kernel *kernel : *stored.kernels())
+  for (const schema::Kernel *kernel : *stored.kernels()) {
     executable.kernels.push_back({kernel->name()->str(),
                                   kernel->device()->str(), kernel->stream(),
                                   readStrings(*kernel->nodes())});
+    if (kernel->custom())
+      executable.kernels.back().custom = readCustomCall(*kernel->custom());
+  }
   return executable;
 }
 

@@ -87,6 +87,27 @@ auto buildCounts(FlatBufferBuilder &builder,
   return builder.CreateVector(tables);
 }
 
+Offset<schema::CustomCall> buildCustomCall(FlatBufferBuilder &builder,
+                                           const CustomCall &call) {
+  std::vector<Offset<schema::Attribute>> tables;
+  for (const PlainAttribute &attribute : call.attributes) {
+    auto name = builder.CreateString(attribute.name);
+    auto ints = builder.CreateVector(attribute.ints);
+    auto floats = builder.CreateVector(attribute.floats);
+    auto strings = builder.CreateVectorOfStrings(attribute.strings);
+    tables.push_back(schema::CreateAttribute(builder, name, attribute.kind,
+                                             ints, floats, strings));
+  }
+  auto attributes = builder.CreateVector(tables);
+  auto domain = builder.CreateString(call.domain);
+  auto opType = builder.CreateString(call.opType);
+  auto node = builder.CreateString(call.node);
+  auto inputs = buildTensors(builder, call.inputs);
+  auto outputs = buildTensors(builder, call.outputs);
+  return schema::CreateCustomCall(builder, domain, opType, node, attributes,
+                                  inputs, outputs);
+}
+
 auto buildKernels(FlatBufferBuilder &builder,
                   const std::vector<KernelSummary> &kernels) {
   std::vector<Offset<schema::Kernel>> tables;
@@ -94,8 +115,10 @@ auto buildKernels(FlatBufferBuilder &builder,
     auto name = builder.CreateString(kernel.name);
     auto device = builder.CreateString(kernel.device);
     auto nodes = builder.CreateVectorOfStrings(kernel.nodes);
-    tables.push_back(
-        schema::CreateKernel(builder, name, device, kernel.stream, nodes));
+    auto custom = kernel.custom ? buildCustomCall(builder, *kernel.custom)
+                                : Offset<schema::CustomCall>();
+    tables.push_back(schema::CreateKernel(builder, name, device, kernel.stream,
+                                          nodes, custom));
   }
   return builder.CreateVector(tables);
 }

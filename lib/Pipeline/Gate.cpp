@@ -128,7 +128,8 @@ static Verdict checkShapes(func::FuncOp main) {
 Verdict tenon::checkLowerable(ModuleOp module) {
   for (auto function : module.getOps<func::FuncOp>())
     for (Operation &op : function.getOps())
-      if (!isa<nn::PlainLowering, nn::ConstantOp, func::ReturnOp>(op) &&
+      if (!isa<nn::PlainLowering, nn::CustomOp, nn::ConstantOp, func::ReturnOp>(
+              op) &&
           !nn::isHostOp(&op))
         return blame(&op, "every op must have a lowering or a kernel, but '" +
                               op.getName().getStringRef() + "' has neither");

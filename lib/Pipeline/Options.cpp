@@ -55,6 +55,8 @@ Result<> tenon::checkOptions(const CompileOptions &options,
                                  std::end(optionalPasses));
   for (const auto *row : registry.fusions.getVisible())
     names.push_back(row->key);
+  for (const auto &row : registry.schedule.getRows())
+    names.push_back(row.entry.name);
   for (const std::string &name : options.skip) {
     if (llvm::is_contained(names, name))
       continue;
@@ -66,13 +68,13 @@ Result<> tenon::checkOptions(const CompileOptions &options,
   }
 
   for (const std::string &pipeline : options.stagePasses)
-    if (auto passes = splitPasses(pipeline); !passes)
+    if (auto passes = splitPasses(pipeline, registry); !passes)
       return passes.failure();
   return {};
 }
 
-static std::string getPassList(const CompileOptions &options,
-                               StringRef target) {
+static std::string getPassList(const CompileOptions &options, StringRef target,
+                               const Registry *registry) {
   auto runs = [&](StringRef name) {
     return options.tuned && !llvm::is_contained(options.skip, name);
   };
@@ -82,6 +84,9 @@ static std::string getPassList(const CompileOptions &options,
   std::set<StringRef> fusions(options.skip.begin(), options.skip.end());
   for (StringRef name : optionalPasses)
     fusions.erase(name);
+  if (registry)
+    std::erase_if(
+        fusions, [&](StringRef name) { return !registry->fusions.find(name); });
   std::string skip =
       fuse && !fusions.empty() ? "skip=" + llvm::join(fusions, ",") : "";
 
@@ -93,7 +98,15 @@ static std::string getPassList(const CompileOptions &options,
                                         : (name + "{" + settings + "}").str());
   };
   auto addStage = [&](Stage stage) {
-    const std::string &own = options.stagePasses[static_cast<size_t>(stage)];
+    std::vector<std::string> list;
+    if (registry)
+      list = getScheduledPasses(stage, *registry);
+    std::erase_if(list, [&](const std::string &name) {
+      return llvm::is_contained(options.skip, name);
+    });
+    list.push_back(options.stagePasses[static_cast<size_t>(stage)]);
+    std::erase(list, "");
+    std::string own = llvm::join(list, ",");
     add("tenon-stage", joinText("name=", getStageName(stage).str(),
                                 own.empty() ? "" : " passes={" + own + "}"));
   };
@@ -127,7 +140,7 @@ static std::string getPassList(const CompileOptions &options,
 
 std::string tenon::getPipelineText(const CompileOptions &options,
                                    StringRef target, const Registry *registry) {
-  return "builtin.module(" + getPassList(options, target) + ")";
+  return "builtin.module(" + getPassList(options, target, registry) + ")";
 }
 
 LogicalResult tenon::runPipelineText(ModuleOp module, StringRef text) {
@@ -186,8 +199,8 @@ buildWholePipeline(const Registry &registry, OpPassManager &manager,
 
   if (Result<> checked = checkOptions(options, registry); !checked)
     return fail(checked.message());
-  if (failed(parsePassPipeline(getPassList(options, flags.target), manager,
-                               stream)))
+  if (failed(parsePassPipeline(getPassList(options, flags.target, &registry),
+                               manager, stream)))
     return fail(errors);
   return success();
 }

@@ -1,4 +1,4 @@
-// The stages' names, and the pass that runs a stage.
+// The pass that runs a stage.
 
 #include "tenon/Pipeline/Stage.h"
 
@@ -15,41 +15,6 @@ namespace tenon {
 } // namespace tenon
 
 using namespace tenon;
-
-/// A row for each stage, then one for no stage. A number is the value of the
-/// name before it, as other converters define it, and not the stage's position.
-static constexpr const char *spellings[stageCount + 1][4] = {
-    {"before-infer-shape", "kBeforeInferShape", "0", "POSITION_BEGIN"},
-    {"after-infer-shape", "kAfterInferShape", "1"},
-    {"after-fusion", "kAfterBuiltinFusionPass", "3"},
-    {"after-optimize", "kAfterOriginGraphOptimize", "4", "POSITION_END"},
-    {"after-stream-assignment", "kAfterAssignLogicStream", "2"},
-    {"kCompatibleInherited", "5", "kInvalid"}};
-
-StringRef tenon::getStageName(Stage stage) {
-  return spellings[static_cast<size_t>(stage)][0];
-}
-
-Result<std::optional<Stage>> tenon::parseStage(StringRef spelling) {
-  SmallVector<StringRef> names;
-  for (auto [row, choices] : llvm::enumerate(spellings)) {
-    std::optional<Stage> stage;
-    if (row < stageCount) {
-      stage = static_cast<Stage>(row);
-      names.push_back(choices[0]);
-    }
-    for (const char *choice : choices)
-      if (choice && spelling == choice)
-        return stage;
-  }
-  return Failure("unknown stage '", spelling.str(), "'; the stages are ",
-                 llvm::join(names, ", "));
-}
-
-std::string tenon::describeIdleStage(StringRef spelling) {
-  return ("stage '" + spelling + "' has no effect: its passes do not run")
-      .str();
-}
 
 /// The length of the first element of a comma-separated pipeline.
 static size_t measureElement(StringRef text) {
@@ -90,26 +55,56 @@ static OpPassManager makeManager() {
   return {ModuleOp::getOperationName(), OpPassManager::Nesting::Implicit};
 }
 
-Result<std::vector<std::string>> tenon::splitPasses(StringRef pipeline) {
+static StringRef takeElement(StringRef &pipeline) {
+  size_t length = measureElement(pipeline);
+  StringRef element = pipeline.take_front(length).trim();
+  pipeline = pipeline.substr(length + 1);
+  return element;
+}
+
+std::vector<std::string> tenon::getScheduledPasses(Stage stage,
+                                                   const Registry &registry) {
+  const auto &rows = registry.schedule.getRows();
+  std::vector<std::string> names;
+  for (const auto &row : rows) {
+    // A plugin that replaces a pass and schedules it also decides its place.
+    const auto *pass = registry.passes.find(row.entry.name);
+    bool isReplaced =
+        pass && pass->owner != row.owner &&
+        llvm::any_of(registry.passes.getRows(),
+                     [&](const auto &own) {
+                       return own.owner == row.owner && own.key == pass->key;
+                     }) &&
+        llvm::any_of(rows, [&](const auto &other) {
+          return other.owner == pass->owner && other.entry.name == pass->key;
+        });
+    if (auto parsed = parseStage(row.entry.stage);
+        parsed && *parsed == stage && !isReplaced)
+      names.push_back(row.entry.name);
+  }
+  return names;
+}
+
+Result<std::vector<std::string>> tenon::splitPasses(StringRef pipeline,
+                                                    const Registry &registry) {
   std::vector<std::string> passes;
   for (StringRef rest = pipeline.trim(); !rest.empty();) {
-    size_t length = measureElement(rest);
-    StringRef element = rest.take_front(length).trim();
-    rest = rest.substr(length + 1);
+    StringRef element = takeElement(rest);
     if (element.empty())
       continue;
     // As written, this would look for modules within the model, and find none.
     if (StringRef inner = element;
         inner.consume_front("builtin.module(") && inner.consume_back(")")) {
-      Result<std::vector<std::string>> nested = splitPasses(inner);
+      Result<std::vector<std::string>> nested = splitPasses(inner, registry);
       if (!nested)
         return nested;
       llvm::append_range(passes, *nested);
       continue;
     }
     OpPassManager scratch = makeManager();
-    if (Result<> added = addPasses(element, scratch); !added)
-      return added.failure();
+    if (!registry.passes.find(element))
+      if (Result<> added = addPasses(element, scratch); !added)
+        return added.failure();
     passes.push_back(element.str());
   }
   return passes;
@@ -124,8 +119,10 @@ public:
     // The registry holds the shape rules of custom ops.
     Registry::addDependency(dialects);
     OpPassManager manager = makeManager();
-    if (addPasses(passes, manager))
-      manager.getDependentDialects(dialects);
+    // MLIR does not know the passes of the registry, which need no dialect.
+    for (StringRef rest = passes; !rest.empty();)
+      (void)addPasses(takeElement(rest), manager);
+    manager.getDependentDialects(dialects);
   }
 
   void runOnOperation() override {
@@ -140,6 +137,8 @@ private:
 } // namespace
 
 LogicalResult StagePass::runPass(StringRef text) {
+  if (const auto *row = Registry::get(&getContext()).passes.find(text))
+    return row->entry.run(getOperation());
   // `runPipeline` would inherit the verifier, whose errors name no pass.
   PassManager manager(&getContext(), ModuleOp::getOperationName(),
                       OpPassManager::Nesting::Implicit);
@@ -164,7 +163,8 @@ LogicalResult StagePass::runStage() {
     emitError(violation.loc, prefix + culprit + ": " + violation.message);
     return failure();
   };
-  Result<std::vector<std::string>> elements = splitPasses(passes);
+  const Registry &registry = Registry::get(&getContext());
+  Result<std::vector<std::string>> elements = splitPasses(passes, registry);
   if (!elements)
     return emitError(module.getLoc(), prefix + elements.message());
 
@@ -188,6 +188,12 @@ LogicalResult StagePass::runStage() {
     StringRef name = text.split('{').first;
     std::string pass =
         ("pass '" + (name.contains('(') ? text : name) + "'").str();
+    if (const auto *row = registry.passes.find(name)) {
+      pass += " of plugin '" + row->owner + "'";
+      if (row->entry.isStreamPass && stage != Stage::AfterStreamAssignment)
+        return stop(pass, {module.getLoc(), "a stream pass can run only at "
+                                            "'after-stream-assignment'"});
+    }
     if (Verdict verdict = captureFailure(module, [&] { return runPass(text); }))
       return stop(pass + " failed", *verdict);
     if (Verdict verdict = adoptLinalg())

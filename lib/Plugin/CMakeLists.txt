@@ -1,3 +1,12 @@
-tenon_add_plain_library(TenonPluginLibrary Library.cpp LINK TenonFiles ${CMAKE_DL_LIBS})
+tenon_add_plain_library(TenonPluginLibrary Extension.cpp Library.cpp
+  LINK TenonFiles ${CMAKE_DL_LIBS})
 
-tenon_add_library(TenonPlugin Loader.cpp MLIRPlugins.cpp LINK TenonGraphImporter TenonPluginLibrary TenonRegistry)
+tenon_add_library(TenonPlugin
+  Loader.cpp
+  MLIRPlugins.cpp
+  Register.cpp
+  Scope.cpp
+  ScopeAttributes.cpp
+  ScopeCallbacks.cpp
+  ScopeRewriting.cpp
+  LINK TenonGraphImporter TenonPlan TenonPluginLibrary TenonRegistry)

@@ -1,1 +1,2 @@
-tenon_add_library(TenonRegistry Node.cpp Registry.cpp LINK TenonNN)
+tenon_add_library(TenonRegistry Attributes.cpp Node.cpp Registry.cpp Stage.cpp
+  LINK TenonNN)

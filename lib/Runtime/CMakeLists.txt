@@ -10,12 +10,13 @@ add_custom_command(
 add_custom_target(tenon-schema DEPENDS ${generated}/Model_generated.h)
 add_dependencies(tenon-headers tenon-schema)
 
-tenon_add_plain_library(TenonFormat Checksum.cpp ModelFile.cpp)
+tenon_add_plain_library(TenonFormat Checksum.cpp CustomCall.cpp ModelFile.cpp)
 target_include_directories(TenonFormat SYSTEM PUBLIC ${TENON_FLATBUFFERS_INCLUDE_DIR})
 add_dependencies(TenonFormat tenon-schema)
 
-tenon_add_plain_library(TenonRuntime Host.cpp Model.cpp Runtime.cpp Session.cpp ThreadPool.cpp
-  LINK TenonFiles TenonFormat Threads::Threads ${CMAKE_DL_LIBS})
+tenon_add_plain_library(TenonRuntime
+  CustomKernels.cpp Host.cpp Model.cpp Runtime.cpp Session.cpp ThreadPool.cpp
+  LINK TenonFiles TenonFormat TenonPluginLibrary Threads::Threads ${CMAKE_DL_LIBS})
 
 # For what is deployed without the toolchain: it needs nothing but the C library.
 add_library(TenonStandalone INTERFACE)

@@ -3,6 +3,7 @@
 #include "Model.h"
 
 #include "Host.h"
+#include "tenon/Runtime/CustomCall.h"
 #include "tenon/Support/DataTypes.h"
 
 #include <algorithm>
@@ -144,7 +145,7 @@ void Model::findEqualities() {
   }
 }
 
-Outcome Model::load(const TenonHostApi &api) {
+Outcome Model::load(const TenonHostApi &api, KernelFinder &finder) {
   const schema::Model &root = file.root();
   if (Outcome read = readSignature(*root.inputs(), inputs); read.failed())
     return read;
@@ -168,15 +169,21 @@ Outcome Model::load(const TenonHostApi &api) {
     return {TENON_UNSUPPORTED,           "the file has no code for this ",
             hostArchitecture(),          " machine",
             reasons.empty() ? "" : ": ", reasons};
-  return loadExecutable(*best, api);
+  return loadExecutable(*best, api, finder);
 }
 
 Outcome Model::loadExecutable(const schema::Executable &executable,
-                              const TenonHostApi &api) {
+                              const TenonHostApi &api, KernelFinder &finder) {
   target = executable.target()->c_str();
-  for (const schema::Kernel *kernel : *executable.kernels())
+  for (const schema::Kernel *kernel : *executable.kernels()) {
+    if (kernel->custom())
+      if (Outcome found = finder.resolve(readCustomCall(*kernel->custom()),
+                                         customOps[kernels.size()]);
+          found.failed())
+        return found;
     kernels.push_back({kernel->name()->c_str(), kernel->nodes()->size(),
                        keepStrings(*kernel->nodes())});
+  }
 
   std::string_view stored = file.contents(*executable.weights());
   if (reinterpret_cast<uintptr_t>(stored.data()) % segmentAlignment != 0) {

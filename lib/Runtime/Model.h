@@ -3,28 +3,16 @@
 #ifndef TENON_LIB_RUNTIME_MODEL_H
 #define TENON_LIB_RUNTIME_MODEL_H
 
-#include "tenon/Runtime.h"
+#include "CustomKernels.h"
 #include "tenon/Runtime/HostApi.h"
 #include "tenon/Runtime/ModelFile.h"
 #include "tenon/Support/Files.h"
 
+#include <map>
 #include <span>
 #include <vector>
 
 namespace tenon::runtime {
-
-/// How a call of the C interface ends.
-struct [[nodiscard]] Outcome {
-  Outcome() = default;
-  template <typename... Parts>
-  Outcome(TenonStatus status, const Parts &...parts)
-      : status(status), message(joinText(parts...)) {}
-
-  bool failed() const { return status != TENON_OK; }
-
-  TenonStatus status = TENON_OK;
-  std::string message;
-};
 
 /// A shared object loaded from memory.
 class SharedObject {
@@ -50,7 +38,7 @@ public:
   Model(ModelFile file, MappedBytes storage)
       : file(std::move(file)), storage(std::move(storage)) {}
 
-  Outcome load(const TenonHostApi &api);
+  Outcome load(const TenonHostApi &api, KernelFinder &finder);
 
   /// Checks the inputs against the signature, and gives their extents one after
   /// another.
@@ -60,6 +48,8 @@ public:
   const char *target = nullptr;
   std::vector<TenonTensorInfo> inputs, outputs;
   std::vector<TenonKernelInfo> kernels;
+  /// By the index of their kernel.
+  std::map<size_t, CustomOp> customOps;
   const char *weights = nullptr;
   TenonMainFunction entry = nullptr;
 
@@ -77,7 +67,7 @@ private:
                         std::vector<TenonTensorInfo> &infos);
   void findEqualities();
   Outcome loadExecutable(const schema::Executable &executable,
-                         const TenonHostApi &api);
+                         const TenonHostApi &api, KernelFinder &finder);
 
   ModelFile file;
   MappedBytes storage, alignedWeights;

@@ -114,7 +114,12 @@ Result<ModelFile> ModelFile::verify(std::string_view bytes, bool checkWeights) {
   if (!schema::VerifyModelBuffer(verifier))
     return damaged("its header does not follow the schema");
 
-  for (const auto *tensors : {file.root().inputs(), file.root().outputs()})
+  std::vector lists{file.root().inputs(), file.root().outputs()};
+  for (const schema::Executable *executable : *file.root().executables())
+    for (const schema::Kernel *kernel : *executable->kernels())
+      if (const schema::CustomCall *call = kernel->custom())
+        lists.insert(lists.end(), {call->inputs(), call->outputs()});
+  for (const auto *tensors : lists)
     for (const schema::Tensor *tensor : *tensors)
       if (!hasValidShape(*tensor))
         return damaged(joinText("'", tensor->name()->string_view(),

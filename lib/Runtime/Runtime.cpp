@@ -70,8 +70,15 @@ Outcome load(std::string_view bytes, MappedBytes storage,
     return {ModelFile::isTooNew(bytes) ? TENON_UNSUPPORTED
                                        : TENON_INVALID_MODEL,
             file.message()};
+  KernelFinder finder;
+  for (size_t i = 0; i < options.pluginCount; ++i) {
+    if (!options.plugins || !options.plugins[i])
+      return nullArgument("plugins");
+    if (Outcome added = finder.addPlugin(options.plugins[i]); added.failed())
+      return added;
+  }
   auto model = std::make_shared<Model>(std::move(*file), std::move(storage));
-  if (Outcome loaded = model->load(Session::hostApi()); loaded.failed())
+  if (Outcome loaded = model->load(Session::hostApi(), finder); loaded.failed())
     return loaded;
   handle = new TenonModel{std::move(model)};
   return {};

@@ -31,7 +31,8 @@ const TenonHostApi &Session::hostApi() {
                                        .output = forward<&Session::setOutput>,
                                        .launch = forward<&Session::launch>,
                                        .fail = forward<&Session::fail>,
-                                       .draw = forward<&Session::draw>};
+                                       .draw = forward<&Session::draw>,
+                                       .custom = forward<&Session::runCustom>};
   return api;
 }
 
@@ -50,6 +51,11 @@ Session::Session(std::shared_ptr<const Model> loaded, size_t threads,
 Outcome Session::start() {
   if (Result<> started = pool.start(); !started)
     return {TENON_OUT_OF_RESOURCES, started.message()};
+  for (const auto &[index, op] : model->customOps)
+    if (Outcome created =
+            instances.try_emplace(index, op, pool).first->second.create();
+        created.failed())
+      return created;
   return {};
 }
 
@@ -165,15 +171,29 @@ void *Session::setOutput(int64_t index, const int64_t *shape) {
   return data;
 }
 
-int32_t Session::launch(int64_t index, TenonKernel kernel, const int64_t *args,
-                        int64_t tasks) {
+template <typename Body>
+auto Session::timeKernel(int64_t index, Body body) {
   if (static_cast<size_t>(index) >= seconds.size())
-    return pool.run(kernel, args, tasks);
+    return body();
   using Clock = std::chrono::steady_clock;
   Clock::time_point begin = Clock::now();
-  int32_t status = pool.run(kernel, args, tasks);
+  auto result = body();
   seconds[index] += std::chrono::duration<double>(Clock::now() - begin).count();
-  return status;
+  return result;
+}
+
+int32_t Session::launch(int64_t index, TenonKernel kernel, const int64_t *args,
+                        int64_t tasks) {
+  return timeKernel(index, [&] { return pool.run(kernel, args, tasks); });
+}
+
+int32_t Session::runCustom(int64_t index, const int64_t *args) {
+  auto found = instances.find(index);
+  if (found == instances.end())
+    record({TENON_RUN_FAILED, "kernel ", index, " is not a custom op"});
+  else
+    record(timeKernel(index, [&] { return found->second.run(args); }));
+  return !error.failed();
 }
 
 void Session::fail(const char *pattern, int64_t first, int64_t second) {

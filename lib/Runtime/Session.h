@@ -47,10 +47,16 @@ private:
   void *setOutput(int64_t index, const int64_t *shape);
   int32_t launch(int64_t index, TenonKernel kernel, const int64_t *args,
                  int64_t tasks);
+  int32_t runCustom(int64_t index, const int64_t *args);
+  /// Runs `body`, and adds its time to the kernel's if the session profiles.
+  template <typename Body>
+  auto timeKernel(int64_t index, Body body);
   void fail(const char *pattern, int64_t first, int64_t second);
 
   ThreadPool pool;
   std::shared_ptr<const Model> model;
+  /// By the index of their kernel.
+  std::map<size_t, KernelInstance> instances;
   MappedBytes arena;
   std::vector<MappedBytes> slots;
   /// Seeded on the first draw, as most models make none.

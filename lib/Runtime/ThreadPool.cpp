@@ -90,7 +90,7 @@ Result<> ThreadPool::start() {
   // threads and a worker's faults to the program's handlers.
   sigset_t blocked, previous;
   sigfillset(&blocked);
-  for (int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGPROF})
+  for (int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGPROF})
     sigdelset(&blocked, fault);
   pthread_sigmask(SIG_BLOCK, &blocked, &previous);
 

@@ -52,6 +52,7 @@ int main(int argc, char **argv) {
   arguments.insert(arguments.begin() + 1, oneThread.data());
   takePlugins(arguments);
 
+  PluginActivity::reportCrashes();
   // This context tells what the plugins have, before there is one to run in.
   std::unique_ptr<MLIRContext> model = createContext();
   if (driver::Console console(*model, "tenon-opt");
@@ -63,6 +64,8 @@ int main(int argc, char **argv) {
   DialectRegistry dialects;
   model->getDialectRegistry().appendTo(dialects);
   dialects.addExtension(+[](MLIRContext *context, func::FuncDialect *) {
+    // MlirOptMain has put LLVM's handlers first.
+    PluginActivity::reportCrashes();
     ScopedDiagnosticHandler alreadyShown(context, [](Diagnostic &) {});
     (void)loadPlugins(*context, plugins);
   });

@@ -8,12 +8,22 @@ using namespace tenon::cli;
 
 namespace {
 
+int withModel(Command command, std::span<const std::string> arguments,
+              const std::function<int(const ModelSource &)> &use) {
+  ModelSource source;
+  command.flags.push_back(pluginFlag(source.plugins));
+  ParsedArguments parsed = parseArguments(command, arguments);
+  if (parsed.exitStatus)
+    return *parsed.exitStatus;
+  source.path = parsed.operands[0];
+  return use(source);
+}
+
 int bench(std::span<const std::string> arguments) {
   BenchOptions options;
-  ParsedArguments parsed =
-      parseArguments(benchCommand("tenon-run bench", options), arguments);
-  return parsed.exitStatus ? *parsed.exitStatus
-                           : benchModel({parsed.operands[0]}, options);
+  return withModel(
+      benchCommand("tenon-run bench", options), arguments,
+      [&](const auto &model) { return benchModel(model, options); });
 }
 
 int run(std::span<const std::string> arguments) {
@@ -22,9 +32,8 @@ int run(std::span<const std::string> arguments) {
   command.description +=
       " MODEL is a .tenon file, which 'tenon compile' makes. To time it "
       "instead, see 'tenon-run bench --help'.";
-  ParsedArguments parsed = parseArguments(command, arguments);
-  return parsed.exitStatus ? *parsed.exitStatus
-                           : runModel({parsed.operands[0]}, options);
+  return withModel(command, arguments,
+                   [&](const auto &model) { return runModel(model, options); });
 }
 
 int dispatch(std::span<const std::string> arguments) {

@@ -1,9 +1,11 @@
 // Prints a model as the nn module that the compiler starts from.
 
 #include "mlir/IR/AsmState.h"
+#include "tenon/CommandLine/RunCommands.h"
 #include "tenon/Driver/Console.h"
 #include "tenon/Frontend/Frontend.h"
 #include "tenon/Frontend/ImportFlags.h"
+#include "tenon/Plugin/Loader.h"
 #include "tenon/Support/Files.h"
 
 #include <cstdio>
@@ -31,6 +33,8 @@ static int translate(std::span<const std::string> arguments) {
        "tenon-translate model.onnx --input-shape image=1x3x224x224 --outputs "
        "features"}};
   llvm::append_range(command.flags, getImportFlags(request));
+  std::vector<std::string> plugins;
+  command.flags.push_back(cli::pluginFlag(plugins));
   cli::ParsedArguments parsed = cli::parseArguments(command, arguments);
   if (parsed.exitStatus)
     return *parsed.exitStatus;
@@ -39,6 +43,8 @@ static int translate(std::span<const std::string> arguments) {
   MLIRContext context(MLIRContext::Threading::DISABLED);
   driver::Console console(context, request.path);
   registerBuiltinFrontends(Registry::get(&context));
+  if (failed(loadPlugins(context, plugins)))
+    return cli::exitFailure;
   if (Result<> checked = checkFormat(request.format, Registry::get(&context));
       !checked)
     return cli::reportUsageError(command.name, checked.message());

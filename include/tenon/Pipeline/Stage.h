@@ -1,39 +1,23 @@
-// The five places in the pipeline where a user's passes run.
+// The passes of a stage.
 
 #ifndef TENON_PIPELINE_STAGE_H
 #define TENON_PIPELINE_STAGE_H
 
-#include "tenon/Support/LLVM.h"
-#include "tenon/Support/Result.h"
+#include "tenon/Registry/Stage.h"
 
-#include <cstdint>
-#include <optional>
 #include <vector>
 
 namespace tenon {
-
-/// In the order in which they run.
-enum class Stage : uint8_t {
-  BeforeInferShape,
-  AfterInferShape,
-  AfterFusion,
-  AfterOptimize,
-  AfterStreamAssignment
-};
-constexpr size_t stageCount = 5;
-
-/// The main spelling, such as "after-fusion".
-StringRef getStageName(Stage stage);
-
-/// Takes any spelling. Gives no stage for those whose passes never run.
-Result<std::optional<Stage>> parseStage(StringRef spelling);
-
-/// The warning for a spelling that stands for no stage.
-std::string describeIdleStage(StringRef spelling);
+class Registry;
 
 /// Checks a textual pipeline, and splits it into the passes that a gate
-/// follows.
-Result<std::vector<std::string>> splitPasses(StringRef pipeline);
+/// follows. Those may be MLIR's or the registry's.
+Result<std::vector<std::string>> splitPasses(StringRef pipeline,
+                                             const Registry &registry);
+
+/// The names of the passes that plugins have scheduled at `stage`, in order.
+std::vector<std::string> getScheduledPasses(Stage stage,
+                                            const Registry &registry);
 
 } // namespace tenon
 

@@ -62,7 +62,7 @@ typedef enum TenonAttributeKind {
   TENON_ATTRIBUTE_INTS = 4,
   TENON_ATTRIBUTE_FLOATS = 5,
   TENON_ATTRIBUTE_STRINGS = 6,
-  /// One TenonTensor, whose elements take `count` bytes.
+  /// One TenonTensor.
   TENON_ATTRIBUTE_TENSOR = 7,
   /// `count` TenonExtents.
   TENON_ATTRIBUTE_EXTENTS = 8,

@@ -58,6 +58,11 @@ typedef struct TenonHostApi {
 
   /// Returns a random number in [0, 2^62), from a generator of the session.
   int64_t (*draw)(TenonCall *call);
+
+  /// Runs the plan's kernel `index`, which the file describes as a custom op.
+  /// For each input and then each output, `args` holds its address and then its
+  /// extents. Returns 1, or 0 after an error was recorded.
+  int32_t (*custom)(TenonCall *call, int64_t index, const int64_t *args);
 } TenonHostApi;
 
 /// `tenon_init`: called once after loading, with a table that outlives the

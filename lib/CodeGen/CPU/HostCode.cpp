@@ -210,6 +210,15 @@ void HostEmitter::emitLaunch(plan::KernelOp op) {
         "the kernel must be on the device 'cpu' and have its memory planned");
     return;
   }
+  if (isa<nn::CustomOp>(op.getAnchor()))
+    emitCustomCall(op);
+  else
+    emitGeneratedCall(op);
+  for (auto [result, buffer] : llvm::zip(op.getOutputs(), op.getBuffers()))
+    addresses[result] = getAddress(buffer);
+}
+
+void HostEmitter::emitGeneratedCall(plan::KernelOp op) {
   const KernelCode &code = getCode(op);
   SmallVector<Value> arguments;
   for (const Parameter &parameter : code.parameters)
@@ -222,8 +231,6 @@ void HostEmitter::emitLaunch(plan::KernelOp op) {
                      writeList(arguments), tasks}));
   for (auto [i, message] : llvm::enumerate(code.checks))
     b.check(!status.equals(i + 1), describe(escapeBraces(message)));
-  for (auto [result, buffer] : llvm::zip(op.getOutputs(), op.getBuffers()))
-    addresses[result] = getAddress(buffer);
 }
 
 void HostEmitter::emitArena(plan::ArenaOp op) {

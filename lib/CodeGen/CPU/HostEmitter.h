@@ -39,6 +39,8 @@ private:
   void emitCheck(plan::CheckOp op);
   void emitBind(nn::BindOp op);
   void emitLaunch(plan::KernelOp op);
+  void emitGeneratedCall(plan::KernelOp op);
+  void emitCustomCall(plan::KernelOp op);
   void emitArena(plan::ArenaOp op);
   void emitOutput(plan::OutputOp op);
 

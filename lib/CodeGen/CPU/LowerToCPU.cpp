@@ -92,7 +92,7 @@ static LogicalResult checkLowerable(func::FuncOp graph) {
             !llvm::equal(shapes.getResults(), op->getResultTypes()))
           return emitNodeError(op) << "its shapes have not been inferred";
         auto kernel = dyn_cast<plan::KernelOp>(op);
-        if (kernel && !isa<nn::PlainLowering>(kernel.getAnchor()))
+        if (kernel && !isa<nn::PlainLowering, nn::CustomOp>(kernel.getAnchor()))
           return emitNodeError(kernel.getAnchor()) << "it has no lowering";
         if (kernel && isa<nn::ScatterOp, nn::ArgsortOp>(kernel.getAnchor()) &&
             !kernel.getEpilogue().empty())

@@ -2,6 +2,7 @@
 
 #include "Manifest.h"
 
+#include "tenon/Registry/Attributes.h"
 #include "tenon/Support/Origin.h"
 
 using namespace tenon;
@@ -29,8 +30,7 @@ SmallVector<plan::KernelOp> codegen::getKernels(ModuleOp module) {
 void codegen::writeManifest(func::FuncOp main, const WeightSegment &weights,
                             StringRef target, bool tuned) {
   Builder b(main);
-  auto describeTensors = [&](ArrayRef<Type> types, StringRef prefix,
-                             auto getName) {
+  auto describeTensors = [&](TypeRange types, StringRef prefix, auto getName) {
     SmallVector<Attribute> tensors;
     for (auto [index, type] : llvm::enumerate(types)) {
       auto name = dyn_cast_or_null<StringAttr>(getName(index));
@@ -54,11 +54,21 @@ void codegen::writeManifest(func::FuncOp main, const WeightSegment &weights,
     SmallVector<StringRef> nodes;
     for (const Origin &origin : getOrigins(kernel.getLoc()))
       nodes.push_back(origin.name);
-    kernels.push_back(
-        b.getDictionaryAttr({{"name", kernel.getNameAttr()},
-                             {"device", kernel.getDeviceAttr()},
-                             {"stream", kernel.getStreamAttr()},
-                             {"nodes", b.getStrArrayAttr(nodes)}}));
+    SmallVector<NamedAttribute> fields{{"name", kernel.getNameAttr()},
+                                       {"device", kernel.getDeviceAttr()},
+                                       {"stream", kernel.getStreamAttr()},
+                                       {"nodes", b.getStrArrayAttr(nodes)}};
+    if (auto custom = dyn_cast<nn::CustomOp>(kernel.getAnchor())) {
+      auto noName = [](unsigned) { return Attribute(); };
+      NamedAttrList call(custom->getAttrDictionary());
+      call.set("node", b.getStringAttr(describeNode(custom)));
+      call.set("inputs", describeTensors(custom.getInputs().getTypes(),
+                                         "input_", noName));
+      call.set("outputs", describeTensors(custom.getOutputs().getTypes(),
+                                          "output_", noName));
+      fields.emplace_back("custom", b.getDictionaryAttr(call));
+    }
+    kernels.push_back(b.getDictionaryAttr(fields));
   }
   for (auto [offset, value] : weights.getPieces())
     pieces.push_back(b.getDictionaryAttr(
@@ -101,6 +111,20 @@ static TensorSignature readTensor(DictionaryAttr record) {
   return tensor;
 }
 
+static CustomCall readCustomCall(DictionaryAttr record) {
+  CustomCall call{getString(record, "domain"), getString(record, "op_type"),
+                  getString(record, "node")};
+  if (auto parameters = record.getAs<DictionaryAttr>("parameters"))
+    for (NamedAttribute parameter : parameters)
+      if (std::optional<PlainAttribute> plain = toPlainAttribute(parameter))
+        call.attributes.push_back(std::move(*plain));
+  for (DictionaryAttr tensor : getRecords(record, "inputs"))
+    call.inputs.push_back(readTensor(tensor));
+  for (DictionaryAttr tensor : getRecords(record, "outputs"))
+    call.outputs.push_back(readTensor(tensor));
+  return call;
+}
+
 FailureOr<Manifest> codegen::readManifest(ModuleOp module) {
   auto attr = module->getAttrOfType<DictionaryAttr>(manifestAttrName);
   if (!attr)
@@ -123,6 +147,8 @@ FailureOr<Manifest> codegen::readManifest(ModuleOp module) {
         static_cast<int32_t>(record.getAs<IntegerAttr>("stream").getInt());
     for (Attribute node : record.getAs<ArrayAttr>("nodes"))
       kernel.nodes.push_back(cast<StringAttr>(node).str());
+    if (auto custom = record.getAs<DictionaryAttr>("custom"))
+      kernel.custom = readCustomCall(custom);
   }
   for (DictionaryAttr record : getRecords(attr, "weights")) {
     uint64_t offset = record.getAs<IntegerAttr>("offset").getInt();

@@ -45,7 +45,8 @@ void tenon::registerKernelFusions(Registry &registry) {
 }
 
 static bool needsKernel(Operation *op) {
-  return isa<nn::PlainLowering, nn::ExtentsOp>(op) && !isa<nn::ReshapeOp>(op);
+  return isa<nn::PlainLowering, nn::ExtentsOp, nn::CustomOp>(op) &&
+         !isa<nn::ReshapeOp>(op);
 }
 
 static bool isElementwise(Operation *op) {

@@ -3,8 +3,8 @@
 // RUN: not tenon-opt %t/unranked.mlir --tenon-insert-checks 2>&1 | FileCheck %t/unranked.mlir
 // RUN: not tenon-opt %t/unranked.mlir --tenon-form-kernels 2>&1 | FileCheck %t/unranked.mlir
 // RUN: not tenon-opt %t/body.mlir --tenon-insert-checks 2>&1 | FileCheck %t/body.mlir
-// RUN: not tenon-opt %t/custom.mlir --tenon-form-kernels 2>&1 | FileCheck %t/custom.mlir
-// RUN: not tenon-opt %t/custom.mlir --tenon-plan-memory 2>&1 | FileCheck %t/custom.mlir --check-prefix=MEMORY
+// RUN: not tenon-opt %t/foreign.mlir --tenon-form-kernels 2>&1 | FileCheck %t/foreign.mlir
+// RUN: not tenon-opt %t/foreign.mlir --tenon-plan-memory 2>&1 | FileCheck %t/foreign.mlir --check-prefix=MEMORY
 // RUN: not tenon-opt %t/blocks.mlir --tenon-derive-waits 2>&1 | FileCheck %t/blocks.mlir
 // RUN: not tenon-opt %t/twice.mlir --tenon-plan-memory --tenon-plan-memory 2>&1 | FileCheck %t/twice.mlir
 // RUN: not tenon-opt %t/buffer.mlir --tenon-form-kernels --tenon-plan-memory 2>&1 | FileCheck %t/buffer.mlir
@@ -34,11 +34,11 @@ func.func @main() {
   return
 }
 
-//--- custom.mlir
-// CHECK: error: op 'nn.custom': no kernel can be generated for it
-// MEMORY: error: op 'nn.custom': it needs a kernel before memory is planned
+//--- foreign.mlir
+// CHECK: error: op 'tensor.empty': no kernel can be generated for it
+// MEMORY: error: op 'tensor.empty': it needs a kernel before memory is planned
 func.func @main() -> tensor<2xf32> {
-  %0 = nn.custom {domain = "com.example", op_type = "Mystery"} : () -> tensor<2xf32>
+  %0 = tensor.empty() : tensor<2xf32>
   return %0 : tensor<2xf32>
 }
 

@@ -1,0 +1,19 @@
+// The loader's part for plugins of tenon/Plugin.h.
+
+#ifndef TENON_LIB_PLUGIN_REGISTER_H
+#define TENON_LIB_PLUGIN_REGISTER_H
+
+#include "tenon/Plugin/Library.h"
+#include "tenon/Registry/Registry.h"
+
+namespace tenon {
+
+/// Adds what `library` has to the context's registry, under its path. With
+/// `onlyOpType`, that is just the shape rules and node parsers for that type.
+Result<> registerExtensions(MLIRContext &context,
+                            const std::shared_ptr<PluginLibrary> &library,
+                            StringRef onlyOpType = "");
+
+} // namespace tenon
+
+#endif // TENON_LIB_PLUGIN_REGISTER_H
