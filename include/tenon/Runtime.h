@@ -71,6 +71,23 @@ typedef struct TenonTensor {
   const void *data;
 } TenonTensor;
 
+/// A sequence, an optional or a tensor of strings is one or more tensors in a
+/// row. The last has the value's name.
+typedef enum TenonPart {
+  /// An ordinary tensor.
+  TENON_PART_TENSOR = 0,
+  /// A bool scalar: whether the optional value after it is there. If it is not,
+  /// that value must still fit the signature, and means nothing.
+  TENON_PART_PRESENCE = 1,
+  /// An int64 matrix with the extents of one member of a sequence in each row,
+  /// padded with -1. The members' elements come next.
+  TENON_PART_SHAPES = 2,
+  /// One list of the elements of all members, in order.
+  TENON_PART_ELEMENTS = 3,
+  /// UTF-8 bytes, with one more axis along which each string is padded with 0.
+  TENON_PART_STRINGS = 4
+} TenonPart;
+
 /// An input or output in a model's signature. It may grow at the end.
 typedef struct TenonTensorInfo {
   const char *name;
@@ -81,6 +98,8 @@ typedef struct TenonTensorInfo {
   const int64_t *shape;
   /// The name of each extent, or "". Input extents of one name must be equal.
   const char *const *symbols;
+  /// A TenonPart.
+  int32_t part;
 } TenonTensorInfo;
 
 /// A kernel of a model. It may grow at the end.

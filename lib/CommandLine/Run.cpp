@@ -3,6 +3,7 @@
 #include "Runner.h"
 
 #include "tenon/Support/Files.h"
+#include "tenon/TensorIO/Bundles.h"
 
 #include <filesystem>
 
@@ -14,11 +15,39 @@ namespace {
 /// In the order of TensorFormat.
 constexpr std::string_view formatNames[] = {"npy", "pb", "bin"};
 
-Result<OutputFile> prepareOutput(const Runner &runner, size_t index,
-                                 TensorFormat format, const std::string &path) {
-  const char *name = tenon_model_output(runner.model.get(), index)->name;
-  Result<EncodedTensor> encoded = encodeTensor(
-      *tenon_session_output(runner.session.get(), index), name, format);
+/// One output of the source model.
+struct Output {
+  std::vector<const TenonTensorInfo *> parts;
+  std::vector<TenonTensor> tensors;
+
+  bool isBundle() const { return parts[0]->part != TENON_PART_TENSOR; }
+};
+
+std::vector<Output> collectOutputs(const Runner &runner) {
+  std::vector<Output> outputs;
+  for (size_t i = 0; i < tenon_model_output_count(runner.model.get()); ++i) {
+    if (outputs.empty() || !leadsOn(*outputs.back().parts.back()))
+      outputs.emplace_back();
+    outputs.back().parts.push_back(tenon_model_output(runner.model.get(), i));
+    outputs.back().tensors.push_back(
+        *tenon_session_output(runner.session.get(), i));
+  }
+  return outputs;
+}
+
+Result<EncodedTensor> encode(const Output &output, TensorFormat format) {
+  if (!output.isBundle())
+    return encodeTensor(output.tensors[0], output.parts[0]->name, format);
+  Result<std::string> bytes = encodeBundle(output.tensors, output.parts);
+  if (!bytes)
+    return bytes.failure();
+  return EncodedTensor{std::move(*bytes)};
+}
+
+Result<OutputFile> prepareOutput(const Output &output, TensorFormat format,
+                                 const std::string &path) {
+  const char *name = output.parts.back()->name;
+  Result<EncodedTensor> encoded = encode(output, format);
   if (!encoded)
     return Failure("output '", name, "': ", encoded.message());
   Result<OutputFile> file = OutputFile::create(path);
@@ -39,15 +68,18 @@ int writeOutputs(const Runner &runner, const RunOptions &options) {
     return reportError(options.outputDir,
                        "cannot create the folder: " + error.message());
 
-  auto pathOf = [&options](size_t index) {
+  std::vector<Output> outputs = collectOutputs(runner);
+  auto pathOf = [&](size_t index) {
+    // No other format holds sequences, optionals or strings.
+    TensorFormat format =
+        outputs[index].isBundle() ? TensorFormat::Pb : options.outputFormat;
     return joinText(options.outputDir,
                     options.outputDir.ends_with('/') ? "" : "/", "output_",
-                    index, ".",
-                    formatNames[static_cast<size_t>(options.outputFormat)]);
+                    index, ".", formatNames[static_cast<size_t>(format)]);
   };
   std::vector<OutputFile> files;
-  for (size_t i = 0; i < tenon_model_output_count(runner.model.get()); ++i) {
-    auto file = prepareOutput(runner, i, options.outputFormat, pathOf(i));
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    auto file = prepareOutput(outputs[i], options.outputFormat, pathOf(i));
     if (!file)
       return reportError(pathOf(i), file.message());
     files.push_back(std::move(*file));
@@ -93,7 +125,7 @@ int cli::runModel(const ModelSource &source, const RunOptions &options) {
       !runner.readInputs(options.inputs))
     return exitFailure;
   for (const Runner::Input &input : runner.inputs)
-    if (input.path.empty()) {
+    if (input.path.empty() && !leadsOn(*input.info)) {
       runner.refuseInputs(joinText("input '", input.info->name,
                                    "' is missing; give it with --input"));
       return exitFailure;

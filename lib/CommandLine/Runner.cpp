@@ -3,6 +3,7 @@
 #include "Runner.h"
 
 #include "tenon/Support/DataTypes.h"
+#include "tenon/TensorIO/Bundles.h"
 
 #include <algorithm>
 #include <unistd.h>
@@ -111,6 +112,24 @@ bool Runner::fill(Input &input, const std::string &path, HostTensor tensor) {
   return true;
 }
 
+bool Runner::readBundle(Input &member, const std::string &path) {
+  Input *first = &member;
+  while (first != inputs.data() && leadsOn(*first[-1].info))
+    --first;
+  std::vector<const TenonTensorInfo *> parts{first->info};
+  while (leadsOn(*parts.back()) && first + parts.size() <= &inputs.back())
+    parts.push_back(first[parts.size()].info);
+  Result<std::vector<HostTensor>> tensors = readBundleFile(path, parts);
+  if (!tensors)
+    return refuse(path, joinText("input '", parts.back()->name,
+                                 "': ", tensors.message()));
+  // The last part has the name that an error should give.
+  for (size_t i = parts.size(); i-- > 0;)
+    if (!fill(first[i], path, std::move((*tensors)[i])))
+      return false;
+  return true;
+}
+
 bool Runner::readNamed(const std::string &name, const std::string &path) {
   Input *input = findInput(name);
   if (!input) {
@@ -123,6 +142,9 @@ bool Runner::readNamed(const std::string &name, const std::string &path) {
   }
   if (path.empty())
     return refuse(modelPath, joinText("no file follows '", name, "='"));
+  if (input->info->part != TENON_PART_TENSOR ||
+      (input != inputs.data() && leadsOn(*input[-1].info)))
+    return readBundle(*input, path);
   Result<HostTensor> tensor = readTensor(path, *input->info);
   if (!tensor)
     return refuse(path, tensor.message());
@@ -131,6 +153,8 @@ bool Runner::readNamed(const std::string &name, const std::string &path) {
 
 bool Runner::readUnnamed(const std::string &path) {
   Input *next = nextFreeInput();
+  if (next && next->info->part != TENON_PART_TENSOR)
+    return readBundle(*next, path);
   auto tensors = readTensorFile(path, next ? next->info : nullptr);
   if (!tensors)
     return refuse(path, tensors.message());

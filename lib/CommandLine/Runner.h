@@ -41,6 +41,8 @@ private:
   Input *nextFreeInput();
   bool readNamed(const std::string &name, const std::string &path);
   bool readUnnamed(const std::string &path);
+  /// Fills all the inputs that are parts of one value with `member`.
+  bool readBundle(Input &member, const std::string &path);
   bool fill(Input &input, const std::string &path, HostTensor tensor);
 
   std::string modelPath;

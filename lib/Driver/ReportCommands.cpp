@@ -139,6 +139,8 @@ static json::Array portsAsJson(ArrayRef<TensorSignature> ports) {
     list.push_back(json::Object{{"name", quote(port.name)},
                                 {"dtype", quote(port.dtype)},
                                 {"shape", std::move(shape)}});
+    if (!port.part.empty())
+      list.back().getAsObject()->insert({"part", quote(port.part)});
   }
   return list;
 }
@@ -198,7 +200,9 @@ static void printPorts(StringRef heading, ArrayRef<TensorSignature> ports) {
       sizes.push_back(extent.size);
       names.push_back(extent.name.c_str());
     }
-    rows.push_back({port.name, port.dtype, formatExtents(sizes, names.data())});
+    rows.push_back({port.name, port.dtype,
+                    formatExtents(sizes, names.data()) +
+                        (port.part.empty() ? "" : " (" + port.part + ")")});
   }
   printTable(heading, rows);
 }

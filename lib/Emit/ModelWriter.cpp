@@ -71,8 +71,10 @@ auto buildTensors(FlatBufferBuilder &builder,
     auto dtype = builder.CreateString(tensor.dtype);
     auto shape = builder.CreateVector(extents);
     auto symbols = builder.CreateVectorOfStrings(names);
+    auto part = tensor.part.empty() ? Offset<flatbuffers::String>()
+                                    : builder.CreateString(tensor.part);
     tables.push_back(
-        schema::CreateTensor(builder, name, dtype, shape, symbols));
+        schema::CreateTensor(builder, name, dtype, shape, symbols, part));
   }
   return builder.CreateVector(tables);
 }

@@ -1,5 +1,5 @@
 # What the formats share.
-tenon_add_library(TenonGraphImporter GraphImporter.cpp GraphIndex.cpp GraphScope.cpp
+tenon_add_library(TenonGraphImporter Bundle.cpp GraphImporter.cpp GraphIndex.cpp GraphScope.cpp
   LINK TenonCommandLine TenonRegistry TenonTensorIO)
 target_include_directories(TenonGraphImporter PUBLIC .)
 

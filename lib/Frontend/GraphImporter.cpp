@@ -1,11 +1,13 @@
 // Builds `@main` from a source graph: its signature, around the graph's nodes.
 
+#include "Bundle.h"
 #include "GraphScope.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Iterators.h"
 #include "tenon/CommandLine/Flags.h"
 #include "tenon/Dialect/NN/NN.h"
+#include "tenon/Dialect/NN/Parts.h"
 #include "tenon/Support/DataTypes.h"
 #include "tenon/Support/Origin.h"
 #include "llvm/ADT/StringSet.h"
@@ -61,6 +63,9 @@ private:
                              llvm::StringMap<const Option *> &byName);
   LogicalResult importInputs(func::FuncOp main);
   FailureOr<Type> getInputType(const DeclaredTensor &input);
+  Value addInput(Block &body, const DeclaredTensor &input, StringRef role);
+  Value addBundleInput(Block &body, const DeclaredTensor &input);
+  DictionaryAttr describePort(StringRef name, StringRef role);
   Value freeze(const DeclaredTensor &input, const FrozenInput &frozen);
   LogicalResult importOutputs(func::FuncOp main, ArrayRef<StringRef> outputs);
   void warnOfStaleHints();
@@ -73,6 +78,7 @@ private:
   GraphIndex &index;
   /// The names of dynamic extents that are taken.
   llvm::StringSet<> symbols;
+  SmallVector<DictionaryAttr> inputPorts;
 };
 } // namespace
 
@@ -137,6 +143,65 @@ FailureOr<Type> GraphImporter::getInputType(const DeclaredTensor &input) {
   return type;
 }
 
+/// The last part of a value has its name, and the others add their role.
+static std::string getPartName(StringRef name, StringRef role) {
+  return (role == "presence" || role == "shapes" ? name + ":" + role : name)
+      .str();
+}
+
+DictionaryAttr GraphImporter::describePort(StringRef name, StringRef role) {
+  NamedAttrList attributes;
+  attributes.set(nn::nameAttrName, builder.getStringAttr(name));
+  if (!role.empty())
+    attributes.set(nn::partAttrName, builder.getStringAttr(role));
+  return attributes.getDictionary(&context);
+}
+
+Value GraphImporter::addInput(Block &body, const DeclaredTensor &input,
+                              StringRef role) {
+  FailureOr<Type> type = getInputType(input);
+  if (failed(type))
+    return {};
+  inputPorts.push_back(describePort(input.name, role));
+  return body.addArgument(*type, getTensorLoc(&context, input.name));
+}
+
+Value GraphImporter::addBundleInput(Block &body, const DeclaredTensor &input) {
+  ValueKind kind{input.isOptional, input.isSequence,
+                 input.dtype == "string" && !input.isSequence};
+  DeclaredTensor data{input.name, kind.isText ? "uint8" : input.dtype,
+                      input.isSequence ? Dimensions(1) : input.shape};
+  if (data.shape && kind.isText)
+    data.shape->emplace_back();
+  // An empty optional says nothing of the extents of other inputs.
+  if (data.shape && kind.isOptional)
+    for (Dimension &dimension : *data.shape)
+      dimension.name.clear();
+
+  SmallVector<Value> parts;
+  for (StringRef role : kind.getPartRoles()) {
+    std::string name = getPartName(input.name, role);
+    DeclaredTensor part =
+        role == "presence" ? DeclaredTensor{name, "bool", Dimensions()}
+        : role == "shapes" ? DeclaredTensor{name, "int64", Dimensions(2)}
+                           : data;
+    if (!parts.emplace_back(addInput(body, part, role)))
+      return {};
+  }
+  kind.tensor = Bundle::of(parts.back()).kind.tensor;
+  if (kind.isSequence && input.shape) {
+    SmallVector<int64_t> sizes;
+    for (const Dimension &dimension : *input.shape)
+      sizes.push_back(dimension.size.value_or(ShapedType::kDynamic));
+    kind.tensor = kind.tensor.clone(sizes);
+  } else if (kind.isSequence) {
+    kind.tensor = UnrankedTensorType::get(kind.tensor.getElementType());
+  }
+  ArrayRef<Value> all = parts;
+  nn::GraphBuilder within(builder, getTensorLoc(&context, input.name));
+  return Bundle::fromParts(kind, all).toValue(within);
+}
+
 /// Reads a tensor file, of which a raw one takes its type from `input`.
 static Result<HostTensor> readFrozen(const DeclaredTensor &input,
                                      const std::string &path) {
@@ -155,6 +220,8 @@ Value GraphImporter::freeze(const DeclaredTensor &input,
     tensorError("--freeze", input.name) << message;
     return Value();
   };
+  if (!input.isPlain())
+    return fail("a sequence, an optional or strings cannot be frozen");
   Result<HostTensor> tensor = frozen.tensor ? Result<HostTensor>(*frozen.tensor)
                                             : readFrozen(input, frozen.path);
   if (!tensor)
@@ -198,25 +265,22 @@ LogicalResult GraphImporter::importInputs(func::FuncOp main) {
   bool isCut = !llvm::all_of(request.outputs, [&](StringRef name) {
     return llvm::is_contained(graph.outputs, name);
   });
-  SmallVector<Attribute> names;
   Block &body = main.front();
   for (const DeclaredTensor &input : inputs) {
     GraphIndex::Tensor &tensor = *index.find(input.name);
     if (isCut && !tensor.isUsed)
       continue;
-    if (const FrozenInput *file = frozen.lookup(input.name)) {
+    if (const FrozenInput *file = frozen.lookup(input.name))
       tensor.value = freeze(input, *file);
-    } else if (FailureOr<Type> type = getInputType(input); succeeded(type)) {
-      tensor.value =
-          body.addArgument(*type, getTensorLoc(&context, input.name));
-      names.push_back(builder.getDictionaryAttr(builder.getNamedAttr(
-          nn::nameAttrName, builder.getStringAttr(input.name))));
-    }
+    else if (input.isPlain())
+      tensor.value = addInput(body, input, "");
+    else
+      tensor.value = addBundleInput(body, input);
     if (!tensor.value)
       return failure();
   }
   main.setType(builder.getFunctionType(body.getArgumentTypes(), {}));
-  main.setAllArgAttrs(names);
+  main.setAllArgAttrs(inputPorts);
   return success();
 }
 
@@ -227,14 +291,28 @@ LogicalResult GraphImporter::importInputs(func::FuncOp main) {
 LogicalResult GraphImporter::importOutputs(func::FuncOp main,
                                            ArrayRef<StringRef> outputs) {
   SmallVector<Value> results;
-  for (StringRef name : outputs)
-    if (!results.emplace_back(scope.getValue(name)))
+  SmallVector<DictionaryAttr> ports;
+  for (StringRef name : outputs) {
+    Value value = scope.getValue(name);
+    if (!value)
       return failure();
+    Bundle bundle = Bundle::of(value);
+    // The signature of an optional does not depend on whether it may be empty.
+    ValueKind kind = bundle.kind;
+    kind.isOptional |= llvm::any_of(graph.hints, [&](const auto &hint) {
+      return hint.isOptional && hint.name == name;
+    });
+    nn::GraphBuilder within(builder, value.getLoc());
+    results.append(bundle.getParts(within, kind));
+    for (StringRef role : kind.getPartRoles())
+      ports.push_back(describePort(getPartName(name, role), role));
+  }
+  if (llvm::is_contained(results, Value()))
+    return failure();
   builder.create<func::ReturnOp>(main.getLoc(), results);
   main.setType(builder.getFunctionType(main.getArgumentTypes(),
                                        ValueRange(results).getTypes()));
-  for (auto [position, name] : llvm::enumerate(outputs))
-    main.setResultAttr(position, nn::nameAttrName, builder.getStringAttr(name));
+  main.setAllResultAttrs(ports);
   return success();
 }
 
@@ -246,7 +324,8 @@ void GraphImporter::warnOfStaleHints() {
   llvm::StringSet<> seen;
   for (const DeclaredTensor &hint : graph.hints) {
     const GraphIndex::Tensor *tensor = index.find(hint.name);
-    if (tensor && tensor->value && !canMatch(hint, tensor->value.getType()) &&
+    if (tensor && tensor->value && !isBundle(tensor->value) &&
+        !canMatch(hint, tensor->value.getType()) &&
         seen.insert(hint.name).second)
       stale.emplace_back(&hint, tensor->value.getType());
   }
@@ -286,9 +365,10 @@ OwningOpRef<ModuleOp> GraphImporter::run() {
     return {};
   warnOfStaleHints();
 
-  // Shape arithmetic that became attributes leaves its operands behind.
-  main.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
-    if (isOpTriviallyDead(op))
+  // Shape arithmetic that became attributes leaves its operands behind, and a
+  // bundle its marker.
+  module->walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+    if (op->getNumResults() > 0 && isOpTriviallyDead(op))
       op->erase();
   });
   return module;

@@ -2,6 +2,7 @@
 
 #include "GraphScope.h"
 
+#include "Bundle.h"
 #include "tenon/Support/Origin.h"
 #include "llvm/ADT/MapVector.h"
 
@@ -10,9 +11,12 @@ using namespace tenon;
 /// Importing recurses, and so do the passes over nested regions.
 constexpr int maxDepth = 128;
 
-const NodeParser *GraphScope::findParser(const SourceNode &node) const {
+const NodeParser *GraphScope::findParser(const SourceNode &node,
+                                         bool hasBundles) const {
   return Registry::get(builder.getContext())
-      .findNodeParser(graph.format, node.domain, node.opType, node.version);
+      .findNodeParser(hasBundles ? getBundleFormat(graph.format)
+                                 : graph.format.str(),
+                      node.domain, node.opType, node.version);
 }
 
 //===----------------------------------------------------------------------===//
@@ -97,11 +101,20 @@ Value GraphScope::getValue(StringRef name, const SourceNode *reader) {
     return tensor.value;
   Location loc = getTensorLoc(builder.getContext(), name);
   Result<ElementsAttr> elements = tensor.constant->read();
-  if (elements)
-    tensor.value = nn::GraphBuilder(builder, loc).constant(*elements);
-  else
-    emitNodeError(reader ? index.getLoc(*reader) : loc)
+  Location readerLoc = reader ? index.getLoc(*reader) : loc;
+  if (!elements) {
+    emitNodeError(readerLoc)
         << "constant '" << name << "': " << elements.message();
+  } else if (auto strings = dyn_cast<DenseStringElementsAttr>(*elements)) {
+    nn::GraphBuilder within(builder, readerLoc);
+    tensor.value =
+        Bundle::ofText(
+            makeTextBytes(within, strings.getType().getShape(),
+                          llvm::to_vector(strings.getValues<StringRef>())))
+            .toValue(within);
+  } else {
+    tensor.value = nn::GraphBuilder(builder, loc).constant(*elements);
+  }
   return tensor.value;
 }
 
@@ -127,8 +140,11 @@ LogicalResult GraphScope::importNode(const SourceNode &source) {
     if (!captures.emplace_back(name, getValue(name, &source)).second)
       return failure();
 
-  if (const NodeParser *parser = findParser(source))
+  bool hasBundles = llvm::any_of(inputs, isBundle);
+  if (const NodeParser *parser = findParser(source, hasBundles))
     return parseNode(source, *parser, inputs, captures);
+  if (hasBundles && !source.isLocalFunction)
+    return refuseBundle(source, inputs);
   if (source.readBody)
     return inlineBody(source, inputs);
 
@@ -140,6 +156,15 @@ LogicalResult GraphScope::importNode(const SourceNode &source) {
             joinText("this op is defined by way of ", source.opType.str(),
                      ", which is not supported")});
   return failure();
+}
+
+LogicalResult GraphScope::refuseBundle(const SourceNode &source,
+                                       ArrayRef<Value> inputs) {
+  size_t position = llvm::find_if(inputs, isBundle) - inputs.begin();
+  return emitNodeError(index.getLoc(source))
+         << "'" << source.inputs[position] << "' is "
+         << Bundle::of(inputs[position]).kind.describe()
+         << ", which is not supported here";
 }
 
 LogicalResult GraphScope::parseNode(const SourceNode &source,

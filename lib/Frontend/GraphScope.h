@@ -30,11 +30,13 @@ public:
 private:
   using Capture = std::pair<StringRef, Value>;
 
-  const NodeParser *findParser(const SourceNode &node) const;
+  const NodeParser *findParser(const SourceNode &node,
+                               bool hasBundles = false) const;
   std::string explainUnsupported(const SourceNode &node) const;
   void reportUnsupported(Location loc, UnsupportedOp op);
 
   LogicalResult importNode(const SourceNode &source);
+  LogicalResult refuseBundle(const SourceNode &source, ArrayRef<Value> inputs);
   LogicalResult parseNode(const SourceNode &source, const NodeParser &parser,
                           ArrayRef<Value> inputs, ArrayRef<Capture> captures);
   LogicalResult inlineBody(const SourceNode &source, ArrayRef<Value> inputs);

@@ -19,11 +19,18 @@ struct DeclaredTensor {
   std::string dtype;
   /// Absent if not even the rank is stated.
   std::optional<std::vector<Dimension>> shape;
+  /// The above may describe what an optional holds, or a sequence's members.
+  bool isOptional = false, isSequence = false;
+
+  bool isPlain() const {
+    return !isOptional && !isSequence && dtype != "string";
+  }
 };
 
 struct SourceConstant {
   StringRef name;
-  /// Called only if the constant is needed, and perhaps several times.
+  /// Called only if the constant is needed, and perhaps several times. Strings
+  /// are a DenseStringElementsAttr.
   std::function<Result<ElementsAttr>()> read;
 };
 

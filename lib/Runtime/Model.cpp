@@ -120,11 +120,20 @@ Outcome Model::readSignature(const List<schema::Tensor> &tensors,
       return {TENON_UNSUPPORTED,        "'",
               tensor->name()->c_str(),  "' has type ",
               tensor->dtype()->c_str(), ", which this runtime does not know"};
+    // In the order of TenonPart.
+    static constexpr std::string_view parts[] = {"", "presence", "shapes",
+                                                 "elements", "strings"};
+    const auto *part =
+        std::ranges::find(parts, flatbuffers::GetCstring(tensor->part()));
+    if (part == std::end(parts))
+      return {TENON_UNSUPPORTED, "'", tensor->name()->c_str(),
+              "' is part of a kind of value that this runtime does not know"};
     std::vector<int64_t> &shape =
         shapes.emplace_back(tensor->shape()->begin(), tensor->shape()->end());
     infos.push_back({tensor->name()->c_str(), type->type,
                      static_cast<int32_t>(shape.size()), shape.data(),
-                     keepStrings(*tensor->symbols())});
+                     keepStrings(*tensor->symbols()),
+                     static_cast<int32_t>(part - parts)});
   }
   return {};
 }

@@ -1,6 +1,6 @@
 // ONNX's TensorProto, straight from and to the protobuf wire format.
 
-#include "Formats.h"
+#include "Wire.h"
 
 #include <map>
 
@@ -22,8 +22,6 @@ enum Field : uint8_t {
   Uint64Data = 11,
   DataLocation = 14
 };
-
-enum Wire : uint8_t { Varint = 0, Fixed64 = 1, Delimited = 2, Fixed32 = 5 };
 
 /// How a field's numbers are encoded, or Delimited if it does not hold numbers.
 Wire numberEncoding(uint64_t field) {
@@ -61,36 +59,6 @@ Field typedField(TenonDataType type) {
     return Int32Data;
   }
 }
-
-/// After an error, it is at its end and gives zeros.
-struct WireReader {
-  std::string_view rest;
-  bool failed = false;
-
-  void fail() { *this = {{}, true}; }
-
-  std::string_view take(uint64_t size) {
-    if (size > rest.size()) {
-      fail();
-      return {};
-    }
-    return std::exchange(rest, rest.substr(size)).substr(0, size);
-  }
-
-  uint64_t takeNumber(uint64_t wire) {
-    if (wire == Fixed32 || wire == Fixed64)
-      return readNumber(take(wire == Fixed32 ? 4 : 8), 0, 8);
-    uint64_t value = 0;
-    for (int shift = 0; wire == Varint && shift < 64; shift += 7) {
-      uint64_t byte = readNumber(take(1), 0, 1);
-      value |= (byte & 0x7F) << shift;
-      if (byte < 0x80)
-        return value;
-    }
-    fail();
-    return 0;
-  }
-};
 
 struct Message {
   std::map<uint64_t, std::vector<uint64_t>> numbers;
@@ -135,14 +103,6 @@ std::optional<Message> parseMessage(std::string_view bytes) {
   return message;
 }
 
-/// A field whose value, or whose length, is `value`.
-std::string encodeField(Field field, Wire wire, uint64_t value) {
-  std::string bytes(1, static_cast<char>(field << 3 | wire));
-  for (; value >= 0x80; value >>= 7)
-    bytes += static_cast<char>(value | 0x80);
-  return bytes + static_cast<char>(value);
-}
-
 } // namespace
 
 Result<HostTensor> tensorio::readTensorProto(std::string_view bytes) {
@@ -150,8 +110,8 @@ Result<HostTensor> tensorio::readTensorProto(std::string_view bytes) {
   if (!message || message->scalar(DataType) == 0)
     return Failure("this is not an ONNX TensorProto, or it is truncated");
   if (message->isSegment)
-    return Failure("this is a sequence, an optional or a segment of a tensor, "
-                   "which is not supported");
+    return Failure("this is a sequence, an optional or a segment, but a whole "
+                   "tensor is needed");
   if (message->scalar(DataLocation) != 0)
     return Failure("the tensor keeps its data in another file, which is not "
                    "supported");

@@ -30,7 +30,6 @@ CASES = [
     (21, "y = Cast<to = 14>(x)", "the type complex64 is not supported"),
     (21, "y = Cast<to = 99>(x)", "the type number 99 is not supported"),
     (21, "y = Constant()", "it must have one value, but has 0"),
-    (21, 'y = Constant<value_string = "a">()', "the type string is not supported"),
     (21, "y = ConstantOfShape<value = float[2] {1, 2}>(zero)", "must have one element"),
     (21, "y = Expand(x, minus)", "'shape' may not be negative, but has -2"),
     (21, "y = Range(none, none, none)", "'delta' may not be 0"),

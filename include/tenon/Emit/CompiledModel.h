@@ -28,6 +28,8 @@ struct TensorSignature {
   /// NumPy's name for the element type, such as "float32" or "bool".
   std::string dtype;
   std::vector<SignatureDimension> shape;
+  /// The name of its TenonPart, such as "shapes". Empty for a plain tensor.
+  std::string part;
 };
 
 /// A custom op, whose kernel the runtime takes from a plugin.

@@ -2,6 +2,7 @@
 
 #include "Manifest.h"
 
+#include "tenon/Dialect/NN/Parts.h"
 #include "tenon/Registry/Attributes.h"
 #include "tenon/Support/Origin.h"
 
@@ -30,24 +31,26 @@ SmallVector<plan::KernelOp> codegen::getKernels(ModuleOp module) {
 void codegen::writeManifest(func::FuncOp main, const WeightSegment &weights,
                             StringRef target, bool tuned) {
   Builder b(main);
-  auto describeTensors = [&](TypeRange types, StringRef prefix, auto getName) {
+  auto describeTensors = [&](TypeRange types, StringRef prefix, auto getAttr) {
     SmallVector<Attribute> tensors;
     for (auto [index, type] : llvm::enumerate(types)) {
-      auto name = dyn_cast_or_null<StringAttr>(getName(index));
+      auto name =
+          dyn_cast_or_null<StringAttr>(getAttr(index, nn::nameAttrName));
+      auto part =
+          dyn_cast_or_null<StringAttr>(getAttr(index, nn::partAttrName));
       tensors.push_back(b.getDictionaryAttr(
           {{"name", name ? name : b.getStringAttr(prefix + Twine(index))},
+           {"part", part ? part : b.getStringAttr("")},
            {"type", TypeAttr::get(type)}}));
     }
     return b.getArrayAttr(tensors);
   };
-  ArrayAttr inputs =
-      describeTensors(main.getArgumentTypes(), "input_", [&](unsigned i) {
-        return main.getArgAttr(i, nn::nameAttrName);
-      });
-  ArrayAttr outputs =
-      describeTensors(main.getResultTypes(), "output_", [&](unsigned i) {
-        return main.getResultAttr(i, nn::nameAttrName);
-      });
+  ArrayAttr inputs = describeTensors(
+      main.getArgumentTypes(), "input_",
+      [&](unsigned i, StringRef name) { return main.getArgAttr(i, name); });
+  ArrayAttr outputs = describeTensors(
+      main.getResultTypes(), "output_",
+      [&](unsigned i, StringRef name) { return main.getResultAttr(i, name); });
 
   SmallVector<Attribute> kernels, pieces;
   for (plan::KernelOp kernel : getKernels(main->getParentOfType<ModuleOp>())) {
@@ -59,7 +62,7 @@ void codegen::writeManifest(func::FuncOp main, const WeightSegment &weights,
                                        {"stream", kernel.getStreamAttr()},
                                        {"nodes", b.getStrArrayAttr(nodes)}};
     if (auto custom = dyn_cast<nn::CustomOp>(kernel.getAnchor())) {
-      auto noName = [](unsigned) { return Attribute(); };
+      auto noName = [](unsigned, StringRef) { return Attribute(); };
       NamedAttrList call(custom->getAttrDictionary());
       call.set("node", b.getStringAttr(describeNode(custom)));
       call.set("inputs", describeTensors(custom.getInputs().getTypes(),
@@ -100,6 +103,7 @@ static TensorSignature readTensor(DictionaryAttr record) {
   Type type = record.getAs<TypeAttr>("type").getValue();
   TensorSignature tensor{getString(record, "name"),
                          nn::getDTypeName(getElementTypeOrSelf(type))};
+  tensor.part = getString(record, "part");
   for (const nn::Extent &extent : nn::getShape(type)) {
     if (std::optional<StringRef> symbol = extent.getSymbol())
       tensor.shape.push_back({-1, symbol->str()});

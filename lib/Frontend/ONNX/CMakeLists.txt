@@ -19,11 +19,13 @@ tenon_add_library(TenonONNX
   Features.cpp
   Forest.cpp
   Halves.cpp
+  Flow.cpp
   Functions.cpp
   Arguments.cpp
   Ops.cpp
   Quantization.cpp
   Reader.cpp
+  Regex.cpp
   Sampling.cpp
   Tables.cpp
   TensorReader.cpp

@@ -2,11 +2,12 @@
 
 #include "Reader.h"
 
+#include "Flow.h"
 #include "Functions.h"
-#include "Ops.h"
 #include "SourceGraph.h"
 #include "TensorReader.h"
 #include "onnx/defs/parser.h"
+#include "tenon/Support/DataTypes.h"
 #include "llvm/ADT/StringSet.h"
 
 #include <deque>
@@ -116,29 +117,78 @@ static Dimension readDimension(const onnx::TensorShapeProto::Dimension &proto) {
   return {std::nullopt, proto.dim_param()};
 }
 
-static DeclaredTensor readDeclaration(const onnx::ValueInfoProto &info) {
-  DeclaredTensor tensor{info.name()};
-  switch (info.type().value_case()) {
+static DeclaredTensor readType(StringRef name, const onnx::TypeProto &outer) {
+  DeclaredTensor tensor{name};
+  const onnx::TypeProto *inner = &outer;
+  if ((tensor.isOptional = inner->has_optional_type()))
+    inner = &inner->optional_type().elem_type();
+  if ((tensor.isSequence = inner->has_sequence_type()))
+    inner = &inner->sequence_type().elem_type();
+  switch (inner->value_case()) {
   case onnx::TypeProto::kTensorType:
     break;
   case onnx::TypeProto::kSequenceType:
-    return {info.name(), "sequence"};
+    return {name, "sequence of sequences"};
   case onnx::TypeProto::kMapType:
-    return {info.name(), "map"};
+    return {name, "map"};
   case onnx::TypeProto::kOptionalType:
-    return {info.name(), "optional"};
+    return {name, "nested optional"};
   case onnx::TypeProto::kSparseTensorType:
-    return {info.name(), "sparse tensor"};
+    return {name, "sparse tensor"};
   default:
     return tensor;
   }
-  const onnx::TypeProto::Tensor &type = info.type().tensor_type();
+  const onnx::TypeProto::Tensor &type = inner->tensor_type();
   if (type.elem_type() != onnx::TensorProto::UNDEFINED)
     tensor.dtype = getDataTypeName(type.elem_type());
   if (type.has_shape())
     llvm::append_range(tensor.shape.emplace(),
                        llvm::map_range(type.shape().dim(), readDimension));
   return tensor;
+}
+
+static DeclaredTensor readDeclaration(const onnx::ValueInfoProto &info) {
+  return readType(info.name(), info.type());
+}
+
+/// A tensor type, or for a sequence a tuple of its members' type.
+static Result<Attribute> readTypeAttribute(MLIRContext *context,
+                                           const onnx::TypeProto &proto) {
+  DeclaredTensor declared = readType("", proto);
+  Type element = nn::getElementType(context, declared.dtype);
+  if (!element)
+    return Failure("the type ", declared.dtype, " is not supported");
+  Type type = UnrankedTensorType::get(element);
+  if (declared.shape) {
+    SmallVector<int64_t> sizes;
+    for (const Dimension &dimension : *declared.shape)
+      sizes.push_back(dimension.size.value_or(ShapedType::kDynamic));
+    type = RankedTensorType::get(sizes, element);
+  }
+  return Attribute(TypeAttr::get(
+      declared.isSequence ? TupleType::get(context, TypeRange(type)) : type));
+}
+
+/// If `node` is a Constant of strings, those as a tensor. Else null.
+static onnx::TensorProto *getConstantStrings(onnx::NodeProto &node) {
+  if (node.op_type() != "Constant" || !getDomain(node.domain()).empty() ||
+      node.attribute_size() != 1 || node.output_size() != 1)
+    return nullptr;
+  onnx::AttributeProto &value = *node.mutable_attribute(0);
+  if (value.name() == "value" &&
+      value.t().data_type() == onnx::TensorProto::STRING)
+    return value.mutable_t();
+  if (value.name() != "value_string" && value.name() != "value_strings")
+    return nullptr;
+  onnx::TensorProto &tensor = *value.mutable_t();
+  tensor.set_data_type(onnx::TensorProto::STRING);
+  if (value.name() == "value_string") {
+    tensor.add_string_data(value.s());
+  } else {
+    tensor.add_dims(value.strings_size());
+    *tensor.mutable_string_data() = value.strings();
+  }
+  return &tensor;
 }
 
 /// A few nested functions can stand for any number of nodes.
@@ -222,6 +272,15 @@ static const onnx::OpSchema *findSchema(const onnx::NodeProto &proto,
 }
 
 Result<ElementsAttr> ModelReader::readTensor(onnx::TensorProto &proto) {
+  if (proto.data_type() == onnx::TensorProto::STRING) {
+    auto shape = llvm::to_vector(proto.dims());
+    auto strings = llvm::to_vector_of<StringRef>(proto.string_data());
+    if (tensorByteSize(shape, 1) != strings.size())
+      return Failure("it has ", countOf(strings.size(), "string"),
+                     ", but its shape is ", formatExtents(shape));
+    return ElementsAttr(DenseStringElementsAttr::get(
+        RankedTensorType::get(shape, builder.getNoneType()), strings));
+  }
   if (ElementsAttr taken = takenTensors.lookup(&proto))
     return taken;
   Result<ElementsAttr> elements = tensors.take(proto);
@@ -247,7 +306,12 @@ Result<Attribute> ModelReader::readAttribute(onnx::AttributeProto &proto) {
   case onnx::AttributeProto::STRINGS:
     return Attribute(builder.getStrArrayAttr(
         llvm::to_vector_of<StringRef>(proto.strings())));
+  case onnx::AttributeProto::TYPE_PROTO:
+    return readTypeAttribute(builder.getContext(), proto.tp());
   case onnx::AttributeProto::TENSOR: {
+    if (proto.t().data_type() == onnx::TensorProto::STRING)
+      return Attribute(builder.getStrArrayAttr(
+          llvm::to_vector_of<StringRef>(proto.t().string_data())));
     Result<ElementsAttr> elements = readTensor(*proto.mutable_t());
     if (!elements)
       return elements.failure();
@@ -441,8 +505,13 @@ SourceGraph ModelReader::readGraph(onnx::GraphProto &proto,
     graph.outputs.emplace_back(output.name());
     graph.hints.push_back(readDeclaration(output));
   }
-  for (onnx::NodeProto &node : *proto.mutable_node())
-    graph.nodes.push_back(readNode(node, frame));
+  for (onnx::NodeProto &node : *proto.mutable_node()) {
+    if (onnx::TensorProto *strings = getConstantStrings(node))
+      graph.constants.push_back(
+          {node.output(0), [this, strings] { return readTensor(*strings); }});
+    else
+      graph.nodes.push_back(readNode(node, frame));
+  }
   return graph;
 }
 
@@ -486,4 +555,5 @@ void onnx_frontend::registerFrontend(Registry &registry) {
        [](StringRef content) { return isBinary(content) || isText(content); },
        parseModel});
   registerOps(registry);
+  registerBundleOps(registry);
 }

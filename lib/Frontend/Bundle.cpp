@@ -1,0 +1,355 @@
+// Takes bundles apart, and passes them through branches and loops.
+
+#include "Bundle.h"
+
+#include "mlir/IR/BuiltinOps.h"
+#include "tenon/Dialect/NN/TensorExpr.h"
+#include "tenon/Support/Origin.h"
+
+using namespace tenon;
+using nn::GraphBuilder;
+using nn::TensorExpr;
+
+//===----------------------------------------------------------------------===//
+// Kinds
+//===----------------------------------------------------------------------===//
+
+std::optional<ValueKind> ValueKind::join(const ValueKind &other) const {
+  if (isSequence != other.isSequence || isText != other.isText)
+    return std::nullopt;
+  ValueKind both = isVacant && !other.isVacant ? other : *this;
+  both.isOptional = isOptional || other.isOptional;
+  if (isVacant || other.isVacant)
+    return both;
+  Type element = tensor.getElementType();
+  if (element != other.tensor.getElementType())
+    return std::nullopt;
+  if (!tensor.hasRank() || !other.tensor.hasRank() ||
+      tensor.getRank() != other.tensor.getRank()) {
+    both.tensor = UnrankedTensorType::get(element);
+    return both;
+  }
+  SmallVector<int64_t> shape;
+  for (auto [a, b] : llvm::zip(tensor.getShape(), other.tensor.getShape()))
+    shape.push_back(a == b ? a : ShapedType::kDynamic);
+  both.tensor = RankedTensorType::get(shape, element);
+  return both;
+}
+
+SmallVector<StringRef> ValueKind::getPartRoles() const {
+  SmallVector<StringRef> roles;
+  if (isOptional)
+    roles.push_back("presence");
+  if (isSequence)
+    roles.push_back("shapes");
+  roles.push_back(isSequence ? "elements" : isText ? "strings" : "");
+  return roles;
+}
+
+std::string ValueKind::describe() const {
+  return std::string(isOptional ? "an optional " : "a ") +
+         (isSequence ? "sequence of " : "tensor of ") +
+         (isText ? "strings" : nn::getDTypeName(tensor.getElementType()));
+}
+
+//===----------------------------------------------------------------------===//
+// Bundles
+//===----------------------------------------------------------------------===//
+
+/// The flags of a bundle, each with the name of its attribute on a marker.
+static std::array<std::pair<StringRef, bool *>, 5> getFlags(Bundle &bundle) {
+  return {{{"optional", &bundle.kind.isOptional},
+           {"sequence", &bundle.kind.isSequence},
+           {"text", &bundle.kind.isText},
+           {"vacant", &bundle.kind.isVacant},
+           {"list", &bundle.isList}}};
+}
+
+Bundle Bundle::of(Value value) {
+  Bundle bundle;
+  if (!isBundle(value)) {
+    // A symbol may mean nothing where the kind is used.
+    if (auto type = value ? dyn_cast<RankedTensorType>(value.getType())
+                          : RankedTensorType())
+      bundle.kind.tensor =
+          RankedTensorType::get(type.getShape(), type.getElementType());
+    bundle.tensors = {value};
+    return bundle;
+  }
+  Operation *marker = value.getDefiningOp();
+  for (auto [name, flag] : getFlags(bundle))
+    *flag = marker->hasAttr(name);
+  bundle.kind.tensor =
+      cast<ShapedType>(marker->getAttrOfType<TypeAttr>("tensor").getValue());
+  if (bundle.kind.isOptional)
+    bundle.present = marker->getOperand(0);
+  bundle.tensors = marker->getOperands().drop_front(bundle.kind.isOptional);
+  return bundle;
+}
+
+Bundle Bundle::ofList(Type element, ArrayRef<Value> tensors) {
+  Bundle list{{.isVacant = true, .tensor = UnrankedTensorType::get(element)}};
+  for (Value tensor : tensors)
+    if (tensor)
+      list.kind = list.kind.join(of(tensor).kind).value_or(list.kind);
+  list.kind.isSequence = list.isList = true;
+  list.tensors.assign(tensors.begin(), tensors.end());
+  return list;
+}
+
+Bundle Bundle::ofText(Value bytes) {
+  Bundle text = of(bytes);
+  text.kind.isText = true;
+  return text;
+}
+
+Bundle Bundle::fromParts(const ValueKind &kind, ArrayRef<Value> &parts) {
+  Bundle bundle{kind};
+  if (kind.isOptional)
+    bundle.present = parts.consume_front();
+  if (kind.isSequence)
+    bundle.tensors.push_back(parts.consume_front());
+  bundle.tensors.push_back(parts.consume_front());
+  return bundle;
+}
+
+Value Bundle::toValue(GraphBuilder &graph) const {
+  if (!kind.isOptional && !kind.isSequence && !kind.isText)
+    return tensors.front();
+  SmallVector<Value> operands(kind.isOptional, present);
+  operands.append(tensors);
+  if (llvm::is_contained(operands, Value()))
+    return {};
+  OpBuilder &builder = graph.getBuilder();
+  auto marker = builder.create<UnrealizedConversionCastOp>(
+      graph.getLoc(), builder.getNoneType(), operands);
+  Bundle flags{kind, {}, isList};
+  for (auto [name, flag] : getFlags(flags))
+    if (*flag)
+      marker->setAttr(name, builder.getUnitAttr());
+  marker->setAttr("tensor", TypeAttr::get(kind.tensor));
+  return marker.getResult(0);
+}
+
+/// Zeros, with no elements along a dynamic axis.
+static Value makeZeros(GraphBuilder &graph, ArrayRef<int64_t> shape,
+                       Type element) {
+  nn::Shape extents;
+  for (int64_t size : shape)
+    extents.push_back(ShapedType::isDynamic(size) ? 0 : size);
+  SmallVector<char> zero(nn::getElementBytes(element));
+  return TensorExpr(graph, graph.constant(nn::makeElements(
+                               RankedTensorType::get({}, element), zero)))
+      .broadcast(extents);
+}
+
+static SmallVector<Value> packList(GraphBuilder &graph, ArrayRef<Value> list,
+                                   Type element) {
+  if (list.empty())
+    return {makeZeros(graph, {0, 0}, graph.getBuilder().getI64Type()),
+            makeZeros(graph, {0}, element)};
+  size_t width = 0;
+  for (Value tensor : list)
+    width = std::max(width, nn::getShape(tensor).size());
+  nn::Shape table;
+  SmallVector<Value> flat;
+  for (Value tensor : list) {
+    nn::Shape shape = nn::getShape(tensor);
+    flat.push_back(graph.reshape(tensor, nn::product(shape)));
+    shape.resize(width, -1);
+    table.append(shape);
+  }
+  return {graph.reshape(graph.extents(table),
+                        {std::ssize(list), static_cast<int64_t>(width)}),
+          graph.create("concat", flat, graph.intAttr("axis", 0))};
+}
+
+SmallVector<Value> Bundle::getParts(GraphBuilder &graph,
+                                    const ValueKind &as) const {
+  SmallVector<Value> parts;
+  if (as.isOptional)
+    parts.push_back(kind.isOptional
+                        ? present
+                        : graph.scalar(1, graph.getBuilder().getI1Type()));
+  Type element = as.tensor.getElementType();
+  if (kind.isSequence && (isList || kind.isVacant))
+    parts.append(packList(
+        graph, kind.isVacant ? ArrayRef<Value>() : ArrayRef(tensors), element));
+  else if (kind.isVacant)
+    parts.push_back(makeZeros(
+        graph, as.tensor.hasRank() ? as.tensor.getShape() : ArrayRef<int64_t>(),
+        element));
+  else
+    parts.append(tensors);
+  return parts;
+}
+
+FailureOr<Bundle> Bundle::unwrap(GraphBuilder &graph,
+                                 const Twine &message) const {
+  if (kind.isOptional && failed(graph.require(present, message)))
+    return failure();
+  Bundle inner = *this;
+  inner.kind.isOptional = false;
+  if (kind.isVacant && !kind.isSequence) {
+    inner.tensors = getParts(graph, inner.kind);
+    inner.kind.isVacant = false;
+  }
+  return inner;
+}
+
+Value tenon::makeTextBytes(GraphBuilder &graph, ArrayRef<int64_t> shape,
+                           ArrayRef<StringRef> strings) {
+  size_t width = 0;
+  for (StringRef string : strings) {
+    width = std::max(width, string.size());
+    if (string.contains('\0') || width > INT_MAX / strings.size()) {
+      emitNodeError(graph.getLoc())
+          << (string.contains('\0')
+                  ? "a string with a zero byte is not supported"
+                  : "the strings pass 2 GiB when padded to one length");
+      return {};
+    }
+  }
+  std::vector<char> bytes(strings.size() * width);
+  for (auto [index, string] : llvm::enumerate(strings))
+    llvm::copy(string, bytes.data() + index * width);
+  SmallVector<int64_t> padded(shape);
+  padded.push_back(static_cast<int64_t>(width));
+  Type byte = graph.getBuilder().getIntegerType(8, /*isSigned=*/false);
+  return graph.constant(
+      nn::makeElements(RankedTensorType::get(padded, byte), bytes));
+}
+
+//===----------------------------------------------------------------------===//
+// Branches and loops
+//===----------------------------------------------------------------------===//
+
+namespace {
+/// Values that meet from two branches, or from a loop's start and its body.
+/// Their kinds may widen only so often, and each time the op is built anew.
+class Junction {
+public:
+  /// Fails with no error if a kind had to widen.
+  FailureOr<SmallVector<Value>> split(GraphBuilder &graph,
+                                      ArrayRef<Value> values);
+  /// Consumes the front of `parts`.
+  SmallVector<Value> assemble(GraphBuilder &graph,
+                              ArrayRef<Value> &parts) const;
+  /// Calls `build` until the kinds have settled.
+  FailureOr<SmallVector<Value>>
+  settle(function_ref<FailureOr<SmallVector<Value>>()> build);
+
+private:
+  SmallVector<ValueKind> kinds;
+  bool hasWidened = false;
+};
+} // namespace
+
+FailureOr<SmallVector<Value>> Junction::split(GraphBuilder &graph,
+                                              ArrayRef<Value> values) {
+  if (llvm::is_contained(values, Value()))
+    return failure();
+  SmallVector<Value> parts;
+  for (auto [index, value] : llvm::enumerate(values)) {
+    Bundle bundle = Bundle::of(value);
+    if (index == kinds.size())
+      kinds.push_back(bundle.kind);
+    std::optional<ValueKind> both = kinds[index].join(bundle.kind);
+    if (!both) {
+      hasWidened = false;
+      return emitNodeError(graph.getLoc())
+             << "result " << index << " must have one type, but is "
+             << kinds[index].describe() << " on one path and "
+             << bundle.kind.describe() << " on another";
+    }
+    hasWidened |=
+        *both != kinds[index] && (both->isOptional || both->isSequence);
+    kinds[index] = *both;
+    parts.append(bundle.getParts(graph, *both));
+  }
+  if (hasWidened)
+    return failure();
+  return parts;
+}
+
+SmallVector<Value> Junction::assemble(GraphBuilder &graph,
+                                      ArrayRef<Value> &parts) const {
+  return llvm::map_to_vector(kinds, [&](const ValueKind &kind) {
+    return Bundle::fromParts(kind, parts).toValue(graph);
+  });
+}
+
+FailureOr<SmallVector<Value>>
+Junction::settle(function_ref<FailureOr<SmallVector<Value>>()> build) {
+  for (;;) {
+    FailureOr<SmallVector<Value>> results = build();
+    if (!std::exchange(hasWidened, false))
+      return results;
+  }
+}
+
+FailureOr<SmallVector<Value>> tenon::buildBundleIf(GraphBuilder &graph,
+                                                   Value condition,
+                                                   nn::BranchBody thenBody,
+                                                   nn::BranchBody elseBody) {
+  Junction junction;
+  auto inParts = [&](nn::BranchBody body) {
+    return [&junction, body](GraphBuilder &within) {
+      FailureOr<SmallVector<Value>> values = body(within);
+      return failed(values) ? values : junction.split(within, *values);
+    };
+  };
+  FailureOr<SmallVector<Value>> results = junction.settle([&] {
+    return nn::buildIf(graph, condition, inParts(thenBody), inParts(elseBody));
+  });
+  if (failed(results))
+    return failure();
+  ArrayRef<Value> parts = *results;
+  return junction.assemble(graph, parts);
+}
+
+FailureOr<SmallVector<Value>>
+tenon::buildBundleLoop(GraphBuilder &graph, Value tripCount, Value condition,
+                       ArrayRef<Value> initial, nn::LoopBody body) {
+  Junction junction;
+  SmallVector<bool> staysOptional;
+  auto inParts = [&](GraphBuilder &within, Value iteration,
+                     ArrayRef<Value> parts) -> FailureOr<nn::LoopStep> {
+    FailureOr<nn::LoopStep> step =
+        body(within, iteration, junction.assemble(within, parts));
+    if (failed(step))
+      return failure();
+    staysOptional = llvm::map_to_vector(step->carried, [](Value value) {
+      return Bundle::of(value).kind.isOptional;
+    });
+    FailureOr<SmallVector<Value>> next = junction.split(within, step->carried);
+    if (failed(next))
+      return failure();
+    step->carried = *next;
+    return step;
+  };
+  FailureOr<SmallVector<Value>> results = junction.settle([&] {
+    FailureOr<SmallVector<Value>> parts = junction.split(graph, initial);
+    return failed(parts)
+               ? parts
+               : nn::buildLoop(graph, tripCount, condition, *parts, inParts);
+  });
+  if (failed(results))
+    return failure();
+
+  ArrayRef<Value> parts = *results;
+  SmallVector<Value> values = junction.assemble(graph, parts);
+  // A result is of the kind that the body gives.
+  for (auto [value, isOptional] : llvm::zip(values, staysOptional)) {
+    Bundle bundle = Bundle::of(value);
+    if (isOptional || !bundle.kind.isOptional)
+      continue;
+    FailureOr<Bundle> inner = bundle.unwrap(
+        graph, "the loop did not run, so an optional is still empty");
+    if (failed(inner))
+      return failure();
+    value = inner->toValue(graph);
+  }
+  llvm::append_range(values, parts);
+  return values;
+}

@@ -1,0 +1,35 @@
+// What the parsers of control flow, sequences and strings share.
+
+#ifndef TENON_FRONTEND_ONNX_FLOW_H
+#define TENON_FRONTEND_ONNX_FLOW_H
+
+#include "Bundle.h"
+#include "Ops.h"
+#include "tenon/Dialect/NN/TensorExpr.h"
+
+namespace tenon::onnx_frontend {
+
+/// Adds the parsers for nodes that have a bundle among their inputs.
+void registerBundleOps(Registry &registry);
+
+/// What ops on tensors do when they are given strings.
+std::vector<OpEntry> getStringVariants();
+
+/// Fails unless each of `values` is a plain tensor or null.
+LogicalResult requireTensors(Node &node, ArrayRef<Value> values,
+                             const Twine &what);
+
+/// Fails, or ends a run, unless the two lists are equal.
+LogicalResult requireSameExtents(Node &node, ArrayRef<Extent> first,
+                                 ArrayRef<Extent> second, const Twine &message);
+
+/// The subgraph `name`, which must have `numOutputs`. Null after an error.
+const Node::Subgraph *getSubgraph(Node &node, StringRef name,
+                                  size_t numOutputs);
+
+LogicalResult setOutputs(Node &node,
+                         const FailureOr<SmallVector<Value>> &values);
+
+} // namespace tenon::onnx_frontend
+
+#endif // TENON_FRONTEND_ONNX_FLOW_H

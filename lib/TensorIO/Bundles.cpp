@@ -1,0 +1,288 @@
+// SequenceProto, OptionalProto, and the TensorProto of strings.
+
+#include "tenon/TensorIO/Bundles.h"
+
+#include "Wire.h"
+#include "tenon/Support/Files.h"
+
+#include <algorithm>
+#include <climits>
+#include <map>
+
+using namespace tenon;
+using namespace tenon::tensorio;
+
+namespace {
+
+using Tensors = std::vector<HostTensor>;
+
+// The fields of a sequence, which an optional shares, and the kinds of member.
+constexpr uint8_t nameField = 1, kindField = 2, tensorField = 3,
+                  sequenceField = 5;
+constexpr uint64_t noKind = 0, tensorKind = 1, sequenceKind = 3;
+
+// The fields of a tensor, and the element type of strings.
+constexpr uint8_t dimsField = 1, typeField = 2, stringsField = 6,
+                  tensorNameField = 8;
+constexpr uint64_t stringType = 8;
+
+struct Fields {
+  std::map<uint64_t, std::vector<uint64_t>> numbers;
+  std::map<uint64_t, std::vector<std::string_view>> payloads;
+
+  uint64_t scalar(uint8_t field) {
+    return numbers[field].empty() ? 0 : numbers[field].back();
+  }
+};
+
+std::optional<Fields> parseFields(std::string_view bytes) {
+  Fields fields;
+  WireReader reader{bytes};
+  while (!reader.rest.empty()) {
+    uint64_t tag = reader.takeNumber(Varint);
+    if ((tag & 7) == Delimited)
+      fields.payloads[tag >> 3].push_back(
+          reader.take(reader.takeNumber(Varint)));
+    else
+      fields.numbers[tag >> 3].push_back(reader.takeNumber(tag & 7));
+  }
+  if (reader.failed)
+    return std::nullopt;
+  return fields;
+}
+
+/// A tensor also has a field 2, but no sequence or optional has extents, or any
+/// field past 7.
+std::optional<Fields> parseContainer(std::string_view bytes) {
+  std::optional<Fields> fields = parseFields(bytes);
+  if (fields && (fields->numbers.contains(dimsField) ||
+                 fields->payloads.upper_bound(7) != fields->payloads.end()))
+    return std::nullopt;
+  return fields;
+}
+
+std::string encodeBytes(uint8_t field, std::string_view bytes) {
+  return joinText(encodeField(field, Delimited, bytes.size()), bytes);
+}
+
+//===----------------------------------------------------------------------===//
+// Reading
+//===----------------------------------------------------------------------===//
+
+Result<HostTensor> readStrings(std::string_view bytes) {
+  std::optional<Fields> fields = parseFields(bytes);
+  if (!fields || fields->scalar(typeField) != stringType)
+    return Failure("this is not an ONNX TensorProto of strings");
+  const std::vector<uint64_t> &dims = fields->numbers[dimsField];
+  HostTensor tensor{.dtype = TENON_UINT8, .shape = {dims.begin(), dims.end()}};
+  for (std::string_view packed : fields->payloads[dimsField])
+    for (WireReader reader{packed}; !reader.rest.empty();)
+      tensor.shape.push_back(static_cast<int64_t>(reader.takeNumber(Varint)));
+  const std::vector<std::string_view> &strings = fields->payloads[stringsField];
+  if (tensorByteSize(tensor.shape, 1) != strings.size())
+    return Failure("the tensor has ", countOf(strings.size(), "string"),
+                   ", but its shape is ", formatExtents(tensor.shape));
+
+  size_t width = 0;
+  for (std::string_view string : strings) {
+    if (string.find('\0') != std::string_view::npos)
+      return Failure("a string with a zero byte is not supported");
+    width = std::max(width, string.size());
+    if (width > INT_MAX / strings.size())
+      return Failure("the strings pass 2 GiB when padded to one length");
+  }
+  tensor.shape.push_back(static_cast<int64_t>(width));
+  tensor.data.resize(strings.size() * width);
+  for (size_t i = 0; i < strings.size(); ++i)
+    std::ranges::copy(strings[i], tensor.data.data() + i * width);
+  return tensor;
+}
+
+Result<HostTensor> readMember(std::string_view bytes) {
+  Result<HostTensor> tensor = readTensorProto(bytes);
+  if (tensor && tensor->dtype == TENON_BOOL)
+    for (char &element : tensor->data)
+      element = static_cast<char>(element != 0);
+  return tensor;
+}
+
+Result<Tensors> readSequence(std::string_view bytes,
+                             const TenonTensorInfo &info) {
+  std::optional<Fields> fields = parseContainer(bytes);
+  if (!fields || fields->scalar(kindField) > tensorKind ||
+      fields->payloads.upper_bound(tensorField) != fields->payloads.end())
+    return Failure("this is not an ONNX SequenceProto of tensors");
+  HostTensor elements{.dtype = static_cast<TenonDataType>(info.dtype)};
+  const DataTypeInfo &type = *findDataType(info.dtype);
+  std::vector<std::vector<int64_t>> rows;
+  size_t width = 0;
+  for (std::string_view payload : fields->payloads[tensorField]) {
+    Result<HostTensor> member = readMember(payload);
+    if (!member)
+      return Failure("member ", rows.size(), ": ", member.message());
+    if (member->dtype != info.dtype)
+      return Failure("member ", rows.size(), " has type ",
+                     findDataType(member->dtype)->name,
+                     ", but the model expects ", type.name);
+    elements.data.insert(elements.data.end(), member->data.begin(),
+                         member->data.end());
+    width = std::max(width, member->shape.size());
+    rows.push_back(std::move(member->shape));
+  }
+  if (!rows.empty() && width > INT_MAX / sizeof(int64_t) / rows.size())
+    return Failure("the members have too many axes");
+  elements.shape = {static_cast<int64_t>(elements.data.size() / type.bytes)};
+
+  HostTensor shapes{.dtype = TENON_INT64,
+                    .shape = {std::ssize(rows), static_cast<int64_t>(width)}};
+  for (std::vector<int64_t> &row : rows) {
+    row.resize(width, -1);
+    const auto *first = reinterpret_cast<const char *>(row.data());
+    shapes.data.insert(shapes.data.end(), first,
+                       first + width * sizeof(int64_t));
+  }
+  return Tensors{std::move(shapes), std::move(elements)};
+}
+
+/// What stands for the value of an empty optional.
+Result<Tensors> makeZeros(Parts parts) {
+  Tensors tensors;
+  for (const TenonTensorInfo *info : parts) {
+    HostTensor &tensor = tensors.emplace_back();
+    tensor.dtype = static_cast<TenonDataType>(info->dtype);
+    for (int64_t extent : std::span(info->shape, info->rank))
+      tensor.shape.push_back(std::max<int64_t>(extent, 0));
+    std::optional<size_t> size =
+        tensorByteSize(tensor.shape, findDataType(info->dtype)->bytes);
+    if (!size)
+      return Failure("input '", info->name, "' is too large");
+    tensor.data.resize(*size);
+  }
+  return tensors;
+}
+
+Result<Tensors> readValue(std::string_view bytes, Parts parts) {
+  if (parts[0]->part == TENON_PART_SHAPES)
+    return readSequence(bytes, *parts.back());
+  if (parts[0]->part != TENON_PART_PRESENCE) {
+    Result<HostTensor> tensor = parts[0]->part == TENON_PART_STRINGS
+                                    ? readStrings(bytes)
+                                    : readMember(bytes);
+    if (!tensor)
+      return tensor.failure();
+    return Tensors{std::move(*tensor)};
+  }
+
+  bool isSequence = parts.back()->part == TENON_PART_ELEMENTS;
+  std::optional<Fields> fields = parseContainer(bytes);
+  uint8_t field = isSequence ? sequenceField : tensorField;
+  if (!fields || fields->payloads[field].size() > 1 ||
+      (fields->scalar(kindField) != noKind &&
+       fields->scalar(kindField) != (isSequence ? sequenceKind : tensorKind)))
+    return Failure("this is not an ONNX OptionalProto of a ",
+                   isSequence ? "sequence" : "tensor");
+  bool isPresent = !fields->payloads[field].empty();
+  Result<Tensors> tensors =
+      isPresent ? readValue(fields->payloads[field][0], parts.subspan(1))
+                : makeZeros(parts.subspan(1));
+  if (tensors)
+    tensors->insert(tensors->begin(), {.dtype = TENON_BOOL,
+                                       .data = {static_cast<char>(isPresent)}});
+  return tensors;
+}
+
+//===----------------------------------------------------------------------===//
+// Writing
+//===----------------------------------------------------------------------===//
+
+Result<std::string> encodeMember(const TenonTensor &tensor,
+                                 std::string_view name) {
+  Result<EncodedTensor> encoded = encodeTensor(tensor, name, TensorFormat::Pb);
+  if (!encoded)
+    return encoded.failure();
+  return joinText(encoded->header, encoded->elements);
+}
+
+std::string encodeStrings(const TenonTensor &tensor, std::string_view name) {
+  std::string bytes;
+  int64_t count = 1, width = tensor.shape[tensor.rank - 1];
+  for (int64_t extent : std::span(tensor.shape, tensor.rank - 1)) {
+    bytes += encodeField(dimsField, Varint, extent);
+    count *= extent;
+  }
+  bytes += encodeField(typeField, Varint, stringType);
+  for (int64_t i = 0; i < count; ++i) {
+    std::string_view padded(static_cast<const char *>(tensor.data) + i * width,
+                            width);
+    bytes += encodeBytes(stringsField, padded.substr(0, padded.find('\0')));
+  }
+  return bytes + encodeBytes(tensorNameField, name);
+}
+
+Result<std::string> encodeSequence(const TenonTensor &shapes,
+                                   const TenonTensor &elements,
+                                   std::string_view name) {
+  std::string bytes =
+      encodeBytes(nameField, name) + encodeField(kindField, Varint, tensorKind);
+  size_t elementBytes = findDataType(elements.dtype)->bytes;
+  std::string_view rest(static_cast<const char *>(elements.data),
+                        elements.shape[0] * elementBytes);
+  for (int64_t i = 0; i < shapes.shape[0]; ++i) {
+    std::span row(static_cast<const int64_t *>(shapes.data) +
+                      i * shapes.shape[1],
+                  shapes.shape[1]);
+    row = {row.begin(), std::ranges::find(row, -1)};
+    std::optional<size_t> size = tensorByteSize(row, elementBytes);
+    if (!size || *size > rest.size())
+      return Failure("the sequence's shapes do not fit its elements");
+    Result<std::string> member =
+        encodeMember({elements.dtype, static_cast<int32_t>(row.size()),
+                      row.data(), rest.data()},
+                     "");
+    if (!member)
+      return member;
+    bytes += encodeBytes(tensorField, *member);
+    rest.remove_prefix(*size);
+  }
+  return bytes;
+}
+
+Result<std::string> encodeValue(std::span<const TenonTensor> tensors,
+                                Parts parts) {
+  const char *name = parts.back()->name;
+  if (parts[0]->part == TENON_PART_SHAPES)
+    return encodeSequence(tensors[0], tensors.back(), name);
+  if (parts[0]->part == TENON_PART_STRINGS)
+    return encodeStrings(tensors[0], name);
+  if (parts[0]->part != TENON_PART_PRESENCE)
+    return encodeMember(tensors[0], name);
+
+  std::string bytes = encodeBytes(nameField, name);
+  if (!*static_cast<const char *>(tensors[0].data))
+    return bytes + encodeField(kindField, Varint, noKind);
+  Result<std::string> inner = encodeValue(tensors.subspan(1), parts.subspan(1));
+  if (!inner)
+    return inner;
+  bool isSequence = parts.back()->part == TENON_PART_ELEMENTS;
+  return bytes +
+         encodeField(kindField, Varint,
+                     isSequence ? sequenceKind : tensorKind) +
+         encodeBytes(isSequence ? sequenceField : tensorField, *inner);
+}
+
+} // namespace
+
+Result<Tensors> tenon::readBundleFile(const std::string &path, Parts parts) {
+  Result<MappedBytes> file = MappedBytes::open(path);
+  if (!file)
+    return file.failure();
+  return readValue(file->view(), parts);
+}
+
+Result<std::string> tenon::encodeBundle(std::span<const TenonTensor> tensors,
+                                        Parts parts) {
+  Result<std::string> bytes = encodeValue(tensors, parts);
+  if (bytes && bytes->size() > INT_MAX)
+    return Failure("a .pb file holds at most 2 GiB");
+  return bytes;
+}

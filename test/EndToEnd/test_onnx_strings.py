@@ -1,0 +1,127 @@
+"""Tensors of strings."""
+
+import numpy as np
+import onnx
+import pytest
+from bundles import check_bundles, run_bundles
+from harness import Graph
+
+
+def strings(*values):
+    return np.array(values, object)
+
+
+def test_moving_and_comparing(tmp_path):
+    text = """<ir_version: 10, opset_import: ["" : 21]>
+    g (string[n, 2] a, string[m] b, int64[3] at, bool p)
+    => (string[?] picked, bool[n, 2] same, string[2, n] marked, int64[2] shape,
+        string[?, ?, ?] joined, string[?] chosen)
+    <string[2] keys = {"naïve", ""}, int64[1] flat = {-1}, int64[3] deep = {-1, 1, 1}> {
+      list = Reshape(a, flat)
+      all = Concat<axis = 0>(list, b, keys)
+      picked = Gather(all, at)
+      same = Equal(a, keys)
+      mark = Constant<value_string = "a longer mark">()
+      masked = Where(same, mark, a)
+      marked = Transpose(masked)
+      shape = Shape(a)
+      column = Reshape(b, deep)
+      joined = StringConcat(a, column)
+      chosen = If(p) <
+        then_branch = yes () => (string[?] u) { u = Identity(b) },
+        else_branch = no () => (string[?] v) { v = Constant<value_strings = ["x"]>() }>
+    }"""
+    runs = [
+        {"a": a, "b": b, "at": np.array([0, -2, 2]), "p": np.array(p)}
+        for a, b, p in [
+            (
+                strings(["naïve", "x"], ["naï", ""]),
+                strings("日本語です", "", "c"),
+                True,
+            ),
+            (strings(["", ""]), strings(""), False),
+        ]
+    ]
+    compiled = check_bundles(tmp_path, text, *runs)
+    zero = runs[0] | {"b": strings("a\0b")}
+    assert "a zero byte is not supported" in run_bundles(compiled, zero, status=1)
+
+
+def test_split(tmp_path):
+    """Python's `split` is the standard's reference. ONNX Runtime splits at no white
+    space but the blank, and finds no token in an empty string."""
+    texts = ["a--b---c", "--", "", "  one two\tthree  ", "é-ü é", "-"]
+    g, expected = Graph(), []
+    x = g.input("x", [2, "n"], object)
+    for delimiter, limit in [
+        ("", -1),
+        ("", 1),
+        ("", 0),
+        ("-", -1),
+        ("--", -1),
+        ("-", 2),
+    ]:
+        options = {"maxsplit": limit} if limit >= 0 else {}
+        g.result("StringSplit", x, outputs=2, delimiter=delimiter, **options)
+        rows = [
+            (text if delimiter else text.strip()).split(delimiter or None, limit)
+            for text in texts
+        ]
+        most = max(map(len, rows))
+        padded = strings(*(row + [""] * (most - len(row)) for row in rows))
+        counts = np.array([len(row) for row in rows])
+        expected += [padded.reshape(2, 3, most), counts.reshape(2, 3)]
+    check_bundles(tmp_path, g, {"x": strings(*texts).reshape(2, 3)}, expected=expected)
+
+
+def test_normalizer(tmp_path):
+    g = Graph()
+    x = g.input("x", [1, "n"], object)
+    words = ["the", "A"]
+    for options in [
+        {"stopwords": words, "case_change_action": "UPPER"},
+        {"stopwords": words, "is_case_sensitive": 1, "case_change_action": "LOWER"},
+        {"stopwords": words, "is_case_sensitive": 1},
+    ]:
+        g.result("StringNormalizer", x, locale="C", **options)
+    runs = [
+        {"x": strings(["The", "a", "Z@[`{z", "the", "them"])},
+        {"x": strings(["A"])},
+    ]
+    compiled = check_bundles(tmp_path, g, *runs)
+    errors = run_bundles(compiled, {"x": strings(["É"])}, status=1)
+    assert "only the case of ASCII text" in errors
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        {"values_int64s": [4, 5, 6], "default_int64": 9},
+        {"values_floats": [0.5, 1.5, 2.5]},
+        {"values_strings": ["x", "", "zzz"], "default_string": "none"},
+    ],
+)
+def test_label_encoder(tmp_path, values):
+    g = Graph()
+    x = g.input("x", ["n"], object)
+    keys = ["a", "ab", ""]
+    g.result("LabelEncoder", x, domain="ai.onnx.ml", keys_strings=keys, **values)
+    model = g.model()
+    model.opset_import[1].CopyFrom(onnx.helper.make_opsetid("ai.onnx.ml", 4))
+    check_bundles(tmp_path, model, {"x": strings("ab", "abc", "", "a")})
+
+
+def test_regex(tmp_path):
+    g = Graph()
+    x = g.input("x", ["n"], object)
+    for pattern in [
+        r"",
+        r"(ab|a)*?b{2,3}",
+        r"(?:\w+\b\W*)+\.",
+        r"^[^a-c\d]{2}.$|a\Bb{,|[]é-ü\-]+",
+        r"(a*)*(\s|$)(😀{1,})?",
+    ]:
+        g.result("RegexFullMatch", x, pattern=pattern)
+    texts = ["", "abb", "ababbbb", "abbbbb", "one, two.", "é.", "日本語", "xy\n", "xy1"]
+    texts += ["ab{,", "ö]-", "ý", "aa 😀😀", "aa😀", "aa"]
+    check_bundles(tmp_path, g, {"x": strings(*texts)})
