@@ -1,8 +1,17 @@
 """RNN, GRU and LSTM."""
 
+import re
+
 import numpy as np
 import pytest
-from harness import Graph, assert_run_fails, floats, run_reference, save_model, tool
+from harness import (
+    Graph,
+    assert_run_fails,
+    compile_model,
+    floats,
+    run_reference,
+    save_model,
+)
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 INPUT, HIDDEN = 3, 5
@@ -81,8 +90,8 @@ def test_batch_first(check, tmp_path, steps):
 def test_the_loop_has_one_product_with_constant_weights(tmp_path):
     g = Graph()
     layer(g, "LSTM", g.input("x", ["t", 1, INPUT]), *parameters("LSTM", 1))
-    path, text = save_model(g, tmp_path), tmp_path / "plan.mlir"
-    tool("tenon", "compile", path, "--emit", "mlir", "-o", text)
+    compile_model(save_model(g, tmp_path), "--dump-ir", tmp_path / "ir")
+    (text,) = (tmp_path / "ir").glob("*-after-optimize.mlir")
     body = text.read_text().split("func.func private @loop")[1]
     assert body.count("nn.matmul") == 1
-    assert f"tensor<{HIDDEN}x{4 * HIDDEN}xf32>" not in body.splitlines()[0]
+    assert re.search(rf"nn.constant .* : tensor<{HIDDEN}x{4 * HIDDEN}xf32>", body)

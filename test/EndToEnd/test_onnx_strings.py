@@ -106,9 +106,22 @@ def test_label_encoder(tmp_path, values):
     x = g.input("x", ["n"], object)
     keys = ["a", "ab", ""]
     g.result("LabelEncoder", x, domain="ai.onnx.ml", keys_strings=keys, **values)
+    numbers = g.node("Slice", [0, 2, 5], [0], g.node("Shape", x))
+    g.result(
+        "LabelEncoder", numbers, domain="ai.onnx.ml", keys_int64s=[2, 0, 1], **values
+    )
     model = g.model()
     model.opset_import[1].CopyFrom(onnx.helper.make_opsetid("ai.onnx.ml", 4))
     check_bundles(tmp_path, model, {"x": strings("ab", "abc", "", "a")})
+
+
+def test_labels_of_a_classifier(tmp_path):
+    g = Graph()
+    weights = {"coefficients": [1.0, 0, 0, 1, -1, -1], "intercepts": [0.0, 0, 0]}
+    labels = {"classlabels_strings": ["east", "north", "elsewhere"]}
+    x = g.input("x", ["n", 2])
+    g.result("LinearClassifier", x, outputs=2, domain="ai.onnx.ml", **weights, **labels)
+    check_bundles(tmp_path, g, {"x": np.float32([[0, 2], [-1, -1], [3, 1]])})
 
 
 def test_regex(tmp_path):

@@ -2,6 +2,7 @@
 // features.
 
 #include "Features.h"
+#include "Flow.h"
 
 #include <map>
 
@@ -209,15 +210,30 @@ static TensorExpr findLabels(TensorExpr x, ArrayRef<T> keys) {
   return x.equals(x).select(found, Extent(positionOfNaN));
 }
 
-static LogicalResult parseLabelEncoder(Node &node) {
-  if (node.hasAttribute("keys_strings") || node.hasAttribute("values_strings"))
-    return node.error() << "keys and values that are strings are not supported";
-  TensorExpr x(node.getGraph(), node.getInput(0));
-  auto encode = [&]<typename T>(const SmallVector<T> &keys) -> LogicalResult {
+LogicalResult onnx_frontend::encodeLabels(Node &node, TensorExpr positions,
+                                          size_t numKeys) {
+  StringRef uneven = "there must be as many values as keys";
+  StringRef name =
+      node.hasAttribute("values_tensor") ? "values_tensor" : "values_strings";
+  // The reader gives a tensor of strings as a list.
+  if (!node.getAttributes().getAs<ArrayAttr>(name)) {
     TensorExpr values = getEncodedValues(node);
-    if (values && values.shape()[0] != std::ssize(keys) + 1)
-      return node.error() << "there must be as many values as keys";
-    return node.setOutput(values.gather(0, findLabels<T>(x, keys)));
+    if (values && values.shape()[0] != static_cast<int64_t>(numKeys) + 1)
+      return node.error() << uneven;
+    return node.setOutput(values.gather(0, positions));
+  }
+  SmallVector<StringRef> values = node.getStrings(name);
+  values.append(node.getStrings(
+      "default_tensor", ArrayRef<StringRef>(node.getString("default_string"))));
+  if (values.size() != numKeys + 1)
+    return node.error() << uneven;
+  return node.setOutput(pickStrings(values, positions));
+}
+
+static LogicalResult parseLabelEncoder(Node &node) {
+  TensorExpr x(node.getGraph(), node.getInput(0));
+  auto encode = [&]<typename T>(const SmallVector<T> &keys) {
+    return encodeLabels(node, findLabels<T>(x, keys), keys.size());
   };
   bool isTensor = node.hasAttribute("keys_tensor");
   if (isa<FloatType>(x.type()))
@@ -229,16 +245,16 @@ static LogicalResult parseLabelEncoder(Node &node) {
 
 std::vector<OpEntry> onnx_frontend::getFeatureOps() {
   return inDomain(
-      mlDomain, {
-                    {"ArrayFeatureExtractor", 1, parseArrayFeatureExtractor},
-                    {"Binarizer", 1, parseBinarizer},
-                    {"Imputer", 1, parseImputer},
-                    {"LabelEncoder", 2, parseLabelEncoder},
-                    {"LinearClassifier", 1, parseLinearClassifier,
-                     "Integer labels. No `PROBIT`."},
-                    {"LinearRegressor", 1, parseLinearRegressor, "No `PROBIT`"},
-                    {"Normalizer", 1, parseNormalizer},
-                    {"OneHotEncoder", 1, parseOneHotEncoder},
-                    {"Scaler", 1, parseScaler},
-                });
+      mlDomain,
+      {
+          {"ArrayFeatureExtractor", 1, parseArrayFeatureExtractor},
+          {"Binarizer", 1, parseBinarizer},
+          {"Imputer", 1, parseImputer},
+          {"LabelEncoder", 2, parseLabelEncoder},
+          {"LinearClassifier", 1, parseLinearClassifier, "No `PROBIT`"},
+          {"LinearRegressor", 1, parseLinearRegressor, "No `PROBIT`"},
+          {"Normalizer", 1, parseNormalizer},
+          {"OneHotEncoder", 1, parseOneHotEncoder},
+          {"Scaler", 1, parseScaler},
+      });
 }

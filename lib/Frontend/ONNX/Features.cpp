@@ -2,6 +2,8 @@
 
 #include "Features.h"
 
+#include "Flow.h"
+
 using namespace tenon;
 using namespace tenon::onnx_frontend;
 
@@ -98,11 +100,15 @@ TensorExpr onnx_frontend::transformScores(Node &node, TensorExpr scores,
   return scores.apply("softmax", {}, node.getGraph().intAttr("axis", 1));
 }
 
+static SmallVector<StringRef> getLabelNames(Node &node) {
+  return node.getStrings("classlabels_strings", ArrayRef<StringRef>());
+}
+
 FailureOr<SmallVector<int64_t>> onnx_frontend::getLabels(Node &node,
                                                          StringRef name) {
-  if (!node.getStrings("classlabels_strings", ArrayRef<StringRef>()).empty())
-    return node.error() << "labels that are strings are not supported";
   SmallVector<int64_t> labels = node.getInts(name, ArrayRef<int64_t>());
+  if (auto names = getLabelNames(node); !names.empty())
+    labels = llvm::to_vector(llvm::seq<int64_t>(std::ssize(names)));
   if (labels.size() < 2)
     return node.error() << "'" << name << "' must have at least 2 labels, but "
                         << "has " << labels.size();
@@ -116,7 +122,10 @@ LogicalResult onnx_frontend::classify(Node &node, TensorExpr scores,
   TensorExpr best = (scores < scores.reduce("max", {1}, /*keepDims=*/true))
                         .select(count, TensorExpr::iota(graph, count))
                         .reduce("min", {1});
-  if (failed(node.setOutput(makeTable(graph, labels).gather(0, best))))
+  SmallVector<StringRef> names = getLabelNames(node);
+  if (failed(node.setOutput(names.empty()
+                                ? makeTable(graph, labels).gather(0, best)
+                                : pickStrings(names, best))))
     return failure();
   return node.setOutput(
       1, transformScores(node, scores, node.getString("post_transform")));

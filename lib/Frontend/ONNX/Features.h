@@ -31,7 +31,12 @@ TensorExpr getSamples(Node &node);
 /// Applies a `post_transform` to scores of the shape [samples, targets].
 TensorExpr transformScores(Node &node, TensorExpr scores, StringRef transform);
 
-/// The integer labels of a classifier, at least two, from the attribute `name`.
+/// Sets a LabelEncoder's output: the value for each key's position, or the
+/// default for -1 and `numKeys`.
+LogicalResult encodeLabels(Node &node, TensorExpr positions, size_t numKeys);
+
+/// The labels of a classifier, at least two: the integers of the attribute
+/// `name`, or the positions of its strings.
 FailureOr<SmallVector<int64_t>> getLabels(Node &node, StringRef name);
 /// Sets a classifier's outputs: the label of each sample's first best score,
 /// and the transformed scores.

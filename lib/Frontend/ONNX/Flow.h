@@ -15,6 +15,9 @@ void registerBundleOps(Registry &registry);
 /// What ops on tensors do when they are given strings.
 std::vector<OpEntry> getStringVariants();
 
+/// The tensor of the strings at `positions`. Null after an error.
+Value pickStrings(ArrayRef<StringRef> strings, const nn::TensorExpr &positions);
+
 /// Fails unless each of `values` is a plain tensor or null.
 LogicalResult requireTensors(Node &node, ArrayRef<Value> values,
                              const Twine &what);

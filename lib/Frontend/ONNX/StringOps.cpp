@@ -1,12 +1,12 @@
 // Ops on strings. A tensor of them is its bytes, with one more axis along which
 // each string is padded with zeros, so all of this is arithmetic on tensors.
 
+#include "Features.h"
 #include "Flow.h"
 #include "Regex.h"
 
 using namespace tenon;
 using namespace tenon::onnx_frontend;
-using nn::TensorExpr;
 
 /// The bytes of input `index`. Null after an error.
 static TensorExpr getText(Node &node, size_t index) {
@@ -73,7 +73,7 @@ static TensorExpr areEqual(const TensorExpr &a, const TensorExpr &b) {
 }
 
 /// For each string, its last position in the list `keys` plus 1, or else 0.
-static TensorExpr findKeys(const TensorExpr &bytes, const TensorExpr &keys) {
+static TensorExpr findStrings(const TensorExpr &bytes, const TensorExpr &keys) {
   if (!keys)
     return keys;
   TensorExpr matches =
@@ -255,7 +255,7 @@ static LogicalResult parseStringNormalizer(Node &node) {
       return foldsCase ? changeCase(text, 'A', 'a') : text;
     };
     TensorExpr isKept =
-        findKeys(fold(rows), fold(makeList(graph, stopwords))).equals(0);
+        findStrings(fold(rows), fold(makeList(graph, stopwords))).equals(0);
     FailureOr<Shape> kept = graph.toExtents(countAll(isKept));
     if (failed(kept))
       return failure();
@@ -303,20 +303,12 @@ static LogicalResult parseRegexFullMatch(Node &node) {
                         << automaton.message();
   if (!rows)
     return failure();
-  auto makeTable = [&](ArrayRef<int64_t> values) {
-    return TensorExpr(
-        graph, graph.constant(nn::makeElements(
-                   RankedTensorType::get(std::ssize(values),
-                                         graph.getBuilder().getI64Type()),
-                   ArrayRef(reinterpret_cast<const char *>(values.data()),
-                            values.size() * sizeof(int64_t)))));
-  };
-  TensorExpr classes = (countAll(makeTable(automaton->classStarts) <=
+  TensorExpr classes = (countAll(makeTable(graph, automaton->classStarts) <=
                                  decode(rows).appendAxes(1)) -
                         1)
                            .max(0);
   TensorExpr isLead = (rows > 0) & ((rows < 0x80) | (rows >= 0xC0));
-  TensorExpr transitions = makeTable(automaton->transitions);
+  TensorExpr transitions = makeTable(graph, automaton->transitions);
   Extent numClasses = std::ssize(automaton->classStarts);
   auto step = [&](GraphBuilder &within, Value column,
                   ArrayRef<Value> carried) -> FailureOr<nn::LoopStep> {
@@ -331,7 +323,7 @@ static LogicalResult parseRegexFullMatch(Node &node) {
   if (failed(last))
     return failure();
   return node.setOutput(
-      (makeTable(automaton->accepts).gather(0, last->front()) > 0)
+      (makeTable(graph, automaton->accepts).gather(0, last->front()) > 0)
           .reshape(getOuterShape(bytes)));
 }
 
@@ -402,56 +394,20 @@ static LogicalResult moveStrings(Node &node, const OpEntry &op) {
   return success();
 }
 
-/// One of a LabelEncoder's lists, after its default. Gives bytes for strings.
-static TensorExpr getLabels(Node &node, DictionaryAttr attributes,
-                            bool &areStrings) {
-  GraphBuilder &graph = node.getGraph();
-  Builder &builder = graph.getBuilder();
-  StringRef name =
-      attributes.get("values_tensor") ? "values_tensor" : "values_strings";
-  areStrings = isa_and_present<ArrayAttr>(attributes.get(name));
-  bool hasDefault = node.hasAttribute("default_tensor");
-  if (areStrings) {
-    SmallVector<StringRef> labels =
-        hasDefault ? node.getStrings("default_tensor")
-                   : SmallVector<StringRef>{node.getString("default_string")};
-    labels.append(node.getStrings(name));
-    return makeList(graph, labels);
-  }
-  ElementsAttr values;
-  if (node.hasAttribute("values_floats")) {
-    auto list = llvm::to_vector_of<float>(node.getFloats("values_floats"));
-    values = DenseElementsAttr::get(
-        RankedTensorType::get(std::ssize(list), builder.getF32Type()),
-        ArrayRef(list));
-  } else if (node.hasAttribute("values_int64s")) {
-    values = builder.getI64TensorAttr(node.getInts("values_int64s"));
-  } else if (!(values = node.getTensor("values_tensor"))) {
-    return {graph, Value()};
-  }
-  TensorExpr list(graph, graph.constant(values));
-  ElementsAttr stated = hasDefault ? node.getTensor("default_tensor") : nullptr;
-  TensorExpr fallback = stated ? list.like(graph.constant(stated))
-                        : isa<FloatType>(values.getElementType())
-                            ? list.like(node.getFloat("default_float"))
-                            : list.like(Extent(node.getInt("default_int64")));
-  return fallback.reshape({1}).concat(0, {list});
+Value onnx_frontend::pickStrings(ArrayRef<StringRef> strings,
+                                 const TensorExpr &positions) {
+  return toText(makeList(positions.getGraph(), strings).gather(0, positions));
 }
 
 static LogicalResult parseLabelEncoder(Node &node) {
   TensorExpr bytes = getText(node, 0);
   SmallVector<StringRef> keys = node.getStrings(
       node.hasAttribute("keys_tensor") ? "keys_tensor" : "keys_strings");
-  bool areStrings = false;
-  TensorExpr labels = getLabels(node, node.getAttributes(), areStrings);
-  if (!bytes || !labels ||
-      failed(requireSameExtents(node, labels.shape()[0] - 1,
-                                Extent(std::ssize(keys)),
-                                "there must be a value for each key")))
+  if (!bytes)
     return failure();
-  TensorExpr found =
-      labels.gather(0, findKeys(bytes, makeList(node.getGraph(), keys)));
-  return node.setOutput(areStrings ? toText(found) : found);
+  return encodeLabels(node,
+                      findStrings(bytes, makeList(node.getGraph(), keys)) - 1,
+                      keys.size());
 }
 
 std::vector<OpEntry> onnx_frontend::getStringVariants() {

@@ -246,7 +246,7 @@ std::vector<OpEntry> onnx_frontend::getTreeOps() {
                   {
                       {"TreeEnsemble", 5, parseTreeEnsemble, "No `PROBIT`"},
                       {"TreeEnsembleClassifier", 1, parseTreeEnsembleClassifier,
-                       "Integer labels. No `PROBIT`."},
+                       "No `PROBIT`"},
                       {"TreeEnsembleRegressor", 1, parseTreeEnsembleRegressor,
                        "No `PROBIT`"},
                   });
