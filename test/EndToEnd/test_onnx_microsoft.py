@@ -159,3 +159,12 @@ def test_nodes_that_no_schema_has_checked(tmp_path, op):
         result(op, *(g.feed(floats(*shape)) for shape in shapes))
         stderr = tool("tenon-translate", save_model(g, tmp_path), status=1).stderr
         assert f"node '{op}_0' ({op}): " in stderr.replace("com.microsoft.", "")
+
+
+def test_float16(check):
+    g, result = start()
+    x = g.feed(floats(1, 3, 8, dtype=np.float16))
+    result("SkipLayerNormalization", x, x, floats(8, dtype=np.float16))
+    result("MultiHeadAttention", x, x, x, num_heads=2, unidirectional=1)
+    result("FastGelu", x)
+    check(g, rtol=2**-9, atol=1e-4)
