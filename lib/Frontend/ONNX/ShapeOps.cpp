@@ -355,8 +355,8 @@ std::vector<OpEntry> onnx_frontend::getShapeOps() {
       {"Flatten", 1, parseFlatten},
       {"Range", 11, parseRange},
       {"Reshape", 1, parseReshape,
-       "`shape` has a fixed length. See [computed extents of "
-       "0](onnx-general.md#reshape)."},
+       "`shape` has a fixed length. An extent computed from dynamic shapes "
+       "never copies the input's: a run in which it should fails."},
       {"Shape", 1, parseShape},
       {"Size", 1, parseSize},
       {"Squeeze", 1, parseSqueeze,
