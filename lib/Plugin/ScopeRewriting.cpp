@@ -166,8 +166,9 @@ void Scope::insertBefore(TenonOp handle) {
 
 void Scope::replace(TenonValue from, TenonValue to) {
   Value old = findValue(from), value = findValue(to);
-  if (!allow("change the graph", TENON_GRAPH_PASS) ||
-      !(value = bringInto(old.getParentBlock(), value)))
+  if (allow("change the graph", TENON_GRAPH_PASS))
+    value = bringInto(old.getParentBlock(), value);
+  if (failed)
     return;
   hasChanged = true;
   // Only an op of this pass can compute the new value from the old one.
@@ -191,8 +192,8 @@ void Scope::setInput(TenonOp handle, size_t index, TenonValue value) {
   if (op && index >= op->getNumOperands())
     refuse("'" + op->getName().getStringRef() + "' has no input " +
            Twine(index));
-  if (!failed && (input = bringInto(op->getBlock(), input)))
-    op->setOperand(index, input);
+  if (Value near = failed ? Value() : bringInto(op->getBlock(), input))
+    op->setOperand(index, near);
 }
 
 void Scope::erase(TenonOp handle) {

@@ -111,7 +111,9 @@ const NodeParser *Registry::findNodeParser(StringRef format, StringRef domain,
   const NodeParser *best = findBest();
   // The search for the custom op may also find a parser.
   bool isCustomOp = !best && findCustomOp(domain, opType);
-  if (best || (best = findBest()))
+  if (!best)
+    best = findBest();
+  if (best)
     return best->parse ? best : nullptr;
   static const NodeParser asCustomOp{.parse = parseAsCustomOp};
   // A parser for later versions says that this one is not understood.

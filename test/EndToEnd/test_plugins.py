@@ -206,6 +206,14 @@ def test_idle_stages(model, monkeypatch, stage):
     assert f"warning: plugin '{PROBE}': pass 'A': stage '{stage}' has no" in done.stderr
 
 
+def test_pass_registered_twice_runs_once(model, monkeypatch, tmp_path):
+    monkeypatch.setenv("PROBE", "at 0")
+    later = shutil.copy(PROBE, tmp_path / "liblater.so")
+    done = compiler(model(RELU), "--plugin", later)
+    assert done.stdout == "BAB"
+    assert f"warning: plugin '{later}' registers the pass 'A' again" in done.stderr
+
+
 def test_passes_rewrite(model):
     relu = np.maximum(X, 0)
     path = model(RELU)
@@ -273,6 +281,19 @@ def test_many_inputs_and_outputs(model, flags):
     arguments = run_arguments(compiled, feeds | {"a": floats(4)})
     errors = tool("tenon-run", *arguments, "--plugin", PROBE, status=1).stderr
     assert "node 'joined' (Join): the lists have 10 values, but only 8 fit" in errors
+
+
+@pytest.mark.parametrize("flags", [[], ["-O0"], ["--streams", 2]])
+def test_unused_repeated_and_data_dependent_tensors(model, flags):
+    nodes = """kept = Compress(a, mask)
+               joined, unused = test.Join(kept, a)
+               ignored, lengths = test.Join(kept, joined)
+               same = Identity(joined)
+               row = Flatten<axis = 0>(lengths)"""
+    path = model(nodes, "float[3] a, bool[3] mask", "joined, same, row")
+    found = run(path, {"a": X[0], "mask": np.array([True, False, True])}, *flags)
+    joined = np.float32([1, 3, 1, -2, 3])
+    assert_all(found, joined, joined, [[2, 5]])
 
 
 def test_each_op_has_its_own_state(model):
@@ -381,6 +402,19 @@ def test_every_command_takes_plugins(model):
         assert_matches(np.load(folder / file.name / "output_0.npy"), X + 1)
     tool("tenon-run", "bench", *common, *inputs, "--runs", 2)
     assert "nn.custom" in tool("tenon-translate", path, "--plugin", PROBE).stdout
+
+
+def test_tenon_opt_names_the_plugin(model):
+    path = model(RELU)
+    imported = path.with_suffix(".mlir")
+    tool("tenon-translate", path, "-o", imported)
+    for name, message in {
+        "Retype": f"after pass 'Retype' of plugin '{PROBE}': {NODE}",
+        "segv": f"plugin '{PROBE}' crashed in the pass 'segv'",
+    }.items():
+        stage = f"--tenon-stage=name=after-fusion passes={{cse,{name}}}"
+        done = tool("tenon-opt", imported, "--plugin", PROBE, stage, status=1)
+        assert message in done.stderr
 
 
 def test_unusable_libraries(model, tmp_path):

@@ -20,7 +20,10 @@ static void addToCustom(Graph &graph) {
   });
 }
 
-static void inferAdd(Shapes &op) { op.addOutput(op.requireSameInputs()); }
+static void inferAdd(Shapes &op) {
+  withNumberType(op.input(0).dtype, [](auto) {}); // The kernel's types only.
+  op.addOutput(op.requireSameInputs());
+}
 
 static void runAdd(Call &call) {
   withNumberType(call.output().dtype(), [&](auto zero) {

@@ -307,6 +307,7 @@ public:
     } else if constexpr (detail::isVector<T>) {
       expect(isList(), "a list");
       T list;
+      list.reserve(attribute.count);
       for (size_t i = 0; i < attribute.count; ++i)
         list.push_back(read<typename T::value_type>(i));
       return list;
@@ -425,7 +426,7 @@ public:
   template <typename T>
   T attr(const std::string &name, T fallback) const {
     const TenonAttribute *found = find(name);
-    return found ? Attribute(scope, *found).as<T>() : fallback;
+    return found ? Attribute(scope, *found).as<T>() : std::move(fallback);
   }
   std::string attr(const std::string &name, const char *fallback) const {
     return attr<std::string>(name, fallback);
