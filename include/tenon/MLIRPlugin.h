@@ -27,7 +27,7 @@ struct MLIRPlugin {
   void addPass() {
     passes.emplace_back([] { return std::make_unique<PassType>(); });
   }
-  /// Runs a pass, which may have options in braces, in every compilation.
+  /// Runs the pass of that name in every compilation.
   void schedule(Stage stage, StringRef pass) {
     scheduled.push_back({getStageName(stage).str(), pass.str()});
   }

@@ -87,7 +87,10 @@ Result<> ConfigReader::set(StringRef key, StringRef value, size_t number) {
 }
 
 Result<> ConfigReader::readLine(StringRef line, size_t number) {
-  line = line.split('#').first.trim();
+  // Text that is copied from a web page has no-break spaces.
+  std::string plain =
+      llvm::join(llvm::to_vector(llvm::split(line, "\xC2\xA0")), " ");
+  line = StringRef(plain).split('#').first.trim();
   if (line.empty() || line.starts_with(";"))
     return {};
   if (line.starts_with("[") && line.ends_with("]")) {
@@ -113,6 +116,9 @@ Result<> ConfigReader::readLine(StringRef line, size_t number) {
     return Failure("the line [registry] must come before ", *key);
   if (!seen.insert(*key).second)
     return Failure(*key, " is given more than once");
+  if (value.count('"') % 2 != 0)
+    return Failure(
+        "a quote is not closed; '#' starts a comment within one too");
   return set(*key, unquote(value), number);
 }
 

@@ -96,6 +96,14 @@ def test_external_data(check, tmp_path):
     check(path, g.feeds)
 
 
+def test_output_does_not_replace_external_data(tmp_path):
+    path, data = with_external_data(tmp_path, location="data"), tmp_path / "data"
+    data.write_bytes(WEIGHTS.tobytes())
+    error = tool("tenon", "compile", path, "-o", data, status=1).stderr
+    assert "the output would replace the input" in error
+    assert data.read_bytes() == WEIGHTS.tobytes()
+
+
 def test_external_data_in_a_subfolder(tmp_path):
     (tmp_path / "sub").mkdir()
     (tmp_path / "sub" / "data").write_bytes(bytes(3) + WEIGHTS.tobytes() + bytes(5))

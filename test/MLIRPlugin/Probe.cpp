@@ -1,10 +1,13 @@
-// An MLIR plugin that puts handwritten IR into a compilation, and that fails in
-// each way that the variable PROBE can name.
+// An MLIR plugin that has an op with a lowering of its own, puts handwritten IR
+// into a compilation, and fails in each way that the variable PROBE can name.
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/PatternMatch.h"
 #include "mlir/Parser/Parser.h"
 #include "mlir/Pass/Pass.h"
+#include "mlir/Tools/Plugins/PassPlugin.h"
+#include "tenon/Dialect/NN/LoopBuilder.h"
+#include "tenon/Dialect/NN/NN.h"
 #include "tenon/MLIRPlugin.h"
 #include "tenon/Registry/Node.h"
 
@@ -25,6 +28,37 @@ static void misbehaveIn(StringRef place) {
 }
 
 namespace {
+/// Reverses a list.
+struct ReverseOp : Op<ReverseOp, OpTrait::OneResult, OpTrait::OneOperand,
+                      nn::ShapeRule::Trait, nn::PlainLowering::Trait> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(ReverseOp)
+
+  using Op::Op;
+  static StringRef getOperationName() { return "probe.reverse"; }
+  static ArrayRef<StringRef> getAttributeNames() { return {}; }
+
+  LogicalResult inferShapes(nn::ShapeContext &context) {
+    return context.addResult(nn::getShape(getOperand()), inferElementType());
+  }
+  void lower(nn::LoopBuilder &b) {
+    nn::Shape shape = nn::getShape(getOperand());
+    b.forEach(shape, [&](ArrayRef<nn::Expr> at) {
+      b.store(getOperation()->getResult(0), at,
+              b.load(getOperand(), b.extent(shape[0] - 1) - at[0]));
+    });
+  }
+};
+
+struct ProbeDialect : Dialect {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(ProbeDialect)
+
+  explicit ProbeDialect(MLIRContext *context)
+      : Dialect(getDialectNamespace(), context, TypeID::get<ProbeDialect>()) {
+    addOperations<ReverseOp>();
+  }
+  static StringRef getDialectNamespace() { return "probe"; }
+};
+
 /// Gives `@main` the body of the function in a file.
 struct BodyPass : PassWrapper<BodyPass, OperationPass<ModuleOp>> {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(BodyPass)
@@ -61,17 +95,27 @@ struct IdlePattern : RewritePattern {
 };
 } // namespace
 
+/// Mirrors a list and reverses it.
+static LogicalResult parseMirror(Node &node) {
+  misbehaveIn("parser");
+  nn::GraphBuilder &graph = node.getGraph();
+  return node.setOutput(
+      graph.create("probe.reverse", {graph.create("neg", {node.getInput(0)})}));
+}
+
 TENON_MLIR_PLUGIN(plugin) {
   misbehaveIn("registration");
+  plugin.dialects.insert<ProbeDialect>();
   plugin.addPass<BodyPass>();
   plugin.schedule(Stage::AfterFusion, "probe-body");
   plugin.addFusion(
       {"ProbeFusion", "Does nothing", [](RewritePatternSet &patterns) {
          patterns.add<IdlePattern>(patterns.getContext());
        }});
-  plugin.addNodeParser({"onnx", "com.example", "Negate", 1, [](Node &node) {
-                          misbehaveIn("parser");
-                          return node.setOutput(node.getGraph().create(
-                              "neg", {node.getInput(0)}));
-                        }});
+  plugin.addNodeParser({"onnx", "com.example", "Mirror", 1, parseMirror});
+}
+
+extern "C" PassPluginLibraryInfo mlirGetPassPluginInfo() {
+  return {MLIR_PLUGIN_API_VERSION, "Probe", "1",
+          [] { PassRegistration<BodyPass>(); }};
 }

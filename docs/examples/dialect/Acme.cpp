@@ -37,8 +37,11 @@ static void lowerToLinalg(SquaredDifferenceOp op) {
   IRRewriter b(op);
   // The location holds the source node, which errors and profiles name.
   Location loc = op.getLoc();
-  Value empty = b.create<tensor::EmptyOp>(
-      loc, tensor::getMixedSizes(b, loc, op.getLhs()), op.inferElementType());
+  // The encoding holds the names of the dynamic extents.
+  auto type = cast<RankedTensorType>(op.getType());
+  Value empty =
+      b.create<tensor::EmptyOp>(loc, tensor::getMixedSizes(b, loc, op.getLhs()),
+                                type.getElementType(), type.getEncoding());
   b.replaceOpWithNewOp<linalg::MapOp>(
       op, op.getOperands(), empty,
       [&](OpBuilder &body, Location, ValueRange x) {

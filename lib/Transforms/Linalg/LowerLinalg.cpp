@@ -408,6 +408,13 @@ static SmallVector<Operation *> getGraphOps(func::FuncOp function) {
   return ops;
 }
 
+static void updateResultTypes(func::FuncOp function) {
+  for (auto exit : function.getOps<func::ReturnOp>())
+    function.setType(FunctionType::get(function.getContext(),
+                                       function.getArgumentTypes(),
+                                       exit.getOperandTypes()));
+}
+
 static LogicalResult lowerFunction(func::FuncOp function,
                                    ArrayRef<Operation *> ops) {
   for (Operation *op : ops) {
@@ -426,10 +433,7 @@ static LogicalResult lowerFunction(func::FuncOp function,
   for (Operation *op : llvm::reverse(left))
     if (isOpTriviallyDead(op))
       op->erase();
-  for (auto exit : function.getOps<func::ReturnOp>())
-    function.setType(FunctionType::get(function.getContext(),
-                                       function.getArgumentTypes(),
-                                       exit.getOperandTypes()));
+  updateResultTypes(function);
   return success();
 }
 
@@ -441,7 +445,11 @@ static bool isValid(Operation *op) {
 LogicalResult tenon::lowerLinalg(ModuleOp module) {
   for (auto function : module.getOps<func::FuncOp>()) {
     SmallVector<Operation *> ops = getGraphOps(function);
-    if (llvm::none_of(ops, hasLowering) || !isValid(function))
+    if (llvm::none_of(ops, hasLowering))
+      continue;
+    // Upstream's builders drop the extents from a type, also from a result's.
+    updateResultTypes(function);
+    if (!isValid(function))
       continue;
     module.getContext()->loadDialect<loops::LoopsDialect>();
     if (failed(lowerFunction(function, ops)))

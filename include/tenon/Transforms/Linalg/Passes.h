@@ -7,8 +7,8 @@
 
 namespace tenon {
 
-/// Does what `tenon-lower-linalg` does. It leaves a module that is not valid as
-/// it is, for the caller's verifier to report.
+/// Does what `tenon-lower-linalg` does. It does not lower a function that is
+/// not valid, which the caller's verifier is to report.
 mlir::LogicalResult lowerLinalg(mlir::ModuleOp module);
 
 void registerLinalgPasses();
