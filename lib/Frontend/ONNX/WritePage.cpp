@@ -25,7 +25,7 @@ which the op changed and that Tenon reads; each holds until the next. *Types*
 are the element types of the first input, or else of the output, that the newest
 of those versions allows and that Tenon has. An op marked * has no parser of its
 own: it is read as the graph of other ops that the standard defines it by, and
-has their limits.
+has their limits. `docs/onnx-flow.md` says which further ops take strings.
 )";
 
 /// The code of the elements of a type such as "seq(tensor(float))".
@@ -44,7 +44,8 @@ static std::string listTypes(MLIRContext &context,
     codes.insert(getElementCode(*type));
   SmallVector<std::string> names;
   for (int64_t code : codes)
-    if (nn::getElementType(&context, getDataTypeName(code)))
+    if (nn::getElementType(&context, getDataTypeName(code)) ||
+        (code == onnx::TensorProto::STRING && codes.size() == 1))
       names.push_back(getDataTypeName(code));
   llvm::sort(names,
              [](StringRef a, StringRef b) { return a.compare_numeric(b) < 0; });
@@ -69,7 +70,7 @@ static bool printRow(MLIRContext &context, StringRef name, const History &op) {
       types = listTypes(context, *schema);
     }
   }
-  if (versions.empty() || types.empty())
+  if (versions.empty())
     return false;
   llvm::outs() << "| `" << name << (op.parsers.empty() ? "`* | " : "` | ");
   llvm::interleaveComma(versions, llvm::outs());
