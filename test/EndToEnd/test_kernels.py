@@ -68,7 +68,12 @@ def test_matmul_dynamic(check, flags):
     g.result("Add", g.node("MatMul", a, b), bias)
     g.result("MatMul", g.input("c", ["m", 600]), whole(600, 250))
     runs = [
-        dict(a=whole(p, m, k), b=whole(q, k, n), bias=whole(r, s), c=whole(m, 600))
+        {
+            "a": whole(p, m, k),
+            "b": whole(q, k, n),
+            "bias": whole(r, s),
+            "c": whole(m, 600),
+        }
         for p, q, m, k, n, r, s in [
             (1, 1, 1, 1, 1, 1, 1),
             (3, 1, 11, 7, 70, 11, 1),
@@ -92,7 +97,9 @@ def random_window(pick, rank):
 def test_convolutions(check, flags):
     g, pick = Graph(), random.Random(1)
     channels = [(1, 3, 8), (1, 17, 70), (2, 5, 9), (3, 1, 2), (19, 1, 1), (32, 1, 1)]
-    for rank, (groups, inputs, outputs) in zip([2, 1, 2, 3] * 3, channels * 2):
+    for rank, (groups, inputs, outputs) in zip(
+        [2, 1, 2, 3] * 3, channels * 2, strict=True
+    ):
         window = random_window(pick, rank)
         x = g.feed(
             whole(2, groups * inputs, *(pick.randint(5, 9) for _ in range(rank)))
