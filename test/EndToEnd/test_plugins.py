@@ -226,6 +226,21 @@ def test_passes_rewrite(model):
     assert_all(run(softmax, {"x": X}, "--pass", "FirstAxis"), expected)
 
 
+def test_passes_and_kernels_in_a_loop(model):
+    path = model(
+        """y = Loop<body = b (int64 i, bool go, float[n, 3] v) => (bool on, w) {
+             on = Identity(go)
+             w = Relu(v)
+           }>(count, , x)""",
+        "float[n, 3] x, int64 count",
+    )
+    found = run(path, {"x": X, "count": np.array(3)}, "--pass", "ToCounter,Double")
+    expected = X
+    for total in 100, 200, 300:
+        expected = np.maximum(expected, 0) * 2 + 1 + total
+    assert_all(found, expected)
+
+
 def test_stream_pass(model):
     path = model("a = Relu(x)  y = Softmax(a)")
     flags = ["--plugin", PROBE, "--pass", "after-stream-assignment=Stream5"]
