@@ -167,8 +167,7 @@ Value GraphImporter::addInput(Block &body, const DeclaredTensor &input,
 }
 
 Value GraphImporter::addBundleInput(Block &body, const DeclaredTensor &input) {
-  ValueKind kind{input.isOptional, input.isSequence,
-                 input.dtype == "string" && !input.isSequence};
+  ValueKind kind{input.isOptional, input.isSequence, input.dtype == "string"};
   DeclaredTensor data{input.name, kind.isText ? "uint8" : input.dtype,
                       input.isSequence ? Dimensions(1) : input.shape};
   if (data.shape && kind.isText)

@@ -225,8 +225,8 @@ Result<std::string> encodeSequence(const TenonTensor &shapes,
   std::string bytes =
       encodeBytes(nameField, name) + encodeField(kindField, Varint, tensorKind);
   size_t elementBytes = findDataType(elements.dtype)->bytes;
-  std::string_view rest(static_cast<const char *>(elements.data),
-                        elements.shape[0] * elementBytes);
+  std::span rest(static_cast<const char *>(elements.data),
+                 elements.shape[0] * elementBytes);
   for (int64_t i = 0; i < shapes.shape[0]; ++i) {
     std::span row(static_cast<const int64_t *>(shapes.data) +
                       i * shapes.shape[1],
@@ -242,7 +242,7 @@ Result<std::string> encodeSequence(const TenonTensor &shapes,
     if (!member)
       return member;
     bytes += encodeBytes(tensorField, *member);
-    rest.remove_prefix(*size);
+    rest = rest.subspan(*size);
   }
   return bytes;
 }

@@ -78,6 +78,13 @@ def test_standard_definitions(check):
     check(g, {"x": floats(3, 4, 3, 2)})
 
 
+def test_calls_nest_only_so_deep(tmp_path):
+    chain = [f"F{i}(a) => (b) {{ b = my.F{i + 1}(a) }}" for i in range(150)]
+    text = model("g (float[3] x) => (float[3] y) { y = my.F0(x) }", *chain)
+    done = tool("tenon", "compile", save_model(text, tmp_path), status=1)
+    assert "(F100): functions nest more than 100 deep" in done.stderr
+
+
 def test_check_looks_into_functions(tmp_path):
     text = model(
         "g (float[3] x) => (float[3] z) { y = my.F(x)  z = my.F(y) }",

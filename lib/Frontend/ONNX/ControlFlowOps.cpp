@@ -2,6 +2,8 @@
 
 #include "Flow.h"
 
+#include "tenon/Support/Origin.h"
+
 using namespace tenon;
 using namespace tenon::onnx_frontend;
 using nn::LoopStep;
@@ -33,6 +35,30 @@ static LogicalResult setPickedOutputs(Node &node, ArrayRef<size_t> positions,
   return success();
 }
 
+/// Whether `lower` is `higher` without one of its dynamic axes.
+static bool dropsDynamicAxis(ArrayRef<Extent> lower, ArrayRef<Extent> higher) {
+  if (lower.size() + 1 != higher.size())
+    return false;
+  size_t axis = llvm::mismatch(lower, higher).first - lower.begin();
+  return !higher[axis].isStatic() &&
+         lower.drop_front(axis) == higher.drop_front(axis + 1);
+}
+
+/// PyTorch exports `squeeze` of a dynamic axis as an If whose branches differ
+/// in rank. The nodes after it count on the axis being gone.
+static LogicalResult assumeSqueeze(Node &node, Value condition,
+                                   const Node::Subgraph &onTrue) {
+  GraphBuilder &graph = node.getGraph();
+  emitWarning(graph.getLoc())
+      << describeNode(graph.getLoc())
+      << ": its branches differ in rank, so only the one that drops an axis is "
+         "compiled; a run that needs the other fails";
+  if (failed(graph.require(condition,
+                           "only the branch that drops an axis was compiled")))
+    return failure();
+  return setOutputs(node, onTrue.build(graph, {}));
+}
+
 static LogicalResult parseIf(Node &node) {
   size_t count = node.getNumOutputs();
   const Node::Subgraph *onTrue = getSubgraph(node, "then_branch", count);
@@ -52,15 +78,27 @@ static LogicalResult parseIf(Node &node) {
     return setOutputs(node, (*known == 0 ? onFalse : onTrue)->build(graph, {}));
 
   SmallVector<size_t> used = getUsedOutputs(node);
+  std::optional<Shape> firstShape;
+  bool isSqueeze = false;
   auto branch = [&](const Node::Subgraph *body) {
-    return [&used, body](GraphBuilder &within) -> FailureOr<Values> {
+    return [&, body](GraphBuilder &within) -> FailureOr<Values> {
       FailureOr<Values> values = body->build(within, {});
-      return failed(values) ? values : pick(*values, used);
+      if (failed(values))
+        return failure();
+      if (count == 1 && !isBundle(values->front())) {
+        Shape shape = getShape(values->front());
+        if (body == onTrue)
+          firstShape = shape;
+        else if (firstShape && dropsDynamicAxis(*firstShape, shape))
+          isSqueeze = true;
+      }
+      return isSqueeze ? FailureOr<Values>() : pick(*values, used);
     };
   };
-  return setPickedOutputs(
-      node, used,
-      buildBundleIf(graph, condition, branch(onTrue), branch(onFalse)));
+  FailureOr<Values> results =
+      buildBundleIf(graph, condition, branch(onTrue), branch(onFalse));
+  return isSqueeze ? assumeSqueeze(node, condition, *onTrue)
+                   : setPickedOutputs(node, used, results);
 }
 
 static LogicalResult parseLoop(Node &node) {
@@ -74,10 +112,10 @@ static LogicalResult parseLoop(Node &node) {
   Value limits[] = {node.getOptionalInput(0), node.getOptionalInput(1)};
   if (!body || failed(requireTensors(node, limits, "a loop's limit")))
     return failure();
-  for (auto [index, limit] : llvm::enumerate(limits))
-    if (limit && !(limit = getScalarInput(node, index)))
-      return failure();
-  Value tripCount = limits[0], condition = limits[1];
+  Value tripCount = limits[0] ? getScalarInput(node, 0) : Value();
+  Value condition = limits[1] ? getScalarInput(node, 1) : Value();
+  if ((limits[0] && !tripCount) || (limits[1] && !condition))
+    return failure();
 
   SmallVector<size_t> stacked = getUsedOutputs(node, numCarried);
   auto step = [&](GraphBuilder &graph, Value iteration,

@@ -120,9 +120,11 @@ static Dimension readDimension(const onnx::TensorShapeProto::Dimension &proto) {
 static DeclaredTensor readType(StringRef name, const onnx::TypeProto &outer) {
   DeclaredTensor tensor{name};
   const onnx::TypeProto *inner = &outer;
-  if ((tensor.isOptional = inner->has_optional_type()))
+  tensor.isOptional = inner->has_optional_type();
+  if (tensor.isOptional)
     inner = &inner->optional_type().elem_type();
-  if ((tensor.isSequence = inner->has_sequence_type()))
+  tensor.isSequence = inner->has_sequence_type();
+  if (tensor.isSequence)
     inner = &inner->sequence_type().elem_type();
   switch (inner->value_case()) {
   case onnx::TypeProto::kTensorType:
@@ -141,6 +143,8 @@ static DeclaredTensor readType(StringRef name, const onnx::TypeProto &outer) {
   const onnx::TypeProto::Tensor &type = inner->tensor_type();
   if (type.elem_type() != onnx::TensorProto::UNDEFINED)
     tensor.dtype = getDataTypeName(type.elem_type());
+  if (tensor.isSequence && tensor.dtype == "string")
+    return {name, "sequence of strings"};
   if (type.has_shape())
     llvm::append_range(tensor.shape.emplace(),
                        llvm::map_range(type.shape().dim(), readDimension));
@@ -192,7 +196,7 @@ static onnx::TensorProto *getConstantStrings(onnx::NodeProto &node) {
 }
 
 /// A few nested functions can stand for any number of nodes.
-constexpr int64_t maxExpandedNodes = 1'000'000;
+constexpr int64_t maxExpandedNodes = 250'000;
 constexpr int maxCallDepth = 100;
 
 namespace {

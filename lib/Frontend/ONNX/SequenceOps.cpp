@@ -345,7 +345,8 @@ static LogicalResult parseSequenceMap(Node &node) {
       return failure();
     for (auto [result, sequence] : llvm::zip_equal(*results, before)) {
       Bundle earlier = Bundle::of(sequence);
-      if (!(result = insert(node, earlier, getLength(earlier), result)))
+      result = insert(node, earlier, getLength(earlier), result);
+      if (!result)
         return failure();
     }
     return results;
