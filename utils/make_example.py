@@ -1,10 +1,12 @@
-"""Writes model.onnx, a small residual network with random weights, and image.npy."""
+"""Writes a small residual network with random weights, a Tenonfile for it, an input,
+and the output that ONNX Runtime gives."""
 
 import argparse
 from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 
 NETWORK = """
 <ir_version: 8, opset_import: ["" : 17]>
@@ -29,21 +31,39 @@ WEIGHTS = {
     "class_weights": (16, 10),
     "class_bias": (10,),
 }
+TENONFILE = """\
+model(name = "net", src = "model.onnx")
+
+model_test(
+    name = "net_test",
+    model = ":net",
+    inputs = {"image": "image.npy"},
+    expected = {"probabilities": "probabilities.npy"},
+)
+"""
+
+
+def make_model(seed: int) -> onnx.ModelProto:
+    random = np.random.default_rng(seed)
+    model = onnx.parser.parse_model(NETWORK)
+    for name, shape in WEIGHTS.items():
+        values = random.standard_normal(shape, np.float32) / 5
+        model.graph.initializer.append(onnx.numpy_helper.from_array(values, name))
+    onnx.checker.check_model(model, full_check=True)
+    return model
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     folder: Path = parser.parse_args().folder
-    random = np.random.default_rng(0)
-    model = onnx.parser.parse_model(NETWORK)
-    for name, shape in WEIGHTS.items():
-        values = random.standard_normal(shape, np.float32) / 5
-        model.graph.initializer.append(onnx.numpy_helper.from_array(values, name))
-    onnx.checker.check_model(model, full_check=True)
     folder.mkdir(parents=True, exist_ok=True)
-    onnx.save(model, folder / "model.onnx")
-    np.save(folder / "image.npy", random.random((1, 3, 32, 32), np.float32))
+    onnx.save(make_model(0), folder / "model.onnx")
+    image = np.random.default_rng(1).random((1, 3, 32, 32), np.float32)
+    np.save(folder / "image.npy", image)
+    session = onnxruntime.InferenceSession(folder / "model.onnx")
+    np.save(folder / "probabilities.npy", session.run(None, {"image": image})[0])
+    (folder / "Tenonfile").write_text(TENONFILE)
 
 
 if __name__ == "__main__":

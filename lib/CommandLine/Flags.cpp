@@ -268,6 +268,9 @@ std::string cli::suggest(std::string_view word,
   size_t bestDistance = (word.size() + 2) / 3 + 1;
   for (const std::string &candidate : candidates) {
     size_t distance = editDistance(word, candidate);
+    // Two letters that have changed places are one slip.
+    if (distance == 2 && std::ranges::is_permutation(word, candidate))
+      distance = 1;
     if (word.size() > 3 && candidate.starts_with(word))
       distance = std::min<size_t>(distance, 2);
     if (distance < bestDistance && distance < word.size()) {

@@ -1,4 +1,5 @@
 tenon_add_library(TenonDriver
+  BuildCommands.cpp
   CompileCommands.cpp
   Console.cpp
   ConvertCommand.cpp
@@ -6,7 +7,7 @@ tenon_add_library(TenonDriver
   NewCommand.cpp
   ReportCommands.cpp
   RunOpCommand.cpp
-  LINK TenonPipeline TenonCommandLine)
+  LINK TenonBuild TenonPipeline TenonCommandLine)
 
 # The projects that `tenon new` writes are examples of the manual, as rows of a C++ table.
 set(rows "")

@@ -120,6 +120,12 @@ static Result<> setEmit(CompileOptions &options, std::string_view value) {
   return {};
 }
 
+cli::Flag driver::getEmitFlag(CompileOptions &options) {
+  return {"--emit", "KIND",
+          "model (the default), mlir for the IR after the last pass, or asm.",
+          [&](std::string_view value) { return setEmit(options, value); }};
+}
+
 static std::string getDefaultOutput(const CompileOptions &options) {
   SmallString<128> path(options.source.path);
   const char *extension = options.emit == EmitKind::Model  ? "tenon"
@@ -170,7 +176,7 @@ static Result<> writeOutput(const Compilation &result, EmitKind kind,
 }
 
 int driver::compileToFile(MLIRContext &context, CommandOptions options,
-                          const std::string &output) {
+                          const std::string &output, PipelineRunner runner) {
   std::optional<Console> console(std::in_place, context, options.source.path);
   auto failOutput = [&](const std::string &message) {
     console.reset();
@@ -189,7 +195,8 @@ int driver::compileToFile(MLIRContext &context, CommandOptions options,
     return failOutput(checked.message());
 
   FailureOr<Compilation> result = compile(
-      context, options, [&](StringRef step) { console->setStep(step); });
+      context, options, [&](StringRef step) { console->setStep(step); },
+      runner);
   if (failed(result))
     return cli::exitFailure;
   if (Result<> checked = checkOutput(output, options); !checked)
@@ -202,6 +209,10 @@ int driver::compileToFile(MLIRContext &context, CommandOptions options,
 }
 
 int driver::compileMain(Arguments arguments) {
+  return compileWith(arguments, nullptr);
+}
+
+int driver::compileWith(Arguments arguments, PipelineRunner runner) {
   CommandOptions options;
   std::string output;
   bool printPipeline = false;
@@ -216,9 +227,7 @@ int driver::compileMain(Arguments arguments) {
         "The output, or - for standard output. The default is MODEL with the "
         "ending .tenon, .mlir or .s.",
         cli::setString(output)},
-       {"--emit", "KIND",
-        "model (the default), mlir for the IR after the last pass, or asm.",
-        [&](std::string_view value) { return setEmit(options, value); }},
+       getEmitFlag(options),
        {"--print-pipeline", "",
         "Print the passes for `tenon-opt --pass-pipeline`, and do nothing "
         "else.",
@@ -243,7 +252,8 @@ int driver::compileMain(Arguments arguments) {
     return cli::exitSuccess;
   }
   return compileToFile(*context, options,
-                       output.empty() ? getDefaultOutput(options) : output);
+                       output.empty() ? getDefaultOutput(options) : output,
+                       runner);
 }
 
 //===----------------------------------------------------------------------===//

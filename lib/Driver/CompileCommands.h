@@ -4,7 +4,7 @@
 #define TENON_LIB_DRIVER_COMPILECOMMANDS_H
 
 #include "Commands.h"
-#include "tenon/Pipeline/Options.h"
+#include "tenon/Pipeline/Compile.h"
 
 namespace tenon::driver {
 
@@ -24,7 +24,13 @@ int prepareContext(MLIRContext &context, const cli::Command &command,
 /// Compiles the model into `output`, where "-" is standard output, and returns
 /// the exit status. The context must have been prepared.
 int compileToFile(MLIRContext &context, CommandOptions options,
-                  const std::string &output);
+                  const std::string &output, PipelineRunner runner = nullptr);
+
+/// The flag --emit. `options` must outlive it.
+cli::Flag getEmitFlag(CompileOptions &options);
+
+/// As `compileMain`, for an action of a build.
+int compileWith(Arguments arguments, PipelineRunner runner);
 
 } // namespace tenon::driver
 

@@ -3,7 +3,6 @@
 #include "tenon/Driver/Driver.h"
 
 #include "Commands.h"
-#include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
 #include <cstdio>
@@ -27,9 +26,10 @@ static constexpr Subcommand subcommands[] = {
     {"run-op", "Run one node, and compare it with a reference", runOpMain},
     {"convert", "Compile, with the flags of MindSpore Lite's converter",
      convertMain},
+    {"build", "Build the targets of a Tenonfile", buildMain},
+    {"test", "Build them, and run their tests", testMain},
+    {"clean", "Remove what they built", cleanMain},
     {"new", "Start a plugin or a dialect", newMain}};
-
-static constexpr std::string_view reservedCommands[] = {"build", "test"};
 
 static constexpr const char *notAvailable = "not available in this version";
 
@@ -65,7 +65,7 @@ void driver::print(std::string_view text) {
 }
 
 static void printOverview() {
-  print("Usage: tenon COMMAND MODEL [FLAG...]\n\n"
+  print("Usage: tenon COMMAND [MODEL] [FLAG...]\n\n"
         "Compiles neural networks into native code, and runs them.\n\n"
         "Commands:\n");
   for (const Subcommand &command : subcommands)
@@ -104,9 +104,6 @@ int tenon::runDriver(Arguments arguments) {
       return command.main(arguments.subspan(1));
     names.emplace_back(command.name);
   }
-  if (llvm::is_contained(reservedCommands, name))
-    return cli::reportUsageError(
-        "tenon", joinText("the command '", name, "' is ", notAvailable));
   return cli::reportUsageError("tenon", joinText("unknown command '", name, "'",
                                                  cli::suggest(name, names)));
 }

@@ -147,7 +147,8 @@ static LogicalResult addExecutable(ModuleOp module, StringRef pipeline,
 
 FailureOr<Compilation> tenon::compile(MLIRContext &context,
                                       const CompileOptions &options,
-                                      StepObserver onStep) {
+                                      StepObserver onStep,
+                                      PipelineRunner runner) {
   if (failed(loadPlugins(context, options.plugins)))
     return failure();
   const Registry &registry = Registry::get(&context);
@@ -160,7 +161,11 @@ FailureOr<Compilation> tenon::compile(MLIRContext &context,
     watcher.announce("importing");
     OwningOpRef<ModuleOp> module = importModel(context, options.source);
     std::string pipeline = getPipelineText(options, target, &registry);
-    if (!module || failed(watcher.runPipeline(*module, pipeline)))
+    auto run = [&](ModuleOp current, StringRef text) {
+      return watcher.runPipeline(current, text);
+    };
+    if (!module ||
+        failed(runner ? runner(module, pipeline, run) : run(*module, pipeline)))
       return failure();
 
     if (options.emit == EmitKind::Mlir) {

@@ -117,17 +117,25 @@ Result<MappedBytes> MappedBytes::open(const std::string &path) {
   struct stat status{};
   if (::fstat(descriptor, &status) != 0)
     return cannotRead(errno);
-  if (!S_ISREG(status.st_mode) || status.st_size == 0)
+  if (!S_ISREG(status.st_mode))
     return readStream(descriptor);
+  auto announce = [&path](Result<MappedBytes> bytes) {
+    if (bytes && onOpen)
+      onOpen(path, bytes->view());
+    return bytes;
+  };
+  if (status.st_size == 0)
+    return announce(readStream(descriptor));
 
   MappedBytes bytes;
   bytes.length = status.st_size;
   void *address =
       ::mmap(nullptr, bytes.length, PROT_READ, MAP_PRIVATE, descriptor, 0);
   if (address == MAP_FAILED)
-    return errno == ENODEV ? readStream(descriptor) : cannotRead(errno);
+    return errno == ENODEV ? announce(readStream(descriptor))
+                           : cannotRead(errno);
   bytes.memory = {static_cast<char *>(address), Unmap{bytes.length}};
-  return bytes;
+  return announce(std::move(bytes));
 }
 
 Result<MappedBytes> MappedBytes::allocate(size_t size) {

@@ -19,6 +19,9 @@ void registerCodeGenPasses();
 /// Says why code cannot be generated for the target `name`, if it cannot.
 llvm::Error checkTarget(StringRef name);
 
+/// The target that a name such as "host" stands for here, or "" for none.
+std::string resolveTarget(StringRef name);
+
 /// Compiles and links a module that `tenon-lower-to-cpu` produced. Fills in the
 /// signature and one executable, whose weights stay in the module's context.
 FailureOr<CompiledModel> emitModel(ModuleOp module);

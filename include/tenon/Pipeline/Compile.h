@@ -23,12 +23,20 @@ struct Compilation {
 /// Hears of each step as it starts, such as "running tenon-fuse".
 using StepObserver = function_ref<void(StringRef step)>;
 
+/// Runs a textual pipeline on a module.
+using PassRunner = function_ref<LogicalResult(ModuleOp, StringRef pipeline)>;
+/// Takes a module that has just been imported through its pipeline, which it
+/// may hand to `run` in parts. It may put a module from a cache in its place.
+using PipelineRunner = function_ref<LogicalResult(
+    OwningOpRef<ModuleOp> &module, StringRef pipeline, PassRunner run)>;
+
 /// For each target: imports the model, runs `getPipelineText` and emits code.
 /// With several targets, set `source.content` if the file can be read only
 /// once.
 FailureOr<Compilation> compile(MLIRContext &context,
                                const CompileOptions &options,
-                               StepObserver onStep = nullptr);
+                               StepObserver onStep = nullptr,
+                               PipelineRunner runner = nullptr);
 
 /// Infers the shapes of an imported module, and gives its signature and its op
 /// counts with no executable.

@@ -19,6 +19,10 @@ public:
 
   /// Maps a file read-only. A pipe or a device is read to its end instead.
   static Result<MappedBytes> open(const std::string &path);
+  /// If set, it hears of each regular file that `open` reads. So a build learns
+  /// what a model depends on.
+  static inline void (*onOpen)(const std::string &path,
+                               std::string_view bytes) = nullptr;
   /// Returns writable zeros. Large blocks ask for huge pages.
   static Result<MappedBytes> allocate(size_t size);
 

@@ -45,3 +45,11 @@ llvm::Expected<const Target &> cpu::findTarget(StringRef name) {
 llvm::Error tenon::checkTarget(StringRef name) {
   return findTarget(name).takeError();
 }
+
+std::string tenon::resolveTarget(StringRef name) {
+  llvm::Expected<const Target &> target = findTarget(name);
+  if (target)
+    return target->name.str();
+  llvm::consumeError(target.takeError());
+  return "";
+}

@@ -102,7 +102,10 @@ TensorReader::openDataFile(const std::string &location) {
   if (!fs::is_regular_file(realFile))
     return fail("is not a regular file");
 
-  Result<MappedBytes> bytes = MappedBytes::open(std::string(realFile));
+  // A build must notice when a link comes to point elsewhere.
+  SmallString<256> named(folder);
+  path::append(named, relative);
+  Result<MappedBytes> bytes = MappedBytes::open(std::string(named));
   if (!bytes)
     return Failure("its data file '", location, "': ", bytes.message());
   if (bytes->view().starts_with("version https://git-lfs"))

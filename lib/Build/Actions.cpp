@@ -1,0 +1,272 @@
+// Compiles a model or a plugin, and finds out which files that reads.
+
+#include "Actions.h"
+
+#include "Stages.h"
+#include "System.h"
+#include "tenon/CodeGen/CodeGen.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Path.h"
+#include "llvm/Support/Program.h"
+
+#include <filesystem>
+
+using namespace tenon;
+using namespace tenon::build;
+namespace fs = llvm::sys::fs;
+namespace json = llvm::json;
+
+std::optional<Report> Report::read(const std::string &folder) {
+  Report report;
+  json::Value value = readJson(folder + reportFile);
+  json::Path::Root root;
+  json::ObjectMapper fields(value, root);
+  if (fields && fields.map("inputs", report.inputs) &&
+      fields.map("result", report.result) &&
+      fields.map("resumed", report.resumedAfter))
+    return report;
+  return std::nullopt;
+}
+
+int Report::write(const std::string &folder) const {
+  Result<> written = writeFile(
+      folder + reportFile, printJson(json::Object{{"inputs", toJson(inputs)},
+                                                  {"result", result},
+                                                  {"resumed", resumedAfter}}));
+  return written ? cli::exitSuccess
+                 : cli::reportError(folder, written.message());
+}
+
+//===----------------------------------------------------------------------===//
+// Models
+//===----------------------------------------------------------------------===//
+
+const std::string &build::getHostTarget() {
+  static const std::string name = resolveTarget("host");
+  return name;
+}
+
+bool build::targetsHost(const Target &model) {
+  return llvm::is_contained(
+      cli::splitNames(model.findArgument("--target").value_or("host")), "host");
+}
+
+/// Whether a flag bears on the stages only through the pipeline's text. Any
+/// other, such as a new one, safely starts them all afresh.
+static bool isPipelineFlag(StringRef argument) {
+  return llvm::is_contained({"--disable-fusion", "--emit", "--pass", "--skip",
+                             "--streams", "--target", "-O0"},
+                            argument.split('=').first);
+}
+
+namespace {
+/// Records the files and the libraries that this process opens.
+class InputWatcher {
+public:
+  InputWatcher() : oldLibraries(getLoadedLibraries()) {
+    MappedBytes::onOpen = [](const std::string &path, std::string_view bytes) {
+      opened.try_emplace(path, hashBytes(bytes), bytes.size());
+    };
+  }
+
+  /// Stops watching files, adds what was read, and returns its size.
+  int64_t collect(Facts &inputs) const {
+    MappedBytes::onOpen = nullptr;
+    for (const std::string &path : getLoadedLibraries())
+      if (!oldLibraries.contains(path))
+        opened.try_emplace(path, hashFile(path), 0);
+    // What lies in the project must be the same in every checkout.
+    std::error_code error;
+    std::string root = std::filesystem::current_path(error) / "";
+    int64_t total = 0;
+    for (const auto &[path, file] : opened) {
+      StringRef name = path;
+      name.consume_front(root);
+      inputs.try_emplace(llvm::sys::path::remove_leading_dotslash(name).str(),
+                         file.first);
+      total += file.second;
+    }
+    return total;
+  }
+
+private:
+  std::set<std::string> oldLibraries;
+  static inline std::map<std::string, std::pair<Digest, int64_t>> opened;
+};
+} // namespace
+
+static Digest getOrigin(const Job &job, const Facts &inputs) {
+  // Constants are folded by code for this machine.
+  json::Array parts{getToolIdentity(), getHostTarget(), toJson(inputs)};
+  for (const std::string &argument : job.arguments)
+    if (!isPipelineFlag(argument))
+      parts.push_back(argument);
+  return hashJson(std::move(parts));
+}
+
+int build::compileModel(const Tools &tools, const Job &job, Cache &cache,
+                        const std::string &folder) {
+  Report report;
+  InputWatcher watcher;
+  Digest origin;
+  bool stopped = false;
+  auto afterImport = [&](OwningOpRef<ModuleOp> &module, StringRef pipeline,
+                         PassRunner run) -> LogicalResult {
+    bool isFirstTarget = origin.empty();
+    if (isFirstTarget) {
+      stopped = watcher.collect(report.inputs) > job.inputLimit;
+      origin = getOrigin(job, report.inputs);
+    }
+    if (stopped)
+      return failure();
+    std::string resumedAfter;
+    LogicalResult result =
+        job.keepsStages
+            ? runStages(cache, origin, module, pipeline, run, resumedAfter)
+            : run(*module, pipeline);
+    // Each further target resumes from the first, which is no news.
+    if (isFirstTarget)
+      report.resumedAfter = resumedAfter;
+    // A pass may have loaded the library of a custom op.
+    watcher.collect(report.inputs);
+    return result;
+  };
+
+  std::vector<std::string> arguments = job.arguments;
+  arguments.push_back("-o=" + folder + resultFile);
+  if (int status = tools.compile(arguments, afterImport); status && !stopped)
+    return status;
+  if (!stopped)
+    report.result = hashFile(folder + resultFile);
+  return report.write(folder);
+}
+
+Result<> build::writeJob(const Target &model, const Facts &inputs,
+                         int64_t cacheBytes, const std::string &folder) {
+  return writeFile(folder + jobFile,
+                   printJson(json::Object{
+                       {"program", getProgramPath()},
+                       {"tool", getToolIdentity()},
+                       {"host", targetsHost(model) ? getHostTarget() : ""},
+                       {"arguments", model.arguments},
+                       {"inputs", toJson(inputs)},
+                       {"cache_bytes", cacheBytes}}));
+}
+
+int build::runSentJob(const Tools &tools, const std::string &folder) {
+  dieWithParent();
+  auto fail = [](const std::string &message) {
+    return cli::reportError("the Dask worker", message);
+  };
+  Job job;
+  Facts inputs;
+  std::string tool, host;
+  int64_t cacheBytes = 0;
+  json::Value value = readJson(folder + jobFile);
+  json::Path::Root root;
+  json::ObjectMapper fields(value, root);
+  if (fields && fields.map("tool", tool) && tool != getToolIdentity())
+    return fail(joinText("its ", getProgramPath(), " is the build ",
+                         getToolIdentity(), ", but the client's is ", tool));
+  std::string cacheFolder = getVariable("TENON_CACHE_DIR");
+  if (tool.empty() || cacheFolder.empty() || !fields.map("host", host) ||
+      !fields.map("arguments", job.arguments) ||
+      !fields.map("inputs", inputs) || !fields.map("cache_bytes", cacheBytes))
+    return fail("'" + folder + "' holds no job");
+  if (!host.empty() && host != getHostTarget())
+    return fail(joinText("the target 'host' means ", getHostTarget(),
+                         " here, but ", host,
+                         " on the client; name the targets that you want"));
+  for (const auto &[path, digest] : inputs)
+    if (hashFile(path) != digest)
+      return fail("'" + path + "' is not the same here as on the client");
+
+  Cache cache(cacheFolder);
+  int status = compileModel(tools, job, cache, folder);
+  cache.trim(cacheBytes);
+  return status;
+}
+
+//===----------------------------------------------------------------------===//
+// Plugins
+//===----------------------------------------------------------------------===//
+
+Result<std::string> build::findCxxCompiler() {
+  std::string name = getVariable("CXX", "c++");
+  llvm::ErrorOr<std::string> path = llvm::sys::findProgramByName(name);
+  if (!path || !fs::can_execute(*path))
+    return Failure("a plugin needs a C++ compiler, but there is no program '",
+                   name, "'; set CXX to one");
+  return *path;
+}
+
+/// Beside bin/ when installed, and one folder further up in a checkout.
+static std::string findIncludeFolder() {
+  std::filesystem::path prefix = getProgramPath();
+  prefix = prefix.parent_path().parent_path();
+  if (!fs::exists((prefix / "include/tenon/Plugin.h").string()))
+    prefix = prefix.parent_path();
+  return prefix / "include";
+}
+
+/// The prerequisites in rules for `make`, all of whose targets are "-".
+static std::vector<std::string> parseMakeRules(StringRef text) {
+  std::vector<std::string> words(1);
+  while (!text.empty()) {
+    if (text.consume_front("\\\n") || text.consume_front(" ") ||
+        text.consume_front("\n")) {
+      words.emplace_back();
+      continue;
+    }
+    if (llvm::is_contained({"\\ ", "\\#", "$$"}, text.take_front(2)))
+      text = text.drop_front();
+    words.back() += text.front();
+    text = text.drop_front();
+  }
+  llvm::erase_if(words,
+                 [](StringRef word) { return word.empty() || word == "-:"; });
+  return words;
+}
+
+int build::compilePlugin(const Target &plugin, const std::string &folder) {
+  Result<std::string> compiler = findCxxCompiler();
+  if (!compiler)
+    return cli::reportError(plugin.name, compiler.message());
+  auto run = [&](ArrayRef<std::string> own, std::optional<StringRef> output) {
+    std::string include = "-I" + findIncludeFolder(), error;
+    SmallVector<StringRef> command{*compiler};
+    llvm::append_range(command, plugin.arguments);
+    command.push_back(include);
+    llvm::append_range(command, own);
+    int status = llvm::sys::ExecuteAndWait(
+        *compiler, command, std::nullopt, {std::nullopt, output, std::nullopt},
+        /*SecondsToWait=*/0, /*MemoryLimit=*/0, &error);
+    if (status < 0)
+      cli::reportError(*compiler, error);
+    return status == 0;
+  };
+
+  std::vector<std::string> scan{"-w", "-M", "-MT", "-"};
+  size_t flagCount = scan.size();
+  std::vector<std::string> link{"-shared", "-o", folder + resultFile};
+  for (const Reference &file : plugin.files) {
+    link.push_back(file.name);
+    if (!llvm::is_contained({".a", ".o", ".so"},
+                            llvm::sys::path::extension(file.name)))
+      scan.push_back(file.name);
+  }
+  llvm::append_range(link, plugin.linkArguments);
+
+  // The headers are hashed first, so that a change during the work shows.
+  Report report;
+  std::string rules = folder + "/headers";
+  if (scan.size() > flagCount && !run(scan, rules))
+    return cli::exitFailure;
+  if (Result<MappedBytes> text = MappedBytes::open(rules))
+    for (const std::string &path : parseMakeRules(text->view()))
+      report.inputs[path] = hashFile(path);
+  if (!run(link, std::nullopt))
+    return cli::exitFailure;
+  report.result = hashFile(folder + resultFile);
+  return report.write(folder);
+}

@@ -1,0 +1,59 @@
+// The work on one target, which a child process or a Dask worker does. An
+// action prints its own errors and returns an exit status. It leaves its result
+// and its Report in a folder of its own.
+
+#ifndef TENON_LIB_BUILD_ACTIONS_H
+#define TENON_LIB_BUILD_ACTIONS_H
+
+#include "Cache.h"
+#include "Project.h"
+#include "tenon/Build/Commands.h"
+
+namespace tenon::build {
+
+// The files in an action's folder, which dask_client.py names too.
+inline constexpr const char *jobFile = "/job.json", *resultFile = "/result",
+                            *reportFile = "/report.json", *logFile = "/log";
+
+/// The compilation of a model.
+struct Job {
+  std::vector<std::string> arguments;
+  /// If the import reads more bytes than this, the job stops there.
+  int64_t inputLimit = INT64_MAX;
+  bool keepsStages = true;
+};
+
+struct Report {
+  /// The digest of each file that was read.
+  Facts inputs;
+  /// Empty if the job stopped at its `inputLimit`.
+  Digest result;
+  /// The stage whose result came from the cache, if any.
+  std::string resumedAfter;
+
+  static std::optional<Report> read(const std::string &folder);
+  int write(const std::string &folder) const;
+};
+
+int compileModel(const Tools &tools, const Job &job, Cache &cache,
+                 const std::string &folder);
+
+/// What `host` stands for on this machine.
+const std::string &getHostTarget();
+/// Whether a model has code for whatever machine compiles it.
+bool targetsHost(const Target &model);
+
+/// Describes a job for `runSentJob`, on another machine.
+Result<> writeJob(const Target &model, const Facts &inputs, int64_t cacheBytes,
+                  const std::string &folder);
+int runSentJob(const Tools &tools, const std::string &folder);
+
+/// The path of $CXX or of `c++`.
+Result<std::string> findCxxCompiler();
+int compilePlugin(const Target &plugin, const std::string &folder);
+
+int runTest(const Tools &tools, const Target &test, const std::string &folder);
+
+} // namespace tenon::build
+
+#endif // TENON_LIB_BUILD_ACTIONS_H

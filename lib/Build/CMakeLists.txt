@@ -1,0 +1,32 @@
+tenon_add_plain_library(TenonLanguage
+  Language/Builtins.cpp
+  Language/Interpreter.cpp
+  Language/Lexer.cpp
+  Language/Operators.cpp
+  Language/Parser.cpp
+  Language/Resolver.cpp
+  Language/StringMethods.cpp
+  Language/Value.cpp
+  LINK TenonCommandLine)
+
+# The program carries the script, so that it works wherever it is copied.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS dask_client.py)
+file(READ dask_client.py script)
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/include/tenon/Build/DaskClient.inc
+  CONTENT "R\"script(@script@)script\"\n" @ONLY)
+
+tenon_add_library(TenonBuild
+  Actions.cpp
+  Builder.cpp
+  Cache.cpp
+  Commands.cpp
+  Glob.cpp
+  History.cpp
+  ModelTest.cpp
+  Project.cpp
+  Rules.cpp
+  Stages.cpp
+  System.cpp
+  LINK TenonLanguage TenonPipeline)
+# The cache tells one build of Tenon from another by this.
+target_link_options(TenonBuild INTERFACE LINKER:--build-id=sha1)
