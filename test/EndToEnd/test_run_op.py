@@ -105,3 +105,15 @@ def test_errors(run_op, tmp_path):
     error = run_op("add_op", status=1, dump="ref", b=a, add_op=a).stderr
     assert "the output would replace" in error
     assert (tmp_path / "ref" / "add_op.bin").read_bytes() == a.tobytes()
+
+
+def test_narrow_floats_may_round_the_other_way(tmp_path):
+    text = (
+        '<ir_version: 10, opset_import: ["" : 21]> g (float16[2] x) => (float16[2] y)'
+    )
+    model = save_model(text + "{ y = Neg(x) }", tmp_path)
+    np.float16([1, 1]).tofile(tmp_path / "x.bin")
+    for steps, status in (1, 0), (2, 1):
+        np.float16([-1, -1 - steps * 2**-10]).tofile(tmp_path / "y.bin")
+        folders = "-r", tmp_path, "-d", tmp_path / "dump"
+        tool("tenon", "run-op", model, "y", *folders, status=status)
