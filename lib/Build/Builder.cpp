@@ -274,7 +274,8 @@ void Build::collect(Task &task, int status) {
   } else {
     fail(task, installed.message());
   }
-  (void)fs::remove_directories(task.folder);
+  // What stays goes with the whole work folder.
+  std::ignore = fs::remove_directories(task.folder);
 }
 
 /// The client answers each folder with a line "STATUS TARGET".

@@ -45,8 +45,9 @@ static cli::FlagAction setSize(int64_t &variable) {
     size_t unit = StringRef("KMGT").find(
                       text.empty() ? ' ' : llvm::toUpper(text.back())) +
                   1;
-    if (text.drop_back(unit != 0).getAsDouble(number) || !(number >= 0) ||
-        (number = std::ldexp(number, 10 * static_cast<int>(unit))) >= 0x1p62)
+    bool isNumber = !text.drop_back(unit != 0).getAsDouble(number);
+    number = std::ldexp(number, 10 * static_cast<int>(unit));
+    if (!isNumber || !(number >= 0 && number < 0x1p62))
       return Failure("expected a size such as 500M or 20G, but got '", value,
                      "'");
     variable = static_cast<int64_t>(number);

@@ -513,8 +513,10 @@ def test_dask_gives_the_same_bytes_though_a_worker_is_lost(pair, tmp_path, clust
     assert pair.build() == "0 built, 6 cached"
 
     # The stages are on the worker that is left, which also reports errors.
-    pair.write("Tenonfile", 'model(name = "a", src = "a/net.onnx", streams = 2)')
-    assert "resumed after stage 'after-optimize'" in pair.run(f"{command} --explain")
+    for streams in (2, 3):
+        pair.write("Tenonfile", f'model(name="a", src="a/net.onnx", streams={streams})')
+        output = pair.run(f"{command} --explain")
+    assert "resumed after stage 'after-optimize'" in output
     pair.write(
         "Tenonfile",
         'model(name="a", src="a/net.onnx", input_shapes={"x": [1, 2, 9, 9]})',
@@ -523,6 +525,6 @@ def test_dask_gives_the_same_bytes_though_a_worker_is_lost(pair, tmp_path, clust
 
 
 def test_dask_needs_its_python(pair):
-    output = pair.run("tenon build --dask tcp://127.0.0.1:1 --python ./gone", status=1)
+    output = pair.run("tenon build --dask unused --python ./gone", status=1)
     assert "gone: error: cannot run it" in output
     assert output.endswith("0 built, 0 cached\n")

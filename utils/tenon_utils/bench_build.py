@@ -8,9 +8,9 @@ import tempfile
 import time
 from pathlib import Path
 
-import make_example
 import onnx
 
+import make_example
 from tenon_utils import BUILD
 
 TENONFILE = '[model(name = f.removesuffix(".onnx"), src = f) for f in glob(["*.onnx"])]'
