@@ -6,6 +6,7 @@ job is over, its files are in that folder, and the line "STATUS NAME" is printed
 
 import functools
 import json
+import logging
 import os
 import shutil
 import subprocess
@@ -130,6 +131,8 @@ def main(address: str) -> None:
     except ImportError as error:
         sys.exit(f"{sys.executable}: error: {error}; install it, or use --python")
     warnings.filterwarnings("ignore", "Sending large graph")
+    # Each job reports its own failure, which Dask would repeat with a stack trace.
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
     try:
         client = Client(address)
     except Exception as error:
