@@ -4,6 +4,7 @@ tenon_add_library(TenonGraphImporter Bundle.cpp GraphImporter.cpp GraphIndex.cpp
 target_include_directories(TenonGraphImporter PUBLIC .)
 
 add_subdirectory(ONNX)
+add_subdirectory(TFLite)
 
 tenon_add_library(TenonFrontend Frontend.cpp ImportFlags.cpp SingleNode.cpp
-  LINK TenonFiles TenonONNX)
+  LINK TenonFiles TenonONNX TenonTFLite)

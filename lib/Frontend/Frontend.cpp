@@ -3,6 +3,7 @@
 #include "tenon/Frontend/Frontend.h"
 
 #include "ONNX/Reader.h"
+#include "TFLite/Reader.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Verifier.h"
 #include "tenon/Dialect/NN/NN.h"
@@ -12,6 +13,7 @@ using namespace tenon;
 
 void tenon::registerBuiltinFrontends(Registry &registry) {
   onnx_frontend::registerFrontend(registry);
+  tflite_frontend::registerFrontend(registry);
 }
 
 /// Says what a file is, if it is one that people often take for a model.

@@ -20,6 +20,7 @@ from harness import (
     tool,
 )
 from onnx import helper
+from tflite_models import SCHEMA, Model, Quantized
 
 EXAMPLES = ROOT / "docs" / "examples"
 
@@ -127,6 +128,28 @@ def test_add_to_custom(build, tmp_path):
     outputs = run_model(compiled, feeds, *flags)
     for found, expected in zip(outputs, run_reference(path, feeds), strict=True):
         assert_matches(found, expected)
+
+
+def test_the_mindspore_lite_tutorial(build, tmp_path):
+    example = EXAMPLES / "add-to-custom"
+    library = shutil.copy(build("add-to-custom"), tmp_path)
+    config = shutil.copy(example / "converter.cfg", tmp_path)
+    flatc = ["flatc", "--no-warnings", "-b", SCHEMA, example / "add.json"]
+    subprocess.run(flatc, cwd=tmp_path, check=True)
+    convert = ["convert", "--fmk=TFLITE", f"--configFile={config}"]
+    convert.append(f"--outputFile={tmp_path}/add")
+    tool("tenon", *convert, f"--modelFile={tmp_path}/add.bin")
+    compiled = tmp_path / "add.tenon"
+    ops = inspect(compiled)["ops"]
+    assert ops["custom"] == 1 and "add" not in ops
+    a, b = floats(3, 4), floats(4)
+    (found,) = run_model(compiled, {"a": a, "b": b}, "--plugin", library)
+    assert_matches(found, a + b)
+
+    m, quantized = Model(), Quantized(np.int8([1, 2]), 0.5)
+    m.op("ADD", [m.feed(quantized), quantized], quantized)
+    done = tool("tenon", *convert, f"--modelFile={m.save(tmp_path)}", status=1)
+    assert "the attribute 'input0.scale' is not supported" in done.stderr
 
 
 @pytest.mark.parametrize("variable", ["TENON_PLUGIN_PATH", "LD_LIBRARY_PATH"])

@@ -10,7 +10,8 @@ static void parseAdd(Node &node) {
 
 static void addToCustom(Graph &graph) {
   graph.forEach("add", [&](Op add) {
-    if (add.type() != "Add") // Other nodes are made of additions too.
+    // Other nodes are made of additions too.
+    if (add.type() != "Add" && add.type() != "ADD")
       return;
     Values inputs = add.inputs();
     for (Value &input : inputs)
@@ -37,6 +38,7 @@ static void runAdd(Call &call) {
 
 TENON_PLUGIN(plugin) {
   plugin.addNodeParser("onnx", "", "Add", 7, parseAdd);
+  plugin.addNodeParser("tflite", "", "ADD", 1, parseAdd);
   plugin.addPass("AddToCustom", addToCustom).schedule("POSITION_BEGIN");
   plugin.addShapeRule("tutorial", "CustomAdd", inferAdd);
   plugin.addKernel("tutorial", "CustomAdd", runAdd);

@@ -1,0 +1,38 @@
+find_program(TENON_FLATC flatc REQUIRED)
+
+# The second header holds the schema itself, from which options become attributes.
+set(generated ${PROJECT_BINARY_DIR}/include/tenon/TFLite)
+set(headers ${generated}/Schema_generated.h ${generated}/Schema_bfbs_generated.h)
+add_custom_command(
+  OUTPUT ${headers}
+  COMMAND ${TENON_FLATC} --cpp --cpp-std c++17 --bfbs-gen-embed --no-warnings -o ${generated}
+          ${CMAKE_CURRENT_SOURCE_DIR}/Schema.fbs
+  DEPENDS Schema.fbs
+  COMMENT "Generating the TFLite schema's headers")
+add_custom_target(tenon-tflite-schema DEPENDS ${headers})
+add_dependencies(tenon-headers tenon-tflite-schema)
+
+tenon_add_library(TenonTFLite
+  DetectionOps.cpp
+  ElementwiseOps.cpp
+  FixedPoint.cpp
+  IndexingOps.cpp
+  LayerOps.cpp
+  Ops.cpp
+  Options.cpp
+  Quantization.cpp
+  Reader.cpp
+  RecurrentOps.cpp
+  ReductionOps.cpp
+  ShapeOps.cpp
+  TensorReader.cpp
+  LINK TenonFormat TenonONNX)
+# No number is parsed from text, which is all that would need the FlatBuffers library.
+set_source_files_properties(Options.cpp PROPERTIES
+  COMPILE_DEFINITIONS FLATBUFFERS_LOCALE_INDEPENDENT=0)
+
+tenon_add_tool(tenon-tflite-page WritePage.cpp LINK TenonTFLite)
+set_target_properties(tenon-tflite-page PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+set(page ${PROJECT_BINARY_DIR}/docs/reference/tflite-ops.md)
+add_custom_command(OUTPUT ${page} COMMAND tenon-tflite-page > ${page} DEPENDS tenon-tflite-page)
+add_custom_target(tenon-tflite-docs ALL DEPENDS ${page})

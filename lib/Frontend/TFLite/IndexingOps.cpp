@@ -1,0 +1,346 @@
+// TFLite ops that read or write elements by their indices.
+
+#include "Quantization.h"
+
+#include <cfloat>
+
+using namespace tenon;
+using namespace tenon::tflite_frontend;
+
+//===----------------------------------------------------------------------===//
+// Slices
+//===----------------------------------------------------------------------===//
+
+/// 1 if `value` is negative, else 0.
+static Extent isNegative(const Extent &value) {
+  return Extent::min(Extent::max(0 - value, 0), 1);
+}
+
+static TensorExpr slice(TensorExpr x, ArrayRef<Extent> starts,
+                        ArrayRef<Extent> sizes, ArrayRef<int64_t> steps) {
+  GraphBuilder &graph = x.getGraph();
+  return x.apply("slice", {},
+                 {graph.extentsAttr("starts", starts),
+                  graph.extentsAttr("sizes", sizes),
+                  graph.intsAttr("steps", steps)});
+}
+
+static LogicalResult parseSlice(Node &node) {
+  TensorExpr x = readInput(node, 0);
+  Shape shape = x.shape();
+  FailureOr<Shape> starts = readSizes(node, 1, shape.size());
+  FailureOr<Shape> sizes = ListArgument(node, "size", 2).getOffsets();
+  if (failed(starts) || failed(sizes))
+    return failure();
+  // A size of -1 takes the rest.
+  for (auto [extent, start, size] : llvm::zip(shape, *starts, *sizes))
+    size = size + isNegative(size) * (extent - start + 1);
+  return node.setOutput(
+      slice(x, *starts, *sizes, SmallVector<int64_t>(shape.size(), 1)));
+}
+
+static LogicalResult parseStridedSlice(Node &node) {
+  TensorExpr x = readInput(node, 0);
+  FailureOr<Shape> begins = ListArgument(node, "begin", 1).getOffsets();
+  FailureOr<Shape> ends = ListArgument(node, "end", 2).getOffsets();
+  auto strides = ListArgument(node, "strides", 3).getConstants();
+  if (failed(begins) || failed(ends) || failed(strides))
+    return failure();
+  size_t count = strides->size();
+  if (begins->size() != count || ends->size() != count || count > 31)
+    return node.error() << "'begin', 'end' and 'strides' must have one length";
+  auto readMask = [&](StringRef name) {
+    return static_cast<uint32_t>(node.getInt(name, 0)) & ((1U << count) - 1);
+  };
+  uint32_t beginMask = readMask("begin_mask"), endMask = readMask("end_mask");
+  uint32_t ellipsis = readMask("ellipsis_mask");
+  uint32_t newAxes = readMask("new_axis_mask") & ~ellipsis;
+  uint32_t shrunk = readMask("shrink_axis_mask");
+  bool endIsOffset = node.getInt("offset", 0);
+
+  Shape shape = x.shape(), starts(shape.size(), Extent(0)), sizes = shape,
+        result;
+  SmallVector<int64_t> steps(shape.size(), 1);
+  size_t named = count - llvm::popcount(newAxes | ellipsis), axis = 0;
+  if (named > shape.size() || llvm::popcount(ellipsis) > 1)
+    return node.error() << "the slice names more axes than the input has";
+  for (size_t i = 0; i < count; ++i) {
+    uint32_t bit = 1U << i;
+    if (newAxes & bit) {
+      result.push_back(1);
+      continue;
+    }
+    if (ellipsis & bit) {
+      for (size_t left = shape.size() - named; left; --left)
+        result.push_back(shape[axis++]);
+      continue;
+    }
+    int64_t step = (*strides)[i];
+    if (step == 0 || !llvm::isInt<48>(step))
+      return node.error() << "a stride may not be " << step;
+    const Extent &extent = shape[axis];
+    Extent first = step > 0 ? 0 : extent - 1, stop = step > 0 ? extent : -1;
+    auto wrap = [&](const Extent &at) { return at + isNegative(at) * extent; };
+    auto place = [&](const Extent &at) {
+      return Extent::min(Extent::max(wrap(at), step > 0 ? first : stop),
+                         step > 0 ? stop : first);
+    };
+    if (shrunk & bit) {
+      starts[axis] = beginMask & bit ? first : wrap((*begins)[i]);
+      sizes[axis++] = 1;
+      continue;
+    }
+    Extent start = beginMask & bit ? first : place((*begins)[i]);
+    Extent end = endIsOffset ? start + (*ends)[i] : place((*ends)[i]);
+    Extent length =
+        ((endMask & bit ? stop : end) - start) * (step > 0 ? 1 : -1);
+    starts[axis] = start;
+    steps[axis] = step;
+    sizes[axis] = Extent::max(Extent::ceilDiv(length, std::abs(step)), 0);
+    result.push_back(sizes[axis++]);
+  }
+  llvm::append_range(result, ArrayRef(shape).drop_front(axis));
+  return node.setOutput(slice(x, starts, sizes, steps).reshape(result));
+}
+
+static LogicalResult parseDynamicUpdateSlice(Node &node) {
+  GraphBuilder &graph = node.getGraph();
+  TensorExpr x = readInput(node, 0), update = readRanked(node, 1, getRank(x));
+  TensorExpr starts = readInput(node, 2).toInt64();
+  if (!update ||
+      failed(nn::requireShape(starts, Extent(getRank(x)), "the starts")))
+    return failure();
+  Shape shape = x.shape(), sizes = update.shape(),
+        strides = nn::getStrides(shape);
+  TensorExpr offsets = starts.like(0);
+  for (auto [axis, extent] : llvm::enumerate(shape)) {
+    if (failed(
+            nn::requireAtMost(graph, sizes[axis], extent,
+                              "the update has {0} elements on an axis of {1}")))
+      return failure();
+    TensorExpr start =
+        starts.at(0, static_cast<int64_t>(axis)).clamp(0, extent - sizes[axis]);
+    offsets = offsets +
+              (start + nn::getPositions(graph, sizes, axis)) * strides[axis];
+  }
+  return node.setOutput(
+      nn::scatter(nn::flatten(x), nn::flatten(offsets), nn::flatten(update))
+          .reshape(shape));
+}
+
+//===----------------------------------------------------------------------===//
+// Gathering
+//===----------------------------------------------------------------------===//
+
+/// Input `index` as int64. No index of TFLite counts from the end.
+static TensorExpr readIndices(Node &node, size_t index) {
+  TensorExpr indices = readInput(node, index);
+  if (!indices.type().isInteger())
+    node.error() << "'" << node.getInputName(index) << "' must hold integers";
+  else if (succeeded(
+               node.getGraph().require(indices >= 0, "an index is negative")))
+    return indices.toInt64();
+  return indices.like(Value());
+}
+
+static LogicalResult parseGather(Node &node) {
+  TensorExpr x = readInput(node, 0), indices = readIndices(node, 1);
+  FailureOr<int64_t> axis =
+      normalizeAxis(node, node.getInt("axis", 0), getRank(x));
+  if (!indices || failed(axis))
+    return failure();
+  int64_t shared = node.getInt("batch_dims", 0);
+  shared += shared < 0 ? getRank(indices) : 0;
+  if (shared == 0)
+    return node.setOutput(x.gather(*axis, indices));
+  if (shared < 0 || shared > std::min(*axis, getRank(indices)))
+    return node.error() << "'batch_dims' is out of range";
+
+  // The axes before `axis` join it, and each index gains the offset of its row.
+  Shape shape = x.shape(), picks = indices.shape();
+  Shape outer(shape.begin(), shape.begin() + *axis);
+  Shape rows(shape.begin() + *axis, shape.end());
+  rows[0] = nn::product(outer) * shape[*axis];
+  picks.insert(picks.begin() + shared, *axis - shared, 1);
+  TensorExpr firsts = TensorExpr::iota(node.getGraph(), nn::product(outer))
+                          .reshape(outer)
+                          .appendAxes(picks.size() - outer.size()) *
+                      shape[*axis];
+  indices = nn::normalizeIndices(indices, shape[*axis], *axis);
+  return node.setOutput(
+      x.reshape(rows).gather(0, firsts + indices.reshape(picks)));
+}
+
+static LogicalResult parseGatherNd(Node &node) {
+  return node.setOutput(
+      OnnxOp(node, "GatherND").apply({node.getInput(0), readIndices(node, 1)}));
+}
+
+static LogicalResult parseEmbeddingLookup(Node &node) {
+  TensorExpr table = readInput(node, 1), indices = readIndices(node, 0);
+  if (!isQuantized(node, 1) || getOutputType(node) == table.type())
+    return node.setOutput(table.gather(0, indices));
+  // With one scale the table stays small.
+  Quantization from = Quantization::read(node, "input", 1);
+  return node.setOutput(from.scales.size() == 1
+                            ? dequantize(node, table.gather(0, indices), from)
+                            : dequantize(node, table, from).gather(0, indices));
+}
+
+static LogicalResult parseReverseSequence(Node &node) {
+  TensorExpr x = readInput(node, 0), lengths = readIndices(node, 1);
+  auto axes = onnx_frontend::normalizeAxes(
+      node, {node.getInt("seq_dim", 0), node.getInt("batch_dim", 0)},
+      getRank(x));
+  Shape shape = x.shape();
+  if (failed(axes) ||
+      failed(nn::requireShape(lengths, shape[(*axes)[1]], "the lengths")))
+    return failure();
+  lengths = lengths.appendAxes(shape.size() - 1 - (*axes)[1]);
+  TensorExpr at = nn::getPositions(node.getGraph(), shape, (*axes)[0]);
+  at = (at < lengths).select(lengths - 1 - at, at);
+  return node.setOutput(nn::gatherElements(x, at.broadcast(shape), (*axes)[0]));
+}
+
+static LogicalResult parseWhere(Node &node) {
+  return node.setOutput(
+      OnnxOp(node, "NonZero").apply({node.getInput(0)}).transpose({1, 0}));
+}
+
+//===----------------------------------------------------------------------===//
+// Scattering
+//===----------------------------------------------------------------------===//
+
+static LogicalResult parseOneHot(Node &node) {
+  TensorExpr indices = readInput(node, 0).toInt64();
+  Shape shape = indices.shape();
+  FailureOr<int64_t> axis =
+      normalizeAxis(node, node.getInt("axis", 0), std::ssize(shape) + 1);
+  FailureOr<Shape> depth = readSizes(node, 1, 1);
+  if (failed(axis) || failed(depth))
+    return failure();
+  TensorExpr classes = TensorExpr::iota(node.getGraph(), depth->front())
+                           .appendAxes(shape.size() - *axis);
+  shape.insert(shape.begin() + *axis, 1);
+  return node.setOutput(indices.reshape(shape).equals(classes).select(
+      readScalar(node, 2), readScalar(node, 3)));
+}
+
+static LogicalResult parseScatterNd(Node &node) {
+  FailureOr<Shape> shape = ListArgument(node, "shape", 2).getSizes();
+  if (failed(shape))
+    return failure();
+  TensorExpr updates = readInput(node, 1);
+  Type type = updates.type();
+  if (type.isInteger(1))
+    updates = updates.toInt64();
+  return node.setOutput(OnnxOp(node, "ScatterND")
+                            .setString("reduction", "add")
+                            .apply({updates.like(0).broadcast(*shape),
+                                    readIndices(node, 0), updates})
+                            .to(type));
+}
+
+static LogicalResult parseSparseToDense(Node &node) {
+  node.ignoreAttribute("validate_indices");
+  FailureOr<Shape> shape = ListArgument(node, "output_shape", 1).getSizes();
+  TensorExpr indices = readIndices(node, 0);
+  if (failed(shape) || !indices)
+    return failure();
+  Extent count = getRank(indices) ? indices.shape()[0] : 1;
+  return node.setOutput(
+      OnnxOp(node, "ScatterND")
+          .apply({readScalar(node, 3).broadcast(*shape),
+                  indices.reshape({count, std::ssize(*shape)}),
+                  readInput(node, 2).broadcast({count})}));
+}
+
+/// `start` is what a segment with no elements gives. A negative number of a
+/// segment drops its element.
+static Parser combineSegments(StringRef kind, double start) {
+  return [=](Node &node) -> LogicalResult {
+    TensorExpr x = readInput(node, 0), ids = readInput(node, 1).toInt64();
+    if (getRank(ids) > getRank(x) ||
+        !(x.type().isF32() || x.type().isSignlessInteger(32)))
+      return node.error() << "the data must be float32 or int32, with the axes "
+                             "of the segment numbers";
+    Shape rows(ArrayRef<Extent>(x.shape()).drop_front(getRank(ids)));
+    ids = nn::flatten(ids);
+    FailureOr<Shape> count =
+        node.hasInput(2)
+            ? readSizes(node, 2, 1)
+            : node.getGraph().toExtents(ids.reduce("max", {0}).max(-1) + 1);
+    if (failed(count) || !ids ||
+        failed(node.getGraph().require(ids < count->front(),
+                                       "a segment number is too large")))
+      return failure();
+    rows.insert(rows.begin(), ids.shape()[0]);
+    x = x.reshape(rows);
+    rows[0] = count->front() + 1;
+    TensorExpr initial = x.like(
+        x.type().isF32() ? start
+                         : std::clamp<double>(start, INT32_MIN, INT32_MAX));
+    return node.setOutput(
+        nn::scatter(initial.broadcast(rows), ids.max(-1), x, kind)
+            .slice(0, 0, count->front()));
+  };
+}
+
+/// `matrices` with the last axis of `diagonal` on their diagonals.
+static TensorExpr setDiagonal(TensorExpr matrices, TensorExpr diagonal) {
+  if (!matrices)
+    return matrices;
+  Shape shape = matrices.shape();
+  size_t rank = shape.size();
+  GraphBuilder &graph = matrices.getGraph();
+  diagonal =
+      diagonal.pad(rank - 2, 0, shape[rank - 2] - diagonal.shape().back());
+  return nn::getPositions(graph, shape, rank - 2)
+      .equals(nn::getPositions(graph, shape, rank - 1))
+      .select(diagonal.appendAxes(1), matrices);
+}
+
+static LogicalResult parseMatrixDiag(Node &node) {
+  TensorExpr diagonal = readInput(node, 0);
+  Shape shape = diagonal.shape();
+  if (shape.empty())
+    return node.error() << "the input may not be a scalar";
+  shape.push_back(Extent(shape.back()));
+  return node.setOutput(
+      setDiagonal(diagonal.like(0).broadcast(shape), diagonal));
+}
+
+static LogicalResult parseMatrixSetDiag(Node &node) {
+  TensorExpr matrices = readInput(node, 0), diagonal = readInput(node, 1);
+  Shape shape = matrices.shape();
+  if (shape.size() < 2)
+    return node.error() << "the input must have rank 2 or more";
+  Extent columns = shape.pop_back_val();
+  shape.back() = Extent::min(shape.back(), columns);
+  if (failed(nn::requireShape(diagonal, shape, "the diagonal")))
+    return failure();
+  return node.setOutput(setDiagonal(matrices, diagonal));
+}
+
+std::vector<OpEntry> tflite_frontend::getIndexingOps() {
+  return {
+      {"DYNAMIC_UPDATE_SLICE", 3, parseDynamicUpdateSlice},
+      {"EMBEDDING_LOOKUP", 2, parseEmbeddingLookup},
+      {"GATHER", 2, parseGather},
+      {"GATHER_ND", 2, parseGatherNd},
+      {"MATRIX_DIAG", 1, parseMatrixDiag},
+      {"MATRIX_SET_DIAG", 2, parseMatrixSetDiag},
+      {"ONE_HOT", 4, parseOneHot},
+      {"REVERSE_SEQUENCE", 2, parseReverseSequence},
+      {"SCATTER_ND", 3, parseScatterNd},
+      {"SEGMENT_SUM", 2, combineSegments("sum", 0)},
+      {"SLICE", 3, parseSlice},
+      {"SPARSE_TO_DENSE", 4, parseSparseToDense},
+      {"STRIDED_SLICE", 4, parseStridedSlice, "The strides must be constant."},
+      {"UNSORTED_SEGMENT_MAX", 3, combineSegments("max", -FLT_MAX)},
+      {"UNSORTED_SEGMENT_MIN", 3, combineSegments("min", FLT_MAX)},
+      {"UNSORTED_SEGMENT_PROD", 3, combineSegments("product", 1)},
+      {"UNSORTED_SEGMENT_SUM", 3, combineSegments("sum", 0)},
+      {"WHERE", 1, parseWhere},
+  };
+}

@@ -1,0 +1,181 @@
+// The arguments that many TFLite ops have, and the ops that run subgraphs.
+
+#include "Ops.h"
+
+#include "tenon/Dialect/NN/ControlFlow.h"
+#include "tenon/Support/Result.h"
+
+#include <cmath>
+
+using namespace tenon;
+using namespace tenon::tflite_frontend;
+
+Parser tflite_frontend::asOnnx(StringRef opType) {
+  return [opType](Node &node) {
+    auto inputs = llvm::to_vector_of<std::optional<Value>>(node.getInputs());
+    if (inputs.empty())
+      return failure();
+    return node.setOutput(OnnxOp(node, opType).apply(inputs));
+  };
+}
+
+TensorExpr tflite_frontend::readRanked(Node &node, size_t index, int64_t rank) {
+  TensorExpr x = readInput(node, index);
+  if (!x || getRank(x) == rank)
+    return x;
+  node.error() << "'" << node.getInputName(index) << "' must have rank " << rank
+               << ", but is " << nn::describeType(Value(x).getType());
+  return {node.getGraph(), Value()};
+}
+
+TensorExpr tflite_frontend::readScalar(Node &node, size_t index) {
+  return {node.getGraph(), node.getInput(index)
+                               ? onnx_frontend::getScalarInput(node, index)
+                               : Value()};
+}
+
+FailureOr<int64_t> tflite_frontend::readAxisInput(Node &node, size_t index,
+                                                  int64_t rank) {
+  auto axes = ListArgument(node, "axis", index).getAxes(rank);
+  if (failed(axes))
+    return failure();
+  if (axes->size() != 1)
+    return node.error() << "there must be one axis, but there are "
+                        << axes->size();
+  return axes->front();
+}
+
+FailureOr<Shape> tflite_frontend::readSizes(Node &node, size_t index,
+                                            size_t count) {
+  TensorExpr list = readInput(node, index);
+  if (!list)
+    return failure();
+  FailureOr<Shape> sizes =
+      node.getGraph().toExtents(nn::flatten(list).toInt64());
+  if (failed(sizes))
+    return failure();
+  if (sizes->size() != count)
+    return node.error() << "'" << node.getInputName(index) << "' must have "
+                        << countOf(count, "element") << ", but has "
+                        << sizes->size();
+  for (const Extent &size : *sizes)
+    if (failed(nn::requireAtMost(node.getGraph(), 0, size,
+                                 "a size may not be negative, but one is {1}")))
+      return failure();
+  return sizes;
+}
+
+Type tflite_frontend::getOutputType(Node &node, size_t index) {
+  StringRef dtype = node.getString(joinText("output", index, ".dtype"), "");
+  Type type = nn::getElementType(node.getGraph().getLoc().getContext(), dtype);
+  if (dtype.empty())
+    node.error() << "output " << index << " is missing";
+  else if (!type)
+    node.error() << "the type " << dtype << " is not supported";
+  return type;
+}
+
+LogicalResult
+tflite_frontend::setOutputs(Node &node, FailureOr<SmallVector<Value>> values) {
+  if (failed(values))
+    return failure();
+  if (values->size() != node.getNumOutputs())
+    return node.error() << "the op gives " << countOf(values->size(), "output")
+                        << ", but the node has " << node.getNumOutputs();
+  for (auto [index, value] : llvm::enumerate(*values))
+    if (failed(node.setOutput(index, value)))
+      return failure();
+  return success();
+}
+
+StringRef tflite_frontend::getActivation(Node &node) {
+  return node.getString("fused_activation_function", "NONE");
+}
+
+std::optional<std::pair<double, double>>
+tflite_frontend::getBounds(StringRef activation) {
+  return llvm::StringSwitch<std::optional<std::pair<double, double>>>(
+             activation)
+      .Case("NONE", std::pair(-HUGE_VAL, HUGE_VAL))
+      .Case("RELU", std::pair(0.0, HUGE_VAL))
+      .Case("RELU6", std::pair(0.0, 6.0))
+      .Case("RELU_N1_TO_1", std::pair(-1.0, 1.0))
+      .Case("RELU_0_TO_1", std::pair(0.0, 1.0))
+      .Default(std::nullopt);
+}
+
+TensorExpr tflite_frontend::activate(Node &node, TensorExpr x,
+                                     StringRef activation) {
+  if (activation == "NONE")
+    return x;
+  if (activation == "RELU")
+    return x.apply("relu");
+  if (auto bounds = getBounds(activation))
+    return x.clamp(bounds->first, bounds->second);
+  node.error() << "the activation " << activation << " is not supported";
+  return x.like(Value());
+}
+
+LogicalResult tflite_frontend::setActivated(Node &node, TensorExpr x) {
+  return node.setOutput(activate(node, x, getActivation(node)));
+}
+
+static LogicalResult parseIf(Node &node) {
+  node.ignoreAttribute("then_subgraph_index");
+  node.ignoreAttribute("else_subgraph_index");
+  SmallVector<Value> inputs = node.getInputs();
+  const Node::Subgraph *onTrue = node.getSubgraph("then_branch");
+  const Node::Subgraph *onFalse = node.getSubgraph("else_branch");
+  TensorExpr condition = readScalar(node, 0);
+  if (inputs.empty() || !onTrue || !onFalse || !condition)
+    return failure();
+  ArrayRef<Value> arguments = ArrayRef(inputs).drop_front();
+  return setOutputs(node, nn::buildIf(
+                              node.getGraph(), condition,
+                              [&](GraphBuilder &graph) {
+                                return onTrue->build(graph, arguments);
+                              },
+                              [&](GraphBuilder &graph) {
+                                return onFalse->build(graph, arguments);
+                              }));
+}
+
+static LogicalResult parseWhile(Node &node) {
+  node.ignoreAttribute("cond_subgraph_index");
+  node.ignoreAttribute("body_subgraph_index");
+  SmallVector<Value> inputs = node.getInputs();
+  const Node::Subgraph *cond = node.getSubgraph("cond");
+  const Node::Subgraph *body = node.getSubgraph("body");
+  if (inputs.empty() || !cond || !body)
+    return failure();
+  if (cond->numOutputs != 1 || body->numOutputs != inputs.size())
+    return node.error() << "the condition must have 1 output and the body "
+                        << inputs.size() << ", but they have "
+                        << cond->numOutputs << " and " << body->numOutputs;
+  auto test = [&](GraphBuilder &graph, ArrayRef<Value> values) {
+    FailureOr<SmallVector<Value>> results = cond->build(graph, values);
+    return failed(results) ? Value() : results->front();
+  };
+  auto step = [&](GraphBuilder &graph, Value,
+                  ArrayRef<Value> carried) -> FailureOr<nn::LoopStep> {
+    FailureOr<SmallVector<Value>> next = body->build(graph, carried);
+    Value goesOn = failed(next) ? Value() : test(graph, *next);
+    if (!goesOn)
+      return failure();
+    return nn::LoopStep{goesOn, *next};
+  };
+  Value starts = test(node.getGraph(), inputs);
+  if (!starts)
+    return failure();
+  return setOutputs(node,
+                    nn::buildLoop(node.getGraph(), {}, starts, inputs, step));
+}
+
+std::vector<OpEntry> tflite_frontend::getAllOps() {
+  std::vector<OpEntry> ops{{"IF", 1, parseIf}, {"WHILE", 1, parseWhile}};
+  for (auto getOps :
+       {getDetectionOps, getElementwiseOps, getIndexingOps, getLayerOps,
+        getRecurrentOps, getReductionOps, getShapeOps})
+    llvm::append_range(ops, getOps());
+  return ops;
+}

@@ -1,0 +1,314 @@
+// Verifies a TFLite file, and describes its subgraphs as source graphs.
+
+#include "Reader.h"
+
+#include "File.h"
+#include "Ops.h"
+#include "llvm/ADT/StringSet.h"
+#include "llvm/Support/StringSaver.h"
+
+#include <deque>
+
+using namespace tenon;
+using namespace tenon::tflite_frontend;
+
+/// Subgraphs may use each other, so a small file can stand for any number of
+/// nodes and tensors.
+constexpr int64_t maxExpandedParts = 4'000'000;
+constexpr int maxDepth = 64;
+
+namespace {
+class ModelReader {
+public:
+  ModelReader(MLIRContext &context, StringRef file)
+      : context(context), file(file), model(*schema::GetModel(file.data())),
+        saver(allocator) {}
+
+  Result<SourceGraph> readGraph(int64_t index, int depth);
+
+private:
+  using Tensors =
+      const flatbuffers::Vector<flatbuffers::Offset<schema::Tensor>>;
+
+  std::vector<StringRef> nameTensors(const schema::Subgraph &source);
+  Result<StringRef> getBytes(const schema::Tensor &tensor) const;
+  Result<> readKind(const schema::Operator &op, SourceNode &node, int depth);
+  Result<> readAttributes(const schema::Operator &op, Tensors *tensors,
+                          Node::Description &node);
+
+  MLIRContext &context;
+  StringRef file;
+  const schema::Model &model;
+  llvm::BumpPtrAllocator allocator;
+  llvm::StringSaver saver;
+  std::deque<SourceGraph> decompositions;
+  int64_t numParts = 0;
+};
+} // namespace
+
+/// Null if `index` is out of range.
+template <typename T>
+static const T *lookUp(const flatbuffers::Vector<flatbuffers::Offset<T>> *list,
+                       int64_t index) {
+  return list && index >= 0 && index < list->size() ? list->Get(index)
+                                                    : nullptr;
+}
+
+static DeclaredTensor declare(const schema::Tensor &tensor, StringRef name) {
+  auto extents = toList(tensor.shape());
+  auto signature = toList(tensor.shape_signature());
+  std::vector<Dimension> shape;
+  for (auto [axis, extent] : llvm::enumerate(extents)) {
+    bool isDynamic = axis < signature.size() && signature[axis] == -1;
+    shape.push_back(isDynamic || extent == -1 ? Dimension{}
+                                              : Dimension{extent});
+  }
+  return {name, getDTypeName(tensor.type()), std::move(shape)};
+}
+
+/// The file's names may be missing or repeat. Inputs and outputs choose first.
+std::vector<StringRef>
+ModelReader::nameTensors(const schema::Subgraph &source) {
+  auto tensors = toList(source.tensors());
+  std::vector<StringRef> names(tensors.size());
+  std::vector<int> order = toList(source.inputs());
+  llvm::append_range(order, toList(source.outputs()));
+  llvm::append_range(order, llvm::seq<int>(static_cast<int>(tensors.size())));
+  llvm::StringSet<> taken{""};
+  for (int index : order) {
+    if (!names[index].empty())
+      continue;
+    std::string name = toText(tensors[index]->name()).str();
+    while (!taken.insert(name).second)
+      name += joinText(name.empty() ? "tensor_" : "_", index);
+    names[index] = saver.save(name);
+  }
+  return names;
+}
+
+Result<StringRef> ModelReader::getBytes(const schema::Tensor &tensor) const {
+  if (tensor.buffer() == 0)
+    return StringRef();
+  const schema::Buffer *buffer = lookUp(model.buffers(), tensor.buffer());
+  if (!buffer)
+    return Failure("its buffer, ", tensor.buffer(), ", does not exist");
+  return locateBytes(file, buffer->data(), buffer->offset(), buffer->size());
+}
+
+Result<> ModelReader::readAttributes(const schema::Operator &op,
+                                     Tensors *tensors,
+                                     Node::Description &node) {
+  Builder builder(&context);
+  for (auto [role, list] :
+       {std::pair("input", op.inputs()), std::pair("output", op.outputs()),
+        std::pair("intermediate", op.intermediates())})
+    for (auto [position, index] : llvm::enumerate(toList(list)))
+      if (const schema::Tensor *tensor = lookUp(tensors, index))
+        if (Result<> read = describePort(
+                builder, *tensor, joinText(role, position), node.defaults);
+            !read)
+          return read;
+  // A parser that knows nothing of scales must fail, and not add raw integers.
+  for (NamedAttribute fact : node.defaults)
+    if (fact.getName().strref().ends_with(".scale"))
+      node.attributes.push_back(fact);
+  if (node.domain.empty())
+    return readOptions(builder, op, node);
+
+  const schema::Composite *composite = op.more_options_as_Composite();
+  Result<StringRef> bytes =
+      composite
+          ? locateBytes(file, composite->attributes(), 0, 0)
+          : locateBytes(file, op.custom_options(), op.custom_options_offset(),
+                        op.custom_options_size());
+  if (!bytes)
+    return bytes.failure();
+  readCustomOptions(builder, *bytes, node.attributes);
+  return {};
+}
+
+/// Sets the node's op, and reads the subgraphs that it runs.
+Result<> ModelReader::readKind(const schema::Operator &op, SourceNode &node,
+                               int depth) {
+  const schema::OperatorCode *kind =
+      lookUp(model.operator_codes(), op.opcode_index());
+  if (!kind)
+    return Failure("the operator code of node '", node.name.str(),
+                   "' does not exist");
+  auto code =
+      std::max(kind->code(), static_cast<schema::Builtin>(kind->small_code()));
+  node.version = std::max(kind->version(), 1);
+  node.opType = schema::EnumNameBuiltin(code);
+  if (node.opType.empty())
+    node.opType = saver.save(joinText("BUILTIN_", static_cast<int>(code)));
+  if (code == schema::Builtin::CUSTOM) {
+    node.domain = customDomain;
+    node.opType = toText(kind->custom_code());
+  }
+
+  SmallVector<std::pair<StringRef, int>> inner;
+  if (const schema::If *options = op.options_as_If())
+    inner = {{"then_branch", options->then_subgraph_index()},
+             {"else_branch", options->else_subgraph_index()}};
+  if (const schema::While *options = op.options_as_While())
+    inner = {{"cond", options->cond_subgraph_index()},
+             {"body", options->body_subgraph_index()}};
+  for (auto [name, index] : inner) {
+    Result<SourceGraph> graph = readGraph(index, depth + 1);
+    if (!graph)
+      return graph.failure();
+    node.subgraphs.emplace_back(std::move(*graph)).name = name;
+  }
+
+  const schema::Composite *composite = op.more_options_as_Composite();
+  if (code != schema::Builtin::STABLEHLO_COMPOSITE || !composite)
+    return {};
+  Result<SourceGraph> graph = readGraph(composite->decomposition(), depth + 1);
+  if (!graph)
+    return graph.failure();
+  if (graph->inputs.size() != node.inputs.size() ||
+      llvm::is_contained(node.inputs, ""))
+    return Failure("the inputs of node '", node.name.str(),
+                   "' are not those of its decomposition");
+  const SourceGraph *body = &decompositions.emplace_back(std::move(*graph));
+  node.domain = "composite";
+  node.opType = toText(composite->name());
+  node.isLocalFunction = true;
+  node.readBody = [body](ArrayRef<Type>) { return body; };
+  return {};
+}
+
+Result<SourceGraph> ModelReader::readGraph(int64_t index, int depth) {
+  const schema::Subgraph *source = lookUp(model.subgraphs(), index);
+  if (!source)
+    return Failure("subgraph ", index, " does not exist");
+  auto tensors = toList(source->tensors());
+  auto operators = toList(source->operators());
+  numParts += std::ssize(tensors) + std::ssize(operators) + 1;
+  if (depth > maxDepth || numParts > maxExpandedParts)
+    return Failure("subgraph ", index, " is nested too deeply or too often");
+
+  auto exist = [&](const flatbuffers::Vector<int> *list, int lowest) {
+    return llvm::all_of(toList(list), [&](int tensor) {
+      return tensor >= lowest && tensor < std::ssize(tensors);
+    });
+  };
+  if (!exist(source->inputs(), 0) || !exist(source->outputs(), 0) ||
+      !llvm::all_of(operators, [&](const schema::Operator *op) {
+        return exist(op->inputs(), -1) && exist(op->outputs(), -1);
+      }))
+    return Failure("subgraph ", index, " names a tensor that does not exist");
+
+  SourceGraph graph{formatName};
+  std::vector<StringRef> names = nameTensors(*source);
+  std::vector<bool> isDefined(tensors.size()), isRead(tensors.size());
+  for (int input : toList(source->inputs())) {
+    graph.inputs.push_back(declare(*tensors[input], names[input]));
+    isDefined[input] = true;
+  }
+  for (int output : toList(source->outputs())) {
+    graph.outputs.push_back(names[output]);
+    isRead[output] = true;
+  }
+
+  for (const schema::Operator *op : operators) {
+    SourceNode &node = graph.nodes.emplace_back();
+    for (int output : toList(op->outputs())) {
+      node.outputs.push_back(output < 0 ? "" : names[output]);
+      if (output < 0)
+        continue;
+      isDefined[output] = true;
+      // A tensor with no shape may as well be of unknown rank.
+      if (!toList(tensors[output]->shape()).empty())
+        graph.hints.push_back(declare(*tensors[output], names[output]));
+    }
+    node.name = node.outputs.empty() ? "" : node.outputs.front();
+    for (int input : toList(op->inputs())) {
+      node.inputs.push_back(input < 0 ? "" : names[input]);
+      if (input < 0)
+        continue;
+      // A second reader would have to see what the first one left there.
+      if (tensors[input]->is_variable() && isRead[input])
+        return Failure("node '", node.name.str(), "' shares its state '",
+                       names[input].str(), "', which is not supported");
+      isRead[input] = true;
+    }
+    node.readAttributes = [this, op, source](Node::Description &description) {
+      return readAttributes(*op, source->tensors(), description);
+    };
+    if (Result<> read = readKind(*op, node, depth); !read)
+      return read.failure();
+  }
+
+  for (auto [position, tensor] : llvm::enumerate(tensors))
+    if (!isDefined[position])
+      graph.constants.push_back(
+          {names[position], [this, tensor = tensor]() -> Result<ElementsAttr> {
+             Result<StringRef> bytes = getBytes(*tensor);
+             if (!bytes)
+               return bytes.failure();
+             return readTensor(context, *tensor, *bytes);
+           }});
+  return graph;
+}
+
+static bool isTFLite(StringRef content) {
+  return content.substr(4).starts_with(schema::ModelIdentifier());
+}
+
+static Result<> verifyFile(StringRef file) {
+  if (!isTFLite(file))
+    return Failure("this is not a TFLite model");
+  // Whatever lies beyond the limit of a FlatBuffer is found by its offset.
+  StringRef head = file.take_front(FLATBUFFERS_MAX_BUFFER_SIZE - 1);
+  flatbuffers::Verifier::Options options;
+  options.max_tables = maxExpandedParts;
+  flatbuffers::Verifier verifier(head.bytes_begin(), head.size(), options);
+  if (!schema::VerifyModelBuffer(verifier))
+    return Failure("this TFLite model is damaged or cut short");
+  if (uint32_t version = schema::GetModel(file.data())->version(); version != 3)
+    return Failure("this TFLite model has version ", version,
+                   " of the format, but only 3 is supported");
+  return {};
+}
+
+static OwningOpRef<ModuleOp> parseModel(MLIRContext &context,
+                                        const ImportRequest &request) {
+  auto fail = [&](const std::string &message) {
+    emitError(UnknownLoc::get(&context)) << message;
+    return OwningOpRef<ModuleOp>();
+  };
+  StringRef file = request.content.value_or("");
+  if (!request.weightsPath.empty())
+    return fail("a TFLite model holds its own weights, so --weights does not "
+                "apply");
+  if (Result<> verified = verifyFile(file); !verified)
+    return fail(verified.message());
+  ModelReader reader(context, file);
+  Result<SourceGraph> graph = reader.readGraph(0, 0);
+  return graph ? importGraph(context, *graph, request) : fail(graph.message());
+}
+
+static LogicalResult parseNode(const OpEntry &op, Node &node) {
+  for (size_t index = 0; index < op.numInputs; ++index)
+    if (!node.getInput(index))
+      return failure();
+  // Each built-in parser reads the scales that have an effect on its op.
+  auto ignoreScales = [&](StringRef role, size_t count) {
+    for (size_t index = 0; index < count; ++index)
+      node.ignoreAttribute(joinText(role.str(), index, ".scale"));
+  };
+  constexpr size_t maxIntermediates = 12;
+  ignoreScales("input", node.getNumInputs());
+  ignoreScales("output", node.getNumOutputs());
+  ignoreScales("intermediate", maxIntermediates);
+  return op.parse(node);
+}
+
+void tflite_frontend::registerFrontend(Registry &registry) {
+  registry.modelParsers.add({formatName.str(), isTFLite, parseModel});
+  for (const OpEntry &op : getAllOps())
+    registry.nodeParsers.add(
+        {formatName.str(), op.domain.str(), op.opType.str(), 1,
+         [op](Node &node) { return parseNode(op, node); }});
+}

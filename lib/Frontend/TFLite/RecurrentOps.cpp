@@ -1,0 +1,318 @@
+// TFLite's recurrent layers. Their state is an input, which the reader makes a
+// constant of zeros.
+
+#include "Quantization.h"
+#include "tenon/Dialect/NN/ControlFlow.h"
+
+#include <cmath>
+
+using namespace tenon;
+using namespace tenon::tflite_frontend;
+
+/// `x` times the transpose of `weights`.
+static TensorExpr project(TensorExpr x, Value weights) {
+  return x.apply("matmul", {x.like(weights).transpose({1, 0})});
+}
+
+static TensorExpr activateState(Node &node, TensorExpr x) {
+  node.ignoreAttribute("asymmetric_quantize_inputs");
+  StringRef activation = getActivation(node);
+  return activation == "TANH" ? x.apply("tanh") : activate(node, x, activation);
+}
+
+/// Gives the next state, whose first tensor is also the output, from one step
+/// of each sequence.
+using Step = function_ref<SmallVector<Value>(ArrayRef<TensorExpr> inputs,
+                                             ArrayRef<TensorExpr> state)>;
+
+/// Runs `step` along the first axis of `sequences`, and stacks its outputs.
+static TensorExpr scan(ArrayRef<TensorExpr> sequences, ArrayRef<Value> state,
+                       Step step) {
+  TensorExpr none = sequences[0].like(Value());
+  if (llvm::any_of(sequences, std::logical_not()) ||
+      llvm::is_contained(state, Value()))
+    return none;
+  auto body = [&](GraphBuilder &graph, Value time,
+                  ArrayRef<Value> carried) -> FailureOr<nn::LoopStep> {
+    SmallVector<TensorExpr> inputs, current;
+    for (Value sequence : sequences)
+      inputs.push_back(TensorExpr(graph, sequence).gather(0, time));
+    for (Value value : carried)
+      current.emplace_back(graph, value);
+    SmallVector<Value> next = step(inputs, current);
+    if (llvm::is_contained(next, Value()))
+      return failure();
+    return nn::LoopStep{{}, next, {next[0]}};
+  };
+  GraphBuilder &graph = none.getGraph();
+  TensorExpr count = TensorExpr::of(graph, sequences[0].shape()[0],
+                                    graph.getBuilder().getI64Type());
+  auto results = nn::buildLoop(graph, count, {}, state, body);
+  return failed(results) ? none : none.like(results->back());
+}
+
+/// Input `index` as `[batch, units]`. The file's batch may be another than that
+/// of the run, and a variable's rows are all alike.
+static TensorExpr readState(Node &node, size_t index, TensorExpr sequence,
+                            const Extent &units) {
+  TensorExpr state = readInput(node, index);
+  if (!sequence || !state)
+    return state.like(Value());
+  state = state.reshape({-1, units});
+  if (state && nn::getConstant(state) &&
+      state.shape()[0] != sequence.shape()[1])
+    state = state.slice(0, 0, 1);
+  return state.broadcast({sequence.shape()[1], units});
+}
+
+/// One direction of a layer, on `[time, batch, features]`.
+using Layer = std::function<TensorExpr(Node &, TensorExpr x, bool isBackward)>;
+
+static Parser overOneStep(Layer layer) {
+  return [layer = std::move(layer)](Node &node) {
+    TensorExpr x = readRanked(node, 0, 2);
+    if (!x)
+      return failure();
+    x = x.reshape({1, x.shape()[0], x.shape()[1]});
+    return node.setOutput(layer(node, x, false).at(0, 0));
+  };
+}
+
+static Parser overSequence(Layer layer, bool isBidirectional = false) {
+  return [=](Node &node) {
+    bool isTimeMajor = node.getInt("time_major", 0);
+    auto reorder = [&](TensorExpr x) {
+      return isTimeMajor ? x : x.transpose({1, 0, 2});
+    };
+    TensorExpr x = reorder(readRanked(node, 0, 3));
+    TensorExpr forward = x ? reorder(layer(node, x, false)) : x;
+    if (!isBidirectional || !forward)
+      return node.setOutput(forward);
+    TensorExpr backward =
+        reorder(nn::flip(layer(node, nn::flip(x, 0), true), 0));
+    if (node.getInt("merge_outputs", 0))
+      return node.setOutput(forward.concat(2, {backward}));
+    return setOutputs(node, SmallVector<Value>{forward, backward});
+  };
+}
+
+static TensorExpr runRNN(Node &node, TensorExpr x, bool isBackward) {
+  size_t first = isBackward ? 5 : 1;
+  TensorExpr recurrent = readRanked(node, first + 1, 2);
+  if (!recurrent)
+    return recurrent;
+  return scan(
+      {project(x, node.getInput(first)) + node.getInput(first + 2)},
+      {readState(node, first + 3, x, recurrent.shape()[0])},
+      [&](auto inputs, auto state) -> SmallVector<Value> {
+        return {activateState(node, inputs[0] + project(state[0], recurrent))};
+      });
+}
+
+static LogicalResult parseSVDF(Node &node) {
+  TensorExpr features = project(readRanked(node, 0, 2), readRanked(node, 1, 2));
+  TensorExpr filters = readRanked(node, 2, 2);
+  int64_t rank = node.getInt("rank", 0);
+  if (!features || !filters)
+    return failure();
+  if (rank < 1)
+    return node.error() << "the rank must be positive";
+  Extent batch = features.shape()[0], count = filters.shape()[0];
+  Extent memory = filters.shape()[1];
+  TensorExpr history = readInput(node, 4)
+                           .reshape({-1, count, memory})
+                           .broadcast({batch, count, memory})
+                           .slice(2, 1, memory - 1)
+                           .concat(2, {features.appendAxes(1)});
+  TensorExpr y =
+      (history * filters)
+          .reshape({batch, Extent::floorDiv(count, rank), memory * rank})
+          .reduce("sum", {2});
+  return node.setOutput(
+      activateState(node, node.hasInput(3) ? y + node.getInput(3) : y));
+}
+
+//===----------------------------------------------------------------------===//
+// LSTM
+//===----------------------------------------------------------------------===//
+
+namespace {
+/// The order of the gates in each group of inputs.
+enum Gate : uint8_t { Input, Forget, Cell, Output };
+
+/// Where one direction's inputs are. With no input gate, that is 1 less the
+/// forget gate.
+struct LSTMInputs {
+  size_t weights = 1, state = 18;
+
+  size_t recurrent(Gate gate) const { return weights + 4 + gate; }
+  size_t peephole(Gate gate) const {
+    return weights + 8 + std::min<int>(gate, 2);
+  }
+  size_t bias(Gate gate) const { return weights + 11 + gate; }
+  size_t projection() const { return weights + 15; }
+  /// From the last, so that the input gate may be left out.
+  SmallVector<Gate> getGates(Node &node) const {
+    SmallVector<Gate> gates{Output, Cell, Forget};
+    if (node.hasInput(weights))
+      gates.push_back(Input);
+    return gates;
+  }
+};
+} // namespace
+
+static TensorExpr clip(Node &node, TensorExpr x, StringRef option) {
+  double bound = node.getFloat(option, 0);
+  return bound > 0 ? x.clamp(-bound, bound) : x;
+}
+
+static TensorExpr runLSTM(Node &node, TensorExpr x, bool isBackward) {
+  bool isBidirectional = node.getOpType().starts_with("BIDIRECTIONAL");
+  LSTMInputs at;
+  if (isBidirectional)
+    at = isBackward ? LSTMInputs{18, 37} : LSTMInputs{1, 35};
+  TensorExpr last = readRanked(node, at.recurrent(Output), 2);
+  if (!last)
+    return last;
+  SmallVector<TensorExpr> sequences;
+  for (Gate gate : at.getGates(node))
+    sequences.push_back(project(x, node.getInput(at.weights + gate)));
+
+  auto step = [&](ArrayRef<TensorExpr> inputs,
+                  ArrayRef<TensorExpr> state) -> SmallVector<Value> {
+    auto sum = [&](Gate gate, TensorExpr cell) {
+      TensorExpr y = inputs[Output - gate] +
+                     project(state[0], node.getInput(at.recurrent(gate)));
+      if (gate != Cell && node.hasInput(at.peephole(gate)))
+        y = y + cell * node.getInput(at.peephole(gate));
+      if (size_t norm = 20 + gate; !isBidirectional && node.hasInput(norm)) {
+        y = y - y.reduce("mean", {1}, /*keepDims=*/true);
+        TensorExpr variance = (y * y).reduce("mean", {1}, /*keepDims=*/true);
+        y = y / (variance + 1e-8).apply("sqrt") * node.getInput(norm);
+      }
+      return y + node.getInput(at.bias(gate));
+    };
+    TensorExpr keep = sum(Forget, state[1]).apply("sigmoid");
+    TensorExpr admit =
+        inputs.size() == 4 ? sum(Input, state[1]).apply("sigmoid") : 1 - keep;
+    TensorExpr cell =
+        clip(node,
+             keep * state[1] + admit * activateState(node, sum(Cell, state[1])),
+             "cell_clip");
+    TensorExpr y =
+        sum(Output, cell).apply("sigmoid") * activateState(node, cell);
+    node.ignoreAttribute("proj_clip");
+    if (!node.hasInput(at.projection()))
+      return {y, cell};
+    y = project(y, node.getInput(at.projection()));
+    if (Value bias = node.getOptionalInput(at.projection() + 1))
+      y = y + bias;
+    return {clip(node, y, "proj_clip"), cell};
+  };
+  return scan(sequences,
+              {readState(node, at.state, x, last.shape()[1]),
+               readState(node, at.state + 1, x, last.shape()[0])},
+              step);
+}
+
+/// int8 activations and weights, with gates in Q3.12 and a cell of 16 bits.
+static TensorExpr runIntegerLSTM(Node &node, TensorExpr x, bool) {
+  LSTMInputs at;
+  TensorExpr none = x.like(Value()),
+             last = readRanked(node, at.recurrent(Output), 2);
+  auto from = Quantization::readUniform(node, "input", 0);
+  auto stateScale = Quantization::readUniform(node, "input", at.state);
+  auto cellScale = Quantization::readUniform(node, "input", at.state + 1);
+  auto hidden = Quantization::readUniform(node, "intermediate", 4);
+  if (!last || failed(from) || failed(stateScale) || failed(cellScale) ||
+      failed(hidden))
+    return none;
+  auto cellBits =
+      static_cast<int>(std::lround(std::log2(cellScale->scale()))) + 15;
+  if (!x.type().isSignlessInteger(8) || getActivation(node) != "TANH" ||
+      cellBits < 0 || cellBits > 6 ||
+      node.getOptionalAttribute("intermediate5.dtype")) {
+    node.error() << "a quantized LSTM must have int8 inputs, 16-bit gates, the "
+                    "activation TANH and a cell scale from 2^-15 to 2^-9";
+    return none;
+  }
+  node.ignoreAttribute("asymmetric_quantize_inputs");
+  node.ignoreAttribute("proj_clip");
+  double bound = std::trunc(static_cast<float>(node.getFloat("cell_clip", 0)) /
+                            cellScale->scale());
+  Type int16 = node.getGraph().getBuilder().getI16Type();
+
+  SmallVector<TensorExpr> sequences;
+  SmallVector<Centered> recurrent;
+  for (Gate gate : at.getGates(node)) {
+    FailureOr<Centered> weights = Centered::read(node, at.weights + gate);
+    FailureOr<Centered> feedback = Centered::read(node, at.recurrent(gate));
+    if (failed(weights) || failed(feedback))
+      return none;
+    TensorExpr sum = project(x.toInt64() - from->zeroPoint(), weights->values) +
+                     readInput(node, at.bias(gate)).toInt64();
+    sequences.push_back(
+        saturate(rescale(sum, weights->scale * from->scale() * 4096), int16));
+    recurrent.push_back(*feedback);
+  }
+
+  auto step = [&](ArrayRef<TensorExpr> inputs,
+                  ArrayRef<TensorExpr> state) -> SmallVector<Value> {
+    auto sum = [&](Gate gate) {
+      const Centered &weights = recurrent[Output - gate];
+      TensorExpr y =
+          project(state[0].toInt64() - stateScale->zeroPoint(), weights.values);
+      return saturate(
+          inputs[Output - gate] +
+              rescale(y, weights.scale * stateScale->scale() * 4096),
+          int16);
+    };
+    TensorExpr keep = fixedSigmoid(sum(Forget));
+    TensorExpr admit =
+        inputs.size() == 4 ? fixedSigmoid(sum(Input)) : INT16_MAX - keep;
+    TensorExpr cell = saturate(
+        shiftRounded(keep * state[1], 15) +
+            shiftRounded(admit * fixedTanh(sum(Cell), 3), 15 + cellBits),
+        int16);
+    if (bound > 0 && bound <= INT16_MAX)
+      cell = cell.clamp(-bound, bound);
+    TensorExpr y =
+        rescale(fixedSigmoid(sum(Output)) * fixedTanh(cell, cellBits),
+                0x1p-30F / hidden->scale());
+    return {saturate(y + hidden->zeroPoint(), x.type()).to(x.type()), cell};
+  };
+  return scan(sequences,
+              {readState(node, at.state, x, last.shape()[1]),
+               readState(node, at.state + 1, x, last.shape()[0]).toInt64()},
+              step);
+}
+
+std::vector<OpEntry> tflite_frontend::getRecurrentOps() {
+  // Quantized weights are dequantized, but quantized activations would round in
+  // other places than TFLite's do.
+  auto onFloats = [](Parser parse) {
+    return byInputType(
+        [](Node &node) -> LogicalResult {
+          return node.error() << "a quantized input is not supported";
+        },
+        std::move(parse));
+  };
+  StringRef floats = "The input must be float.";
+  StringRef twoWays = "The input must be float. No auxiliary input.";
+  StringRef lstm = "Only the full kernel. With an int8 input, no peepholes, "
+                   "projection or layer normalization.";
+  return {
+      {"BIDIRECTIONAL_SEQUENCE_LSTM", 1, onFloats(overSequence(runLSTM, true)),
+       twoWays},
+      {"BIDIRECTIONAL_SEQUENCE_RNN", 9, onFloats(overSequence(runRNN, true)),
+       twoWays},
+      {"LSTM", 1,
+       byInputType(overOneStep(runIntegerLSTM), overOneStep(runLSTM)), lstm},
+      {"RNN", 5, onFloats(overOneStep(runRNN)), floats},
+      {"SVDF", 3, onFloats(parseSVDF), floats},
+      {"UNIDIRECTIONAL_SEQUENCE_LSTM", 1,
+       byInputType(overSequence(runIntegerLSTM), overSequence(runLSTM)), lstm},
+      {"UNIDIRECTIONAL_SEQUENCE_RNN", 5, onFloats(overSequence(runRNN)),
+       floats},
+  };
+}

@@ -1,0 +1,140 @@
+"""What a TFLite file holds besides ops, and what is refused."""
+
+import json
+import subprocess
+
+import numpy as np
+import pytest
+from flatbuffers import flexbuffers
+from harness import (
+    BIN,
+    assert_matches,
+    assert_run_fails,
+    compile_model,
+    floats,
+    run_model,
+    tool,
+)
+from tflite_models import Model, Quantized
+
+SAME = {"padding": "SAME", "stride_h": 2, "stride_w": 2}
+
+
+def refusal(path, *flags):
+    output = path.with_name("refused.tenon")
+    return tool("tenon", "compile", path, "-o", output, *flags, status=1).stderr
+
+
+def test_the_shape_signature_leaves_extents_open(tmp_path):
+    m, a = Model(), floats(1, 4, 4, 2)
+    x = m.feed(a, shape_signature=[-1, -1, 4, 2])
+    ones = {"filter_height": 1, "filter_width": 1}
+    y = m.op("MAX_POOL_2D", [x], a[:, ::2, ::2], "Pool2D", **SAME, **ones)
+    bounds = [0, -2], [0, 0], [1, 1]
+    last = m.op("STRIDED_SLICE", [y, *bounds], y.value, "StridedSlice", end_mask=3)
+    m.returns(last)
+    compiled = compile_model(m.save(tmp_path))
+    for b in floats(3, 7, 4, 2), floats(1, 1, 4, 2):
+        (found,) = run_model(compiled, {"in0": b})
+        assert_matches(found, b[:, ::2, ::2][:, -2:])
+
+
+def test_a_buffer_may_follow_the_flatbuffer(tmp_path):
+    m, a, b = Model(), floats(4), floats(4)
+    m.op("ADD", [m.feed(a), b], a + b)
+    m.buffers[1] = {"offset": 4096, "size": b.nbytes}
+    path = m.save(tmp_path)
+    assert "beyond the end of the file" in refusal(path)
+    path.write_bytes(path.read_bytes().ljust(4096, b"\0") + b.tobytes())
+    m.compare(run_model(compile_model(path), m.feeds))
+
+
+def test_names_may_be_missing_or_repeat(tmp_path):
+    m, a = Model(), floats(3)
+    m.returns(m.op("ABS", [m.op("SIN", [m.op("NEG", [m.feed(a)], a)], a)], a))
+    for tensor, name in zip(m.graph["tensors"], ["x", "", "x", "y"], strict=True):
+        tensor["name"] = name
+    compiled = compile_model(m.save(tmp_path), "--outputs", "tensor_1,x_2")
+    assert_matches(np.stack(run_model(compiled, {"x": a})), [-a, np.sin(-a)])
+
+
+def test_a_network_keeps_its_layout(tmp_path):
+    m, a = Model(), floats(1, 8, 8, 16)
+    options = SAME | {"fused_activation_function": "RELU6"}
+    inputs = [m.feed(a), floats(16, 3, 3, 16), floats(16)]
+    y = m.op("CONV_2D", inputs, a[:, :4, :4], "Conv2D", **options)
+    inputs = [y, floats(1, 3, 3, 16), floats(16)]
+    m.returns(
+        m.op("DEPTHWISE_CONV_2D", inputs, a[:, :2, :2], "DepthwiseConv2D", **options)
+    )
+    report = tool("tenon", "inspect", compile_model(m.save(tmp_path)), "--json")
+    assert len(json.loads(report.stdout)["kernels"]) == 2
+
+
+def test_an_unknown_op_is_named(tmp_path):
+    m, a = Model(), floats(3)
+    options = {"custom_options": list(flexbuffers.Dumps({"gain": 2.0}))}
+    m.op("Acme", [m.feed(a)], a, fields=options)
+    m.op("SKIP_GRAM", [a], a)
+    stderr = refusal(m.save(tmp_path))
+    assert "node 'Acme1' (Acme): this op is not supported" in stderr
+    assert "node 'SKIP_GRAM3' (SKIP_GRAM): this op is not supported" in stderr
+
+
+ONES = np.ones((2, 2), np.float32)
+BYTES = Quantized(np.int8(ONES), 0.5)
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "table", "options", "message"),
+    [
+        ("ADD", [None], "Add", {}, "input 1 is missing"),
+        ("ADD", [ONES], "Add", {"fused_activation_function": "SIGN_BIT"}, "SIGN_BIT"),
+        ("CONV_2D", [ONES], "Conv2D", SAME, "must have rank 4"),
+        (
+            "FULLY_CONNECTED",
+            [ONES],
+            "FullyConnected",
+            {"weights_format": 1},
+            "weights_format",
+        ),
+        ("FULLY_CONNECTED", [Quantized(BYTES.value, [1, 2, 3])], None, {}, "3 scales"),
+        ("MUL", [Quantized(BYTES.value, -1)], None, {}, "scale that is negative"),
+        ("RESHAPE", [[3]], None, {}, "3"),
+        ("SLICE", [[0, 1], [1, 2]], None, {}, "slice"),
+        ("STRIDED_SLICE", [[0], [1], [0]], None, {}, "a stride may not be 0"),
+        ("MIRROR_PAD", [[[0, 2], [0, 0]]], None, {}, "can mirror only 1"),
+    ],
+)
+def test_a_bad_node_is_named(tmp_path, op, inputs, table, options, message):
+    m = Model()
+    y = m.op(op, [m.feed(ONES), *inputs], ONES, table, **options)
+    stderr = refusal(m.save(tmp_path))
+    assert f"node '{op}{y.index}' ({op}): " in stderr and message in stderr
+
+
+def test_an_index_may_not_be_negative(tmp_path):
+    m = Model()
+    m.op("GATHER", [ONES, m.feed([0, -1])], ONES)
+    compiled = compile_model(m.save(tmp_path))
+    assert_run_fails(compiled, m.feeds, "GATHER", "an index is negative")
+
+
+def test_a_subgraph_may_not_run_itself(tmp_path):
+    m = Model()
+    m.op("WHILE", [m.feed(ONES)], ONES, "While")
+    assert "nested too deeply" in refusal(m.save(tmp_path))
+
+
+def test_a_damaged_file_never_crashes(tmp_path):
+    m, a = Model(), floats(1, 2, 2, 2)
+    y = m.op("CONV_2D", [m.feed(a), a, [1.0]], a[:, :1, :1, :1], "Conv2D", **SAME)
+    m.op("PAD", [y, [[0, 0]] * 4], y.value)
+    path = m.save(tmp_path)
+    whole = path.read_bytes()
+    path.write_bytes(whole[: len(whole) // 2])
+    assert "damaged or cut short" in refusal(path)
+    for place in range(8, len(whole), 16):
+        path.write_bytes(whole[:place] + b"\x7f" + whole[place + 1 :])
+        done = subprocess.run([BIN / "tenon", "check", path], capture_output=True)
+        assert done.returncode in (0, 1), place
