@@ -8,3 +8,7 @@ add_subdirectory(TFLite)
 
 tenon_add_library(TenonFrontend Frontend.cpp ImportFlags.cpp SingleNode.cpp
   LINK TenonFiles TenonONNX TenonTFLite)
+add_subdirectory(TensorFlow)
+
+tenon_add_library(TenonFrontend Frontend.cpp ImportFlags.cpp SingleNode.cpp
+  LINK TenonFiles TenonONNX TenonTensorFlow)

@@ -4,16 +4,19 @@
 
 #include "ONNX/Reader.h"
 #include "TFLite/Reader.h"
+#include "TensorFlow/Reader.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Verifier.h"
 #include "tenon/Dialect/NN/NN.h"
 #include "tenon/Support/Files.h"
+#include "llvm/Support/FileSystem.h"
 
 using namespace tenon;
 
 void tenon::registerBuiltinFrontends(Registry &registry) {
   onnx_frontend::registerFrontend(registry);
   tflite_frontend::registerFrontend(registry);
+  tf_frontend::registerFrontend(registry);
 }
 
 /// Says what a file is, if it is one that people often take for a model.
@@ -64,6 +67,9 @@ static OwningOpRef<ModuleOp> load(MLIRContext &context, ImportRequest request,
   };
   MappedBytes file;
   if (!request.content) {
+    if (llvm::sys::fs::exists(request.path + "/saved_model.pb") ||
+        llvm::sys::fs::exists(request.path + "/saved_model.pbtxt"))
+      return fail(std::string(tf_frontend::savedModelAdvice));
     Result<MappedBytes> opened = MappedBytes::open(request.path);
     if (!opened)
       return fail(opened.message());

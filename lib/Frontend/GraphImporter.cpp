@@ -50,7 +50,7 @@ public:
       : context(context), graph(graph), request(request), builder(&context),
         scope(builder, graph, request), index(scope.getIndex()) {}
 
-  OwningOpRef<ModuleOp> run();
+  OwningOpRef<ModuleOp> run(bool hasNewInputs = false);
 
 private:
   InFlightDiagnostic tensorError(StringRef role, StringRef name) {
@@ -61,7 +61,7 @@ private:
   template <typename Option>
   LogicalResult indexByInput(const std::vector<Option> &options, StringRef flag,
                              llvm::StringMap<const Option *> &byName);
-  LogicalResult importInputs(func::FuncOp main);
+  LogicalResult importInputs(func::FuncOp main, bool hasNewInputs);
   FailureOr<Type> getInputType(const DeclaredTensor &input);
   Value addInput(Block &body, const DeclaredTensor &input, StringRef role);
   Value addBundleInput(Block &body, const DeclaredTensor &input);
@@ -240,7 +240,8 @@ Value GraphImporter::freeze(const DeclaredTensor &input,
       .constant(nn::makeElements(type, tensor->data));
 }
 
-LogicalResult GraphImporter::importInputs(func::FuncOp main) {
+LogicalResult GraphImporter::importInputs(func::FuncOp main,
+                                          bool hasNewInputs) {
   llvm::StringMap<const InputShape *> shapes;
   llvm::StringMap<const FrozenInput *> frozen;
   if (failed(indexByInput(request.inputShapes, "--input-shape", shapes)) ||
@@ -261,9 +262,10 @@ LogicalResult GraphImporter::importInputs(func::FuncOp main) {
       symbols.insert(dimension.name);
   }
 
-  bool isCut = !llvm::all_of(request.outputs, [&](StringRef name) {
-    return llvm::is_contained(graph.outputs, name);
-  });
+  bool isCut =
+      hasNewInputs || !llvm::all_of(request.outputs, [&](StringRef name) {
+        return llvm::is_contained(graph.outputs, name);
+      });
   Block &body = main.front();
   for (const DeclaredTensor &input : inputs) {
     GraphIndex::Tensor &tensor = *index.find(input.name);
@@ -339,7 +341,7 @@ void GraphImporter::warnOfStaleHints() {
                          << countOf(stale.size() - 1, "other tensor");
 }
 
-OwningOpRef<ModuleOp> GraphImporter::run() {
+OwningOpRef<ModuleOp> GraphImporter::run(bool hasNewInputs) {
   std::vector<StringRef> outputs = graph.outputs;
   if (!request.outputs.empty())
     outputs.assign(request.outputs.begin(), request.outputs.end());
@@ -359,8 +361,8 @@ OwningOpRef<ModuleOp> GraphImporter::run() {
   auto main = builder.create<func::FuncOp>(loc, nn::mainFunctionName,
                                            builder.getFunctionType({}, {}));
   builder.setInsertionPointToEnd(main.addEntryBlock());
-  if (failed(importInputs(main)) || failed(scope.importNodes(*nodes)) ||
-      failed(importOutputs(main, outputs)))
+  if (failed(importInputs(main, hasNewInputs)) ||
+      failed(scope.importNodes(*nodes)) || failed(importOutputs(main, outputs)))
     return {};
   warnOfStaleHints();
 
@@ -373,13 +375,56 @@ OwningOpRef<ModuleOp> GraphImporter::run() {
   return module;
 }
 
+//===----------------------------------------------------------------------===//
+// Cuts
+//===----------------------------------------------------------------------===//
+
+/// The element type of an inner tensor: as recorded, or else as computed. What
+/// is cut off is often what cannot be imported, and then float32 is assumed.
+static std::string findDType(MLIRContext &context, const SourceGraph &graph,
+                             ImportRequest request, StringRef name) {
+  for (const DeclaredTensor &hint : graph.hints)
+    if (hint.name == name && !hint.dtype.empty())
+      return hint.dtype;
+  request.outputs = {name.str()};
+  request.unsupportedOps = nullptr;
+  std::erase_if(request.inputShapes, [&](const InputShape &shape) {
+    return !llvm::is_contained(
+        llvm::map_range(graph.inputs, std::mem_fn(&DeclaredTensor::name)),
+        StringRef(shape.name));
+  });
+  ScopedDiagnosticHandler silence(&context,
+                                  [](Diagnostic &) { return success(); });
+  OwningOpRef<ModuleOp> front = GraphImporter(context, graph, request).run();
+  if (!front)
+    return "float32";
+  auto main = front->lookupSymbol<func::FuncOp>(nn::mainFunctionName);
+  return nn::getDTypeName(getElementTypeOrSelf(main.getResultTypes().front()));
+}
+
+/// Makes an input of each inner tensor that the request gives a shape.
+static void cutAtInputShapes(MLIRContext &context, SourceGraph &graph,
+                             const ImportRequest &request) {
+  for (const InputShape &shape : request.inputShapes)
+    for (SourceNode &node : graph.nodes)
+      for (StringRef &output : node.outputs) {
+        if (output.empty() || output != shape.name)
+          continue;
+        std::string dtype = findDType(context, graph, request, output);
+        graph.inputs.push_back({std::exchange(output, ""), dtype});
+      }
+}
+
 OwningOpRef<ModuleOp> tenon::importGraph(MLIRContext &context,
                                          const SourceGraph &graph,
                                          const ImportRequest &request) {
-  if (!request.editGraph)
+  if (!request.editGraph && request.inputShapes.empty())
     return GraphImporter(context, graph, request).run();
   SourceGraph edited = graph;
-  if (!request.editGraph(edited))
+  if (request.editGraph && !request.editGraph(edited))
     return {};
-  return GraphImporter(context, edited, request).run();
+  size_t numInputs = edited.inputs.size();
+  cutAtInputShapes(context, edited, request);
+  return GraphImporter(context, edited, request)
+      .run(/*hasNewInputs=*/edited.inputs.size() > numInputs);
 }

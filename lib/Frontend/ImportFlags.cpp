@@ -74,7 +74,8 @@ std::vector<cli::Flag> tenon::getImportFlags(ImportRequest &request) {
        cli::setString(request.weightsPath)},
       {"--input-shape", "NAME=SHAPE",
        "Set an input's shape, as in image=1x3x224x224. A word stands for a "
-       "dynamic extent, as in batchx128; put one that has an x in brackets.",
+       "dynamic extent, as in batchx128; put one that has an x in brackets. "
+       "An inner tensor becomes an input, which cuts the graph there.",
        addShape, cli::Occurs::Repeated},
       {"--freeze", "NAME=FILE",
        "Turn an input into a constant, read from a .npy, .npz, .pb or .bin "

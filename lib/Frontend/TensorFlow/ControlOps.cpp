@@ -1,0 +1,145 @@
+// Branches, loops, casts, and the ops that pass their inputs on.
+
+#include "Ops.h"
+#include "tenon/Dialect/NN/ControlFlow.h"
+
+using namespace tenon;
+using namespace tenon::tf_frontend;
+
+/// A scalar is true unless it is 0, and any other tensor unless it is empty.
+static TensorExpr toCondition(TensorExpr x) {
+  GraphBuilder &graph = x.getGraph();
+  Type flag = graph.getBuilder().getI1Type();
+  return x.shape().empty() ? x.to(flag)
+                           : TensorExpr::of(graph, product(x.shape()), flag);
+}
+
+static LogicalResult parseIf(Node &node) {
+  SmallVector<Value> inputs = node.getInputs();
+  const Node::Subgraph *onTrue = node.getSubgraph("then_branch");
+  const Node::Subgraph *onFalse = node.getSubgraph("else_branch");
+  TensorExpr condition = toCondition(readInput(node, 0));
+  if (!onTrue || !onFalse || !condition)
+    return failure();
+  ArrayRef<Value> operands = ArrayRef(inputs).drop_front();
+  if (std::optional<Extent> known = onnx_frontend::getKnownScalar(condition))
+    return setOutputs(
+        node,
+        (*known == 0 ? onFalse : onTrue)->build(node.getGraph(), operands));
+  return setOutputs(node, nn::buildIf(
+                              node.getGraph(), condition,
+                              [&](GraphBuilder &graph) {
+                                return onTrue->build(graph, operands);
+                              },
+                              [&](GraphBuilder &graph) {
+                                return onFalse->build(graph, operands);
+                              }));
+}
+
+static LogicalResult parseWhile(Node &node) {
+  SmallVector<Value> initial = node.getInputs();
+  const Node::Subgraph *test = node.getSubgraph("cond");
+  const Node::Subgraph *body = node.getSubgraph("body");
+  if (!test || !body)
+    return failure();
+  if (test->numOutputs != 1 || body->numOutputs != initial.size())
+    return node.error()
+           << "'cond' must have one result, and 'body' one for each input";
+  auto ask = [&](GraphBuilder &graph, ArrayRef<Value> values) -> Value {
+    FailureOr<SmallVector<Value>> answer = test->build(graph, values);
+    if (failed(answer))
+      return {};
+    return toCondition({graph, answer->front()});
+  };
+  auto step = [&](GraphBuilder &graph, Value,
+                  ArrayRef<Value> carried) -> FailureOr<nn::LoopStep> {
+    FailureOr<SmallVector<Value>> next = body->build(graph, carried);
+    Value condition = failed(next) ? Value() : ask(graph, *next);
+    if (!condition)
+      return failure();
+    return nn::LoopStep{condition, *next};
+  };
+  Value first = ask(node.getGraph(), initial);
+  if (!first)
+    return failure();
+  return setOutputs(
+      node, nn::buildLoop(node.getGraph(), Value(), first, initial, step));
+}
+
+static LogicalResult parseSwitch(Node &node) {
+  TensorExpr x = readInput(node, 0), condition = readScalar(node, 1);
+  if (!condition)
+    return failure();
+  if (!condition.type().isInteger(1))
+    return node.error() << "the condition must be a bool";
+  for (size_t side : {0, 1})
+    if (node.isOutputUsed(side) &&
+        failed(node.getGraph().require(
+            side ? condition : ~condition,
+            "an output is needed that the condition switches off")))
+      return failure();
+  return setOutputs(node, SmallVector<Value>{x, x});
+}
+
+/// The reader has given each Merge that it understands the form of an If.
+static LogicalResult parseMerge(Node &node) {
+  if (node.getNumInputs() != 1)
+    return node.error()
+           << "its inputs are not the two branches of one condition";
+  return parseIf(node);
+}
+
+static TensorExpr parseCast(Node &node) {
+  TensorExpr x = readInput(node, 0);
+  Type to = readType(node, "DstT");
+  if (node.getInt("Truncate", 0) && isa_and_nonnull<FloatType>(to) &&
+      isa<FloatType>(x.type()) &&
+      to.getIntOrFloatBitWidth() < x.type().getIntOrFloatBitWidth())
+    return refuse(node, "'Truncate' is not supported");
+  return x.to(to);
+}
+
+static TensorExpr parseBitcast(Node &node) {
+  Type to = readType(node, "type");
+  if (!to)
+    return nothing(node);
+  return readInput(node, 0).apply(
+      "bitcast", {},
+      node.getGraph().getBuilder().getNamedAttr("to", TypeAttr::get(to)));
+}
+
+static TensorExpr parseEnsureShape(Node &node) {
+  TensorExpr x = readInput(node, 0);
+  if (!node.hasAttribute("shape"))
+    return x;
+  auto shape = llvm::to_vector_of<Extent>(node.getInts("shape"));
+  for (auto [stated, found] : llvm::zip(shape, x.shape()))
+    if (stated == -1)
+      stated = found;
+  return failed(requireShape(x, shape, "the input")) ? nothing(node) : x;
+}
+
+std::vector<OpEntry> tf_frontend::getControlOps() {
+  std::vector<OpEntry> ops{
+      {"Bitcast", 1, parseBitcast, "Both types have one width."},
+      {"Cast", 1, parseCast, "No `Truncate` to a narrower float."},
+      {"EnsureShape", 1, parseEnsureShape},
+      {"IdentityN", 1,
+       [](Node &node) { return setOutputs(node, node.getInputs()); }},
+      {"If", 1, parseIf, "The branches' results agree in rank."},
+      {"Merge", 1, parseMerge,
+       "Joins the two branches of one condition. No `value_index`."},
+      {"StatelessIf", 1, parseIf, "As `If`."},
+      {"StatelessWhile", 1, parseWhile, "As `While`."},
+      {"Switch", 2, parseSwitch},
+      {"While", 1, parseWhile, "Each carried tensor keeps its rank."}};
+  for (StringRef name :
+       {"Identity", "PlaceholderWithDefault", "PreventGradient",
+        "ReadVariableOp", "Snapshot", "StopGradient"})
+    ops.emplace_back(name, 1, [](Node &node) {
+      for (StringRef idle : {"dtype", "message", "shape"})
+        node.ignoreAttribute(idle);
+      return node.getInput(0);
+    });
+  return ops;
+}

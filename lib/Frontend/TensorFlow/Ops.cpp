@@ -1,0 +1,246 @@
+// Registers the parsers, and reads the kinds of argument that many ops have.
+
+#include "Ops.h"
+
+#include "Reader.h"
+
+using namespace tenon;
+using namespace tenon::tf_frontend;
+
+TensorExpr tf_frontend::refuse(Node &node, const Twine &message) {
+  node.error() << message;
+  return nothing(node);
+}
+
+TensorExpr tf_frontend::readRanked(Node &node, size_t index, int64_t rank) {
+  TensorExpr x = readInput(node, index);
+  if (!x || getRank(x) == rank)
+    return x;
+  return refuse(node, "'" + node.getInputName(index) + "' must have rank " +
+                          Twine(rank) + ", but is " +
+                          nn::formatShape(x.shape()));
+}
+
+TensorExpr tf_frontend::readScalar(Node &node, size_t index) {
+  return {node.getGraph(), onnx_frontend::getScalarInput(node, index)};
+}
+
+Type tf_frontend::readType(Node &node, StringRef name,
+                           std::optional<StringRef> fallback) {
+  StringRef dtype = node.getString(name, fallback);
+  Type type = nn::getElementType(node.getGraph().getLoc().getContext(), dtype);
+  if (!type && node.hasAttribute(name))
+    node.error() << "the type " << dtype << " is not supported";
+  return type;
+}
+
+LogicalResult
+tf_frontend::setOutputs(Node &node,
+                        const FailureOr<SmallVector<Value>> &values) {
+  if (failed(values))
+    return failure();
+  for (auto [index, value] : llvm::enumerate(*values))
+    if (failed(node.setOutput(index, value)))
+      return failure();
+  return success();
+}
+
+/// TensorFlow computes shapes in int32, but only int64 folds to symbolic
+/// extents. This redoes such a computation in int64, or gives null.
+static Value widen(GraphBuilder &graph, Value value, int &budget) {
+  if (nn::getSymbolicValues(value))
+    return graph.cast(value, graph.getBuilder().getI64Type());
+  Operation *op = value.getDefiningOp();
+  Type element = getElementTypeOrSelf(value);
+  if (!op || --budget < 0 ||
+      !(element.isSignlessInteger(32) || element.isSignlessInteger(64)))
+    return {};
+  StringRef name = op->getName().stripDialect();
+  if (name == "cast")
+    return widen(graph, op->getOperand(0), budget);
+  if (!llvm::is_contained({"add", "sub", "mul", "div", "neg", "min", "max",
+                           "reshape", "transpose", "slice", "concat", "gather",
+                           "reduce"},
+                          name))
+    return {};
+  SmallVector<Value> operands;
+  for (Value operand : op->getOperands())
+    if (!operands.emplace_back(widen(graph, operand, budget)))
+      return {};
+  Value wide = graph.create(name, operands, op->getAttrDictionary().getValue());
+  return wide && nn::getSymbolicValues(wide) ? wide : Value();
+}
+
+static Value widen(TensorExpr x) {
+  int budget = 256;
+  return x ? widen(x.getGraph(), x, budget) : Value();
+}
+
+std::optional<Shape> tf_frontend::findKnown(TensorExpr x) {
+  Value wide = widen(x);
+  return wide ? nn::getSymbolicValues(wide) : std::nullopt;
+}
+
+TensorExpr tf_frontend::readIntegers(Node &node, size_t index) {
+  TensorExpr x = readInput(node, index);
+  if (!x.type().isInteger() || x.type().isInteger(1))
+    return refuse(node, "'" + node.getInputName(index) +
+                            "' must hold integers, but is " +
+                            nn::getDTypeName(x.type()));
+  Value wide = widen(x);
+  return flatten(wide ? x.like(wide) : x.toInt64());
+}
+
+onnx_frontend::ListArgument tf_frontend::readList(Node &node, size_t index,
+                                                  StringRef name) {
+  if (readInput(node, index).type().isInteger())
+    if (Value list = readIntegers(node, index))
+      node.convertInputs(
+          [&](size_t i, Value input) { return i == index ? list : input; });
+  return {node, name, index};
+}
+
+FailureOr<Extent> tf_frontend::readSize(Node &node, size_t index,
+                                        StringRef name) {
+  FailureOr<Shape> sizes = readList(node, index, name).getSizes();
+  if (failed(sizes))
+    return failure();
+  if (sizes->size() != 1)
+    return node.error() << "'" << name << "' must be one number";
+  return sizes->front();
+}
+
+FailureOr<int64_t> tf_frontend::readAxis(Node &node, size_t index,
+                                         int64_t rank) {
+  FailureOr<SmallVector<int64_t>> axes =
+      readList(node, index, "axis").getAxes(rank);
+  if (failed(axes))
+    return failure();
+  if (axes->size() != 1)
+    return node.error() << "'axis' must be one number";
+  return axes->front();
+}
+
+TensorExpr tf_frontend::insertAxis(TensorExpr x, size_t axis) {
+  if (!x)
+    return x;
+  Shape shape = x.shape();
+  shape.insert(shape.begin() + axis, Extent(1));
+  return x.reshape(shape);
+}
+
+TensorExpr tf_frontend::concatenate(GraphBuilder &graph, ArrayRef<Value> parts,
+                                    size_t axis) {
+  return {graph, graph.create("concat", parts, graph.intAttr("axis", axis))};
+}
+
+bool tf_frontend::readChannelsLast(Node &node, int64_t rank) {
+  StringRef last = rank == 5 ? "NDHWC" : "NHWC";
+  StringRef format = node.getString("data_format", last);
+  if (format == "NCHW" || format == "NCDHW")
+    return false;
+  if (format != "NHWC" && format != "NDHWC")
+    node.error() << "the data format '" << format << "' is not supported";
+  return true;
+}
+
+/// Rotates the axes after the first, so that `second` comes second.
+static TensorExpr rotateAxes(TensorExpr x, int64_t second) {
+  if (!x)
+    return x;
+  auto order = llvm::to_vector(llvm::seq(getRank(x)));
+  std::rotate(order.begin() + 1, order.begin() + second, order.end());
+  return x.transpose(order);
+}
+
+TensorExpr tf_frontend::toChannelsFirst(TensorExpr x) {
+  return rotateAxes(x, std::ssize(x.shape()) - 1);
+}
+
+TensorExpr tf_frontend::toChannelsLast(TensorExpr x) {
+  return rotateAxes(x, 2);
+}
+
+static LogicalResult parseInFloat32(const OpEntry &op, Node &node) {
+  GraphBuilder &graph = node.getGraph();
+  Type half, single = graph.getBuilder().getF32Type();
+  node.convertInputs([&](size_t, Value input) {
+    Type element = getElementTypeOrSelf(input);
+    if (!element.isF16() && !element.isBF16())
+      return input;
+    half = element;
+    return graph.cast(input, single);
+  });
+  if (failed(op.parse(node)))
+    return failure();
+  // This op gives float32 for every type of input.
+  if (!half || op.opType == "ResizeBilinear")
+    return success();
+  for (auto [index, output] : llvm::enumerate(node.getOutputs()))
+    if (output.value && getElementTypeOrSelf(output.value) == single &&
+        failed(node.setOutput(index, graph.cast(output.value, half))))
+      return failure();
+  return success();
+}
+
+std::vector<OpEntry> tf_frontend::getAllOps() {
+  std::vector<OpEntry> ops = getControlOps();
+  for (auto table :
+       {getImageOps, getIndexingOps, getLayerOps, getMathOps, getShapeOps})
+    for (const OpEntry &op : table())
+      ops.emplace_back(
+          op.opType, op.minInputs,
+          [op](Node &node) { return parseInFloat32(op, node); }, op.limits);
+  return ops;
+}
+
+/// These repeat what the inputs show, or only matter to training or to a GPU.
+static constexpr std::array idleAttributes = {"Index",
+                                              "N",
+                                              "SrcT",
+                                              "T",
+                                              "TI",
+                                              "T_threshold",
+                                              "Taxis",
+                                              "Tblock_shape",
+                                              "Tcond",
+                                              "Tcrops",
+                                              "Tdim",
+                                              "Tidx",
+                                              "Tin",
+                                              "Tindices",
+                                              "Tk",
+                                              "Tlabels",
+                                              "Tlen",
+                                              "Tmultiples",
+                                              "Tnumsegments",
+                                              "Tout",
+                                              "Tpaddings",
+                                              "Tparams",
+                                              "Tperm",
+                                              "Tshape",
+                                              "U",
+                                              "grad_a",
+                                              "grad_b",
+                                              "grad_x",
+                                              "grad_y",
+                                              "index_type",
+                                              "output_shapes",
+                                              "parallel_iterations",
+                                              "use_cudnn_on_gpu",
+                                              "validate_indices"};
+
+void tf_frontend::registerOps(Registry &registry) {
+  for (const OpEntry &op : getAllOps())
+    registry.nodeParsers.add({std::string(formatName), "", op.opType.str(), 1,
+                              [op](Node &node) -> LogicalResult {
+                                if (node.getNumInputs() < op.minInputs)
+                                  return node.error()
+                                         << "it needs "
+                                         << countOf(op.minInputs, "input")
+                                         << ", but has " << node.getNumInputs();
+                                for (StringRef name : idleAttributes)
+                                  node.ignoreAttribute(name);
+                                return op.parse(node);
+                              }});
+}

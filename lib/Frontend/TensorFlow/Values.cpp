@@ -1,0 +1,180 @@
+// Turns a graph's types, tensors and attributes into Tenon's.
+
+#include "Values.h"
+
+#include "tenon/Support/DataTypes.h"
+
+using namespace tenon;
+using namespace tenon::tf_frontend;
+
+const graphdef::Value &tf_frontend::getAttribute(const graphdef::Node &node,
+                                                 StringRef name) {
+  for (const graphdef::NamedValue &entry : llvm::reverse(node.attr()))
+    if (entry.key() == name)
+      return entry.value();
+  return graphdef::Value::default_instance();
+}
+
+std::string tf_frontend::getTypeName(int code) {
+  switch (code) {
+  case graphdef::DT_INVALID:
+    return "";
+  case graphdef::DT_FLOAT:
+    return "float32";
+  case graphdef::DT_DOUBLE:
+    return "float64";
+  case graphdef::DT_HALF:
+    return "float16";
+  default:
+    if (!graphdef::ElementType_IsValid(code))
+      return joinText("number ", code);
+    return StringRef(graphdef::ElementType_Name(code)).drop_front(3).lower();
+  }
+}
+
+/// Writes the low `width` bytes of each value. The last value stands for all
+/// that the list leaves out.
+template <typename List>
+static Result<> spread(const List &values, size_t width,
+                       MutableArrayRef<char> bytes) {
+  size_t count = bytes.size() / width, given = values.size();
+  if (given > count)
+    return Failure("it has ", countOf(given, "value"), " for ",
+                   countOf(count, "element"));
+  if (given == 0)
+    llvm::fill(bytes, 0);
+  for (size_t i = 0; given && i < count; ++i)
+    std::memcpy(&bytes[i * width], values.data() + std::min(i, given - 1),
+                width);
+  return {};
+}
+
+static Result<> readValues(const graphdef::Tensor &tensor, size_t width,
+                           MutableArrayRef<char> bytes) {
+  switch (tensor.dtype()) {
+  case graphdef::DT_FLOAT:
+    return spread(tensor.float_val(), width, bytes);
+  case graphdef::DT_DOUBLE:
+    return spread(tensor.double_val(), width, bytes);
+  case graphdef::DT_HALF:
+  case graphdef::DT_BFLOAT16:
+    return spread(tensor.half_val(), width, bytes);
+  case graphdef::DT_BOOL:
+    return spread(tensor.bool_val(), width, bytes);
+  case graphdef::DT_INT64:
+    return spread(tensor.int64_val(), width, bytes);
+  case graphdef::DT_UINT32:
+    return spread(tensor.uint32_val(), width, bytes);
+  case graphdef::DT_UINT64:
+    return spread(tensor.uint64_val(), width, bytes);
+  default:
+    return spread(tensor.int_val(), width, bytes);
+  }
+}
+
+Result<ElementsAttr> tf_frontend::readTensor(MLIRContext &context,
+                                             const graphdef::Tensor &tensor) {
+  std::string dtype = getTypeName(tensor.dtype());
+  if (dtype.empty())
+    return Failure("it has no type");
+  Type element = nn::getElementType(&context, dtype);
+  if (!element)
+    return Failure("the type ", dtype, " is not supported");
+  std::vector<int64_t> shape;
+  for (const graphdef::Shape::Axis &axis : tensor.tensor_shape().dim())
+    shape.push_back(axis.size());
+  size_t width = nn::getElementBytes(element);
+  // No file holds more, and one repeated value must not fill the memory.
+  constexpr size_t maxBytes = size_t(1) << 31;
+  auto size = tensorByteSize(shape, width);
+  if (tensor.tensor_shape().unknown_rank() || !size || *size > maxBytes)
+    return Failure("its shape is unknown or too large");
+
+  const std::string &content = tensor.tensor_content();
+  if (!content.empty() && content.size() != *size)
+    return Failure("it has ", countOf(content.size(), "byte"),
+                   ", but its shape needs ", *size);
+  std::vector<char> bytes(content.begin(), content.end());
+  bytes.resize(*size);
+  if (content.empty())
+    if (Result<> read = readValues(tensor, width, bytes); !read)
+      return read.failure();
+  if (element.isInteger(1))
+    for (char &byte : bytes)
+      byte = static_cast<char>(byte != 0);
+  return nn::makeElements(RankedTensorType::get(shape, element), bytes);
+}
+
+/// Null for a list of shapes, tensors or functions.
+static Attribute readList(Builder &builder, const graphdef::List &list) {
+  if (list.shape_size() || list.tensor_size() || list.func_size())
+    return {};
+  if (list.f_size())
+    return builder.getDenseF64ArrayAttr(llvm::to_vector_of<double>(list.f()));
+  SmallVector<Attribute> strings;
+  for (const std::string &text : list.s())
+    strings.push_back(builder.getStringAttr(text));
+  for (int code : list.type())
+    strings.push_back(builder.getStringAttr(getTypeName(code)));
+  if (!strings.empty())
+    return builder.getArrayAttr(strings);
+  auto numbers = llvm::to_vector_of<int64_t>(list.i());
+  llvm::append_range(numbers, list.b());
+  return builder.getDenseI64ArrayAttr(numbers);
+}
+
+static Result<Attribute> readValue(Builder &builder,
+                                   const graphdef::Value &value) {
+  switch (value.kind_case()) {
+  case graphdef::Value::kList:
+    return readList(builder, value.list());
+  case graphdef::Value::kS:
+    return Attribute(builder.getStringAttr(value.s()));
+  case graphdef::Value::kI:
+    return Attribute(builder.getI64IntegerAttr(value.i()));
+  case graphdef::Value::kB:
+    return Attribute(builder.getI64IntegerAttr(value.b()));
+  case graphdef::Value::kF:
+    return Attribute(builder.getF64FloatAttr(value.f()));
+  case graphdef::Value::kType:
+    return Attribute(builder.getStringAttr(getTypeName(value.type())));
+  case graphdef::Value::kShape: {
+    SmallVector<int64_t> sizes;
+    for (const graphdef::Shape::Axis &axis : value.shape().dim())
+      sizes.push_back(axis.size());
+    return value.shape().unknown_rank() ? Attribute()
+                                        : builder.getDenseI64ArrayAttr(sizes);
+  }
+  case graphdef::Value::kTensor: {
+    Result<ElementsAttr> tensor =
+        readTensor(*builder.getContext(), value.tensor());
+    if (!tensor)
+      return tensor.failure();
+    return Attribute(*tensor);
+  }
+  case graphdef::Value::kFunc:
+    return Attribute();
+  case graphdef::Value::kPlaceholder:
+    return Failure("a value that the function's caller gives is not supported");
+  default:
+    return Failure("it has no value");
+  }
+}
+
+Result<> tf_frontend::readAttributes(MLIRContext &context,
+                                     const graphdef::Node &node,
+                                     NamedAttrList &attributes) {
+  Builder builder(&context);
+  for (const graphdef::NamedValue &entry : node.attr()) {
+    if (entry.key().empty())
+      return Failure("an attribute has no name");
+    if (entry.key().starts_with('_'))
+      continue;
+    Result<Attribute> value = readValue(builder, entry.value());
+    if (!value)
+      return Failure("the attribute '", entry.key(), "': ", value.message());
+    if (*value)
+      attributes.set(entry.key(), *value);
+  }
+  return {};
+}

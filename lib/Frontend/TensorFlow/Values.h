@@ -1,0 +1,27 @@
+// Turns a graph's types, tensors and attributes into Tenon's.
+
+#ifndef TENON_FRONTEND_TENSORFLOW_VALUES_H
+#define TENON_FRONTEND_TENSORFLOW_VALUES_H
+
+#include "GraphDef.pb.h"
+#include "SourceGraph.h"
+
+namespace tenon::tf_frontend {
+
+/// An empty value if the node has no such attribute.
+const graphdef::Value &getAttribute(const graphdef::Node &node, StringRef name);
+
+/// NumPy's name where it has one.
+std::string getTypeName(int code);
+
+Result<ElementsAttr> readTensor(MLIRContext &context,
+                                const graphdef::Tensor &tensor);
+
+/// A bool becomes an integer, a type its name, and a shape a list of integers.
+/// Functions, and TensorFlow's own notes such as `_class`, are left out.
+Result<> readAttributes(MLIRContext &context, const graphdef::Node &node,
+                        NamedAttrList &attributes);
+
+} // namespace tenon::tf_frontend
+
+#endif // TENON_FRONTEND_TENSORFLOW_VALUES_H
