@@ -380,7 +380,8 @@ def test_layers(tmp_path):
     for op in ["FusedBatchNorm", "FusedBatchNormV2"]:
         g.expect(y, op, x, a, b, mean, a * a, epsilon=0.01, is_training=False)
     y = (x - x.mean((0, 1, 2))) / np.sqrt(x.var((0, 1, 2)) + 1e-4) * a + b
-    g.expect(y, "FusedBatchNormV3", x, a, b, [], [])
+    statistics = x.mean((0, 1, 2)), x.var((0, 1, 2), ddof=1)
+    g.expect((y, *statistics), "FusedBatchNormV3", x, a, b, [], [])
     near = (x * x) @ (abs(np.arange(3)[:, None] - np.arange(3)) <= 1)
     g.expect(x / np.sqrt(2 + 0.5 * near), "LRN", x, depth_radius=1, bias=2.0, alpha=0.5)
 

@@ -21,19 +21,32 @@ static LogicalResult parseBatchNorm(Node &node) {
   if (rank != 4 && rank != 5)
     return node.error() << "the input must have rank 4 or 5";
   int64_t axis = readChannelsLast(node, rank) ? rank - 1 : 1;
-  // It only affects the running statistics, which are not given.
-  node.ignoreAttribute("exponential_avg_factor");
+  double factor = node.getFloat("exponential_avg_factor", 1);
+  SmallVector<Value> results{Value(), mean, variance};
   if (node.getInt("is_training", 1)) {
     auto others = llvm::to_vector(llvm::seq(rank));
     others.erase(others.begin() + axis);
-    mean = x.reduce("mean", others);
-    TensorExpr centered = x - mean.appendAxes(rank - 1 - axis);
-    variance = (centered * centered).reduce("mean", others);
+    auto update = [&](TensorExpr running, TensorExpr batch) {
+      return factor == 1 ? batch : running * (1 - factor) + batch * factor;
+    };
+    TensorExpr batchMean = x.reduce("mean", others);
+    TensorExpr centered = x - batchMean.appendAxes(rank - 1 - axis);
+    TensorExpr batchVariance = (centered * centered).reduce("mean", others);
+    // The variance that is given out is the unbiased one.
+    Extent count = 1;
+    for (int64_t other : others)
+      count = count * x.shape()[other];
+    results[1] = update(mean, batchMean);
+    results[2] =
+        update(variance, batchVariance * count / Extent::max(count - 1, 1));
+    mean = batchMean;
+    variance = batchVariance;
   }
-  return node.setOutput(x.apply(
+  results[0] = x.apply(
       "batch_norm", {readInput(node, 1), readInput(node, 2), mean, variance},
       {graph.intAttr("axis", axis),
-       graph.floatAttr("epsilon", node.getFloat("epsilon", 1e-4))}));
+       graph.floatAttr("epsilon", node.getFloat("epsilon", 1e-4))});
+  return setOutputs(node, results);
 }
 
 static TensorExpr parseLocalResponse(Node &node) {
@@ -186,7 +199,7 @@ static LogicalResult parseGruCell(Node &node) {
 }
 
 std::vector<OpEntry> tf_frontend::getLayerOps() {
-  constexpr StringLiteral firstOnly = "Only the first output.";
+  constexpr StringLiteral noReserve = "No `reserve_space` outputs.";
   return {{"BiasAdd", 2, parseBiasAdd},
           {"BiasAddV1", 2, parseBiasAdd},
           {"BlockLSTM", 9, parseBlockLstm},
@@ -194,9 +207,9 @@ std::vector<OpEntry> tf_frontend::getLayerOps() {
           {"FakeQuantWithMinMaxArgs", 1, parseFakeQuant},
           {"FakeQuantWithMinMaxVars", 3, parseFakeQuant},
           {"FakeQuantWithMinMaxVarsPerChannel", 3, parseFakeQuant},
-          {"FusedBatchNorm", 5, parseBatchNorm, firstOnly},
-          {"FusedBatchNormV2", 5, parseBatchNorm, firstOnly},
-          {"FusedBatchNormV3", 5, parseBatchNorm, firstOnly},
+          {"FusedBatchNorm", 5, parseBatchNorm, noReserve},
+          {"FusedBatchNormV2", 5, parseBatchNorm, noReserve},
+          {"FusedBatchNormV3", 5, parseBatchNorm, noReserve},
           {"GRUBlockCell", 6, parseGruCell},
           {"LRN", 1, parseLocalResponse},
           {"LSTMBlockCell", 8, parseLstmCell},

@@ -3,6 +3,7 @@
 #include "Ops.h"
 
 #include "Reader.h"
+#include "tenon/Support/Result.h"
 
 using namespace tenon;
 using namespace tenon::tf_frontend;
@@ -176,7 +177,11 @@ static LogicalResult parseInFloat32(const OpEntry &op, Node &node) {
   // This op gives float32 for every type of input.
   if (!half || op.opType == "ResizeBilinear")
     return success();
-  for (auto [index, output] : llvm::enumerate(node.getOutputs()))
+  // A batch norm's statistics are float32 too.
+  ArrayRef<Node::Output> outputs = node.getOutputs();
+  if (op.opType.starts_with("FusedBatchNorm"))
+    outputs = outputs.take_front();
+  for (auto [index, output] : llvm::enumerate(outputs))
     if (output.value && getElementTypeOrSelf(output.value) == single &&
         failed(node.setOutput(index, graph.cast(output.value, half))))
       return failure();
