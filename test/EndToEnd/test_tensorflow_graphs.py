@@ -151,7 +151,7 @@ RECURSIVE = 'signature { name: "f" input_arg { name: "a" } } ' + node(
         (node("v", "VariableV2") + node("y", "Neg", "v"), "freeze the graph"),
         (node("y", "PartitionedCall", "x", f=function("g")), "no function 'g'"),
         (CALL + f"library {{ function {{ {RECURSIVE} }} }}", "calls itself"),
-        ('node { nam: "y" }', "line 5"),
+        ('node { nam: "y" }', "line 6"),
     ],
 )
 def test_refusals(tmp_path, text, message):
