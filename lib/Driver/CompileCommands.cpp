@@ -6,6 +6,7 @@
 #include "tenon/Driver/Console.h"
 #include "tenon/Emit/ModelReader.h"
 #include "tenon/Emit/ModelWriter.h"
+#include "tenon/Frontend/Frontend.h"
 #include "tenon/Frontend/ImportFlags.h"
 #include "tenon/Pipeline/Compile.h"
 #include "tenon/Pipeline/Config.h"
@@ -182,7 +183,7 @@ int driver::compileToFile(MLIRContext &context, CommandOptions options,
     console.reset();
     return cli::reportError(output, message);
   };
-  Result<MappedBytes> file = MappedBytes::open(options.source.path);
+  Result<MappedBytes> file = openModel(options.source.path);
   if (!file)
     return console->fail(file.message());
   if (looksLikeTenonFile(file->view()))
@@ -292,7 +293,7 @@ static int withModel(cli::Command command, Arguments arguments,
     return *parsed.exitStatus;
   const std::string &path = options.source.path = parsed.operands.front();
 
-  Result<MappedBytes> file = MappedBytes::open(path);
+  Result<MappedBytes> file = openModel(path);
   if (!file)
     return cli::reportError(path, file.message());
   if (looksLikeTenonFile(file->view())) {

@@ -66,7 +66,7 @@ examine(cli::Command command, Arguments arguments,
     cli::reportError(request.path, message);
     report.errors.push_back(message);
   };
-  Result<MappedBytes> file = MappedBytes::open(request.path);
+  Result<MappedBytes> file = openModel(request.path);
   if (!file) {
     fail(file.message());
   } else if (looksLikeTenonFile(file->view())) {

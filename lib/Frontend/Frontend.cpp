@@ -8,7 +8,6 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Verifier.h"
 #include "tenon/Dialect/NN/NN.h"
-#include "tenon/Support/Files.h"
 #include "llvm/Support/FileSystem.h"
 
 using namespace tenon;
@@ -17,6 +16,13 @@ void tenon::registerBuiltinFrontends(Registry &registry) {
   onnx_frontend::registerFrontend(registry);
   tflite_frontend::registerFrontend(registry);
   tf_frontend::registerFrontend(registry);
+}
+
+Result<MappedBytes> tenon::openModel(const std::string &path) {
+  for (StringRef file : {"/saved_model.pb", "/saved_model.pbtxt"})
+    if (llvm::sys::fs::exists(path + file))
+      return Failure(tf_frontend::savedModelAdvice);
+  return MappedBytes::open(path);
 }
 
 /// Says what a file is, if it is one that people often take for a model.
@@ -67,10 +73,7 @@ static OwningOpRef<ModuleOp> load(MLIRContext &context, ImportRequest request,
   };
   MappedBytes file;
   if (!request.content) {
-    if (llvm::sys::fs::exists(request.path + "/saved_model.pb") ||
-        llvm::sys::fs::exists(request.path + "/saved_model.pbtxt"))
-      return fail(std::string(tf_frontend::savedModelAdvice));
-    Result<MappedBytes> opened = MappedBytes::open(request.path);
+    Result<MappedBytes> opened = openModel(request.path);
     if (!opened)
       return fail(opened.message());
     file = std::move(*opened);

@@ -8,11 +8,16 @@
 
 #include "tenon/Registry/Import.h"
 #include "tenon/Registry/Registry.h"
+#include "tenon/Support/Files.h"
 
 namespace tenon {
 
 /// Adds the model parsers and node parsers that ship with Tenon.
 void registerBuiltinFrontends(Registry &registry);
+
+/// Opens a model's file. For a model that is a folder, the error says what to
+/// do.
+Result<MappedBytes> openModel(const std::string &path);
 
 /// Returns a verified module whose `@main` is the model, or null after an
 /// error. The parsers come from the context's registry.
