@@ -5,10 +5,7 @@ target_include_directories(TenonGraphImporter PUBLIC .)
 
 add_subdirectory(ONNX)
 add_subdirectory(TFLite)
-
-tenon_add_library(TenonFrontend Frontend.cpp ImportFlags.cpp SingleNode.cpp
-  LINK TenonFiles TenonONNX TenonTFLite)
 add_subdirectory(TensorFlow)
 
 tenon_add_library(TenonFrontend Frontend.cpp ImportFlags.cpp SingleNode.cpp
-  LINK TenonFiles TenonONNX TenonTensorFlow)
+  LINK TenonFiles TenonONNX TenonTFLite TenonTensorFlow)
