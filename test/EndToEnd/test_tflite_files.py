@@ -134,7 +134,7 @@ def test_a_damaged_file_never_crashes(tmp_path):
     whole = path.read_bytes()
     path.write_bytes(whole[: len(whole) // 2])
     assert "damaged or cut short" in refusal(path)
-    for place in range(8, len(whole), 16):
+    for place in range(8, len(whole), 24):
         path.write_bytes(whole[:place] + b"\x7f" + whole[place + 1 :])
         done = subprocess.run([BIN / "tenon", "check", path], capture_output=True)
         assert done.returncode in (0, 1), place

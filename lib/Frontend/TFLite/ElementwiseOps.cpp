@@ -39,10 +39,10 @@ static TensorExpr square(TensorExpr x) { return x * x; }
 
 /// `compute` gives steps of the output's scale, from the node's first `count`
 /// inputs. The output has the type of the first, whatever the file declares.
-static Parser
-quantized(size_t count,
-          std::function<TensorExpr(Node &, ArrayRef<Centered>, float)> compute,
-          StringRef activation = "") {
+static Parser quantized(
+    size_t count,
+    const std::function<TensorExpr(Node &, ArrayRef<Centered>, float)> &compute,
+    StringRef activation = "") {
   return [=](Node &node) {
     SmallVector<Centered, 2> inputs;
     for (size_t index = 0; index < count; ++index) {

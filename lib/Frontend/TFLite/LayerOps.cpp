@@ -380,7 +380,7 @@ static LogicalResult parseResizeNearest(Node &node) {
   double offset = node.getInt("half_pixel_centers", 0) ? 0.5 : 0;
   Shape shape = x.shape();
   for (size_t axis : {1, 2}) {
-    Extent from = shape[axis], to = (*sizes)[axis - 1];
+    const Extent &from = shape[axis], &to = (*sizes)[axis - 1];
     Extent less = aligns ? Extent::min(Extent::max(to - 1, 0), 1) : 0;
     TensorExpr scale =
         TensorExpr::of(graph, from - less, getFloat32(node)) / (to - less);

@@ -78,7 +78,7 @@ static Parser overOneStep(Layer layer) {
   };
 }
 
-static Parser overSequence(Layer layer, bool isBidirectional = false) {
+static Parser overSequence(const Layer &layer, bool isBidirectional = false) {
   return [=](Node &node) {
     bool isTimeMajor = node.getInt("time_major", 0);
     auto reorder = [&](TensorExpr x) {

@@ -172,5 +172,5 @@ Result<ElementsAttr> tflite_frontend::readTensor(MLIRContext &context,
       flags += static_cast<char>(byte != 0);
     return nn::makeElements(type, ArrayRef(flags.data(), size));
   }
-  return nn::makeElements(type, ArrayRef(bytes.data(), size));
+  return nn::makeElements(type, ArrayRef(bytes.begin(), size));
 }
