@@ -31,6 +31,15 @@ def test_binary_file(tmp_path):
     assert "may be truncated" in refusal(path)
 
 
+@pytest.mark.parametrize("newline", ["\r\n", "\r"])
+def test_a_comment_ends_with_its_line(tmp_path, newline):
+    path, x = tmp_path / "model.pbtxt", floats(2)
+    parts = [node("x", "Const", value=x), node("y", "Abs", "x"), node("z", "Neg", "y")]
+    path.write_text("".join(f"# A note\n{part}" for part in parts), newline=newline)
+    (z,) = run_model(compile_model(path), {})
+    assert_matches(z, -abs(x))
+
+
 def test_saved_model(tmp_path):
     path = tmp_path / "saved" / "saved_model.pb"
     path.parent.mkdir()

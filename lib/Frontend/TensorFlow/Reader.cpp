@@ -26,7 +26,7 @@ static StringRef dropByteOrderMark(StringRef text) {
 static StringRef getFirstWord(StringRef text) {
   text = dropByteOrderMark(text).ltrim();
   while (text.starts_with("#"))
-    text = text.split('\n').second.ltrim();
+    text = text.substr(text.find_first_of("\r\n")).ltrim();
   return text.take_while([](char c) { return llvm::isAlnum(c) || c == '_'; });
 }
 
@@ -81,12 +81,16 @@ static Result<> parseFile(StringRef content, graphdef::Graph &graph) {
       return Failure("this is not a valid GraphDef; it may be truncated");
     return {};
   }
+  // The parser would let a comment run on past a lone carriage return.
+  std::string text = dropByteOrderMark(content).str();
+  for (size_t i = 0; i < text.size(); ++i)
+    if (text[i] == '\r' && text[i + 1] != '\n')
+      text[i] = '\n';
   FirstError error;
   protobuf::TextFormat::Parser parser;
   parser.RecordErrorsTo(&error);
   parser.SetRecursionLimit(100);
-  if (!parser.ParseFromString(std::string_view(dropByteOrderMark(content)),
-                              &graph))
+  if (!parser.ParseFromString(text, &graph))
     return Failure("this is not a valid GraphDef: ", error.message);
   return {};
 }
