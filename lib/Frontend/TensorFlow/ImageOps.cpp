@@ -77,7 +77,7 @@ LogicalResult Window::place(Node &node, ArrayRef<Extent> shape,
     return node.error() << "'explicit_paddings' must have a pair of sizes for "
                            "each axis, and pad only the spatial ones";
   for (auto [i, stride] : llvm::enumerate(strides)) {
-    Extent length = shape[getAxis(i)];
+    const Extent &length = shape[getAxis(i)];
     Extent span = (kernel[i] - 1) * dilations[i] + 1;
     Extent low = pads[2 * getAxis(i)], high = pads[2 * getAxis(i) + 1];
     if (padding == "SAME") {

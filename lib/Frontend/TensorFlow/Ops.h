@@ -19,11 +19,13 @@ using onnx_frontend::readInput;
 struct OpEntry {
   /// `parser` gives the op's one output, or else sets the outputs itself.
   template <typename Parser>
-  OpEntry(StringRef opType, size_t minInputs, Parser parser,
+  OpEntry(StringRef opType, size_t minInputs, const Parser &parser,
           StringRef limits = "")
       : opType(opType), minInputs(minInputs), limits(limits) {
     if constexpr (std::is_invocable_r_v<Value, Parser, Node &>)
-      parse = [parser](Node &node) { return node.setOutput(parser(node)); };
+      parse = [build = parser](Node &node) {
+        return node.setOutput(build(node));
+      };
     else
       parse = parser;
   }
