@@ -3,9 +3,10 @@ tenon_add_library(TenonGraphImporter Bundle.cpp GraphImporter.cpp GraphIndex.cpp
   LINK TenonCommandLine TenonRegistry TenonTensorIO)
 target_include_directories(TenonGraphImporter PUBLIC .)
 
+add_subdirectory(Caffe)
 add_subdirectory(ONNX)
 add_subdirectory(TFLite)
 add_subdirectory(TensorFlow)
 
 tenon_add_library(TenonFrontend Frontend.cpp ImportFlags.cpp SingleNode.cpp
-  LINK TenonFiles TenonONNX TenonTFLite TenonTensorFlow)
+  LINK TenonCaffe TenonFiles TenonONNX TenonTFLite TenonTensorFlow)

@@ -2,6 +2,7 @@
 
 #include "tenon/Frontend/Frontend.h"
 
+#include "Caffe/Reader.h"
 #include "ONNX/Reader.h"
 #include "TFLite/Reader.h"
 #include "TensorFlow/Reader.h"
@@ -16,6 +17,7 @@ void tenon::registerBuiltinFrontends(Registry &registry) {
   onnx_frontend::registerFrontend(registry);
   tflite_frontend::registerFrontend(registry);
   tf_frontend::registerFrontend(registry);
+  caffe_frontend::registerFrontend(registry);
 }
 
 Result<MappedBytes> tenon::openModel(const std::string &path) {
