@@ -40,7 +40,7 @@ def test_phases_and_layers_in_place(tmp_path):
         ("include { not_stage: 'deploy' }", False),
         ("include { min_level: 1 }", False),
     ]
-    text = INPUT + "state { stage: 'deploy' }"
+    text = INPUT + "# This line ends with no line feed.\rstate { stage: 'deploy' }"
     text += "layer { name: 'abs' type: 'AbsVal' bottom: 'x' top: 'x' }"
     text += "layer { name: 'copy' type: 'Split' bottom: 'x' top: 'y' }"
     for index, (rule, _) in enumerate(rules):

@@ -155,13 +155,19 @@ static StringRef dropByteOrderMark(StringRef text) {
 Result<Field> caffe_frontend::parsePrototxt(StringRef text, Builder builder) {
   if (text.size() > INT_MAX)
     return Failure("a prototxt cannot be larger than 2 GiB");
-  return TextParser(dropByteOrderMark(text), builder).run();
+  // To the tokenizer only a line feed ends a comment, which would otherwise
+  // swallow the layers after it.
+  std::string lines = dropByteOrderMark(text).str();
+  for (size_t i = 0; i < lines.size(); ++i)
+    if (lines[i] == '\r' && lines[i + 1] != '\n')
+      lines[i] = '\n';
+  return TextParser(lines, builder).run();
 }
 
 bool caffe_frontend::isPrototxt(StringRef text) {
   auto dropComments = [](StringRef rest) {
     for (rest = rest.ltrim(); rest.starts_with("#"); rest = rest.ltrim())
-      rest = rest.split('\n').second;
+      rest = rest.substr(rest.find_first_of("\r\n"));
     return rest;
   };
   text = dropComments(dropByteOrderMark(text));
