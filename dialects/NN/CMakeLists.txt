@@ -14,6 +14,7 @@ tenon_tablegen(${ops} docs/reference/nn.md -gen-dialect-doc -dialect=nn)
 tenon_add_library(TenonNN
   Casts.cpp
   Algorithms.cpp
+  Comparison.cpp
   Constants.cpp
   ControlFlow.cpp
   ControlFlowOps.cpp

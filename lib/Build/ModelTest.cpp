@@ -2,13 +2,10 @@
 
 #include "Actions.h"
 
-#include "tenon/Dialect/NN/Types.h"
+#include "tenon/Dialect/NN/Comparison.h"
 #include "tenon/Emit/ModelReader.h"
 #include "tenon/Pipeline/Config.h"
 #include "tenon/Support/DataTypes.h"
-#include "llvm/Support/FormatVariadic.h"
-
-#include <cmath>
 
 using namespace tenon;
 using namespace tenon::build;
@@ -18,29 +15,6 @@ static std::string describe(const HostTensor &tensor) {
                   formatExtents(tensor.shape));
 }
 
-static APInt getBits(const HostTensor &tensor, Type type, size_t index) {
-  uint64_t bits = 0;
-  size_t size = nn::getElementBytes(type);
-  std::memcpy(&bits, tensor.data.data() + index * size, size);
-  return {type.getIntOrFloatBitWidth(), bits, /*isSigned=*/false,
-          /*implicitTrunc=*/true};
-}
-
-static double getFloat(const HostTensor &tensor, FloatType type, size_t index) {
-  return APFloat(type.getFloatSemantics(), getBits(tensor, type, index))
-      .convertToDouble();
-}
-
-static std::string printElement(const HostTensor &tensor, Type type,
-                                size_t index) {
-  if (auto real = dyn_cast<FloatType>(type))
-    return llvm::formatv("{0}",
-                         llvm::format("%.9g", getFloat(tensor, real, index)));
-  return llvm::toString(getBits(tensor, type, index), 10,
-                        type.isSignlessInteger() && !type.isInteger(1));
-}
-
-/// As NumPy's assert_allclose, but integers must be equal.
 static Result<> compare(const HostTensor &found, const HostTensor &expected,
                         const Target &test) {
   if (found.dtype != expected.dtype || found.shape != expected.shape)
@@ -48,25 +22,17 @@ static Result<> compare(const HostTensor &found, const HostTensor &expected,
                    " is expected");
   MLIRContext context(MLIRContext::Threading::DISABLED);
   Type type = nn::getElementType(&context, findDataType(found.dtype)->name);
-  auto matches = [&](size_t i) {
-    auto real = dyn_cast<FloatType>(type);
-    if (!real)
-      return getBits(found, type, i) == getBits(expected, type, i);
-    double value = getFloat(found, real, i), goal = getFloat(expected, real, i);
-    if (!std::isfinite(value) || !std::isfinite(goal))
-      return value == goal || (std::isnan(value) && std::isnan(goal));
-    return std::abs(value - goal) <= test.atol + test.rtol * std::abs(goal);
+  auto read = [&](const HostTensor &tensor) {
+    return nn::ElementReader{
+        type,
+        {reinterpret_cast<const char *>(tensor.data.data()),
+         tensor.data.size()}};
   };
-  size_t count = found.data.size() / nn::getElementBytes(type);
-  size_t wrong = 0, first = 0;
-  for (size_t i = 0; i < count; ++i)
-    if (!matches(i) && wrong++ == 0)
-      first = i;
-  if (wrong == 0)
-    return {};
-  return Failure("it differs in ", wrong, " of ", countOf(count, "element"),
-                 "; element ", first, " is ", printElement(found, type, first),
-                 ", but ", printElement(expected, type, first), " is expected");
+  if (auto mismatch =
+          nn::findMismatch(read(found), read(expected), test.rtol, test.atol))
+    return Failure(mismatch->description, ", but ", mismatch->expected,
+                   " is expected");
+  return {};
 }
 
 static Result<> checkOutput(const std::string &name, const std::string &path,

@@ -1,7 +1,7 @@
 // The run-op command: one node, on the tensors of a reference run.
 
 #include "CompileCommands.h"
-#include "tenon/Dialect/NN/Types.h"
+#include "tenon/Dialect/NN/Comparison.h"
 #include "tenon/Driver/Console.h"
 #include "tenon/Emit/ModelWriter.h"
 #include "tenon/Frontend/SingleNode.h"
@@ -25,64 +25,24 @@ namespace fs = llvm::sys::fs;
 /// may be reordered.
 constexpr double floatTolerance = 1e-4;
 
-namespace {
-/// Reads the elements of a tensor of any type.
-struct Elements {
-  APInt getBits(size_t index) const {
-    uint64_t bits = 0;
-    size_t size = nn::getElementBytes(type);
-    std::memcpy(&bits, bytes.data() + index * size, size);
-    return {type.getIntOrFloatBitWidth(), bits, /*isSigned=*/false,
-            /*implicitTrunc=*/true};
-  }
-  double getFloat(size_t index) const {
-    return APFloat(cast<FloatType>(type).getFloatSemantics(), getBits(index))
-        .convertToDouble();
-  }
-  std::string str(size_t index) const {
-    if (isa<FloatType>(type))
-      return llvm::formatv("{0}", llvm::format("%.9g", getFloat(index)));
-    return llvm::toString(getBits(index), 10,
-                          type.isSignlessInteger() && !type.isInteger(1));
-  }
-
-  Type type;
-  std::string_view bytes;
-};
-} // namespace
-
 /// Integers, NaNs and infinities must be equal.
-static Result<> compare(const Elements &found, const Elements &expected) {
-  size_t count = found.bytes.size() / nn::getElementBytes(found.type);
+static Result<> compare(const nn::ElementReader &found,
+                        const nn::ElementReader &expected) {
+
   auto real = dyn_cast<FloatType>(found.type);
   double allowed = 0;
   if (real) {
-    for (size_t i = 0; i < count; ++i)
+    for (size_t i = 0; i < expected.size(); ++i)
       if (double value = expected.getFloat(i); std::isfinite(value))
         allowed = std::max(allowed, std::abs(value));
     // A narrow type may round the other way.
     int precision = static_cast<int>(real.getFPMantissaWidth());
     allowed *= std::max(floatTolerance, std::ldexp(1, 1 - precision));
   }
-  auto matches = [&](size_t i) {
-    if (!real)
-      return found.getBits(i) == expected.getBits(i);
-    double lhs = found.getFloat(i), rhs = expected.getFloat(i);
-    return lhs == rhs || std::abs(lhs - rhs) <= allowed ||
-           (std::isnan(lhs) && std::isnan(rhs));
-  };
-  size_t wrong = 0, first = 0;
-  for (size_t i = count; i-- > 0;) {
-    if (!matches(i)) {
-      ++wrong;
-      first = i;
-    }
-  }
-  if (wrong == 0)
-    return {};
-  return Failure("it differs in ", wrong, " of ", countOf(count, "element"),
-                 "; element ", first, " is ", found.str(first),
-                 ", but the reference has ", expected.str(first));
+  if (auto mismatch = nn::findMismatch(found, expected, 0, allowed))
+    return Failure(mismatch->description, ", but the reference has ",
+                   mismatch->expected);
+  return {};
 }
 
 //===----------------------------------------------------------------------===//

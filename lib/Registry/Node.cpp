@@ -172,3 +172,12 @@ LogicalResult Node::setOutput(size_t index, Value value) {
     description.outputs[index].value = value;
   return success(!hasFailed);
 }
+
+LogicalResult Node::setOutputs(const FailureOr<SmallVector<Value>> &values) {
+  if (failed(values))
+    return failure();
+  for (auto [index, value] : llvm::enumerate(*values))
+    if (failed(setOutput(index, value)))
+      return failure();
+  return success();
+}

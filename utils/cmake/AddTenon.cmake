@@ -79,3 +79,14 @@ function(tenon_add_passes folder group)
   tenon_tablegen(${input} include/tenon/${folder}/Passes.h.inc -gen-pass-decls -name ${group})
   tenon_tablegen(${input} docs/reference/${page}-passes.md -gen-pass-doc)
 endfunction()
+
+# tenon_add_proto(NAME STEM): a library of the messages in STEM.proto.
+function(tenon_add_proto name stem)
+  find_package(Protobuf REQUIRED CONFIG)
+  add_custom_command(OUTPUT ${stem}.pb.cc ${stem}.pb.h
+    COMMAND protobuf::protoc --cpp_out=. -I${CMAKE_CURRENT_SOURCE_DIR} ${stem}.proto
+    DEPENDS ${stem}.proto)
+  add_library(${name} STATIC ${stem}.pb.cc)
+  target_include_directories(${name} SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
+  target_link_libraries(${name} PUBLIC protobuf::libprotobuf)
+endfunction()

@@ -116,6 +116,8 @@ public:
   /// Fails if `value` is null, as the builder's result is after an error.
   LogicalResult setOutput(size_t index, Value value);
   LogicalResult setOutput(Value value) { return setOutput(0, value); }
+  /// Sets the first outputs, or fails if `values` is a failure.
+  LogicalResult setOutputs(const FailureOr<SmallVector<Value>> &values);
   ArrayRef<Output> getOutputs() const { return description.outputs; }
 
 private:

@@ -1,12 +1,4 @@
-find_package(Protobuf REQUIRED CONFIG)
-
-add_custom_command(OUTPUT Weights.pb.cc Weights.pb.h
-  COMMAND protobuf::protoc --cpp_out=. -I${CMAKE_CURRENT_SOURCE_DIR} Weights.proto
-  DEPENDS Weights.proto)
-add_library(TenonCaffeWeights STATIC Weights.pb.cc)
-set_target_properties(TenonCaffeWeights PROPERTIES POSITION_INDEPENDENT_CODE ON)
-target_include_directories(TenonCaffeWeights SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(TenonCaffeWeights PUBLIC protobuf::libprotobuf)
+tenon_add_proto(TenonCaffeWeights Weights)
 
 tenon_add_library(TenonCaffe
   DetectionLayers.cpp

@@ -56,7 +56,7 @@ static LogicalResult assumeSqueeze(Node &node, Value condition,
   if (failed(graph.require(condition,
                            "only the branch that drops an axis was compiled")))
     return failure();
-  return setOutputs(node, onTrue.build(graph, {}));
+  return node.setOutputs(onTrue.build(graph, {}));
 }
 
 static LogicalResult parseIf(Node &node) {
@@ -75,7 +75,7 @@ static LogicalResult parseIf(Node &node) {
   GraphBuilder &graph = node.getGraph();
   if (std::optional<Extent> known = getKnownScalar(condition);
       known && known->isStatic())
-    return setOutputs(node, (*known == 0 ? onFalse : onTrue)->build(graph, {}));
+    return node.setOutputs((*known == 0 ? onFalse : onTrue)->build(graph, {}));
 
   SmallVector<size_t> used = getUsedOutputs(node);
   std::optional<Shape> firstShape;
@@ -265,7 +265,7 @@ static LogicalResult parseScan(Node &node) {
     result = (backward ? stack.slice(0, length - 1, length, -1) : stack)
                  .transpose(order);
   }
-  return setOutputs(node, results);
+  return node.setOutputs(results);
 }
 
 /// In opset 8 every tensor has a batch axis, and each entry its own length.
@@ -314,8 +314,8 @@ static LogicalResult parseBatchedScan(Node &node) {
       stack = TensorExpr(within, stack).pad(0, 0, leading[1] - length->front());
     return LoopStep{.stacked = *results};
   };
-  return setOutputs(
-      node, nn::buildLoop(graph, graph.extents(leading[0]), {}, {}, entry));
+  return node.setOutputs(
+      nn::buildLoop(graph, graph.extents(leading[0]), {}, {}, entry));
 }
 
 std::vector<OpEntry> onnx_frontend::getControlFlowOps() {

@@ -59,14 +59,3 @@ const Node::Subgraph *onnx_frontend::getSubgraph(Node &node, StringRef name,
                << ", but has " << subgraph->numOutputs;
   return nullptr;
 }
-
-LogicalResult
-onnx_frontend::setOutputs(Node &node,
-                          const FailureOr<SmallVector<Value>> &values) {
-  if (failed(values))
-    return failure();
-  for (auto [index, value] : llvm::enumerate(*values))
-    if (failed(node.setOutput(index, value)))
-      return failure();
-  return success();
-}

@@ -30,9 +30,6 @@ LogicalResult requireSameExtents(Node &node, ArrayRef<Extent> first,
 const Node::Subgraph *getSubgraph(Node &node, StringRef name,
                                   size_t numOutputs);
 
-LogicalResult setOutputs(Node &node,
-                         const FailureOr<SmallVector<Value>> &values);
-
 } // namespace tenon::onnx_frontend
 
 #endif // TENON_FRONTEND_ONNX_FLOW_H

@@ -357,7 +357,7 @@ static LogicalResult parseSequenceMap(Node &node) {
   if (areLists) {
     for (int64_t i = 0; i < length.getConstantTerm() && succeeded(outputs); ++i)
       outputs = mapMember(i, *outputs);
-    return setOutputs(node, outputs);
+    return node.setOutputs(outputs);
   }
   auto step = [&](GraphBuilder &within, Value iteration,
                   ArrayRef<Value> carried) -> FailureOr<nn::LoopStep> {
@@ -369,8 +369,8 @@ static LogicalResult parseSequenceMap(Node &node) {
       return failure();
     return nn::LoopStep{.carried = *next};
   };
-  return setOutputs(
-      node, buildBundleLoop(graph, graph.extents(length), {}, *outputs, step));
+  return node.setOutputs(
+      buildBundleLoop(graph, graph.extents(length), {}, *outputs, step));
 }
 
 //===----------------------------------------------------------------------===//

@@ -209,10 +209,9 @@ static LogicalResult parseStringSplit(Node &node) {
   TensorExpr tokens = scatter((spare + 1) * width, 0,
                               token * width + column - start, rows, "max")
                           .slice(0, 0, spare * width);
-  return setOutputs(node,
-                    SmallVector<Value>{toText(tokens.reshape(getOuterShape(
-                                           bytes, {most->front(), width}))),
-                                       count.reshape(getOuterShape(bytes))});
+  return node.setOutputs(SmallVector<Value>{
+      toText(tokens.reshape(getOuterShape(bytes, {most->front(), width}))),
+      count.reshape(getOuterShape(bytes))});
 }
 
 //===----------------------------------------------------------------------===//

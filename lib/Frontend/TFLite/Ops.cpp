@@ -76,16 +76,14 @@ Type tflite_frontend::getOutputType(Node &node, size_t index) {
 }
 
 LogicalResult
-tflite_frontend::setOutputs(Node &node, FailureOr<SmallVector<Value>> values) {
+tflite_frontend::setOutputs(Node &node,
+                            const FailureOr<SmallVector<Value>> &values) {
   if (failed(values))
     return failure();
   if (values->size() != node.getNumOutputs())
     return node.error() << "the op gives " << countOf(values->size(), "output")
                         << ", but the node has " << node.getNumOutputs();
-  for (auto [index, value] : llvm::enumerate(*values))
-    if (failed(node.setOutput(index, value)))
-      return failure();
-  return success();
+  return node.setOutputs(values);
 }
 
 StringRef tflite_frontend::getActivation(Node &node) {

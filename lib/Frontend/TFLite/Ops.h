@@ -57,7 +57,8 @@ FailureOr<Shape> readSizes(Node &node, size_t index, size_t count);
 /// The element type that the file gives an output. Null after an error.
 Type getOutputType(Node &node, size_t index = 0);
 /// Sets the outputs to `values`, of which there must be as many.
-LogicalResult setOutputs(Node &node, FailureOr<SmallVector<Value>> values);
+LogicalResult setOutputs(Node &node,
+                         const FailureOr<SmallVector<Value>> &values);
 
 StringRef getActivation(Node &node);
 /// The bounds of an activation that only clamps.

@@ -1,12 +1,4 @@
-find_package(Protobuf REQUIRED CONFIG)
-
-add_custom_command(OUTPUT GraphDef.pb.cc GraphDef.pb.h
-  COMMAND protobuf::protoc --cpp_out=. -I${CMAKE_CURRENT_SOURCE_DIR} GraphDef.proto
-  DEPENDS GraphDef.proto)
-add_library(TenonGraphDef STATIC GraphDef.pb.cc)
-set_target_properties(TenonGraphDef PROPERTIES POSITION_INDEPENDENT_CODE ON)
-target_include_directories(TenonGraphDef SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(TenonGraphDef PUBLIC protobuf::libprotobuf)
+tenon_add_proto(TenonGraphDef GraphDef)
 
 tenon_add_library(TenonTensorFlow
   Branches.cpp

@@ -23,17 +23,12 @@ static LogicalResult parseIf(Node &node) {
     return failure();
   ArrayRef<Value> operands = ArrayRef(inputs).drop_front();
   if (std::optional<Extent> known = onnx_frontend::getKnownScalar(condition))
-    return setOutputs(
-        node,
+    return node.setOutputs(
         (*known == 0 ? onFalse : onTrue)->build(node.getGraph(), operands));
-  return setOutputs(node, nn::buildIf(
-                              node.getGraph(), condition,
-                              [&](GraphBuilder &graph) {
-                                return onTrue->build(graph, operands);
-                              },
-                              [&](GraphBuilder &graph) {
-                                return onFalse->build(graph, operands);
-                              }));
+  return node.setOutputs(nn::buildIf(
+      node.getGraph(), condition,
+      [&](GraphBuilder &graph) { return onTrue->build(graph, operands); },
+      [&](GraphBuilder &graph) { return onFalse->build(graph, operands); }));
 }
 
 static LogicalResult parseWhile(Node &node) {
@@ -62,8 +57,8 @@ static LogicalResult parseWhile(Node &node) {
   Value first = ask(node.getGraph(), initial);
   if (!first)
     return failure();
-  return setOutputs(
-      node, nn::buildLoop(node.getGraph(), Value(), first, initial, step));
+  return node.setOutputs(
+      nn::buildLoop(node.getGraph(), Value(), first, initial, step));
 }
 
 static LogicalResult parseSwitch(Node &node) {
@@ -78,7 +73,7 @@ static LogicalResult parseSwitch(Node &node) {
             side ? condition : ~condition,
             "an output is needed that the condition switches off")))
       return failure();
-  return setOutputs(node, SmallVector<Value>{x, x});
+  return node.setOutputs(SmallVector<Value>{x, x});
 }
 
 /// The reader has given each Merge that it understands the form of an If.
@@ -125,7 +120,7 @@ std::vector<OpEntry> tf_frontend::getControlOps() {
       {"Cast", 1, parseCast, "No `Truncate` to a narrower float."},
       {"EnsureShape", 1, parseEnsureShape},
       {"IdentityN", 1,
-       [](Node &node) { return setOutputs(node, node.getInputs()); }},
+       [](Node &node) { return node.setOutputs(node.getInputs()); }},
       {"If", 1, parseIf, "The branches' results agree in rank."},
       {"Merge", 1, parseMerge,
        "Joins the two branches of one condition. No `value_index`."},

@@ -241,7 +241,7 @@ static LogicalResult parseTopK(Node &node) {
   if (succeeded(results))
     results->back() = TensorExpr(node.getGraph(), results->back())
                           .to(readType(node, "index_type", "int32"));
-  return setOutputs(node, results);
+  return node.setOutputs(results);
 }
 
 static TensorExpr parseInvertPermutation(Node &node) {

@@ -46,7 +46,7 @@ static LogicalResult parseBatchNorm(Node &node) {
       "batch_norm", {readInput(node, 1), readInput(node, 2), mean, variance},
       {graph.intAttr("axis", axis),
        graph.floatAttr("epsilon", node.getFloat("epsilon", 1e-4))});
-  return setOutputs(node, results);
+  return node.setOutputs(results);
 }
 
 static TensorExpr parseLocalResponse(Node &node) {
@@ -84,8 +84,8 @@ static LogicalResult parseCrossEntropy(Node &node) {
   } else {
     loss = labels * logs;
   }
-  return setOutputs(node, SmallVector<Value>{-loss.reduce("sum", 1),
-                                             logs.apply("exp") - labels});
+  return node.setOutputs(
+      SmallVector<Value>{-loss.reduce("sum", 1), logs.apply("exp") - labels});
 }
 
 static TensorExpr parseFakeQuant(Node &node) {
@@ -144,7 +144,7 @@ static LogicalResult parseLstmCell(Node &node) {
   TensorExpr hidden = readRanked(node, 2, 2);
   if (!x || !state || !hidden || !readRanked(node, 3, 2))
     return failure();
-  return setOutputs(node, buildLstmCell(node, 3, x, state, hidden));
+  return node.setOutputs(buildLstmCell(node, 3, x, state, hidden));
 }
 
 static LogicalResult parseBlockLstm(Node &node) {
@@ -173,7 +173,7 @@ static LogicalResult parseBlockLstm(Node &node) {
     outputs.push_back(x.like(stack)
                           .reshape({*count, state.shape()[0], state.shape()[1]})
                           .pad(0, 0, x.shape()[0] - *count));
-  return setOutputs(node, outputs);
+  return node.setOutputs(outputs);
 }
 
 static LogicalResult parseGruCell(Node &node) {
@@ -193,9 +193,8 @@ static LogicalResult parseGruCell(Node &node) {
   TensorExpr reset = gates.slice(1, 0, size),
              update = gates.slice(1, size, size);
   TensorExpr candidate = project(hidden * reset, 3).apply("tanh");
-  return setOutputs(
-      node, SmallVector<Value>{reset, update, candidate,
-                               update * (hidden - candidate) + candidate});
+  return node.setOutputs(SmallVector<Value>{
+      reset, update, candidate, update * (hidden - candidate) + candidate});
 }
 
 std::vector<OpEntry> tf_frontend::getLayerOps() {

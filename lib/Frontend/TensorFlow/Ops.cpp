@@ -35,17 +35,6 @@ Type tf_frontend::readType(Node &node, StringRef name,
   return type;
 }
 
-LogicalResult
-tf_frontend::setOutputs(Node &node,
-                        const FailureOr<SmallVector<Value>> &values) {
-  if (failed(values))
-    return failure();
-  for (auto [index, value] : llvm::enumerate(*values))
-    if (failed(node.setOutput(index, value)))
-      return failure();
-  return success();
-}
-
 /// TensorFlow computes shapes in int32, but only int64 folds to symbolic
 /// extents. This redoes such a computation in int64, or gives null.
 static Value widen(GraphBuilder &graph, Value value, int &budget) {

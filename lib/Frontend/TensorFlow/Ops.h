@@ -58,8 +58,6 @@ TensorExpr readScalar(Node &node, size_t index);
 /// The type that an attribute names. Null after an error.
 Type readType(Node &node, StringRef name,
               std::optional<StringRef> fallback = {});
-LogicalResult setOutputs(Node &node,
-                         const FailureOr<SmallVector<Value>> &values);
 
 /// The elements of a small integer tensor, if they need no run.
 std::optional<Shape> findKnown(TensorExpr x);

@@ -18,7 +18,7 @@ static LogicalResult parseShape(Node &node) {
     else
       results.push_back(TensorExpr::of(graph, graph.extents(shape), type));
   }
-  return setOutputs(node, results);
+  return node.setOutputs(results);
 }
 
 static TensorExpr broadcastTo(Node &node, TensorExpr x, size_t shapeIndex) {

@@ -76,8 +76,8 @@ def NN_Elementwise : OpInterface<"Elementwise"> {
   let description = "An op whose result element depends on one element of each operand.";
   let methods = [
     InterfaceMethod<[{
-      Computes a result from signless scalars, or from vectors of them when all
-      types are float or bool.
+      Computes a result from signless scalars, or from vectors of them where the
+      code generator knows that the op can take them.
     }], "::mlir::Value", "compute",
       (ins "::tenon::nn::ScalarBuilder &":$builder, "::mlir::ValueRange":$values)>,
   ];

@@ -9,7 +9,8 @@
 
 namespace tenon::nn {
 
-/// f32, f64, i1 (bool), i8 to i64 (signed) and ui8 to ui64.
+/// The types that docs/types.md lists. i1 is bool, and the other signless
+/// integers are signed.
 bool isElementType(Type type);
 /// Whether `type` is a tensor, ranked or not, of such elements.
 bool isTensor(Type type);
@@ -26,7 +27,7 @@ inline Shape getShape(Value value) { return getShape(value.getType()); }
 
 RankedTensorType getTensorType(ArrayRef<Extent> shape, Type elementType);
 
-/// The bytes that one element takes in memory; a bool takes one.
+/// The bytes that one element takes in memory; a narrower one takes one.
 int64_t getElementBytes(Type elementType);
 /// The bytes that a tensor of known shape takes.
 Extent getByteSize(Type type);
