@@ -24,6 +24,10 @@ from onnx import numpy_helper
 DATA = Path(onnx.__file__).parent / "backend" / "test" / "data"
 CASES = sorted(str(p.parent.relative_to(DATA)) for p in DATA.glob("*/*/model.onnx"))
 
+# pytest changes the environment between tests, while other threads start programs.
+# A program that inherited it then could fail to start.
+ENVIRONMENT = dict(os.environ)
+
 # Two units in the last place: the expected values were rounded after each step.
 HALF_TOLERANCES = {"float16": 2**-9, "bfloat16": 2**-6}
 
@@ -46,6 +50,7 @@ def call(program, *arguments):
         text=True,
         errors="replace",
         timeout=300,
+        env=ENVIRONMENT,
     )
     _, found, message = done.stderr.partition("error: ")
     if done.returncode == 1 and found:
