@@ -27,3 +27,5 @@ dependencies:
   - gtest=1.18
   - ruff=0.16
   - mypy=2.3
+  - pytest-xdist=3.8
+  - nanobind=2.12

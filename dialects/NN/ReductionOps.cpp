@@ -259,3 +259,99 @@ void MatMulOp::lower(LoopBuilder &b) {
             getBias() ? total + b.load(getBias(), column) : total);
   });
 }
+
+// nn.attention
+
+LogicalResult AttentionOp::inferShapes(ShapeContext &context) {
+  std::array<Shape, 3> shapes;
+  for (auto [index, shape] : llvm::enumerate(shapes)) {
+    shape = getShape(getOperand(index));
+    if (shape.size() != 4)
+      return context.fail(
+          "the query, key and value need rank 4, but one has rank " +
+          Twine(shape.size()));
+    shape = swapLayout(index, shape);
+  }
+  auto &[query, key, value] = shapes;
+  (void)context.requireElements(getOperands(), ElementClass::Float);
+  for (const Shape &other : {key, value}) {
+    (void)context.requireEqual(
+        query[0], other[0],
+        "the query has a batch of {0}, but the key or value has {1}");
+    (void)context.requireEqual(
+        query[1], other[1],
+        "the query has {0} heads, but the key or value has {1}");
+  }
+  (void)context.requireEqual(
+      query[3], key[3], "the query has {0} features, but the key has {1}");
+  (void)context.requireEqual(
+      key[2], value[2], "the key has {0} positions, but the value has {1}");
+  if (getMask()) {
+    Shape scores = {query[0], query[1], query[2], key[2]};
+    Shape joint = context.broadcast(scores, getShape(getMask()));
+    if (joint.size() != 4)
+      return context.fail("the mask must not have a rank above 4");
+    for (auto [score, grown] : llvm::zip(scores, joint))
+      (void)context.requireEqual(
+          score, grown,
+          "the scores have an extent of {0} where the mask has {1}");
+  }
+  return context.addResult(
+      swapLayout(3, Shape{query[0], query[1], query[2], value[3]}),
+      inferElementType());
+}
+
+void AttentionOp::lower(LoopBuilder &b) {
+  Shape query = swapLayout(0, getShape(getQuery()));
+  Shape value = swapLayout(2, getShape(getValue()));
+  Shape scores = {query[0], query[1], query[2], value[2]};
+  Type type = inferElementType(), wide = b.getF64Type();
+  b.forEach(ArrayRef(query).drop_back(), [&](ArrayRef<Expr> at) {
+    auto place = [&](unsigned index, Expr position, Expr feature) {
+      return swapLayout(index, Indices{at[0], at[1], position, feature});
+    };
+    auto load = [&](unsigned index, Expr position, Expr feature) {
+      return b.load(getOperand(index), place(index, position, feature))
+          .to(wide);
+    };
+    // A score is rounded as a tensor of scores would be, since a large mask
+    // is meant to swallow it.
+    auto score = [&](Expr position) {
+      Expr dot = b.accumulate(
+          query[3], b.constant(wide, 0), [&](auto feature, Expr sum) {
+            Expr left = load(0, at[2], feature[0]);
+            return sum + left * load(1, position, feature[0]);
+          });
+      Expr scaled = (dot * getScale().convertToDouble()).to(type);
+      if (getMask())
+        scaled = scaled + b.loadBroadcast(getMask(), scores,
+                                          {at[0], at[1], at[2], position});
+      return scaled.to(wide);
+    };
+    Expr largest = b.accumulate(
+        value[2], b.constant(wide, -HUGE_VAL),
+        [&](auto position, Expr most) { return most.max(score(position[0])); });
+    auto weight = [&](Expr position) {
+      return (score(position) - largest).apply<math::ExpOp>();
+    };
+    Expr total = b.accumulate(
+        value[2], b.constant(wide, 0),
+        [&](auto position, Expr sum) { return sum + weight(position[0]); });
+
+    // The result's row holds the sums, so that each weight is computed once.
+    b.loop(value[3], [&](ArrayRef<Expr> feature) {
+      b.store(getResult(), place(3, at[2], feature[0]), b.constant(type, 0));
+    });
+    b.loop(value[2], [&](ArrayRef<Expr> position) {
+      Expr share = weight(position[0]) / total;
+      if (getNanToZero())
+        share = share.equals(share).select(share, 0);
+      b.loop(value[3], [&](ArrayRef<Expr> feature) {
+        Indices target = place(3, at[2], feature[0]);
+        Expr sum = b.load(getResult(), target).to(wide);
+        b.store(getResult(), target,
+                (sum + share * load(2, position[0], feature[0])).to(type));
+      });
+    });
+  });
+}

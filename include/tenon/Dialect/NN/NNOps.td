@@ -236,6 +236,29 @@ def NN_MatMulOp : NN_KernelOp<"matmul", "Matrix product"> {
   let arguments = (ins NN_Tensor:$lhs, NN_Tensor:$rhs, Optional<NN_Tensor>:$bias);
 }
 
+def NN_AttentionOp : NN_KernelOp<"attention", "softmax(scale * query * key' + mask) * value"> {
+  let description = [{
+    The query, the key, the value and the result are each
+    `[batch, heads, positions, features]`, or `[batch, positions, heads, features]`
+    where their entry of `heads_inner` is true. `mask` broadcasts to
+    `[batch, heads, query positions, key positions]`. With `nan_to_zero`, a weight
+    that the softmax makes NaN, as in a row that is masked whole, counts as 0.
+  }];
+  let arguments = (ins NN_Tensor:$query, NN_Tensor:$key, NN_Tensor:$value, Optional<NN_Tensor>:$mask,
+                       F64Attr:$scale, ConfinedAttr<DenseBoolArrayAttr, [DenseArrayCount<4>]>:$heads_inner,
+                       UnitAttr:$nan_to_zero);
+  let extraClassDeclaration = [{
+    /// Reorders four values from `[batch, heads, positions, features]` to the layout of
+    /// operand `index` (3 for the result), or back.
+    template <typename List>
+    List swapLayout(unsigned index, List values) {
+      if (getHeadsInner()[index])
+        std::swap(values[1], values[2]);
+      return values;
+    }
+  }];
+}
+
 //===----------------------------------------------------------------------===//
 // WindowOps.cpp
 //===----------------------------------------------------------------------===//
