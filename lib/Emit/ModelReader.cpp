@@ -37,7 +37,8 @@ Executable readExecutable(const ModelFile &file,
                         .weights = {WeightPiece{0, weights}},
                         .weightBytes = weights.size(),
                         .arenaBytes = stored.arena_bytes(),
-                        .arenaFormula = stored.arena_formula()->str()};
+                        .arenaFormula = stored.arena_formula()->str(),
+                        .scratchBytes = stored.scratch_bytes()};
   for (const schema::Kernel *kernel : *stored.kernels()) {
     executable.kernels.push_back({kernel->name()->str(),
                                   kernel->device()->str(), kernel->stream(),

@@ -138,9 +138,9 @@ Result<Offset<schema::Executable>> buildExecutable(FlatBufferBuilder &builder,
   auto features = builder.CreateVectorOfStrings(executable.features);
   auto kernels = buildKernels(builder, executable.kernels);
   auto formula = builder.CreateString(executable.arenaFormula);
-  return schema::CreateExecutable(builder, target, architecture, features,
-                                  &*code, &*weights, kernels,
-                                  executable.arenaBytes, formula);
+  return schema::CreateExecutable(
+      builder, target, architecture, features, &*code, &*weights, kernels,
+      executable.arenaBytes, formula, executable.scratchBytes);
 }
 
 /// Widens the buffer's first eight bytes into a Preamble. Offsets inside a

@@ -137,7 +137,7 @@ int32_t KernelInstance::runInParallel(TenonKernelCall *call, int64_t count,
     void (*body)(void *, int64_t, int64_t);
     void *data;
   } job{self.op, body, data};
-  auto runRange = [](const int64_t *args, int64_t begin, int64_t end) {
+  auto runRange = [](const int64_t *args, int64_t begin, int64_t end, void *) {
     const auto &own = *reinterpret_cast<const Job *>(args);
     PluginActivity blame(*own.op.kernel->library, own.op.activity);
     own.body(own.data, begin, end);

@@ -184,6 +184,7 @@ Outcome Model::load(const TenonHostApi &api, KernelFinder &finder) {
 Outcome Model::loadExecutable(const schema::Executable &executable,
                               const TenonHostApi &api, KernelFinder &finder) {
   target = executable.target()->c_str();
+  scratchBytes = executable.scratch_bytes();
   for (const schema::Kernel *kernel : *executable.kernels()) {
     if (kernel->custom())
       if (Outcome found = finder.resolve(readCustomCall(*kernel->custom()),

@@ -52,6 +52,7 @@ public:
   std::map<size_t, CustomOp> customOps;
   const char *weights = nullptr;
   TenonMainFunction entry = nullptr;
+  size_t scratchBytes = 0;
 
 private:
   template <typename T>

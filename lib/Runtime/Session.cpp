@@ -49,6 +49,12 @@ Session::Session(std::shared_ptr<const Model> loaded, size_t threads,
 }
 
 Outcome Session::start() {
+  if (model->scratchBytes) {
+    if (!reserve(scratch,
+                 static_cast<int64_t>(model->scratchBytes * threads())))
+      return error;
+    pool.setScratch(scratch.data(), model->scratchBytes);
+  }
   if (Result<> started = pool.start(); !started)
     return {TENON_OUT_OF_RESOURCES, started.message()};
   for (const auto &[index, op] : model->customOps)

@@ -57,7 +57,7 @@ private:
   std::shared_ptr<const Model> model;
   /// By the index of their kernel.
   std::map<size_t, KernelInstance> instances;
-  MappedBytes arena;
+  MappedBytes arena, scratch;
   std::vector<MappedBytes> slots;
   /// Seeded on the first draw, as most models make none.
   std::optional<std::mt19937_64> generator;

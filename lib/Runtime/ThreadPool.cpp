@@ -120,7 +120,7 @@ int32_t ThreadPool::run(TenonKernel kernel, const int64_t *args,
     return 0;
   auto threads = static_cast<int64_t>(size());
   if (tasks == 1 || threads == 1)
-    return kernel(args, 0, tasks);
+    return kernel(args, 0, tasks, shares[0].scratch);
 
   int64_t units = std::min(tasks, threads * unitsPerShare);
   job.kernel = kernel;
@@ -155,7 +155,8 @@ void ThreadPool::serve(size_t self) {
 
 void ThreadPool::work(size_t self) {
   for (size_t i = 0; i < size(); ++i) {
-    uint32_t finished = drain(shares[(self + i) % size()], i == 0);
+    uint32_t finished =
+        drain(shares[(self + i) % size()], i == 0, shares[self].scratch);
     if (finished && unfinished.value.fetch_sub(finished) == finished) {
       unfinished.wake();
       return;
@@ -164,7 +165,7 @@ void ThreadPool::work(size_t self) {
 }
 
 /// Runs units of the share until it is empty, and returns how many.
-uint32_t ThreadPool::drain(Share &share, bool fromFront) {
+uint32_t ThreadPool::drain(Share &share, bool fromFront, void *scratch) {
   uint32_t finished = 0;
   Range left = share.unclaimed.load(std::memory_order_relaxed);
   while (left.begin < left.end) {
@@ -180,7 +181,7 @@ uint32_t ThreadPool::drain(Share &share, bool fromFront) {
     };
     Range claimed = fromFront ? front : back;
     if (int32_t status = job.kernel(job.args, firstTask(claimed.begin),
-                                    firstTask(claimed.end)))
+                                    firstTask(claimed.end), scratch))
       job.status.store(status, std::memory_order_relaxed);
     finished += count;
     left = share.unclaimed.load(std::memory_order_relaxed);

@@ -29,6 +29,12 @@ public:
 
   size_t size() const { return shares.size(); }
 
+  /// Gives each thread the next `bytes` of `memory`, to pass to kernels.
+  void setScratch(char *memory, size_t bytes) {
+    for (size_t i = 0; i < size(); ++i)
+      shares[i].scratch = memory + i * bytes;
+  }
+
   /// Runs tasks [0, tasks). Returns 0, or a nonzero status of the kernel.
   int32_t run(TenonKernel kernel, const int64_t *args, int64_t tasks);
 
@@ -45,6 +51,7 @@ private:
   struct alignas(apart) Share {
     std::atomic<Range> unclaimed;
     ThreadPool *pool = nullptr;
+    void *scratch = nullptr;
   };
 
   /// A word that threads wait on: first spinning, then asleep.
@@ -69,7 +76,7 @@ private:
 
   void serve(size_t self);
   void work(size_t self);
-  uint32_t drain(Share &share, bool fromFront);
+  uint32_t drain(Share &share, bool fromFront, void *scratch);
 
   Job job;
   /// Counts the launches.

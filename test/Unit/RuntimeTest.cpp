@@ -452,7 +452,7 @@ TEST(Session, SeveralShareOneModel) {
 template <typename Body>
 int32_t launch(runtime::ThreadPool &pool, int64_t tasks, Body body) {
   return pool.run(
-      [](const int64_t *args, int64_t begin, int64_t end) -> int32_t {
+      [](const int64_t *args, int64_t begin, int64_t end, void *) -> int32_t {
         return (*reinterpret_cast<const Body *>(args))(begin, end);
       },
       reinterpret_cast<const int64_t *>(&body), tasks);

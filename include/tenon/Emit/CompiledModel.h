@@ -75,6 +75,8 @@ struct Executable {
   std::optional<uint64_t> arenaBytes;
   /// The arena's size as a number or as an expression of the input symbols.
   std::string arenaFormula;
+  /// The memory that each thread needs for itself. A multiple of 64.
+  uint32_t scratchBytes = 0;
 };
 
 struct CompiledModel {

@@ -21,8 +21,11 @@ extern "C" {
 typedef struct TenonCall TenonCall;
 
 /// Runs tasks [begin, end) of a kernel. `args` holds its buffer addresses and
-/// extents. Returns 0, or the positive number of the check that failed.
-typedef int32_t (*TenonKernel)(const int64_t *args, int64_t begin, int64_t end);
+/// extents. `scratch` is the running thread's own memory: the executable's
+/// `scratch_bytes`, 64-byte aligned and of any content. Returns 0, or the
+/// positive number of the check that failed.
+typedef int32_t (*TenonKernel)(const int64_t *args, int64_t begin, int64_t end,
+                               void *scratch);
 
 /// Memory from the table is 64-byte aligned, and not null even for 0 bytes. On
 /// a negative size, an overflow or a lack of memory the runtime records an

@@ -28,9 +28,9 @@ KernelBuilder::KernelBuilder(ModuleOp module, StringRef name,
       target(target), anchor(kernel.getAnchor()),
       epilogue(kernel.getEpilogue()), kernel(kernel) {
   setInsertionPointToEnd(module.getBody());
+  Type pointer = getType<LLVM::LLVMPointerType>();
   auto type = LLVM::LLVMFunctionType::get(
-      getI32Type(),
-      {getType<LLVM::LLVMPointerType>(), getI64Type(), getI64Type()});
+      getI32Type(), {pointer, getI64Type(), getI64Type(), pointer});
   code.function = create<LLVM::LLVMFuncOp>(name, type, LLVM::Linkage::Internal);
   code.function->setLoc(kernel.getLoc());
   setInsertionPointToStart(code.function.addEntryBlock(*this));
@@ -104,6 +104,14 @@ Value KernelBuilder::getPacked(Value tensor, const Packing &packing) {
   return getParameter({Parameter::Kind::PackedInput,
                        cast<BlockArgument>(tensor).getArgNumber(), packing},
                       getType<LLVM::LLVMPointerType>());
+}
+
+Value KernelBuilder::getScratch(int64_t bytes) {
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(&code.function.front());
+  int64_t offset = code.scratchBytes;
+  code.scratchBytes += llvm::divideCeilSigned(bytes, 64) * 64;
+  return advance(code.function.getArgument(3), offset, getI8Type());
 }
 
 Value KernelBuilder::getZeros(int64_t count) {

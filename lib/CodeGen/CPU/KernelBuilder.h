@@ -32,6 +32,7 @@ struct KernelCode {
   LLVM::LLVMFuncOp function;
   SmallVector<Parameter> parameters;
   Extent tasks;
+  int64_t scratchBytes = 0;
   /// The message for each status that it may return, from 1 on.
   SmallVector<std::string> checks;
 };
@@ -72,6 +73,8 @@ public:
   Value getPacked(Value tensor, const Packing &packing);
   /// `count` floats that are 0.
   Value getZeros(int64_t count);
+  /// A new buffer of `bytes`, which each thread has for itself.
+  Value getScratch(int64_t bytes);
   /// `pointer` moved on by `offset` elements, floats by default.
   Value advance(Value pointer, const Expr::Operand &offset, Type element = {});
 

@@ -137,7 +137,10 @@ struct LowerToCPUPass : tenon::impl::LowerToCPUBase<LowerToCPUPass> {
     codegen::WeightSegment weights;
     if (failed(emitHostCode(main, getCode, weights)))
       return failure();
-    codegen::writeManifest(main, weights, machine->name, tuned);
+    int64_t scratchBytes = 0;
+    for (const KernelCode &code : llvm::make_second_range(codes))
+      scratchBytes = std::max(scratchBytes, code.scratchBytes);
+    codegen::writeManifest(main, weights, machine->name, tuned, scratchBytes);
     for (func::FuncOp graph : graphs)
       graph.erase();
     emitImports(module);

@@ -29,7 +29,8 @@ SmallVector<plan::KernelOp> codegen::getKernels(ModuleOp module) {
 }
 
 void codegen::writeManifest(func::FuncOp main, const WeightSegment &weights,
-                            StringRef target, bool tuned) {
+                            StringRef target, bool tuned,
+                            int64_t scratchBytes) {
   Builder b(main);
   auto describeTensors = [&](TypeRange types, StringRef prefix, auto getAttr) {
     SmallVector<Attribute> tensors;
@@ -87,6 +88,7 @@ void codegen::writeManifest(func::FuncOp main, const WeightSegment &weights,
                            {"kernels", b.getArrayAttr(kernels)},
                            {"weights", b.getArrayAttr(pieces)},
                            {"arena", arena},
+                           {"scratch", b.getI64IntegerAttr(scratchBytes)},
                            {"target", b.getStringAttr(target)},
                            {"tuned", b.getBoolAttr(tuned)}}));
 }
@@ -163,5 +165,6 @@ FailureOr<Manifest> codegen::readManifest(ModuleOp module) {
   const nn::Extent &arena = attr.getAs<nn::ExtentsAttr>("arena").getValues()[0];
   executable.arenaBytes = arena.getStatic();
   executable.arenaFormula = arena.str();
+  executable.scratchBytes = attr.getAs<IntegerAttr>("scratch").getInt();
   return manifest;
 }

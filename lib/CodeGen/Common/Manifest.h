@@ -31,7 +31,7 @@ SmallVector<plan::KernelOp> getKernels(ModuleOp module);
 
 /// Records the planned function `main` as an attribute of its module.
 void writeManifest(func::FuncOp main, const WeightSegment &weights,
-                   StringRef target, bool tuned);
+                   StringRef target, bool tuned, int64_t scratchBytes);
 
 struct Manifest {
   /// With one executable, which lacks only its code and what that code needs.

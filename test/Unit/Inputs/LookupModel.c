@@ -11,7 +11,9 @@
 static const TenonHostApi *host;
 static void *(*copy)(void *, const void *, size_t);
 
-static int32_t lookUp(const int64_t *args, int64_t begin, int64_t end) {
+static int32_t lookUp(const int64_t *args, int64_t begin, int64_t end,
+                      void *scratch) {
+  (void)scratch;
   const int64_t *index = (const int64_t *)args[0];
   const float *table = (const float *)args[1];
   float *found = (float *)args[2];
@@ -23,7 +25,9 @@ static int32_t lookUp(const int64_t *args, int64_t begin, int64_t end) {
   return 0;
 }
 
-static int32_t combine(const int64_t *args, int64_t begin, int64_t end) {
+static int32_t combine(const int64_t *args, int64_t begin, int64_t end,
+                       void *scratch) {
+  (void)scratch;
   const float *x = (const float *)args[0];
   const float *found = (const float *)args[1];
   float *y = (float *)args[2];
