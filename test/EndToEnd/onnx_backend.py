@@ -24,10 +24,6 @@ from onnx import numpy_helper
 DATA = Path(onnx.__file__).parent / "backend" / "test" / "data"
 CASES = sorted(str(p.parent.relative_to(DATA)) for p in DATA.glob("*/*/model.onnx"))
 
-# pytest changes the environment between tests, while other threads start programs.
-# A program that inherited it then could fail to start.
-ENVIRONMENT = dict(os.environ)
-
 # Two units in the last place: the expected values were rounded after each step.
 HALF_TOLERANCES = {"float16": 2**-9, "bfloat16": 2**-6}
 
@@ -50,7 +46,6 @@ def call(program, *arguments):
         text=True,
         errors="replace",
         timeout=300,
-        env=ENVIRONMENT,
     )
     _, found, message = done.stderr.partition("error: ")
     if done.returncode == 1 and found:
@@ -145,14 +140,10 @@ def run_case(name):
     return Outcome("passed")
 
 
-def make_pool():
-    return ThreadPoolExecutor(len(os.sched_getaffinity(0)))
-
-
 def main():
     patterns = sys.argv[1:] or ["*"]
     names = [name for name in CASES if any(fnmatch(name, p) for p in patterns)]
-    with make_pool() as pool:
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         for name, outcome in zip(names, pool.map(run_case, names), strict=True):
             if outcome.kind == "refused":
                 print(f"{name}: {outcome.message}", flush=True)

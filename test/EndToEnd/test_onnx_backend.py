@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from onnx_backend import CASES, make_pool, run_case
+from onnx_backend import CASES, run_case
 
 LIST = Path(__file__).with_name("onnx_backend_refusals.txt")
 REFUSALS = dict(
@@ -13,22 +13,9 @@ REFUSALS = dict(
 )
 
 
-@pytest.fixture(scope="module")
-def outcomes(request):
-    """Starts all the cases that were selected, so that they share the cores."""
-    pool = make_pool()
-    names = [
-        item.callspec.params["name"]
-        for item in request.session.items
-        if getattr(item, "function", None) is test_case
-    ]
-    yield {name: pool.submit(run_case, name) for name in names}
-    pool.shutdown(cancel_futures=True)
-
-
 @pytest.mark.parametrize("name", CASES)
-def test_case(outcomes, name):
-    kind, message = outcomes[name].result()
+def test_case(name):
+    kind, message = run_case(name)
     if name in REFUSALS:
         assert kind == "refused", message or f"it passes: take it off {LIST.name}"
     else:

@@ -24,6 +24,9 @@ RUNNERS = {
     "end-to-end": [
         "pytest",
         "-q",
+        f"-n{JOBS}",
+        # A worker keeps a run of neighbours, which share their fixtures.
+        "--dist=worksteal",
         "-p",
         "no:cacheprovider",
         "test/EndToEnd",
