@@ -1,0 +1,119 @@
+// The C interface between the runtime and the driver of an accelerator.
+//
+// Tenon's OpenCL and CUDA drivers implement it, and a plugin can. Built drivers
+// depend on this layout, so the table only grows at the end.
+//
+// Any thread may call a driver, and several may at once. A model's sessions
+// share its device, its module and the buffer with its weights. Each kernel,
+// stream, event and graph belongs to one session, and so to one thread at a
+// time. The runtime frees an object only when no work in a stream uses it, and
+// before the module or device that it came from.
+
+#ifndef TENON_RUNTIME_DEVICE_H
+#define TENON_RUNTIME_DEVICE_H
+
+#include "tenon/Runtime.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/// Raised whenever the table grows.
+#define TENON_DEVICE_VERSION 1
+
+/// The driver decides what these point to. None is ever null.
+typedef struct TenonDevice TenonDevice;
+typedef struct TenonDeviceModule TenonDeviceModule;
+typedef struct TenonDeviceKernel TenonDeviceKernel;
+typedef struct TenonDeviceBuffer TenonDeviceBuffer;
+typedef struct TenonDeviceStream TenonDeviceStream;
+typedef struct TenonDeviceEvent TenonDeviceEvent;
+typedef struct TenonDeviceGraph TenonDeviceGraph;
+
+/// The number `value` if `buffer` is null, and otherwise the tensor that starts
+/// `value` bytes into `buffer`. An entry point in OpenCL C takes a tensor as
+/// two parameters, the buffer and a `long`. One in PTX takes its address.
+typedef struct TenonDeviceArgument {
+  TenonDeviceBuffer *buffer;
+  int64_t value;
+} TenonDeviceArgument;
+
+typedef struct TenonDeviceLaunch {
+  TenonDeviceKernel *kernel;
+  /// The blocks along each axis, and the threads of each. All are positive.
+  int64_t grid[3], block[3];
+  const TenonDeviceArgument *arguments;
+  size_t argumentCount;
+} TenonDeviceLaunch;
+
+/// A call fails with TENON_OUT_OF_RESOURCES for a lack of memory, with
+/// TENON_UNSUPPORTED if there is no device or it cannot run the code, and
+/// otherwise with TENON_RUN_FAILED. A failed call creates nothing.
+typedef struct TenonDeviceApi {
+  /// TENON_DEVICE_VERSION.
+  int64_t version;
+
+  /// The message of this thread's latest failed call, valid until its next one.
+  const char *(*lastError)(void);
+
+  /// Called once for each model that loads.
+  TenonStatus (*open)(TenonDevice **);
+  void (*close)(TenonDevice *);
+  /// What users call the device. It lives as long as the device.
+  const char *(*getName)(TenonDevice *);
+
+  /// `text` is OpenCL C or PTX, with a zero byte after its `size` bytes.
+  TenonStatus (*loadModule)(TenonDevice *, const char *text, size_t size,
+                            TenonDeviceModule **);
+  void (*freeModule)(TenonDevice *, TenonDeviceModule *);
+  TenonStatus (*createKernel)(TenonDevice *, TenonDeviceModule *,
+                              const char *entry, TenonDeviceKernel **);
+  void (*freeKernel)(TenonDevice *, TenonDeviceKernel *);
+
+  /// `bytes` is positive. The memory is 64-byte aligned, with any content.
+  TenonStatus (*allocate)(TenonDevice *, size_t bytes, TenonDeviceBuffer **);
+  void (*freeBuffer)(TenonDevice *, TenonDeviceBuffer *);
+
+  /// A stream does its work in order. Only events order two streams.
+  TenonStatus (*createStream)(TenonDevice *, TenonDeviceStream **);
+  void (*freeStream)(TenonDevice *, TenonDeviceStream *);
+  TenonStatus (*createEvent)(TenonDevice *, TenonDeviceEvent **);
+  void (*freeEvent)(TenonDevice *, TenonDeviceEvent *);
+
+  // These add work to a stream, and may return before it starts. The host
+  // memory of a copy stays valid until that copy ends; `bytes` is positive.
+  TenonStatus (*upload)(TenonDevice *, TenonDeviceStream *,
+                        TenonDeviceBuffer *to, size_t offset, const void *from,
+                        size_t bytes);
+  TenonStatus (*download)(TenonDevice *, TenonDeviceStream *, void *to,
+                          TenonDeviceBuffer *from, size_t offset, size_t bytes);
+  TenonStatus (*launch)(TenonDevice *, TenonDeviceStream *,
+                        const TenonDeviceLaunch *);
+  /// Makes the event stand for all work so far in the stream. Earlier waits for
+  /// the event keep their meaning.
+  TenonStatus (*record)(TenonDevice *, TenonDeviceStream *, TenonDeviceEvent *);
+  /// Later work in the stream starts after that of a recorded event has ended.
+  TenonStatus (*wait)(TenonDevice *, TenonDeviceStream *, TenonDeviceEvent *);
+
+  // These return when the work has ended, and report one that failed.
+  TenonStatus (*finishEvent)(TenonDevice *, TenonDeviceEvent *);
+  TenonStatus (*finishStream)(TenonDevice *, TenonDeviceStream *);
+
+  // The last four are all set or all null. Between the first two calls, the
+  // calling thread makes only `launch`, `record` and `wait` calls, which are
+  // kept and not run. Another stream joins the capture by waiting for an event
+  // that was recorded in it, and the first stream waits for it before the end.
+  TenonStatus (*beginCapture)(TenonDevice *, TenonDeviceStream *);
+  /// Also called after a call in the capture has failed.
+  TenonStatus (*endCapture)(TenonDevice *, TenonDeviceStream *,
+                            TenonDeviceGraph **);
+  /// Adds all that was captured to a stream, as one piece of work.
+  TenonStatus (*replay)(TenonDevice *, TenonDeviceStream *, TenonDeviceGraph *);
+  void (*freeGraph)(TenonDevice *, TenonDeviceGraph *);
+} TenonDeviceApi;
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif // TENON_RUNTIME_DEVICE_H
