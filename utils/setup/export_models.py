@@ -1,12 +1,16 @@
-"""Downloads real models from Hugging Face, and exports to ONNX those that need it."""
+"""Downloads real models from Hugging Face or seeds them, and exports them to ONNX."""
 
 import argparse
+import runpy
 import shutil
+import subprocess
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
+
+HERE = Path(__file__).parent
 
 
 def download(repository: str, file: str, path: Path) -> None:
@@ -72,6 +76,17 @@ def export_resnet(name: str, path: Path) -> None:
     trace(model, model.forward, {"input": [1, 3, 224, 224]}, ["logits"], path)
 
 
+def export_seeded(name: str, shape: list[int], path: Path) -> None:
+    # An isolated Python does not look for modules beside its script.
+    model = runpy.run_path(str(HERE / "seeded_models.py"))["make"](name, shape)
+    trace(model, model.forward, {"input": shape}, ["output"], path)
+
+
+def quantize(name: str, path: Path) -> None:
+    source = fetch(name, path.parents[1])
+    subprocess.run([HERE / "peers", "quantize", source, path], check=True)
+
+
 def export_vit(path: Path) -> None:
     model = load("ViTForImageClassification", "google/vit-base-patch16-224")
     inputs = {"pixel_values": (BATCH, 3, 224, 224)}
@@ -88,6 +103,13 @@ def export_distilbert(path: Path) -> None:
     model = load("DistilBertModel", "distilbert/distilbert-base-uncased")
     inputs = dict.fromkeys(["input_ids", "attention_mask"], (BATCH, LENGTH))
     trace(model, lambda ids, mask: model(ids, mask)[0], inputs, ["hidden"], path)
+
+
+def export_bert(path: Path) -> None:
+    model = load("BertModel", "google-bert/bert-base-uncased")
+    names = ["input_ids", "attention_mask", "token_type_ids"]
+    inputs = dict.fromkeys(names, (BATCH, LENGTH))
+    trace(model, lambda *tensors: model(*tensors)[0], inputs, ["hidden"], path)
 
 
 def export_gpt2(path: Path) -> None:
@@ -152,7 +174,24 @@ MODELS: dict[str, Callable[[Path], None]] = {
     "whisper-decoder": export_whisper_decoder,
     "vit": export_vit,
     "detr": export_detr,
+    "bert": export_bert,
+    "mobilenetv2": partial(export_seeded, "mobilenetv2_100", [1, 3, 224, 224]),
+    "efficientnet-b0": partial(export_seeded, "efficientnet_b0", [1, 3, 224, 224]),
+    "yolo": partial(export_seeded, "yolo", [1, 3, 640, 640]),
+    "lstm": partial(export_seeded, "lstm", [1, 128, 256]),
+    "perceptron": partial(export_seeded, "perceptron", [1, 32]),
+    "resnet50-int8": partial(quantize, "resnet50"),
+    "mobilenetv2-int8": partial(quantize, "mobilenetv2"),
 }
+
+
+def fetch(name: str, folder: Path) -> Path:
+    path = folder / f"{name}.onnx"
+    if not path.exists():
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            MODELS[name](Path(scratch, path.name))
+            Path(scratch, path.name).rename(path)
+    return path
 
 
 def main() -> None:
@@ -166,12 +205,7 @@ def main() -> None:
     folder: Path = args.folder or args.default_folder
     folder.mkdir(parents=True, exist_ok=True)
     for name in args.model or MODELS:
-        path = folder / f"{name}.onnx"
-        if not path.exists():
-            with tempfile.TemporaryDirectory(dir=folder) as scratch:
-                MODELS[name](Path(scratch, path.name))
-                Path(scratch, path.name).rename(path)
-        print(path, flush=True)
+        print(fetch(name, folder), flush=True)
 
 
 if __name__ == "__main__":

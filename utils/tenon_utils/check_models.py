@@ -46,7 +46,7 @@ def check(name: str, flags: Mapping[str, list[str]], compiled: Path) -> Iterator
 def main() -> None:
     parser = argparse.ArgumentParser(prog="utils/check-models", description=__doc__)
     parser.add_argument(
-        "models", nargs="*", default=models.NAMES, help=models.MODEL_HELP
+        "models", nargs="*", default=models.CHECKED, help=models.MODEL_HELP
     )
     parser.add_argument("--target", default="host", help="for tenon compile")
     parser.add_argument("--tuned-only", action="store_true", help="leave out -O0")

@@ -16,7 +16,7 @@ from tenon_utils import BUILD, CACHE
 Array = NDArray[Any]
 
 BENCHMARKS = ["resnet18", "resnet50", "minilm"]
-NAMES = [
+CHECKED = [
     *BENCHMARKS,
     "minilm-int8",
     "distilbert",
@@ -26,11 +26,23 @@ NAMES = [
     "whisper-encoder",
     "whisper-decoder",
     "piper",
+    "bert",
+    "mobilenetv2",
+    "efficientnet-b0",
+    "yolo",
+    "lstm",
+    "perceptron",
 ]
+# Only utils/bench has a rule by which to judge these.
+STATIC_INT8 = ["resnet50-int8", "mobilenetv2-int8"]
+NAMES = CHECKED + STATIC_INT8
 MODEL_HELP = f"an ONNX file, or a model of utils/fetch-models: {', '.join(NAMES)}"
 
 # Of the largest value of each output.
 TOLERANCE = 1e-4
+
+# ONNX Runtime warns of each constant that a quantiser left unused.
+ERRORS_ONLY = 3
 
 
 def find(model: str) -> Path:
@@ -58,14 +70,19 @@ def open_reference(model: Path) -> ort.InferenceSession:
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
+    options.log_severity_level = ERRORS_ONLY
     return ort.InferenceSession(model, options, ["CPUExecutionProvider"])
 
 
 def make_inputs(
-    session: ort.InferenceSession, batch: int, length: int, padded: bool = False
+    session: ort.InferenceSession,
+    batch: int,
+    length: int,
+    padded: bool = False,
+    seed: int = 0,
 ) -> dict[str, Array]:
     """Random inputs. A dynamic extent is `batch` on the first axis, else `length`."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
     inputs: dict[str, Array] = {}
     for info in session.get_inputs():
         shape = [
