@@ -95,8 +95,8 @@ typedef struct TenonDeviceApi {
   /// Later work in the stream starts after that of a recorded event has ended.
   TenonStatus (*wait)(TenonDevice *, TenonDeviceStream *, TenonDeviceEvent *);
 
-  // These return when the work has ended, and report one that failed.
-  TenonStatus (*finishEvent)(TenonDevice *, TenonDeviceEvent *);
+  /// Returns when all work in the stream has ended, and reports any that
+  /// failed.
   TenonStatus (*finishStream)(TenonDevice *, TenonDeviceStream *);
 
   // The last four are all set or all null. Between the first two calls, the
