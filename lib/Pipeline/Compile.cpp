@@ -5,6 +5,7 @@
 #include "Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "tenon/CodeGen/CodeGen.h"
+#include "tenon/CodeGen/Signature.h"
 #include "tenon/Dialect/NN/NN.h"
 #include "tenon/Dialect/NN/Parts.h"
 #include "tenon/Frontend/Frontend.h"
@@ -186,25 +187,6 @@ FailureOr<Compilation> tenon::compile(MLIRContext &context,
   return result;
 }
 
-static TensorSignature describePort(Attribute name, Attribute part, Type type) {
-  TensorSignature port;
-  if (auto text = dyn_cast_or_null<StringAttr>(name))
-    port.name = text.str();
-  if (auto text = dyn_cast_or_null<StringAttr>(part))
-    port.part = text.str();
-  port.dtype = nn::getDTypeName(getElementTypeOrSelf(type));
-  for (const nn::Extent &extent : nn::getShape(type)) {
-    auto &dimension = port.shape.emplace_back();
-    if (std::optional<int64_t> size = extent.getStatic())
-      dimension.size = *size;
-    else if (std::optional<StringRef> symbol = extent.getSymbol())
-      dimension.name = *symbol;
-    else
-      dimension.name = extent.str();
-  }
-  return port;
-}
-
 FailureOr<CompiledModel> tenon::summarize(ModuleOp module) {
   if (failed(runPipelineText(module,
                              "builtin.module(tenon-infer-shapes,tenon-stage{"
@@ -213,13 +195,13 @@ FailureOr<CompiledModel> tenon::summarize(ModuleOp module) {
   CompiledModel model;
   auto main = module.lookupSymbol<func::FuncOp>(nn::mainFunctionName);
   for (auto [i, type] : llvm::enumerate(main.getArgumentTypes()))
-    model.inputs.push_back(describePort(main.getArgAttr(i, nn::nameAttrName),
-                                        main.getArgAttr(i, nn::partAttrName),
-                                        type));
+    model.inputs.push_back(describeTensor(main.getArgAttr(i, nn::nameAttrName),
+                                          main.getArgAttr(i, nn::partAttrName),
+                                          type));
   for (auto [i, type] : llvm::enumerate(main.getResultTypes()))
     model.outputs.push_back(
-        describePort(main.getResultAttr(i, nn::nameAttrName),
-                     main.getResultAttr(i, nn::partAttrName), type));
+        describeTensor(main.getResultAttr(i, nn::nameAttrName),
+                       main.getResultAttr(i, nn::partAttrName), type));
   model.ops = readCounts(module, opCountsAttrName);
   return model;
 }

@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <climits>
-#include <map>
 
 using namespace tenon;
 using namespace tenon::tensorio;
@@ -26,35 +25,12 @@ constexpr uint8_t dimsField = 1, typeField = 2, stringsField = 6,
                   tensorNameField = 8;
 constexpr uint64_t stringType = 8;
 
-struct Fields {
-  std::map<uint64_t, std::vector<uint64_t>> numbers;
-  std::map<uint64_t, std::vector<std::string_view>> payloads;
-
-  uint64_t scalar(uint8_t field) {
-    return numbers[field].empty() ? 0 : numbers[field].back();
-  }
-};
-
-std::optional<Fields> parseFields(std::string_view bytes) {
-  Fields fields;
-  WireReader reader{bytes};
-  while (!reader.rest.empty()) {
-    uint64_t tag = reader.takeNumber(Varint);
-    if ((tag & 7) == Delimited)
-      fields.payloads[tag >> 3].push_back(
-          reader.take(reader.takeNumber(Varint)));
-    else
-      fields.numbers[tag >> 3].push_back(reader.takeNumber(tag & 7));
-  }
-  if (reader.failed)
-    return std::nullopt;
-  return fields;
-}
-
 /// A tensor also has a field 2, but no sequence or optional has extents, or any
 /// field past 7.
-std::optional<Fields> parseContainer(std::string_view bytes) {
-  std::optional<Fields> fields = parseFields(bytes);
+std::optional<WireMessage> parseContainer(std::string_view bytes) {
+  auto fields = WireMessage::parse(bytes, [](uint64_t field) {
+    return field == kindField ? Varint : Delimited;
+  });
   if (fields && (fields->numbers.contains(dimsField) ||
                  fields->payloads.upper_bound(7) != fields->payloads.end()))
     return std::nullopt;
@@ -70,14 +46,13 @@ std::string encodeBytes(uint8_t field, std::string_view bytes) {
 //===----------------------------------------------------------------------===//
 
 Result<HostTensor> readStrings(std::string_view bytes) {
-  std::optional<Fields> fields = parseFields(bytes);
+  auto fields = WireMessage::parse(bytes, [](uint64_t field) {
+    return field == dimsField || field == typeField ? Varint : Delimited;
+  });
   if (!fields || fields->scalar(typeField) != stringType)
     return Failure("this is not an ONNX TensorProto of strings");
   const std::vector<uint64_t> &dims = fields->numbers[dimsField];
   HostTensor tensor{.dtype = TENON_UINT8, .shape = {dims.begin(), dims.end()}};
-  for (std::string_view packed : fields->payloads[dimsField])
-    for (WireReader reader{packed}; !reader.rest.empty();)
-      tensor.shape.push_back(static_cast<int64_t>(reader.takeNumber(Varint)));
   const std::vector<std::string_view> &strings = fields->payloads[stringsField];
   if (tensorByteSize(tensor.shape, 1) != strings.size())
     return Failure("the tensor has ", countOf(strings.size(), "string"),
@@ -108,7 +83,7 @@ Result<HostTensor> readMember(std::string_view bytes) {
 
 Result<Tensors> readSequence(std::string_view bytes,
                              const TenonTensorInfo &info) {
-  std::optional<Fields> fields = parseContainer(bytes);
+  std::optional<WireMessage> fields = parseContainer(bytes);
   if (!fields || fields->scalar(kindField) > tensorKind ||
       fields->payloads.upper_bound(tensorField) != fields->payloads.end())
     return Failure("this is not an ONNX SequenceProto of tensors");
@@ -174,7 +149,7 @@ Result<Tensors> readValue(std::string_view bytes, Parts parts) {
   }
 
   bool isSequence = parts.back()->part == TENON_PART_ELEMENTS;
-  std::optional<Fields> fields = parseContainer(bytes);
+  std::optional<WireMessage> fields = parseContainer(bytes);
   uint8_t field = isSequence ? sequenceField : tensorField;
   if (!fields || fields->payloads[field].size() > 1 ||
       (fields->scalar(kindField) != noKind &&

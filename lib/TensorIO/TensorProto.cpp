@@ -2,8 +2,6 @@
 
 #include "Wire.h"
 
-#include <map>
-
 using namespace tenon;
 using namespace tenon::tensorio;
 
@@ -60,56 +58,14 @@ Field typedField(TenonDataType type) {
   }
 }
 
-struct Message {
-  std::map<uint64_t, std::vector<uint64_t>> numbers;
-  std::optional<std::string_view> rawData;
-  bool isSegment = false;
-
-  /// A field that is not repeated takes its last value.
-  uint64_t scalar(Field field) {
-    return numbers[field].empty() ? 0 : numbers[field].back();
-  }
-};
-
-std::optional<Message> parseMessage(std::string_view bytes) {
-  Message message;
-  WireReader reader{bytes};
-  while (!reader.rest.empty()) {
-    uint64_t tag = reader.takeNumber(Varint);
-    uint64_t field = tag >> 3, wire = tag & 7;
-    Wire encoding = numberEncoding(field);
-    if (field == 0)
-      return std::nullopt;
-    if (wire != Delimited) {
-      uint64_t number = reader.takeNumber(wire);
-      if (wire == encoding)
-        message.numbers[field].push_back(number);
-      continue;
-    }
-    WireReader payload{reader.take(reader.takeNumber(Varint))};
-    message.isSegment |= field == Segment;
-    if (field == RawData)
-      message.rawData = payload.rest;
-    if (encoding == Delimited)
-      continue;
-    std::vector<uint64_t> &packed = message.numbers[field];
-    while (!payload.rest.empty())
-      packed.push_back(payload.takeNumber(encoding));
-    if (payload.failed)
-      return std::nullopt;
-  }
-  if (reader.failed)
-    return std::nullopt;
-  return message;
-}
-
 } // namespace
 
 Result<HostTensor> tensorio::readTensorProto(std::string_view bytes) {
-  std::optional<Message> message = parseMessage(bytes);
+  std::optional<WireMessage> message =
+      WireMessage::parse(bytes, numberEncoding);
   if (!message || message->scalar(DataType) == 0)
     return Failure("this is not an ONNX TensorProto, or it is truncated");
-  if (message->isSegment)
+  if (message->payloads.contains(Segment))
     return Failure("this is a sequence, an optional or a segment, but a whole "
                    "tensor is needed");
   if (message->scalar(DataLocation) != 0)
@@ -127,8 +83,8 @@ Result<HostTensor> tensorio::readTensorProto(std::string_view bytes) {
     return Failure("the tensor has the impossible shape ",
                    formatExtents(tensor.shape));
 
-  if (message->rawData) {
-    tensor.data.assign(message->rawData->begin(), message->rawData->end());
+  if (const auto &raw = message->payloads[RawData]; !raw.empty()) {
+    tensor.data.assign(raw.back().begin(), raw.back().end());
   } else {
     for (uint64_t number : message->numbers[typedField(type->type)]) {
       if (type->type == TENON_BOOL)

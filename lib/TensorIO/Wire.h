@@ -5,6 +5,8 @@
 
 #include "Formats.h"
 
+#include <map>
+
 namespace tenon::tensorio {
 
 enum Wire : uint8_t { Varint = 0, Fixed64 = 1, Delimited = 2, Fixed32 = 5 };
@@ -37,6 +39,51 @@ struct WireReader {
     fail();
     return 0;
   }
+};
+
+/// The fields of a message by their numbers, each with all of its occurrences.
+struct WireMessage {
+  /// `getEncoding` tells how a field's numbers are encoded, packed or not, or
+  /// gives Delimited for a field that holds bytes or is unknown.
+  static std::optional<WireMessage> parse(std::string_view bytes,
+                                          Wire (*getEncoding)(uint64_t)) {
+    WireMessage message;
+    WireReader reader{bytes};
+    while (!reader.rest.empty()) {
+      uint64_t tag = reader.takeNumber(Varint), field = tag >> 3,
+               wire = tag & 7;
+      Wire encoding = getEncoding(field);
+      if (field == 0)
+        return std::nullopt;
+      if (wire != Delimited) {
+        uint64_t number = reader.takeNumber(wire);
+        if (wire == encoding || encoding == Delimited)
+          message.numbers[field].push_back(number);
+        continue;
+      }
+      WireReader payload{reader.take(reader.takeNumber(Varint))};
+      if (encoding == Delimited) {
+        message.payloads[field].push_back(payload.rest);
+        continue;
+      }
+      std::vector<uint64_t> &packed = message.numbers[field];
+      while (!payload.rest.empty())
+        packed.push_back(payload.takeNumber(encoding));
+      if (payload.failed)
+        return std::nullopt;
+    }
+    if (reader.failed)
+      return std::nullopt;
+    return message;
+  }
+
+  /// A field that is not repeated takes its last value.
+  uint64_t scalar(uint64_t field) {
+    return numbers[field].empty() ? 0 : numbers[field].back();
+  }
+
+  std::map<uint64_t, std::vector<uint64_t>> numbers;
+  std::map<uint64_t, std::vector<std::string_view>> payloads;
 };
 
 /// A field whose value, or whose length, is `value`.

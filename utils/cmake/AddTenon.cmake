@@ -71,6 +71,24 @@ function(tenon_tablegen input output)
   add_dependencies(tenon-headers ${target})
 endfunction()
 
+# tenon_add_dialect(NAME [BASE]): generates the code of the dialect and its ops in
+# tenon/Dialect/NAME, and its page in docs/reference, from NAMEOps.td. BASE is the
+# file that defines the dialect itself, if that is another.
+function(tenon_add_dialect name)
+  string(TOLOWER ${name} dialect)
+  set(stem include/tenon/Dialect/${name}/${name})
+  set(ops ${PROJECT_SOURCE_DIR}/${stem}Ops.td)
+  set(base ${ops})
+  if(ARGC GREATER 1)
+    set(base ${ARGV1})
+  endif()
+  tenon_tablegen(${base} ${stem}Dialect.h.inc -gen-dialect-decls -dialect=${dialect})
+  tenon_tablegen(${base} ${stem}Dialect.cpp.inc -gen-dialect-defs -dialect=${dialect})
+  tenon_tablegen(${ops} ${stem}Ops.h.inc -gen-op-decls)
+  tenon_tablegen(${ops} ${stem}Ops.cpp.inc -gen-op-defs)
+  tenon_tablegen(${ops} docs/reference/${dialect}.md -gen-dialect-doc -dialect=${dialect})
+endfunction()
+
 # tenon_add_passes(FOLDER GROUP): generates tenon/FOLDER/Passes.h.inc and the
 # page docs/reference/GROUP-passes.md from include/tenon/FOLDER/Passes.td.
 function(tenon_add_passes folder group)

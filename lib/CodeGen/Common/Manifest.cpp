@@ -2,6 +2,7 @@
 
 #include "Manifest.h"
 
+#include "tenon/CodeGen/Signature.h"
 #include "tenon/Dialect/NN/Parts.h"
 #include "tenon/Registry/Attributes.h"
 #include "tenon/Support/Origin.h"
@@ -101,11 +102,15 @@ static std::string getString(DictionaryAttr record, StringRef name) {
   return record.getAs<StringAttr>(name).str();
 }
 
-static TensorSignature readTensor(DictionaryAttr record) {
-  Type type = record.getAs<TypeAttr>("type").getValue();
-  TensorSignature tensor{getString(record, "name"),
+TensorSignature tenon::describeTensor(Attribute name, Attribute part,
+                                      Type type) {
+  auto getText = [](Attribute attribute) {
+    auto text = dyn_cast_or_null<StringAttr>(attribute);
+    return text ? text.str() : "";
+  };
+  TensorSignature tensor{getText(name),
                          nn::getDTypeName(getElementTypeOrSelf(type))};
-  tensor.part = getString(record, "part");
+  tensor.part = getText(part);
   for (const nn::Extent &extent : nn::getShape(type)) {
     if (std::optional<StringRef> symbol = extent.getSymbol())
       tensor.shape.push_back({-1, symbol->str()});
@@ -115,6 +120,11 @@ static TensorSignature readTensor(DictionaryAttr record) {
       tensor.shape.push_back({-1, extent.str()});
   }
   return tensor;
+}
+
+static TensorSignature readTensor(DictionaryAttr record) {
+  return describeTensor(record.get("name"), record.get("part"),
+                        record.getAs<TypeAttr>("type").getValue());
 }
 
 static CustomCall readCustomCall(DictionaryAttr record) {
