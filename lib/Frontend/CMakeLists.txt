@@ -1,5 +1,6 @@
 # What the formats share.
 tenon_add_library(TenonGraphImporter Bundle.cpp GraphImporter.cpp GraphIndex.cpp GraphScope.cpp
+  Slicing.cpp
   LINK TenonCommandLine TenonRegistry TenonTensorIO)
 target_include_directories(TenonGraphImporter PUBLIC .)
 
@@ -10,3 +11,12 @@ add_subdirectory(TensorFlow)
 
 tenon_add_library(TenonFrontend Frontend.cpp ImportFlags.cpp SingleNode.cpp
   LINK TenonCaffe TenonFiles TenonONNX TenonTFLite TenonTensorFlow)
+
+tenon_add_tool(tenon-op-page WritePage.cpp LINK TenonCaffe TenonONNX TenonTFLite TenonTensorFlow)
+set_target_properties(tenon-op-page PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+foreach(name caffe-layers onnx-ops tensorflow-ops tflite-ops)
+  set(page ${PROJECT_BINARY_DIR}/docs/reference/${name}.md)
+  add_custom_command(OUTPUT ${page} COMMAND tenon-op-page ${name} > ${page} DEPENDS tenon-op-page)
+  list(APPEND op_pages ${page})
+endforeach()
+add_custom_target(tenon-op-pages ALL DEPENDS ${op_pages})

@@ -21,7 +21,7 @@ def sigmoid(x):
 
 def test_every_layer_is_tested():
     page = (ROOT / "build/docs/reference/caffe-layers.md").read_text()
-    listed = set(re.findall(r"^\| (\w+) \|", page, re.MULTILINE)) - {"Layer"}
+    listed = set(re.findall(r"^\| `(\w+)`", page, re.MULTILINE))
     assert listed == set(
         re.findall(r'net\.add\(\s*"(\w+)"', Path(__file__).read_text())
     )

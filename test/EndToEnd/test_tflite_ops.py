@@ -611,4 +611,5 @@ def test_every_listed_op_has_a_test():
     tested = {code.get("custom_code", code["code"]) for code in m.codes} | set(RANDOM)
     page = (ROOT / "build" / "docs" / "reference" / "tflite-ops.md").read_text()
     listed = set(re.findall(r"^\| `(\w+)`", page, re.MULTILINE))
+    assert len(listed) >= 120
     assert listed == tested - {"STABLEHLO_COMPOSITE"}

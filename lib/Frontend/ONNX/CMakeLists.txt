@@ -23,6 +23,7 @@ tenon_add_library(TenonONNX
   Functions.cpp
   Arguments.cpp
   Ops.cpp
+  Page.cpp
   Quantization.cpp
   Reader.cpp
   Regex.cpp
@@ -31,10 +32,3 @@ tenon_add_library(TenonONNX
   TensorReader.cpp
   LINK TenonFiles TenonGraphImporter)
 target_link_libraries(TenonONNX PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
-
-tenon_add_tool(tenon-onnx-page WritePage.cpp
-  LINK TenonONNX ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
-set_target_properties(tenon-onnx-page PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-set(page ${PROJECT_BINARY_DIR}/docs/reference/onnx-ops.md)
-add_custom_command(OUTPUT ${page} COMMAND tenon-onnx-page > ${page} DEPENDS tenon-onnx-page)
-add_custom_target(tenon-onnx-docs ALL DEPENDS ${page})

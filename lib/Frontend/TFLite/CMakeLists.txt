@@ -13,9 +13,11 @@ add_custom_target(tenon-tflite-schema DEPENDS ${headers})
 add_dependencies(tenon-headers tenon-tflite-schema)
 
 tenon_add_library(TenonTFLite
+  AxisKernels.cpp
   DetectionOps.cpp
   ElementwiseOps.cpp
   FixedPoint.cpp
+  FunctionKernels.cpp
   IndexingOps.cpp
   LayerOps.cpp
   Ops.cpp
@@ -27,12 +29,8 @@ tenon_add_library(TenonTFLite
   ShapeOps.cpp
   TensorReader.cpp
   LINK TenonFormat TenonONNX)
+# A fused multiply-add would give tables that differ from TFLite's, and between hosts.
+set_source_files_properties(FunctionKernels.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 # No number is parsed from text, which is all that would need the FlatBuffers library.
 set_source_files_properties(Options.cpp PROPERTIES
   COMPILE_DEFINITIONS FLATBUFFERS_LOCALE_INDEPENDENT=0)
-
-tenon_add_tool(tenon-tflite-page WritePage.cpp LINK TenonTFLite)
-set_target_properties(tenon-tflite-page PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-set(page ${PROJECT_BINARY_DIR}/docs/reference/tflite-ops.md)
-add_custom_command(OUTPUT ${page} COMMAND tenon-tflite-page > ${page} DEPENDS tenon-tflite-page)
-add_custom_target(tenon-tflite-docs ALL DEPENDS ${page})

@@ -1,6 +1,6 @@
 // TFLite ops that compute each element by itself.
 
-#include "Quantization.h"
+#include "Kernels.h"
 
 #include <cmath>
 #include <numbers>
@@ -85,6 +85,34 @@ static Parser addOrSubtract(StringRef op) {
 
 static TensorExpr multiply(Node &, ArrayRef<Centered> x, float to) {
   return rescale(x[0].values * x[1].values, x[0].scale * x[1].scale / to);
+}
+
+static TensorExpr divide(Node &node, ArrayRef<Centered> x, float to) {
+  TensorExpr a = x[0].values, b = x[1].values;
+  if (failed(node.getGraph().require(~b.equals(0), "a divisor is 0")))
+    return a.like(Value());
+  a = (b < 0).select(-a, a);
+  RunTimeMultiplier inverse = fixedReciprocal(b.apply("abs"));
+  // The dividend moves left as far as 32 bits allow.
+  TensorExpr room = 31 - findTopBit((a * 2 + 1).apply("abs"));
+  Multiplier factor(x[0].scale / (x[1].scale * to));
+  return rescale(word32.multiply(a << room, inverse.mantissa),
+                 {a.like(Extent(factor.mantissa)),
+                  inverse.exponent - room + Extent(factor.exponent)});
+}
+
+/// TFLite compares quantized values in units of 1/256.
+static Parser compare(const Binary &test) {
+  auto quantized = [test](Node &node) {
+    FailureOr<Centered> a = Centered::read(node, 0),
+                        b = Centered::read(node, 1);
+    if (failed(a) || failed(b))
+      return failure();
+    return node.setOutput(test(rescale(a->values * 256, a->scale),
+                               rescale(b->values * 256, b->scale)));
+  };
+  Parser real = binary(test);
+  return byInputType(byInputType(quantized, real, 1), real);
 }
 
 static TensorExpr squareDifference(Node &node, ArrayRef<Centered> x, float to) {
@@ -249,31 +277,31 @@ std::vector<OpEntry> tflite_frontend::getElementwiseOps() {
       {"CEIL", 1, real("ceil")},
       {"COS", 1, real("cos")},
       {"DEQUANTIZE", 1, parseDequantize},
-      {"DIV", 2, real2("div")},
-      {"ELU", 1, inFloat(asOnnx("Elu"))},
-      {"EQUAL", 2, real2("equal")},
-      {"EXP", 1, real("exp")},
+      {"DIV", 2, byInputType(quantized(2, divide), binary("div"))},
+      {"ELU", 1, withKernel(quantizedElu, asOnnx("Elu"))},
+      {"EQUAL", 2, compare([](X a, X b) { return a.equals(b); })},
+      {"EXP", 1, withKernel(quantizedExp, unary("exp"))},
       {"FAKE_QUANT", 1, parseFakeQuant, "No `narrow_range`."},
       {"FLOOR", 1, real("floor")},
       {"FLOOR_DIV", 2, real2(floorDivide)},
       {"FLOOR_MOD", 2, real2([](X a, X b) { return nn::floorMod(a, b); })},
-      {"GELU", 1, inFloat(parseGelu)},
-      {"GREATER", 2, real2([](X a, X b) { return a > b; })},
-      {"GREATER_EQUAL", 2, real2([](X a, X b) { return a >= b; })},
-      {"HARD_SWISH", 1, inFloat(asOnnx("HardSwish"))},
+      {"GELU", 1, withKernel(quantizedGelu, parseGelu)},
+      {"GREATER", 2, compare([](X a, X b) { return a > b; })},
+      {"GREATER_EQUAL", 2, compare([](X a, X b) { return a >= b; })},
+      {"HARD_SWISH", 1, withKernel(quantizedHardSwish, asOnnx("HardSwish"))},
       {"LEAKY_RELU", 1, byInputType(quantized(1, leak), parseLeakyRelu)},
-      {"LESS", 2, real2("less")},
-      {"LESS_EQUAL", 2, real2("less_equal")},
-      {"LOG", 1, real("log")},
+      {"LESS", 2, compare([](X a, X b) { return a < b; })},
+      {"LESS_EQUAL", 2, compare([](X a, X b) { return a <= b; })},
+      {"LOG", 1, withKernel(quantizedLog, unary("log"))},
       {"LOGICAL_AND", 2, binary("and")},
       {"LOGICAL_NOT", 1, unary("not")},
       {"LOGICAL_OR", 2, binary("or")},
-      {"LOGISTIC", 1, real("sigmoid")},
+      {"LOGISTIC", 1, withKernel(quantizedLogistic, unary("sigmoid"))},
       {"MAXIMUM", 2, real2("max")},
       {"MINIMUM", 2, real2("min")},
       {"MUL", 2, byInputType(quantized(2, multiply), binary("mul"))},
       {"NEG", 1, real("neg")},
-      {"NOT_EQUAL", 2, real2([](X a, X b) { return ~a.equals(b); })},
+      {"NOT_EQUAL", 2, compare([](X a, X b) { return ~a.equals(b); })},
       {"POW", 2, real2("pow")},
       {"PRELU", 2, byInputType(quantized(2, leak), binary([](X x, X slope) {
                                  return (x < 0).select(x * slope, x);
@@ -288,18 +316,20 @@ std::vector<OpEntry> tflite_frontend::getElementwiseOps() {
                         {b.clamp(0, a.type().getIntOrFloatBitWidth() - 1)});
        })},
       {"ROUND", 1, real("round")},
-      {"RSQRT", 1, real([](X x) { return 1 / x.apply("sqrt"); })},
+      {"RSQRT", 1, withKernel(quantizedRsqrt, unary([](X x) {
+                                return 1 / x.apply("sqrt");
+                              }))},
       {"SELECT", 3, parseSelect},
       {"SELECT_V2", 3, parseSelect},
       {"SIGN", 1,
        real([](X x) { return (x > 0).to(x.type()) - (x < 0).to(x.type()); })},
       {"SIN", 1, real("sin")},
-      {"SQRT", 1, real("sqrt")},
+      {"SQRT", 1, withKernel(quantizedSqrt, unary("sqrt"))},
       {"SQUARE", 1, real(square)},
       {"SQUARED_DIFFERENCE", 2,
        byInputType(quantized(2, squareDifference),
                    binary([](X a, X b) { return square(a - b); }))},
       {"SUB", 2, addOrSubtract("sub")},
-      {"TANH", 1, real("tanh")},
+      {"TANH", 1, withKernel(quantizedTanh, unary("tanh"))},
   };
 }

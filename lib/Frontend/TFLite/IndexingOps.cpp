@@ -1,6 +1,7 @@
 // TFLite ops that read or write elements by their indices.
 
 #include "Quantization.h"
+#include "Slicing.h"
 
 #include <cfloat>
 
@@ -11,96 +12,24 @@ using namespace tenon::tflite_frontend;
 // Slices
 //===----------------------------------------------------------------------===//
 
-/// 1 if `value` is negative, else 0.
-static Extent isNegative(const Extent &value) {
-  return Extent::min(Extent::max(0 - value, 0), 1);
-}
-
-static TensorExpr slice(TensorExpr x, ArrayRef<Extent> starts,
-                        ArrayRef<Extent> sizes, ArrayRef<int64_t> steps) {
-  GraphBuilder &graph = x.getGraph();
-  return x.apply("slice", {},
-                 {graph.extentsAttr("starts", starts),
-                  graph.extentsAttr("sizes", sizes),
-                  graph.intsAttr("steps", steps)});
-}
-
 static LogicalResult parseSlice(Node &node) {
-  TensorExpr x = readInput(node, 0);
-  Shape shape = x.shape();
-  FailureOr<Shape> starts = readSizes(node, 1, shape.size());
+  FailureOr<Shape> starts = readSizes(node, 1, getRank(node.getInput(0)));
   FailureOr<Shape> sizes = ListArgument(node, "size", 2).getOffsets();
   if (failed(starts) || failed(sizes))
     return failure();
-  // A size of -1 takes the rest.
-  for (auto [extent, start, size] : llvm::zip(shape, *starts, *sizes))
-    size = size + isNegative(size) * (extent - start + 1);
-  return node.setOutput(
-      slice(x, *starts, *sizes, SmallVector<int64_t>(shape.size(), 1)));
+  return node.setOutput(sliceBySizes(node, *starts, *sizes));
 }
 
 static LogicalResult parseStridedSlice(Node &node) {
-  TensorExpr x = readInput(node, 0);
   FailureOr<Shape> begins = ListArgument(node, "begin", 1).getOffsets();
   FailureOr<Shape> ends = ListArgument(node, "end", 2).getOffsets();
   auto strides = ListArgument(node, "strides", 3).getConstants();
   if (failed(begins) || failed(ends) || failed(strides))
     return failure();
-  size_t count = strides->size();
-  if (begins->size() != count || ends->size() != count || count > 31)
-    return node.error() << "'begin', 'end' and 'strides' must have one length";
-  auto readMask = [&](StringRef name) {
-    return static_cast<uint32_t>(node.getInt(name, 0)) & ((1U << count) - 1);
-  };
-  uint32_t beginMask = readMask("begin_mask"), endMask = readMask("end_mask");
-  uint32_t ellipsis = readMask("ellipsis_mask");
-  uint32_t newAxes = readMask("new_axis_mask") & ~ellipsis;
-  uint32_t shrunk = readMask("shrink_axis_mask");
-  bool endIsOffset = node.getInt("offset", 0);
-
-  Shape shape = x.shape(), starts(shape.size(), Extent(0)), sizes = shape,
-        result;
-  SmallVector<int64_t> steps(shape.size(), 1);
-  size_t named = count - llvm::popcount(newAxes | ellipsis), axis = 0;
-  if (named > shape.size() || llvm::popcount(ellipsis) > 1)
-    return node.error() << "the slice names more axes than the input has";
-  for (size_t i = 0; i < count; ++i) {
-    uint32_t bit = 1U << i;
-    if (newAxes & bit) {
-      result.push_back(1);
-      continue;
-    }
-    if (ellipsis & bit) {
-      for (size_t left = shape.size() - named; left; --left)
-        result.push_back(shape[axis++]);
-      continue;
-    }
-    int64_t step = (*strides)[i];
-    if (step == 0 || !llvm::isInt<48>(step))
-      return node.error() << "a stride may not be " << step;
-    const Extent &extent = shape[axis];
-    Extent first = step > 0 ? 0 : extent - 1, stop = step > 0 ? extent : -1;
-    auto wrap = [&](const Extent &at) { return at + isNegative(at) * extent; };
-    auto place = [&](const Extent &at) {
-      return Extent::min(Extent::max(wrap(at), step > 0 ? first : stop),
-                         step > 0 ? stop : first);
-    };
-    if (shrunk & bit) {
-      starts[axis] = beginMask & bit ? first : wrap((*begins)[i]);
-      sizes[axis++] = 1;
-      continue;
-    }
-    Extent start = beginMask & bit ? first : place((*begins)[i]);
-    Extent end = endIsOffset ? start + (*ends)[i] : place((*ends)[i]);
-    Extent length =
-        ((endMask & bit ? stop : end) - start) * (step > 0 ? 1 : -1);
-    starts[axis] = start;
-    steps[axis] = step;
-    sizes[axis] = Extent::max(Extent::ceilDiv(length, std::abs(step)), 0);
-    result.push_back(sizes[axis++]);
-  }
-  llvm::append_range(result, ArrayRef(shape).drop_front(axis));
-  return node.setOutput(slice(x, starts, sizes, steps).reshape(result));
+  StridedSlice slice{*begins, *ends, *strides};
+  slice.endIsOffset = node.getInt("offset", 0);
+  slice.masksRemovedAxes = true;
+  return node.setOutput(slice.build(node));
 }
 
 static LogicalResult parseDynamicUpdateSlice(Node &node) {

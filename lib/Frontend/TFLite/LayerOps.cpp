@@ -1,6 +1,6 @@
 // TFLite's convolutions, matrix products, pools and resizes.
 
-#include "Quantization.h"
+#include "Kernels.h"
 
 #include <cmath>
 
@@ -403,7 +403,8 @@ std::vector<OpEntry> tflite_frontend::getLayerOps() {
       {"FULLY_CONNECTED", 2, parseFullyConnected, "No shuffled weights."},
       {"L2_POOL_2D", 1, inFloat(parseL2Pool)},
       {"MAX_POOL_2D", 1, poolWith("max_pool")},
-      {"RESIZE_BILINEAR", 2, inFloat(parseResizeBilinear)},
+      {"RESIZE_BILINEAR", 2,
+       withKernel(quantizedResizeBilinear, parseResizeBilinear)},
       {"RESIZE_NEAREST_NEIGHBOR", 2, parseResizeNearest},
       {"TRANSPOSE_CONV", 3, convolveTransposed({3, 0, 1, 2})},
   };

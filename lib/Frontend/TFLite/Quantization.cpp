@@ -69,7 +69,7 @@ TensorExpr Quantization::center(Node &node, TensorExpr x, Type type) const {
   return x.to(type) - zeros.to(type);
 }
 
-static bool isNarrowInteger(Type type) {
+bool tflite_frontend::isNarrowInteger(Type type) {
   return type && (type.isInteger(8) || type.isInteger(16));
 }
 
@@ -121,9 +121,7 @@ TensorExpr tflite_frontend::rescale(TensorExpr x, ArrayRef<Multiplier> factors,
       return std::max<int64_t>(15 - m.exponent, 0);
     };
     TensorExpr product =
-        x * list([](Multiplier m) {
-          return std::min<int64_t>((m.mantissa + (1 << 15)) >> 16, INT16_MAX);
-        });
+        x * list([](Multiplier m) { return m.getShortMantissa(); });
     return (product + list([&](Multiplier m) { return half(bits(m)); }))
         .apply("shift_right", {list(bits)});
   }
@@ -157,7 +155,7 @@ TensorExpr tflite_frontend::roundAway(TensorExpr x) {
   return (x < 0).select(-rounded, rounded);
 }
 
-static std::pair<double, double> getRange(Type type) {
+std::pair<double, double> tflite_frontend::getRange(Type type) {
   double count =
       std::ldexp(1.0, static_cast<int>(type.getIntOrFloatBitWidth()));
   double lowest = type.isUnsignedInteger() ? 0 : -count / 2;

@@ -8,6 +8,13 @@
 
 namespace tenon::tflite_frontend {
 
+inline TensorExpr operator<<(TensorExpr x, const TensorExpr::Operand &bits) {
+  return x.apply("shift_left", bits);
+}
+inline TensorExpr operator>>(TensorExpr x, const TensorExpr::Operand &bits) {
+  return x.apply("shift_right", bits);
+}
+
 /// An integer `q` of a tensor stands for `scale * (q - zeroPoint)`.
 struct Quantization {
   /// One of each, or one for each position on `axis`.
@@ -30,6 +37,7 @@ struct Quantization {
   TensorExpr center(Node &node, TensorExpr x, Type type) const;
 };
 
+bool isNarrowInteger(Type type);
 /// Whether input `index` has scales and integers of 8 or 16 bits.
 bool isQuantized(Node &node, size_t index);
 
@@ -44,6 +52,11 @@ struct Centered {
 /// A real factor as `mantissa * 2^(exponent - 31)`.
 struct Multiplier {
   explicit Multiplier(double factor);
+
+  /// The mantissa, rounded to Q0.15.
+  int64_t getShortMantissa() const {
+    return std::min<int64_t>((mantissa + (1 << 15)) >> 16, INT16_MAX);
+  }
 
   int64_t mantissa = 0, exponent = 0;
 };
@@ -65,6 +78,8 @@ inline TensorExpr rescale(TensorExpr x, double factor) {
 /// Divides by 2^bits. Ties go away from 0, as they do in `roundAway`.
 TensorExpr shiftRounded(TensorExpr x, int64_t bits);
 TensorExpr roundAway(TensorExpr x);
+/// The lowest and highest value of an integer type.
+std::pair<double, double> getRange(Type type);
 /// Clamps to the range of the integer type `type`, and keeps its own type.
 TensorExpr saturate(TensorExpr x, Type type);
 
@@ -82,10 +97,6 @@ TensorExpr quantize(Node &node, TensorExpr x, const Quantization &to,
 Parser inFloat(Parser parse);
 /// Runs `quantized` if input `index` is, and else `inFloat(real)`.
 Parser byInputType(Parser quantized, Parser real, size_t index = 0);
-
-// FixedPoint.cpp. Both give Q0.15 from integers in the range of int16.
-TensorExpr fixedSigmoid(TensorExpr x);
-TensorExpr fixedTanh(TensorExpr x, int integerBits);
 
 } // namespace tenon::tflite_frontend
 

@@ -1,7 +1,7 @@
 // TFLite's recurrent layers. Their state is an input, which the reader makes a
 // constant of zeros.
 
-#include "Quantization.h"
+#include "FixedPoint.h"
 #include "tenon/Dialect/NN/ControlFlow.h"
 
 #include <cmath>

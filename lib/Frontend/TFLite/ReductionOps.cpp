@@ -1,6 +1,6 @@
 // TFLite ops that combine, normalize or sort the elements along axes.
 
-#include "Quantization.h"
+#include "Kernels.h"
 
 using namespace tenon;
 using namespace tenon::tflite_frontend;
@@ -49,21 +49,25 @@ static Parser addUp(StringRef kind) {
     if (kind == "mean")
       for (int64_t axis : *axes)
         count = count * x->values.shape()[axis];
-    if (!count.isStatic() || count == 0)
-      return inFloat(reduceWith(kind))(node);
     // The factor takes in the division, with as many bits as it can hold.
-    Multiplier factor(x->scale / to->scales[0]);
-    int64_t divisor = count.getConstantTerm();
-    int64_t bits =
-        std::min<int64_t>({llvm::Log2_64(divisor), 32, 31 + factor.exponent});
-    factor.mantissa = (factor.mantissa << bits) / divisor;
-    factor.exponent -= bits;
+    Multiplier scale(x->scale / to->scales[0]);
+    TensorExpr divisor = x->values.like(count).max(1);
+    TensorExpr bits = findTopBit(divisor).min(
+        Extent(std::min<int64_t>(32, 31 + scale.exponent)));
+    RunTimeMultiplier factor{(divisor.like(Extent(scale.mantissa)) << bits) /
+                                 divisor,
+                             Extent(scale.exponent) - bits};
     TensorExpr sum =
         x->values.reduce("sum", *axes, node.getInt("keep_dims", 0));
     return setQuantized(node, rescale(sum, factor), readInput(node, 0).type(),
                         "NONE");
   };
   return byInputType(quantized, reduceWith(kind));
+}
+
+static KernelResult multiplyUp(const Call &call) {
+  auto axes = readAxes(call.node);
+  return failed(axes) ? call.x.like(Value()) : quantizedProduct(call, *axes);
 }
 
 static Parser locate(StringRef opType) {
@@ -151,17 +155,18 @@ std::vector<OpEntry> tflite_frontend::getReductionOps() {
       {"ARG_MAX", 2, locate("ArgMax"), axes},
       {"ARG_MIN", 2, locate("ArgMin"), axes},
       {"CUMSUM", 2, inFloat(parseCumsum)},
-      {"L2_NORMALIZATION", 1, inFloat(parseL2Normalization)},
+      {"L2_NORMALIZATION", 1,
+       withKernel(quantizedL2Normalization, parseL2Normalization)},
       {"LOCAL_RESPONSE_NORMALIZATION", 1,
        inFloat(parseLocalResponseNormalization)},
-      {"LOG_SOFTMAX", 1, inFloat(asOnnx("LogSoftmax"))},
+      {"LOG_SOFTMAX", 1, withKernel(quantizedLogSoftmax, asOnnx("LogSoftmax"))},
       {"MEAN", 2, addUp("mean"), axes},
       {"REDUCE_ALL", 2, reduceWith("min"), axes},
       {"REDUCE_ANY", 2, reduceWith("max"), axes},
       {"REDUCE_MAX", 2, inFloat(reduceWith("max")), axes},
       {"REDUCE_MIN", 2, inFloat(reduceWith("min")), axes},
-      {"REDUCE_PROD", 2, inFloat(reduceWith("product")), axes},
-      {"SOFTMAX", 1, inFloat(parseSoftmax)},
+      {"REDUCE_PROD", 2, withKernel(multiplyUp, reduceWith("product")), axes},
+      {"SOFTMAX", 1, withKernel(quantizedSoftmax, parseSoftmax)},
       {"SUM", 2, addUp("sum"), axes},
       {"TOPK_V2", 2, parseTopK},
       {"UNIQUE", 1, parseUnique},

@@ -1,7 +1,7 @@
 // TFLite ops that make tensors, or move their elements in fixed patterns. On
 // quantized tensors they move the stored integers.
 
-#include "Quantization.h"
+#include "FixedPoint.h"
 
 using namespace tenon;
 using namespace tenon::tflite_frontend;
@@ -139,8 +139,13 @@ static LogicalResult parseConcatenation(Node &node) {
       continue;
     float factor = from.scale() * (1 / to.scale());
     float offset = -static_cast<float>(from.zeroPoint()) * factor;
-    TensorExpr steps = roundAway(x.to(getFloat32(node)) * factor + offset);
-    x = saturate(steps + to.zeroPoint(), x.type()).to(x.type());
+    auto [low, high] = getRange(x.type());
+    x = lookUp(x, std::lround(low), std::lround(high), x.type(),
+               [&](int64_t q) {
+                 float product = static_cast<float>(q) * factor;
+                 return std::lround(std::clamp(
+                     std::round(product + offset) + to.zeroPoint(), low, high));
+               });
   }
   return node.setOutput(join(parts, *axis));
 }

@@ -1,109 +1,26 @@
 // Slices, and the ops that pick or place elements by index.
 
 #include "Ops.h"
-
-#include <bitset>
+#include "Slicing.h"
 
 using namespace tenon;
 using namespace tenon::tf_frontend;
 
-/// 1 if `value` is negative, else 0.
-static Extent isNegative(const Extent &value) {
-  return Extent::min(1, Extent::max(0, 0 - value));
-}
-
-static TensorExpr slice(TensorExpr x, ArrayRef<Extent> starts,
-                        ArrayRef<Extent> sizes, ArrayRef<int64_t> steps) {
-  GraphBuilder &graph = x.getGraph();
-  return x.apply("slice", {},
-                 {graph.extentsAttr("starts", starts),
-                  graph.extentsAttr("sizes", sizes),
-                  graph.intsAttr("steps", steps)});
-}
-
-static TensorExpr parseSlice(Node &node) {
-  TensorExpr x = readInput(node, 0);
+static Value parseSlice(Node &node) {
   FailureOr<Shape> starts = readList(node, 1, "begin").getSizes();
   FailureOr<Shape> sizes = readList(node, 2, "size").getOffsets();
   if (failed(starts) || failed(sizes))
-    return nothing(node);
-  Shape shape = x.shape();
-  if (starts->size() != shape.size() || sizes->size() != shape.size())
-    return refuse(node, "'begin' and 'size' must have a value for each axis");
-  for (auto [size, start, length] : llvm::zip(*sizes, *starts, shape)) {
-    if (size.isAtMost(-2))
-      return refuse(node, "a size may not be below -1");
-    size = size + isNegative(size) * (length - start + 1);
-  }
-  return slice(x, *starts, *sizes, SmallVector<int64_t>(shape.size(), 1));
+    return {};
+  return sliceBySizes(node, *starts, *sizes);
 }
 
-static TensorExpr parseStridedSlice(Node &node) {
-  using onnx_frontend::hugeOffset;
-  TensorExpr x = readInput(node, 0);
+static Value parseStridedSlice(Node &node) {
   FailureOr<Shape> begins = readList(node, 1, "begin").getOffsets();
   FailureOr<Shape> ends = readList(node, 2, "end").getOffsets();
   auto strides = readList(node, 3, "strides").getConstants();
   if (failed(begins) || failed(ends) || failed(strides))
-    return nothing(node);
-  size_t count = strides->size();
-  if (begins->size() != count || ends->size() != count || count > 32)
-    return refuse(node, "'begin', 'end' and 'strides' must have one length, "
-                        "of at most 32");
-  auto readMask = [&](StringRef name) {
-    return std::bitset<64>(node.getInt(name, 0) & ((1LL << count) - 1));
-  };
-  auto fromStart = readMask("begin_mask"), toEnd = readMask("end_mask");
-  auto ellipsis = readMask("ellipsis_mask");
-  auto added = readMask("new_axis_mask") & ~ellipsis;
-  auto removed = readMask("shrink_axis_mask");
-  Shape shape = x.shape();
-  size_t named = count - added.count() - ellipsis.count();
-  if (ellipsis.count() > 1 || named > shape.size())
-    return refuse(node, "the slice has more than one ellipsis, or more entries "
-                        "than the input has axes");
-
-  Shape starts(shape.size(), Extent(0)), sizes = shape, result;
-  SmallVector<int64_t> steps(shape.size(), 1);
-  size_t axis = 0;
-  for (size_t i = 0; i < count; ++i) {
-    if (added[i]) {
-      result.push_back(1);
-      continue;
-    }
-    if (ellipsis[i]) {
-      for (size_t skipped = named; skipped < shape.size(); ++skipped)
-        result.push_back(shape[axis++]);
-      continue;
-    }
-    Extent length = shape[axis];
-    int64_t step = std::clamp((*strides)[i], -hugeOffset, hugeOffset);
-    if (step == 0)
-      return refuse(node, "a stride may not be 0");
-    auto wrap = [&](Extent index) {
-      if (std::optional<int64_t> number = index.getStatic())
-        index = std::clamp(*number, -hugeOffset, hugeOffset);
-      return index + isNegative(index) * length;
-    };
-    if (removed[i]) {
-      starts[axis] = wrap((*begins)[i]);
-      sizes[axis++] = 1;
-      continue;
-    }
-    Extent low = step > 0 ? 0 : -1, high = length + low;
-    auto bound = [&](const Extent &index) {
-      return Extent::min(Extent::max(wrap(index), low), high);
-    };
-    Extent begin = !fromStart[i] ? bound((*begins)[i]) : step > 0 ? low : high;
-    Extent end = !toEnd[i] ? bound((*ends)[i]) : step > 0 ? high : low;
-    starts[axis] = Extent::max(begin, 0);
-    steps[axis] = step;
-    sizes[axis] = Extent::ceilDiv(
-        Extent::max(step > 0 ? end - begin : begin - end, 0), std::abs(step));
-    result.push_back(sizes[axis++]);
-  }
-  result.append(shape.begin() + axis, shape.end());
-  return slice(x, starts, sizes, steps).reshape(result);
+    return {};
+  return StridedSlice{*begins, *ends, *strides}.build(node);
 }
 
 /// In nn a negative index counts from the end, but here it is an error.

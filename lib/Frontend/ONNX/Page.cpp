@@ -1,5 +1,7 @@
-// A step of the build that prints the reference page of the supported ops, from
-// the tables of parsers and libonnx's schemas.
+// Prints the reference page of the supported ops, from the tables of parsers
+// and libonnx's schemas.
+
+#include "Page.h"
 
 #include "Ops.h"
 #include "onnx/defs/schema.h"
@@ -78,7 +80,7 @@ static bool printRow(MLIRContext &context, StringRef name, const History &op) {
   return true;
 }
 
-int main() {
+void onnx_frontend::printPage() {
   std::map<StringRef, std::map<StringRef, History>> domains;
   std::vector schemas = onnx::OpSchemaRegistry::get_all_schemas_with_history();
   for (const onnx::OpSchema &schema : schemas)

@@ -1,0 +1,147 @@
+"""Models of the quantized ops that TFLite approximates, and its results for them.
+
+With the package ai-edge-litert on the path, running this file prints
+Inputs/tflite-kernels.txt: a checksum of what TFLite's reference kernels give for
+each node.
+"""
+
+import hashlib
+import itertools
+import tempfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+from tflite_models import Model, Quantized
+
+I8, U8, I16 = np.int8, np.uint8, np.int16
+
+
+def draw(dtype, *shape, divisor=1):
+    """Values that depend on no library's random generator."""
+    size = np.prod(shape) * np.dtype(dtype).itemsize
+    noise = hashlib.shake_128(repr(shape).encode()).digest(size)
+    return (np.frombuffer(noise, dtype) // divisor).reshape(shape)
+
+
+def every(dtype, low=None):
+    limits = np.iinfo(dtype)
+    return np.arange(limits.min if low is None else low, limits.max + 1).astype(dtype)
+
+
+def middle(dtype, offset):
+    """A zero point. That of 16 bits must be 0."""
+    return {I8: offset, U8: 128 + offset, I16: 0}[dtype]
+
+
+def add(m, op, inputs, dtype, scale, zero, table=None, **options):
+    """The shape of the output is a placeholder, since TFLite infers it."""
+    fed = [m.feed(x) if isinstance(x, Quantized) else x for x in inputs]
+    y = np.zeros(1, dtype)
+    m.op(op, fed, y if dtype is bool else Quantized(y, scale, zero), table, **options)
+
+
+def functions(m):
+    for dtype, reach in itertools.product([I8, U8, I16], [1.3, 8, 16, 41.7]):
+        half = 32768 if dtype is I16 else 128
+        x = Quantized(every(dtype), reach / half, middle(dtype, -19))
+        y = (dtype, reach / half * 0.7, middle(dtype, -70))
+        unit = 1 / 32768 if dtype is I16 else 1 / 256
+        add(m, "LOGISTIC", [x], dtype, unit, middle(dtype, -128))
+        add(m, "TANH", [x], dtype, 1 / half, middle(dtype, 0))
+        if dtype is not I16:
+            add(m, "HARD_SWISH", [x], *y)
+        if dtype is I8:
+            add(m, "ELU", [x], *y)
+        if dtype is not U8:
+            positive = Quantized(every(dtype, x.zero), x.scale, x.zero)
+            add(m, "EXP", [x], dtype, 3 / half, y[2])
+            add(m, "LOG", [x], dtype, 5 / half, 0)
+            add(m, "SQRT", [positive], *y)
+            add(m, "RSQRT", [positive], dtype, 2.1 / half, y[2])
+        # Few values, since the last bits of erfc and tanh differ between C libraries.
+        few = Quantized(x.value[:: half // 128 * 15], x.scale, x.zero)
+        for approximate in False, True:
+            add(m, "GELU", [few], *y, "Gelu", approximate=approximate)
+
+
+def rows(m):
+    for dtype, (depth, scale) in itertools.product(
+        [I8, U8], [(1, 0.1), (3, 0.004), (10, 0.125), (40, 0.0317), (1001, 0.3)]
+    ):
+        x = Quantized(draw(dtype, 9000 // depth, depth), scale, middle(dtype, 5))
+        lowest = middle(dtype, -128)
+        add(m, "SOFTMAX", [x], dtype, 1 / 256, lowest, "Softmax", beta=1)
+        add(m, "SOFTMAX", [x], I16, 1 / 65536, -32768, "Softmax", beta=0.7)
+        add(m, "LOG_SOFTMAX", [x], dtype, 1 / 16, lowest + 255)
+        add(m, "L2_NORMALIZATION", [x], dtype, 1 / 128, lowest + 128)
+    for depth, scale in (1, 1e-3), (7, 3e-5), (300, 2.1e-4):
+        x = Quantized(draw(I16, 50, depth), scale)
+        add(m, "SOFTMAX", [x], I16, 1 / 32768, 0, "Softmax", beta=1.1)
+    for dtype, scale in (I8, 0.013), (I16, 6e-5):
+        x = Quantized(draw(dtype, 2, 50, 2), scale, middle(dtype, 3))
+        for axes, keep in ([2], True), ([0, 2], False):
+            options = {"table": "Reducer", "keep_dims": keep}
+            add(m, "REDUCE_PROD", [x, axes], dtype, scale * 1.7, x.zero, **options)
+        x = m.feed(x, shape_signature=[2, -1, 2])
+        add(m, "MEAN", [x, [1]], dtype, scale / 9, 0, "Reducer")
+
+
+def pairs(m):
+    for dtype in I8, U8, I16:
+        a = Quantized(draw(dtype, 60, 1), 0.011, middle(dtype, 9))
+        b = draw(dtype, 70)
+        b = Quantized(b[b != middle(dtype, -4)], 0.007, middle(dtype, -4))
+        add(m, "DIV", [a, b], dtype, 0.001 if dtype is I16 else 0.04, a.zero)
+    a = Quantized(draw(I8, 30, 1, divisor=8), 0.0013, 2)
+    b = Quantized(draw(I8, 40, divisor=8), 0.0021, -1)
+    for op in "EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL":
+        add(m, op, [a, b], bool, None, None)
+    parts = [Quantized(every(U8), scale, 101) for scale in (0.05, 0.1, 0.15, 0.033)]
+    add(m, "CONCATENATION", parts, U8, 0.1, 120, "Concatenation", axis=0)
+
+
+def resizes(m):
+    modes = [{}, {"align_corners": True}, {"half_pixel_centers": True}]
+    for dtype, mode in itertools.product([I8, U8, I16], modes):
+        x = Quantized(draw(dtype, 2, 5, 7, 16), 0.1, middle(dtype, 3))
+        for size in [12, 21], [1, 4]:
+            stored = (dtype, x.scale, x.zero)
+            add(m, "RESIZE_BILINEAR", [x, size], *stored, "ResizeBilinear", **mode)
+
+
+GROUPS = [functions, rows, pairs, resizes]
+
+
+def summarize(build, m, outputs):
+    """A line for each node."""
+    return [
+        f"{build.__name__} {index} {code['code']} {y.dtype} "
+        f"{'x'.join(map(str, y.shape))} {zlib.crc32(y.tobytes()):08x}"
+        for index, (code, y) in enumerate(zip(m.codes, outputs, strict=True))
+    ]
+
+
+def run_tflite(path, feeds):
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+    reference = OpResolverType.BUILTIN_REF
+    tflite = Interpreter(str(path), experimental_op_resolver_type=reference)
+    tflite.allocate_tensors()
+    for port in tflite.get_input_details():
+        tflite.set_tensor(port["index"], feeds[port["name"]])
+    tflite.invoke()
+    return [tflite.get_tensor(port["index"]) for port in tflite.get_output_details()]
+
+
+def main():
+    for build in GROUPS:
+        m = Model()
+        build(m)
+        with tempfile.TemporaryDirectory() as folder:
+            outputs = run_tflite(m.save(Path(folder)), m.feeds)
+        print(*summarize(build, m, outputs), sep="\n")
+
+
+if __name__ == "__main__":
+    main()
