@@ -3,7 +3,7 @@
 import json
 
 import numpy as np
-from harness import Graph, floats, save_model, tool
+from harness import ROOT, Graph, floats, save_model, tool
 
 HEADER = '<ir_version: 10, opset_import: ["" : 21, "my" : 1]>\n'
 FUNCTION = '<domain: "my", opset_import: ["" : 21, "my" : 1]>\n'
@@ -68,14 +68,37 @@ def test_a_function_keeps_its_own_opset(check):
 
 
 def test_standard_definitions(check):
-    g = Graph(21)
-    x = g.input("x", ["n", 4, 3, 2])
-    g.result("Celu", x, alpha=2.0)
-    g.result("Celu", x)
-    g.result("Shrink", x, bias=0.5)
-    g.result("MeanVarianceNormalization", x)
-    g.result("GroupNormalization", x, floats(4), floats(4), num_groups=2)
-    check(g, {"x": floats(3, 4, 3, 2)})
+    """Ops with no parser are read as the graphs that the standard defines them by."""
+    page = (ROOT / "build/docs/reference/onnx-ops.md").read_text()
+    assert "`CausalConvWithState`*" in page and "`LinearAttention`*" in page
+    g, x, w, bias, past = (
+        Graph(27),
+        floats(2, 3, 5),
+        floats(3, 1, 2),
+        floats(3),
+        floats(2, 3, 1),
+    )
+
+    def convolve(whole):
+        return whole[..., :-1] * w[..., 0] + whole[..., 1:] * w[..., 1]
+
+    # The definition depends on which inputs there are, and on the attributes.
+    g.result("CausalConvWithState", g.feed(x), w, outputs=2)
+    g.result("CausalConvWithState", "in0", w, bias, past, outputs=2, activation="silu")
+    y = convolve(np.concatenate([past, x], 2)) + bias[:, None]
+    expected = [convolve(np.pad(x, [(0, 0), (0, 0), (1, 0)])), x[..., -1:]]
+    expected += [y / (1 + np.exp(-y)), x[..., -1:]]
+
+    q, k, v = floats(3, 2, 4, 3)
+    options = {
+        "q_num_heads": 1,
+        "kv_num_heads": 1,
+        "update_rule": "linear",
+        "scale": 0.5,
+    }
+    g.result("LinearAttention", *map(g.feed, [q, k, v]), outputs=2, **options)
+    expected += [np.tril(q @ k.mT) @ v / 2, (k.mT @ v)[:, None]]
+    check(g, expected=expected)
 
 
 def test_calls_nest_only_so_deep(tmp_path):

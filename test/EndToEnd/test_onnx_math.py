@@ -106,8 +106,8 @@ def test_bits(check):
         a = integers(limits.min, limits.max, 3, 5, dtype=dtype)
         b = integers(0, 8, 5, dtype=dtype)
         x, y = g.feed(a), g.feed(b)
-        for op in ["And", "Or", "Xor"]:
-            g.result("Bitwise" + op, x, y)
+        for op in ["BitwiseAnd", "BitwiseOr", "BitwiseXor"]:
+            g.result(op, x, y)
         g.result("BitwiseNot", x)
         expected += [a & b, a | b, a ^ b, ~a]
         if limits.min == 0:

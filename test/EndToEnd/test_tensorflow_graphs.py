@@ -31,6 +31,14 @@ def test_binary_file(tmp_path):
     assert "may be truncated" in refusal(path)
 
 
+def test_both_placeholders(tmp_path):
+    g, a, b = Graph(), floats(2), floats(2)
+    second = g.add("PlaceholderV2", dtype=F, shape=Raw("shape { dim { size: -1 } }"))
+    g.feeds[second] = b
+    g.expect(a - b, "Sub", a, second)
+    g.check(tmp_path)
+
+
 @pytest.mark.parametrize("newline", ["\r\n", "\r"])
 def test_a_comment_ends_with_its_line(tmp_path, newline):
     path, x = tmp_path / "model.pbtxt", floats(2)

@@ -3,9 +3,9 @@
 import itertools
 import math
 import re
-from pathlib import Path
 
 import numpy as np
+import test_tensorflow_graphs as graphs
 from graphdef import Graph, Raw
 from harness import ROOT, compile_model, floats, integers, run_model
 
@@ -20,14 +20,28 @@ def sigmoid(x):
     return 1 / (1 + np.exp(-x))
 
 
-def test_every_listed_op_is_tested():
+def test_every_listed_op_is_tested(tmp_path, monkeypatch):
+    """Runs the tests with their compiles left out, to see what they build."""
+    built, save = set(), Graph.save
+
+    def record(graph, folder, *flags):
+        path = save(graph, folder)
+        built.update(re.findall(r'op: "(\w+)"', path.read_text()))
+        return path
+
+    monkeypatch.setattr(Graph, "check", record)
+    monkeypatch.setattr(Graph, "save", record)
+    for name, test in globals().items():
+        if name.startswith("test_") and test is not test_every_listed_op_is_tested:
+            test(tmp_path)
+    graphs.test_both_placeholders(tmp_path)
+    graphs.test_functions(tmp_path, True)
+    graphs.test_switch_and_merge(tmp_path, True, True)
+    graphs.test_a_training_flag_drops_its_branch(tmp_path)
     page = (ROOT / "build/docs/reference/tensorflow-ops.md").read_text()
     listed = set(re.findall(r"^\| `(\w+)`", page, re.M))
-    here = Path(__file__).parent
-    files = [here / "graphdef.py", *here.glob("test_tensorflow_*.py")]
-    words = set(re.findall(r"\w+", "".join(file.read_text() for file in files)))
     assert len(listed) >= 150
-    assert listed <= words
+    assert listed - built == set()
 
 
 def test_unary(tmp_path):

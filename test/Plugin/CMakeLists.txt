@@ -10,6 +10,7 @@ function(add_test_plugin name source)
 endfunction()
 
 add_test_plugin(probe Inputs/Probe.cpp)
+add_test_plugin(formats Inputs/Formats.cpp)
 add_test_plugin(plain-c Inputs/PlainC.c -DVERSION=TENON_PLUGIN_VERSION)
 add_test_plugin(future Inputs/PlainC.c -DVERSION=1000)
 
