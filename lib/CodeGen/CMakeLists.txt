@@ -1,6 +1,8 @@
 tenon_add_passes(CodeGen CodeGen)
 
 tenon_add_library(TenonCodeGen
+  Common/FloatMath.cpp
+  Common/KernelLoops.cpp
   Common/Manifest.cpp
   CPU/ConvertToLLVM.cpp
   CPU/ElementMap.cpp
@@ -17,6 +19,5 @@ tenon_add_library(TenonCodeGen
   CPU/Packing.cpp
   CPU/RowKernels.cpp
   CPU/Target.cpp
-  CPU/VectorMath.cpp
   CPU/WindowKernels.cpp
   LINK TenonPlan TenonRegistry lldELF lldCommon)

@@ -6,10 +6,8 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Matchers.h"
-#include "tenon/Dialect/NN/NarrowFloats.h"
 
 using namespace tenon;
 using namespace tenon::cpu;
@@ -18,15 +16,10 @@ using namespace tenon::cpu;
 /// microsecond, so a kernel with less work than this stays on one.
 constexpr int64_t taskCycles = 16384;
 
-std::optional<int64_t> cpu::getRemainder(const Extent &count, int64_t divisor) {
-  return (count - Extent::floorDiv(count, divisor) * divisor).getStatic();
-}
-
 KernelBuilder::KernelBuilder(ModuleOp module, StringRef name,
                              plan::KernelOp kernel, const Target &target)
-    : LoopBuilder(UnknownLoc::get(module.getContext()), module.getContext()),
-      target(target), anchor(kernel.getAnchor()),
-      epilogue(kernel.getEpilogue()), kernel(kernel) {
+    : KernelLoops(kernel.getAnchor(), kernel.getEpilogue()), target(target),
+      kernel(kernel) {
   setInsertionPointToEnd(module.getBody());
   Type pointer = getType<LLVM::LLVMPointerType>();
   auto type = LLVM::LLVMFunctionType::get(
@@ -134,50 +127,6 @@ Value KernelBuilder::getZeros(int64_t count) {
 // Memory
 //===----------------------------------------------------------------------===//
 
-/// Such an element takes the low bits of a byte, whose other bits are written
-/// as 0.
-static bool isSubByte(Type element) {
-  return element && element.getIntOrFloatBitWidth() < 8;
-}
-
-static Expr fromStorage(Expr value, Type element) {
-  if (!isSubByte(element))
-    return value;
-  return element.isInteger(1) ? !value.equals(0)
-                              : value.to(nn::getSignlessType(element));
-}
-
-static Expr toStorage(Expr value) {
-  Type element = getElementTypeOrSelf(value.getType());
-  if (!isSubByte(element))
-    return value;
-  return value.to(IntegerType::get(element.getContext(), 8)) &
-         ((1 << element.getIntOrFloatBitWidth()) - 1);
-}
-
-Type KernelBuilder::getStorageType(Type element) {
-  if (!element)
-    return getF32Type();
-  return isSubByte(element) ? getI8Type() : nn::getSignlessType(element);
-}
-
-Value KernelBuilder::advance(Value pointer, const Expr::Operand &offset,
-                             Type element) {
-  Value count = offset.value ? wrap(offset.value).to(getI64Type())
-                             : constant(getI64Type(), offset);
-  return create<LLVM::GEPOp>(pointer.getType(), getStorageType(element),
-                             pointer, count);
-}
-
-Expr KernelBuilder::loadScalar(Value pointer, Type element) {
-  Expr value = wrap(create<LLVM::LoadOp>(getStorageType(element), pointer));
-  return fromStorage(value, element);
-}
-
-void KernelBuilder::storeScalar(Value pointer, Expr value) {
-  create<LLVM::StoreOp>(toStorage(value), pointer);
-}
-
 Expr KernelBuilder::loadVector(Value pointer, Value mask, Type element) {
   VectorType type = getVectorType(getStorageType(element));
   unsigned alignment = nn::getElementBytes(type.getElementType());
@@ -222,11 +171,6 @@ Value KernelBuilder::getMask(Expr count) {
   return positions < splat(count.min(target.lanes).to(getI32Type()));
 }
 
-Expr KernelBuilder::fma(Expr x, const Expr::Operand &y,
-                        const Expr::Operand &z) {
-  return x.apply<vector::FMAOp>(y, z);
-}
-
 //===----------------------------------------------------------------------===//
 // Control flow
 //===----------------------------------------------------------------------===//
@@ -247,25 +191,6 @@ void KernelBuilder::parallel(const Extent &units, const Extent &work,
     body(unit);
     return none;
   });
-}
-
-KernelBuilder::Values
-KernelBuilder::forRange(Expr begin, Expr end, int64_t step,
-                        ArrayRef<Expr> initial,
-                        function_ref<Values(Expr, Values)> body) {
-  auto wrapAll = [&](ValueRange values) {
-    return llvm::to_vector_of<Expr>(
-        llvm::map_range(values, [&](Value v) { return wrap(v); }));
-  };
-  auto op = create<scf::ForOp>(begin, end, index(step),
-                               llvm::to_vector_of<Value>(initial));
-  InsertionGuard guard(*this);
-  setInsertionPointToStart(op.getBody());
-  Values next =
-      body(wrap(op.getInductionVar()), wrapAll(op.getRegionIterArgs()));
-  if (!initial.empty())
-    create<scf::YieldOp>(llvm::to_vector_of<Value>(next));
-  return wrapAll(op.getResults());
 }
 
 KernelBuilder::Values
@@ -292,19 +217,6 @@ KernelBuilder::forVectors(const Extent &count, ArrayRef<Expr> initial,
                     body);
 }
 
-void KernelBuilder::when(Expr condition, function_ref<void()> onTrue,
-                         function_ref<void()> onFalse) {
-  auto op =
-      create<scf::IfOp>(Value(condition), /*withElseRegion=*/bool(onFalse));
-  InsertionGuard guard(*this);
-  setInsertionPointToStart(op.thenBlock());
-  onTrue();
-  if (onFalse) {
-    setInsertionPointToStart(op.elseBlock());
-    onFalse();
-  }
-}
-
 //===----------------------------------------------------------------------===//
 // Plain lowerings
 //===----------------------------------------------------------------------===//
@@ -314,52 +226,6 @@ void KernelBuilder::check(Expr condition, StringRef message) {
   // the status once they are gone.
   code.checks.push_back(message.str());
   create<cf::AssertOp>(condition, std::to_string(code.checks.size()));
-}
-
-Expr KernelBuilder::load(Value tensor, ArrayRef<Expr> indices) {
-  Type element = getElementTypeOrSelf(tensor);
-  if (auto inlined = tensor.getDefiningOp<nn::ConstantOp>()) {
-    auto number = cast<TypedAttr>(inlined.getValue().getValues<Attribute>()[0]);
-    if (auto integer = dyn_cast<IntegerAttr>(number))
-      number = getIntegerAttr(nn::getSignlessType(element), integer.getValue());
-    else if (nn::isNarrowFloat(element))
-      number =
-          getIntegerAttr(nn::getSignlessType(element),
-                         cast<FloatAttr>(number).getValue().bitcastToAPInt());
-    return wrap(create<arith::ConstantOp>(number));
-  }
-  Expr position = linearize(nn::getShape(tensor), indices);
-  auto result = dyn_cast<OpResult>(tensor);
-  Value base = result ? getOutput(result.getResultNumber()) : getInput(tensor);
-  return loadScalar(advance(base, position, element), element);
-}
-
-Expr KernelBuilder::computeElements(ArrayRef<Operation *> ops,
-                                    DenseMap<Value, Value> known,
-                                    function_ref<Expr(Value)> read) {
-  for (Operation *op : ops) {
-    SmallVector<Value> operands;
-    for (Value operand : op->getOperands()) {
-      if (!known.contains(operand))
-        known[operand] = read(operand);
-      operands.push_back(known[operand]);
-    }
-    known[op->getResult(0)] =
-        cast<nn::Elementwise>(op).compute(*this, operands);
-  }
-  return wrap(known[ops.back()->getResult(0)]);
-}
-
-void KernelBuilder::store(Value tensor, ArrayRef<Expr> indices, Expr value) {
-  Shape shape = nn::getShape(tensor);
-  if (!epilogue.empty())
-    value = computeElements(epilogue, {{tensor, value}}, [&](Value operand) {
-      return loadBroadcast(operand, shape, indices);
-    });
-  Expr position = linearize(shape, indices);
-  storeScalar(advance(getOutput(cast<OpResult>(tensor).getResultNumber()),
-                      position, value.getType()),
-              value);
 }
 
 void KernelBuilder::forEach(ArrayRef<Extent> shape, Body body) {

@@ -4,13 +4,13 @@
 #ifndef TENON_LIB_CODEGEN_CPU_KERNELBUILDER_H
 #define TENON_LIB_CODEGEN_CPU_KERNELBUILDER_H
 
+#include "../Common/KernelLoops.h"
 #include "Packing.h"
 #include "Target.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "tenon/Dialect/NN/LoopBuilder.h"
-#include "tenon/Dialect/Plan/Plan.h"
 
 namespace tenon::cpu {
+using codegen::getRemainder;
 using nn::Expr;
 using nn::Extent;
 using nn::Shape;
@@ -39,35 +39,23 @@ struct KernelCode {
 
 /// Emits a function of the type TenonKernel. Tensors are named by the values in
 /// the kernel's body.
-class KernelBuilder final : public nn::LoopBuilder {
+class KernelBuilder final : public codegen::KernelLoops {
 public:
-  using Values = SmallVector<Expr>;
-
   /// Adds the function at the end of `module`.
   KernelBuilder(ModuleOp module, StringRef name, plan::KernelOp kernel,
                 const Target &target);
   KernelCode finish();
 
   const Target &target;
-  Operation *const anchor;
-  /// The elementwise ops that follow the anchor.
-  const SmallVector<Operation *> epilogue;
 
-  // The plain lowering's view. Storing the anchor's result runs the epilogue.
+  // The plain lowering's view.
   void check(Expr condition, StringRef message) override;
   Expr extent(const Extent &extent) override;
-  Expr load(Value tensor, ArrayRef<Expr> indices) override;
-  void store(Value tensor, ArrayRef<Expr> indices, Expr value) override;
   void forEach(ArrayRef<Extent> shape, Body body) override;
 
-  /// Computes elementwise `ops` in order and gives the last result. `known`
-  /// holds the anchor's value if needed, and `read` loads any other operand.
-  Expr computeElements(ArrayRef<Operation *> ops, DenseMap<Value, Value> known,
-                       function_ref<Expr(Value)> read);
-
   // Addresses.
-  Value getInput(Value tensor);
-  Value getOutput(unsigned index = 0);
+  Value getInput(Value tensor) override;
+  Value getOutput(unsigned index = 0) override;
   /// Whether an input is a constant, which `getPacked` needs.
   bool isConstant(Value tensor);
   Value getPacked(Value tensor, const Packing &packing);
@@ -75,12 +63,8 @@ public:
   Value getZeros(int64_t count);
   /// A new buffer of `bytes`, which each thread has for itself.
   Value getScratch(int64_t bytes);
-  /// `pointer` moved on by `offset` elements, floats by default.
-  Value advance(Value pointer, const Expr::Operand &offset, Type element = {});
 
   // Memory. A null mask means all lanes, and lanes that are off read as 0.
-  Expr loadScalar(Value pointer, Type element = {});
-  void storeScalar(Value pointer, Expr value);
   Expr loadVector(Value pointer, Value mask = {}, Type element = {});
   void storeVector(Value pointer, Expr value, Value mask = {});
   /// Asks for a cache line, for level 1 if it is needed `soon`, else level 2.
@@ -91,16 +75,12 @@ public:
   Expr splat(Expr scalar);
   /// The mask of the first `count` lanes, for any `count`.
   Value getMask(Expr count);
-  /// x * y + z, in one rounding where the target can.
-  Expr fma(Expr x, const Expr::Operand &y, const Expr::Operand &z);
 
   // Control flow.
   /// Spreads `units` independent steps over tasks. `work` is roughly the number
   /// of cycles in one.
   void parallel(const Extent &units, const Extent &work,
                 function_ref<void(Expr)> body);
-  Values forRange(Expr begin, Expr end, int64_t step, ArrayRef<Expr> initial,
-                  function_ref<Values(Expr, Values)> body);
   /// Covers `count` elements with whole vectors and then a masked one. `count`
   /// is a multiple of the lanes plus `remainder`, if that is known.
   Values forVectors(Expr count, std::optional<int64_t> remainder,
@@ -108,20 +88,14 @@ public:
                     function_ref<Values(Expr, Value mask, Values)> body);
   Values forVectors(const Extent &count, ArrayRef<Expr> initial,
                     function_ref<Values(Expr, Value mask, Values)> body);
-  void when(Expr condition, function_ref<void()> onTrue,
-            function_ref<void()> onFalse = nullptr);
 
 private:
   Value getParameter(const Parameter &parameter, Type type);
-  Type getStorageType(Type element);
 
   plan::KernelOp kernel;
   KernelCode code;
   SmallVector<Value> parameterValues;
 };
-
-/// `count` modulo `divisor`, if that is the same in every run.
-std::optional<int64_t> getRemainder(const Extent &count, int64_t divisor);
 
 } // namespace tenon::cpu
 

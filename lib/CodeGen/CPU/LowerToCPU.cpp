@@ -25,34 +25,6 @@ namespace tenon {
 using namespace tenon;
 using namespace tenon::cpu;
 
-/// All that a kernel's code depends on. Equal keys share one function.
-static std::vector<uintptr_t> getKey(plan::KernelOp kernel) {
-  std::vector<uintptr_t> key;
-  DenseMap<Value, uintptr_t> numbers;
-  auto add = [&](auto uniqued) {
-    key.push_back(reinterpret_cast<uintptr_t>(uniqued.getAsOpaquePointer()));
-  };
-  auto define = [&](Value value) {
-    numbers.try_emplace(value, numbers.size());
-    add(value.getType());
-  };
-  for (auto [argument, input] :
-       llvm::zip(kernel.getBody()->getArguments(), kernel.getInputs())) {
-    define(argument);
-    key.push_back(nn::getConstant(input) != nullptr);
-  }
-  kernel.getBody()->walk<WalkOrder::PreOrder>([&](Operation *op) {
-    add(op->getName());
-    add(op->getAttrDictionary());
-    for (Value operand : op->getOperands())
-      key.push_back(numbers[operand]);
-    llvm::for_each(op->getResults(), define);
-    for (Region &region : op->getRegions())
-      llvm::for_each(region.getArguments(), define);
-  });
-  return key;
-}
-
 static bool emitTuned(KernelBuilder &b) {
   auto hasElements = [](Type type) {
     return nn::product(nn::getShape(type)) != 0;
@@ -73,7 +45,7 @@ static KernelCode emitKernel(plan::KernelOp kernel, size_t number,
   if (!tuned || !emitTuned(b))
     cast<nn::PlainLowering>(b.anchor).lower(b);
   KernelCode code = b.finish();
-  expandVectorMath(b, code.function);
+  expandFloatMath(b, code.function, b.getVectorType());
   return code;
 }
 
@@ -129,7 +101,7 @@ struct LowerToCPUPass : tenon::impl::LowerToCPUBase<LowerToCPUPass> {
 
     std::map<std::vector<uintptr_t>, KernelCode> codes;
     auto getCode = [&](plan::KernelOp kernel) -> const KernelCode & {
-      auto [entry, isNew] = codes.try_emplace(getKey(kernel));
+      auto [entry, isNew] = codes.try_emplace(codegen::getKey(kernel));
       if (isNew)
         entry->second = emitKernel(kernel, codes.size() - 1, *machine, tuned);
       return entry->second;

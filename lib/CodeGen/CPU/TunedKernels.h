@@ -17,9 +17,6 @@ bool emitGemm(KernelBuilder &b);
 /// Softmax, layer normalization and reductions.
 bool emitRows(KernelBuilder &b);
 
-/// Replaces exp, erf, erfc and tanh on float vectors in `function`.
-void expandVectorMath(KernelBuilder &b, Operation *function);
-
 /// The taps of a window along one axis that fall inside the input.
 struct TapRange {
   Expr begin, end;

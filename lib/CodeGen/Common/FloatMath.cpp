@@ -1,9 +1,10 @@
-// exp, erf, erfc and tanh on vectors of f32, accurate over the whole range.
+// exp, erf, erfc and tanh on f32 and vectors of it, accurate over the whole
+// range.
 //
 // Each polynomial is a minimax fit on the interval that its comment gives, with
 // an error below half a unit in the last place, highest power first.
 
-#include "TunedKernels.h"
+#include "KernelLoops.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -11,22 +12,14 @@
 #include <numbers>
 
 using namespace tenon;
-using namespace tenon::cpu;
-
-static Expr polynomial(KernelBuilder &b, Expr x,
-                       ArrayRef<double> coefficients) {
-  Expr sum = x.like(coefficients.front());
-  for (double coefficient : coefficients.drop_front())
-    sum = b.fma(sum, x, coefficient);
-  return sum;
-}
+using namespace tenon::codegen;
 
 /// Caps `x` and keeps NaN, in one instruction.
 static Expr atMost(Expr x, double limit) {
   return (x > limit).select(x.like(limit), x);
 }
 
-static Expr emitExp(KernelBuilder &b, Expr x) {
+static Expr emitExp(KernelLoops &b, Expr x) {
   // Below -104 the result is 0. Computing it would pass through subnormal
   // numbers, which some CPUs handle slowly, and masked attention is full of
   // such inputs. At 89 it is already infinite.
@@ -40,12 +33,13 @@ static Expr emitExp(KernelBuilder &b, Expr x) {
   Expr n = shifted - rounder;
   Expr r = b.fma(n, ln2High - std::numbers::ln2, b.fma(n, -ln2High, x));
   // exp(r) for |r| <= ln(2) / 2.
-  Expr power = polynomial(b, r,
-                          {0.00138168619, 0.00836864486, 0.0416683406,
-                           0.166665211, 0.49999994, 1, 1});
+  Expr power = b.polynomial(r, {0.00138168619, 0.00836864486, 0.0416683406,
+                                0.166665211, 0.49999994, 1, 1});
 
   // 2^n may not be a normal number, but each of its two halves is.
-  Type floats = x.getType(), integers = b.getVectorType(b.getI32Type());
+  Type floats = x.getType(), integers = b.getI32Type();
+  if (auto vector = dyn_cast<VectorType>(floats))
+    integers = vector.clone(integers);
   Expr exponent = b.wrap(b.create<arith::BitcastOp>(integers, shifted)) -
                   std::bit_cast<int32_t>(static_cast<float>(rounder));
   Expr half = exponent.apply<arith::ShRSIOp>(1);
@@ -57,16 +51,15 @@ static Expr emitExp(KernelBuilder &b, Expr x) {
 }
 
 /// erfc(|x|), to a small relative error.
-static Expr emitErfcOfAbs(KernelBuilder &b, Expr x) {
+static Expr emitErfcOfAbs(KernelLoops &b, Expr x) {
   // From 10.1 on the result is 0.
   Expr z = atMost(x.apply<math::AbsFOp>(), 10.5);
   Expr denominator = b.fma(z, 0.5, 1);
   Expr t = z.like(1) / denominator;
   // erfc(z) exp(z^2) / t for 0 <= z <= 10.1.
-  Expr scaled = t * polynomial(b, t,
-                               {-0.0590976737, 0.284715414, -0.487491518,
-                                0.278401822, -0.0268569905, 0.202785119,
-                                0.243078828, 0.282378763, 0.282086223});
+  Expr scaled = t * b.polynomial(t, {-0.0590976737, 0.284715414, -0.487491518,
+                                     0.278401822, -0.0268569905, 0.202785119,
+                                     0.243078828, 0.282378763, 0.282086223});
   // exp magnifies the rounding error of z^2, so take that error back out.
   Expr square = z * z;
   Expr excess = b.fma(-z, z, square);
@@ -74,26 +67,26 @@ static Expr emitErfcOfAbs(KernelBuilder &b, Expr x) {
   return scaled * emitExp(b, -square);
 }
 
-static Expr emitErfc(KernelBuilder &b, Expr x) {
+static Expr emitErfc(KernelLoops &b, Expr x) {
   Expr tail = emitErfcOfAbs(b, x);
   Expr mirrored = x.like(2) - tail;
   return (x < 0).select(mirrored, tail);
 }
 
-static Expr emitErf(KernelBuilder &b, Expr x) {
+static Expr emitErf(KernelLoops &b, Expr x) {
   // erf(x) / x as a function of x^2, for |x| <= 0.75.
-  Expr small = x * polynomial(b, x * x,
-                              {-0.000676109688, 0.00511598168, -0.0268354341,
+  Expr small =
+      x * b.polynomial(x * x, {-0.000676109688, 0.00511598168, -0.0268354341,
                                0.112833932, -0.3761262, 1.12837911});
   Expr tail = emitErfcOfAbs(b, x);
   Expr large = (x.like(1) - tail).apply<math::CopySignOp>(x);
   return (x.apply<math::AbsFOp>() < 0.75).select(small, large);
 }
 
-static Expr emitTanh(KernelBuilder &b, Expr x) {
+static Expr emitTanh(KernelLoops &b, Expr x) {
   // tanh(x) / x as a function of x^2, for |x| <= 0.625.
-  Expr small = x * polynomial(b, x * x,
-                              {-0.00572163751, 0.020655226, -0.0537451468,
+  Expr small =
+      x * b.polynomial(x * x, {-0.00572163751, 0.020655226, -0.0537451468,
                                0.133315146, -0.333332837, 1});
   Expr z = x.apply<math::AbsFOp>();
   Expr grown = emitExp(b, z * 2) + 1;
@@ -101,17 +94,17 @@ static Expr emitTanh(KernelBuilder &b, Expr x) {
   return (z < 0.625).select(small, large);
 }
 
-void cpu::expandVectorMath(KernelBuilder &b, Operation *function) {
+void codegen::expandFloatMath(KernelLoops &b, Operation *function, Type type) {
   OpBuilder::InsertionGuard guard(b);
   function->walk([&](Operation *op) {
     auto *emit =
-        llvm::TypeSwitch<Operation *, Expr (*)(KernelBuilder &, Expr)>(op)
+        llvm::TypeSwitch<Operation *, Expr (*)(KernelLoops &, Expr)>(op)
             .Case([](math::ExpOp) { return emitExp; })
             .Case([](math::ErfOp) { return emitErf; })
             .Case([](math::ErfcOp) { return emitErfc; })
             .Case([](math::TanhOp) { return emitTanh; })
             .Default([](Operation *) { return nullptr; });
-    if (!emit || op->getResult(0).getType() != b.getVectorType())
+    if (!emit || op->getResult(0).getType() != type)
       return;
     b.setInsertionPoint(op);
     op->getResult(0).replaceAllUsesWith(emit(b, b.wrap(op->getOperand(0))));
