@@ -142,14 +142,3 @@ void Registry::removeOwner(StringRef owner) {
   schedule.removeOwner(owner);
   plugins.removeOwner(owner);
 }
-
-void tenon::recordFusion(Operation *op, StringRef name, int64_t times) {
-  auto module = dyn_cast<ModuleOp>(op);
-  if (!module)
-    module = op->getParentOfType<ModuleOp>();
-  NamedAttrList counts(module->getAttrOfType<DictionaryAttr>(fusionsAttrName));
-  if (auto before = dyn_cast_or_null<IntegerAttr>(counts.get(name)))
-    times += before.getInt();
-  counts.set(name, Builder(op).getI64IntegerAttr(times));
-  module->setAttr(fusionsAttrName, counts.getDictionary(op->getContext()));
-}

@@ -6,9 +6,7 @@
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/PatternMatch.h"
 #include "tenon/Dialect/NN/GraphBuilder.h"
-#include "tenon/Dialect/NN/NN.h"
-
-#include <array>
+#include "tenon/Transforms/Matching.h"
 
 namespace tenon {
 
@@ -26,12 +24,6 @@ Location fuseLocations(ArrayRef<Operation *> ops);
 /// Replaces `op`, unless a GraphBuilder failed to build `replacement`.
 LogicalResult replaceIfBuilt(PatternRewriter &rewriter, Operation *op,
                              Value replacement);
-
-/// The two operands of a commutative op, in either order.
-inline std::array<std::pair<Value, Value>, 2> bothOrders(Operation *op) {
-  Value lhs = op->getOperand(0), rhs = op->getOperand(1);
-  return {{{lhs, rhs}, {rhs, lhs}}};
-}
 
 /// Whether broadcasting `value` against `target` gives the shape of `target`
 /// in every run.

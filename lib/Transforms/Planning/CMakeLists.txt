@@ -4,6 +4,7 @@ tenon_add_library(TenonPlanning
   ArenaLayout.cpp
   FormKernels.cpp
   InsertChecks.cpp
+  PairFusions.cpp
   PlanMemory.cpp
   Planning.cpp
   Streams.cpp

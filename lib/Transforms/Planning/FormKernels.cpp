@@ -4,12 +4,12 @@
 // place. So every input is ready there, and no grouping can make a cycle. A
 // kernel's error names its anchor, so an op that can fail has to be one.
 
+#include "PairFusions.h"
 #include "Planning.h"
 
 #include "tenon/Registry/Registry.h"
 #include "tenon/Support/Origin.h"
 #include "tenon/Transforms/Planning/Passes.h"
-#include "llvm/ADT/MapVector.h"
 
 #include <deque>
 
@@ -42,6 +42,7 @@ void tenon::registerKernelFusions(Registry &registry) {
   add(matMulResidual,
       "Combines another tensor inside a matrix product's kernel");
   add(elementwiseFusion, "Joins elementwise ops of one shape into one kernel");
+  registerPairFusions(registry);
 }
 
 static bool needsKernel(Operation *op) {
@@ -61,13 +62,11 @@ static bool haveSameShape(Operation *lhs, Operation *rhs) {
 namespace {
 /// The ops of one kernel, in program order.
 using Group = SmallVector<Operation *, 4>;
-using FusionCounts = llvm::MapVector<StringRef, int64_t>;
 
 /// Decides which ops share a kernel, with no change to the graph.
 class Grouping {
 public:
-  Grouping(ArrayRef<std::string> skip, FusionCounts &counts)
-      : skip(skip), counts(counts) {}
+  explicit Grouping(ArrayRef<std::string> skip) : skip(skip) {}
 
   void fuse(Block &graph) {
     for (Operation &op : graph) {
@@ -75,9 +74,14 @@ public:
         absorbEpilogue(&op, convActivation, convResidual);
       else if (isa<nn::MatMulOp>(op))
         absorbEpilogue(&op, matMulActivation, matMulResidual);
+      else if (isGluGate(&op))
+        absorbEpilogue(&op, elementwiseFusion, elementwiseFusion);
     }
     if (!llvm::is_contained(skip, elementwiseFusion))
       joinElementwise(graph);
+    recordPairFusions(graph, skip, [&](Operation *producer, Operation *user) {
+      return llvm::is_contained(getGroup(user), producer);
+    });
   }
 
   Group getGroup(Operation *op) const {
@@ -92,7 +96,6 @@ private:
   Group *getGroupOfAllUsers(Operation *op) const;
 
   ArrayRef<std::string> skip;
-  FusionCounts &counts;
   std::deque<Group> groups;
   DenseMap<Operation *, Group *> groupOf;
 };
@@ -125,7 +128,12 @@ void Grouping::absorbEpilogue(Operation *anchor, StringRef activation,
     Operation *op = *next;
     pending.erase(next);
     if (!isElementwise(op) || nn::canFail(op) || groupOf.contains(op) ||
-        !haveSameShape(op, anchor))
+        !haveSameShape(op, anchor) ||
+        llvm::any_of(op->getOperands(), [&](Value operand) {
+          Operation *producer = operand.getDefiningOp();
+          return llvm::is_contained(group, producer) &&
+                 mustStayApart(producer, op, skip);
+        }))
       break;
     bool isResidual = llvm::any_of(op->getOperands(), [&](Value operand) {
       return !llvm::is_contained(group, operand.getDefiningOp()) &&
@@ -141,9 +149,8 @@ void Grouping::absorbEpilogue(Operation *anchor, StringRef activation,
 
   group.truncate(numAbsorbed + 1);
   fusions.truncate(numAbsorbed);
-  for (StringRef name : {activation, residual})
-    if (llvm::is_contained(fusions, name))
-      ++counts[name];
+  for (StringRef name : SetVector<StringRef>(fusions.begin(), fusions.end()))
+    recordFusion(anchor, name);
   groups.push_back(group);
   for (Operation *op : group)
     groupOf[op] = &groups.back();
@@ -153,7 +160,7 @@ Group *Grouping::getGroupOfAllUsers(Operation *op) const {
   Group *group = nullptr;
   for (Operation *user : op->getUsers()) {
     Group *next = groupOf.lookup(user);
-    if (!next || (group && next != group))
+    if (!next || (group && next != group) || mustStayApart(op, user, skip))
       return nullptr;
     group = next;
   }
@@ -174,7 +181,7 @@ void Grouping::joinElementwise(Block &graph) {
     group->insert(group->begin(), &op);
     groupOf[&op] = group;
     if (group->size() == 2)
-      ++counts[elementwiseFusion];
+      recordFusion(&op, elementwiseFusion);
   }
 }
 
@@ -210,13 +217,13 @@ namespace {
 struct FormKernels : plan::impl::FormKernelsBase<FormKernels> {
   using Base::Base;
 
-  LogicalResult formKernels(Block &graph, FusionCounts &counts) {
+  LogicalResult formKernels(Block &graph) {
     eraseUnusedOps(graph);
     for (Operation &op : graph)
       if (failed(checkPlannable(&op)))
         return failure();
 
-    Grouping grouping(*skip, counts);
+    Grouping grouping(*skip);
     if (fuse)
       grouping.fuse(graph);
     KernelBuilder kernels(graph);
@@ -232,13 +239,9 @@ struct FormKernels : plan::impl::FormKernelsBase<FormKernels> {
   }
 
   void runOnOperation() override {
-    FusionCounts counts;
-    if (failed(forEachGraph(getOperation(), [&](Block &graph) {
-          return formKernels(graph, counts);
-        })))
-      return signalPassFailure();
-    for (auto [name, count] : counts)
-      recordFusion(getOperation(), name, count);
+    if (failed(forEachGraph(getOperation(),
+                            [&](Block &graph) { return formKernels(graph); })))
+      signalPassFailure();
   }
 };
 } // namespace
