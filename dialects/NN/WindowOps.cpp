@@ -2,6 +2,7 @@
 
 #include "tenon/Dialect/NN/LoopBuilder.h"
 #include "tenon/Dialect/NN/NN.h"
+#include "tenon/Dialect/NN/Tap.h"
 
 using namespace tenon;
 using namespace tenon::nn;
@@ -76,34 +77,26 @@ static FailureOr<Shape> slide(const Window &window, Value input,
   return shape;
 }
 
-namespace {
-/// One position of the window, for one element of the result.
-struct Tap {
-  Tap(LoopBuilder &b, const Window &window, Value input, ArrayRef<Expr> at,
-      ArrayRef<Expr> offsets)
-      : indices(at), inInput(b.constant(b.getI1Type(), 1)), inPadded(inInput) {
-    Shape shape = getShape(input);
-    for (size_t i = 0; i < window.rank(); ++i) {
-      size_t axis = window.spatialAxis(i);
-      Expr position = at[axis] * window.strides[i];
-      position = position + offsets[i] * window.dilations[i];
-      indices[axis] = position = position - b.extent(window.padsBefore[i]);
-      inInput = inInput & position.isBelow(b.extent(shape[axis]));
-      inPadded =
-          inPadded & (position < b.extent(shape[axis] + window.padsAfter[i]));
-    }
+Tap::Tap(LoopBuilder &b, const Window &window, Value input, ArrayRef<Expr> at,
+         ArrayRef<Expr> offsets)
+    : indices(at), inInput(b.constant(b.getI1Type(), 1)), inPadded(inInput) {
+  Shape shape = getShape(input);
+  for (size_t i = 0; i < window.rank(); ++i) {
+    size_t axis = window.spatialAxis(i);
+    Expr position = at[axis] * window.strides[i];
+    position = position + offsets[i] * window.dilations[i];
+    indices[axis] = position = position - b.extent(window.padsBefore[i]);
+    inInput = inInput & position.isBelow(b.extent(shape[axis]));
+    inPadded =
+        inPadded & (position < b.extent(shape[axis] + window.padsAfter[i]));
   }
+}
 
-  Expr load(LoopBuilder &b, Value input, Expr padding) const {
-    return b.branch(
-        inInput, padding.getType(), [&] { return b.load(input, indices); },
-        [&] { return padding; });
-  }
-
-  Indices indices;
-  Expr inInput, inPadded;
-};
-} // namespace
+Expr Tap::load(LoopBuilder &b, Value input, Expr padding) const {
+  return b.branch(
+      inInput, padding.getType(), [&] { return b.load(input, indices); },
+      [&] { return padding; });
+}
 
 // nn.conv
 

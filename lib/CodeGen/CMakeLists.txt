@@ -20,4 +20,13 @@ tenon_add_library(TenonCodeGen
   CPU/RowKernels.cpp
   CPU/Target.cpp
   CPU/WindowKernels.cpp
+  GPU/Attention.cpp
+  GPU/DeviceBuilder.cpp
+  GPU/Generate.cpp
+  GPU/Math.cpp
+  GPU/OpenCLPrinter.cpp
+  GPU/PTX.cpp
+  GPU/Products.cpp
+  GPU/Rows.cpp
+  GPU/Windows.cpp
   LINK TenonPlan TenonRegistry lldELF lldCommon)

@@ -25,8 +25,8 @@ void addDependentDialects(DialectRegistry &registry);
 std::optional<std::string> findObstacle(Device device, Operation *op);
 
 /// What the host passes to a kernel. An extent is one int64 parameter. Any
-/// other kind is two: a buffer, then an int64 offset into it in bytes, which is
-/// a multiple of 16, or of 4 for the status.
+/// other kind is an address in PTX, and in OpenCL C a buffer and an int64
+/// offset into it in bytes. It is a multiple of 16, or of 4 for the status.
 struct Argument {
   enum class Kind : uint8_t {
     Input,
