@@ -18,6 +18,10 @@ extern "C" {
 typedef struct TenonModel TenonModel;
 typedef struct TenonSession TenonSession;
 
+// The header of each standalone library has a copy of this part.
+#ifndef TENON_TYPES_H
+#define TENON_TYPES_H
+
 typedef enum TenonStatus {
   TENON_OK = 0,
   /// A null pointer, a bad option, or inputs that do not fit the signature.
@@ -101,6 +105,8 @@ typedef struct TenonTensorInfo {
   /// A TenonPart.
   int32_t part;
 } TenonTensorInfo;
+
+#endif // TENON_TYPES_H
 
 /// A kernel of a model. It may grow at the end.
 typedef struct TenonKernelInfo {

@@ -5,6 +5,7 @@
 #include "Stages.h"
 #include "System.h"
 #include "tenon/CodeGen/CodeGen.h"
+#include "tenon/Standalone/Library.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Program.h"
@@ -23,7 +24,8 @@ std::optional<Report> Report::read(const std::string &folder) {
   json::ObjectMapper fields(value, root);
   if (fields && fields.map("inputs", report.inputs) &&
       fields.map("result", report.result) &&
-      fields.map("resumed", report.resumedAfter))
+      fields.map("resumed", report.resumedAfter) &&
+      fields.map("header", report.header))
     return report;
   return std::nullopt;
 }
@@ -32,7 +34,8 @@ int Report::write(const std::string &folder) const {
   Result<> written = writeFile(
       folder + reportFile, printJson(json::Object{{"inputs", toJson(inputs)},
                                                   {"result", result},
-                                                  {"resumed", resumedAfter}}));
+                                                  {"resumed", resumedAfter},
+                                                  {"header", header}}));
   return written ? cli::exitSuccess
                  : cli::reportError(folder, written.message());
 }
@@ -55,7 +58,7 @@ bool build::targetsHost(const Target &model) {
 /// other, such as a new one, safely starts them all afresh.
 static bool isPipelineFlag(StringRef argument) {
   return llvm::is_contained({"--disable-fusion", "--emit", "--pass", "--skip",
-                             "--streams", "--target", "-O0"},
+                             "--streams", "--target", "-O0", "-o"},
                             argument.split('=').first);
 }
 
@@ -104,6 +107,18 @@ static Digest getOrigin(const Job &job, const Facts &inputs) {
   return hashJson(std::move(parts));
 }
 
+/// Makes a library the result of its action, with its header in the report.
+static Result<> takeLibrary(const std::string &path, const std::string &folder,
+                            Report &report) {
+  Result<MappedBytes> header = MappedBytes::open(nameLibrary(path)->header);
+  if (!header)
+    return header.failure();
+  report.header = header->view();
+  if (std::error_code error = fs::rename(path, folder + resultFile))
+    return Failure(error.message());
+  return {};
+}
+
 int build::compileModel(const Tools &tools, const Job &job, Cache &cache,
                         const std::string &folder) {
   Report report;
@@ -133,9 +148,18 @@ int build::compileModel(const Tools &tools, const Job &job, Cache &cache,
   };
 
   std::vector<std::string> arguments = job.arguments;
-  arguments.push_back("-o=" + folder + resultFile);
+  // A library's own name, which its symbols follow, is its last argument.
+  std::string output = folder + resultFile;
+  if (StringRef name = arguments.back(); name.consume_front("-o=")) {
+    output = folder + "/" + name.str();
+    arguments.pop_back();
+  }
+  arguments.push_back("-o=" + output);
   if (int status = tools.compile(arguments, afterImport); status && !stopped)
     return status;
+  if (!stopped && output != folder + resultFile)
+    if (Result<> taken = takeLibrary(output, folder, report); !taken)
+      return cli::reportError(output, taken.message());
   if (!stopped)
     report.result = hashFile(folder + resultFile);
   return report.write(folder);

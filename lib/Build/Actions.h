@@ -30,6 +30,8 @@ struct Report {
   Digest result;
   /// The stage whose result came from the cache, if any.
   std::string resumedAfter;
+  /// The text of a library's header.
+  std::string header;
 
   static std::optional<Report> read(const std::string &folder);
   int write(const std::string &folder) const;

@@ -141,10 +141,12 @@ void Build::end(Task &task, Outcome::Kind kind) {
 }
 
 void Build::fail(Task &task, const std::string &message) {
-  task.log += task.target->trace.describe(joinText(
-                  getRuleName(task.target->kind), " '", task.target->name,
-                  "' failed", message.empty() ? "" : ": ", message)) +
-              "\n";
+  task.log +=
+      task.target->trace.describe(joinText(
+          task.target->isLibrary ? "library" : getRuleName(task.target->kind),
+          " '", task.target->name, "' failed", message.empty() ? "" : ": ",
+          message)) +
+      "\n";
   end(task, Outcome::Failed);
 }
 

@@ -16,7 +16,7 @@ namespace json = llvm::json;
 /// How the target's output in this checkout came to be.
 struct History::Record {
   Facts settings, inputs;
-  Digest output;
+  Digest output, header;
   std::string cacheFolder;
 };
 
@@ -29,6 +29,11 @@ static Digest getKey(const Target &target, const Recipe &recipe,
   return hashJson(json::Array{target.name, toJson(recipe.settings),
                               toJson(recipe.inputs),
                               allInputs ? toJson(*allInputs) : nullptr});
+}
+
+/// The key of the header that goes with a library.
+static Digest getHeaderKey(const Digest &library) {
+  return hashJson(json::Array{"header", library});
 }
 
 const Digest &History::getDigest(const std::string &path) {
@@ -87,6 +92,8 @@ std::string History::compare(const Target &target, const Recipe &recipe,
   if (const Digest &output = getDigest(target.output);
       output.empty() || output != record.output)
     return output.empty() ? "its output is missing" : "its output was changed";
+  if (hashFile(target.header) != record.header)
+    return "its header is missing or was changed";
   return "";
 }
 
@@ -99,6 +106,7 @@ std::optional<std::string> History::refresh(const Target &target,
   std::string reason = fields && fields.map("settings", record.settings) &&
                                fields.map("inputs", record.inputs) &&
                                fields.map("output", record.output) &&
+                               fields.map("header", record.header) &&
                                fields.map("cache", record.cacheFolder)
                            ? compare(target, recipe, record)
                            : "it has not been built here";
@@ -110,6 +118,10 @@ std::optional<std::string> History::refresh(const Target &target,
   return std::nullopt;
 }
 
+static Result<> writeHeader(const Target &target, std::string_view text) {
+  return target.header.empty() ? Result<>() : writeFile(target.header, text);
+}
+
 bool History::restore(const Target &target, const Recipe &recipe) {
   std::optional<std::string> list = cache.getEntry(getKey(target, recipe));
   if (!list)
@@ -119,7 +131,11 @@ bool History::restore(const Target &target, const Recipe &recipe) {
     inputs[path.str()] = getDigest(path.str());
   Digest digest = cache.getEntry(getKey(target, recipe, &inputs)).value_or("");
   std::optional<MappedBytes> result = cache.getObject(digest);
-  if (!result || (!readOnly && !writeFile(target.output, result->view())))
+  std::optional<std::string> header =
+      target.header.empty() ? "" : cache.getEntry(getHeaderKey(digest));
+  if (!result || !header ||
+      (!readOnly && (!writeFile(target.output, result->view()) ||
+                     !writeHeader(target, *header))))
     return false;
   digests[target.output] = digest;
   return readOnly || remember(target, recipe, inputs);
@@ -134,6 +150,8 @@ Result<> History::remember(const Target &target, const Recipe &recipe,
   Digest digest = cache.putObject(output->view());
   if (digest != getDigest(target.output))
     return Failure("'", target.output, "' changed during the build");
+  if (Result<MappedBytes> header = MappedBytes::open(target.header))
+    cache.putEntry(getHeaderKey(digest), header->view());
   cache.putEntry(getKey(target, recipe, &inputs), digest);
   cache.putEntry(getKey(target, recipe),
                  llvm::join(starlark::keysOf(inputs), StringRef("\0", 1)));
@@ -147,6 +165,7 @@ Result<> History::remember(const Target &target, const Recipe &recipe,
                                   {"settings", toJson(recipe.settings)},
                                   {"inputs", toJson(inputs)},
                                   {"output", digest},
+                                  {"header", hashFile(target.header)},
                                   {"cache", cache.getFolder()}}));
   return written ? Result<>() : Failure(path, ": ", written.message());
 }
@@ -164,6 +183,8 @@ Result<> History::install(const Target &target, const Recipe &recipe,
     return Failure("the result is missing or damaged");
   if (std::error_code error = fs::rename(folder + resultFile, target.output))
     return Failure("cannot write '", target.output, "': ", error.message());
+  if (Result<> written = writeHeader(target, report.header); !written)
+    return Failure("cannot write '", target.header, "': ", written.message());
   digests[target.output] = report.result;
   return remember(target, recipe, inputs);
 }

@@ -84,6 +84,19 @@ Result<std::vector<Setting>> Project::collectSettings(const Target &target) {
   return settings;
 }
 
+Result<> Project::linkLibrary(Target &library, bool shared) {
+  std::string stem = "lib" + library.name,
+              file = stem + (shared ? ".so" : ".a");
+  library.output = joinText(outputFolder, "/", file);
+  library.header = joinText(outputFolder, "/", stem, ".h");
+  library.arguments.push_back("-o=" + file);
+  if (auto other = byName.find(stem);
+      other != byName.end() && other->second->output == library.output)
+    return Failure(library.trace.describe("'" + stem + "' makes " +
+                                          library.output + " too"));
+  return {};
+}
+
 Result<> Project::linkModel(Target &model) {
   Result<std::vector<Setting>> settings = collectSettings(model);
   if (!settings)
@@ -100,7 +113,15 @@ Result<> Project::linkModel(Target &model) {
     model.arguments.push_back(setting.flag->name +
                               (value.empty() ? "" : "=" + value));
   }
+  if (model.isLibrary && !model.findArgument("--emit"))
+    model.arguments.emplace_back("--emit=static");
   std::string_view emit = model.findArgument("--emit").value_or("model");
+  if (emit == "static" || emit == "shared")
+    return linkLibrary(model, emit == "shared");
+  if (model.isLibrary)
+    return Failure(model.trace.describe(joinText(
+        "a library's 'emit' must be \"static\" or \"shared\", but it is \"",
+        emit, "\"")));
   model.output = joinText(outputFolder, "/", model.name, ".",
                           emit == "model" ? "tenon"
                           : emit == "asm" ? "s"

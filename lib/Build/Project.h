@@ -42,6 +42,10 @@ struct Target {
   std::vector<const Target *> dependencies;
   /// Empty for a pipeline or a test.
   std::string output;
+  /// For a library, the C header beside it.
+  std::string header;
+  /// Whether `library` declared this model.
+  bool isLibrary = false;
 
   /// The pipeline of a model or of a pipeline, or the model of a test.
   std::optional<Reference> base;
@@ -78,6 +82,7 @@ public:
 private:
   Result<Target *> find(const Reference &reference, Target::Kind kind);
   Result<std::vector<Setting>> collectSettings(const Target &target);
+  Result<> linkLibrary(Target &library, bool shared);
   Result<> linkModel(Target &model);
   Result<> linkTest(Target &test);
 

@@ -245,12 +245,13 @@ Target &declareWithSettings(Project &project, starlark::Call &call,
   return target;
 }
 
-void declareModel(Project &project, starlark::Call &call,
-                  std::span<const cli::Flag> flags) {
+Target &declareModel(Project &project, starlark::Call &call,
+                     std::span<const cli::Flag> flags) {
   Attribute source = take(call, "src");
   Target &model = declareWithSettings(project, call, Target::Model, flags);
   model.files.push_back(source.require().getFile());
   model.arguments.push_back(model.files.front().name);
+  return model;
 }
 
 void declarePlugin(Project &project, starlark::Call &call) {
@@ -322,9 +323,8 @@ starlark::Natives build::getRules(Project &project,
   });
   add(getRuleName(Target::Test),
       [&project](starlark::Call &call) { declareTest(project, call); });
-  add("library", [](starlark::Call &) {
-    fail("library() is not available in this version, since `tenon compile "
-         "--emit` cannot make a static or shared library yet; use model()");
+  add("library", [&project, modelFlags](starlark::Call &call) {
+    declareModel(project, call, modelFlags).isLibrary = true;
   });
   return rules;
 }

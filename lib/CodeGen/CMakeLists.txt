@@ -4,6 +4,7 @@ tenon_add_library(TenonCodeGen
   Common/FloatMath.cpp
   Common/KernelLoops.cpp
   Common/Manifest.cpp
+  Common/Summary.cpp
   CPU/ConvertToLLVM.cpp
   CPU/ElementMap.cpp
   CPU/Gemm.cpp

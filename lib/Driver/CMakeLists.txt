@@ -5,6 +5,7 @@ tenon_add_library(TenonDriver
   ConvertCommand.cpp
   Driver.cpp
   NewCommand.cpp
+  Picture.cpp
   ReportCommands.cpp
   RunOpCommand.cpp
   LINK TenonBuild TenonPipeline TenonCommandLine)

@@ -11,6 +11,7 @@
 #include "tenon/Pipeline/Compile.h"
 #include "tenon/Pipeline/Config.h"
 #include "tenon/Plugin/Loader.h"
+#include "tenon/Standalone/Library.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 
@@ -44,7 +45,8 @@ std::vector<cli::Flag> driver::getCompileFlags(CommandOptions &options) {
   flags.insert(
       flags.end(),
       {{"--target", "T,...",
-        "host (the default), x86-64, x86-64-v3 or x86-64-v4. Of several, the "
+        "host (the default), x86-64, x86-64-v3, x86-64-v4 or aarch64. Of "
+        "several, the "
         "runtime picks the best that its machine can run.",
         [&](std::string_view value) -> Result<> {
           options.targets = cli::splitNames(value);
@@ -114,21 +116,32 @@ static Result<> setEmit(CompileOptions &options, std::string_view value) {
     options.emit = EmitKind::Mlir;
   else if (value == "asm")
     options.emit = EmitKind::Assembly;
-  else if (value == "shared" || value == "static")
-    return Failure("'", value, "' is not available in this version");
+  else if (value == "shared")
+    options.emit = EmitKind::Shared;
+  else if (value == "static")
+    options.emit = EmitKind::Static;
   else
-    return Failure("expected model, mlir or asm, but got '", value, "'");
+    return Failure("expected model, shared, static, mlir or asm, but got '",
+                   value, "'");
   return {};
 }
 
 cli::Flag driver::getEmitFlag(CompileOptions &options) {
   return {"--emit", "KIND",
-          "model (the default), mlir for the IR after the last pass, or asm.",
+          "model (the default), shared or static for a library with a C "
+          "header, mlir for the IR after the last pass, or asm.",
           [&](std::string_view value) { return setEmit(options, value); }};
 }
 
 static std::string getDefaultOutput(const CompileOptions &options) {
   SmallString<128> path(options.source.path);
+  if (isLibrary(options.emit)) {
+    llvm::sys::path::remove_filename(path);
+    llvm::sys::path::append(
+        path, "lib" + llvm::sys::path::stem(options.source.path) +
+                  (options.emit == EmitKind::Shared ? ".so" : ".a"));
+    return std::string(path);
+  }
   const char *extension = options.emit == EmitKind::Model  ? "tenon"
                           : options.emit == EmitKind::Mlir ? "mlir"
                                                            : "s";
@@ -137,8 +150,8 @@ static std::string getDefaultOutput(const CompileOptions &options) {
 }
 
 /// Finds what makes `path` unfit for the output.
-static Result<> checkOutput(const std::string &path,
-                            const CommandOptions &options) {
+static Result<> checkFile(const std::string &path,
+                          const CommandOptions &options) {
   if (path == "-")
     return {};
   const ImportRequest &source = options.source;
@@ -160,8 +173,23 @@ static Result<> checkOutput(const std::string &path,
   return {};
 }
 
+static Result<> checkOutput(const std::string &path,
+                            const CommandOptions &options) {
+  if (Result<> checked = checkFile(path, options);
+      !checked || !isLibrary(options.emit))
+    return checked;
+  Result<LibraryNames> names = nameLibrary(path);
+  if (!names)
+    return names.failure();
+  if (Result<> checked = checkFile(names->header, options); !checked)
+    return Failure("its header '", names->header, "': ", checked.message());
+  return {};
+}
+
 static Result<> writeOutput(const Compilation &result, EmitKind kind,
                             const std::string &path) {
+  if (isLibrary(kind))
+    return writeLibrary(result.model, kind == EmitKind::Shared, path);
   if (path != "-")
     return kind == EmitKind::Model ? writeModelFile(result.model, path)
                                    : writeFile(path, result.text);
@@ -226,7 +254,8 @@ int driver::compileWith(Arguments arguments, PipelineRunner runner) {
       "the runtime's C interface.",
       {{"-o", "OUT",
         "The output, or - for standard output. The default is MODEL with the "
-        "ending .tenon, .mlir or .s.",
+        "ending .tenon, .mlir or .s, or for a library, libMODEL.so or "
+        "libMODEL.a.",
         cli::setString(output)},
        getEmitFlag(options),
        {"--print-pipeline", "",
@@ -236,6 +265,7 @@ int driver::compileWith(Arguments arguments, PipelineRunner runner) {
       {"tenon compile model.onnx",
        "tenon compile model.onnx --input-shape x=1x3x224x224 -o fixed.tenon",
        "tenon compile model.onnx --target x86-64-v3,x86-64-v4",
+       "tenon compile model.onnx --emit static -o libnet.a",
        "tenon compile model.onnx --pass after-fusion=cse --dump-ir ir"}};
   llvm::append_range(command.flags, getCompileFlags(options));
   cli::ParsedArguments parsed = cli::parseArguments(command, arguments);

@@ -1,6 +1,7 @@
 // The commands that describe a model and never load code: inspect and check.
 
 #include "Commands.h"
+#include "Picture.h"
 #include "tenon/CommandLine/RunCommands.h"
 #include "tenon/Driver/Console.h"
 #include "tenon/Emit/ModelReader.h"
@@ -239,18 +240,28 @@ static void inspectAsText(StringRef format, const CompiledModel &model) {
 }
 
 int driver::inspectMain(Arguments arguments) {
-  return examine(
+  std::string picture;
+  int drawn = cli::exitSuccess;
+  int status = examine(
       {"tenon inspect",
        {"MODEL"},
        "Shows a model's inputs, outputs and ops, and for a .tenon file also "
        "its fusions, targets, memory and kernels. It loads no code from it.",
-       {reservedFlag("--svg", "FILE")},
-       {"tenon inspect model.onnx", "tenon inspect model.tenon --json"}},
-      arguments, [](const Report &report, StringRef, bool asJson) {
-        if (report.model)
-          (asJson ? inspectAsJson : inspectAsText)(report.format,
-                                                   *report.model);
+       {{"--svg", "FILE", "Also draw the graph, with Graphviz's `dot`.",
+         cli::setString(picture)}},
+       {"tenon inspect model.onnx", "tenon inspect model.tenon --json",
+        "tenon inspect model.tenon --svg model.svg"}},
+      arguments, [&](const Report &report, StringRef path, bool asJson) {
+        if (!report.model)
+          return;
+        (asJson ? inspectAsJson : inspectAsText)(report.format, *report.model);
+        if (picture.empty())
+          return;
+        if (Result<> written = writePicture(*report.model, path, picture);
+            !written)
+          drawn = cli::reportError(picture, written.message());
       });
+  return std::max(status, drawn);
 }
 
 //===----------------------------------------------------------------------===//

@@ -60,7 +60,8 @@ Result<CompiledModel> tenon::readCompiledModel(std::string_view bytes) {
                       .outputs = readTensors(*root.outputs()),
                       .ops = readCounts(*root.ops()),
                       .fusions = readCounts(*root.fusions()),
-                      .options = root.options()->str()};
+                      .options = root.options()->str(),
+                      .graph = flatbuffers::GetString(root.graph())};
   for (const schema::Executable *executable : *root.executables())
     model.executables.push_back(readExecutable(*file, *executable));
   return model;

@@ -181,9 +181,10 @@ Result<std::string> layOut(const CompiledModel &model, Body &body) {
   auto ops = buildCounts(builder, model.ops);
   auto fusions = buildCounts(builder, model.fusions);
   auto options = builder.CreateString(model.options);
-  schema::FinishModelBuffer(builder,
-                            schema::CreateModel(builder, inputs, outputs, ops,
-                                                fusions, options, executables));
+  auto graph = builder.CreateString(model.graph);
+  schema::FinishModelBuffer(
+      builder, schema::CreateModel(builder, inputs, outputs, ops, fusions,
+                                   options, executables, graph));
   return finishHeader(builder, body.size);
 }
 

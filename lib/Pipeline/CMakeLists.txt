@@ -19,5 +19,6 @@ tenon_add_library(TenonPipeline
   TenonPlugin
   TenonRegistry
   TenonRuntime
+  TenonLibraryWriter
   TenonTransforms
   )

@@ -6,6 +6,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "tenon/CodeGen/CodeGen.h"
 #include "tenon/CodeGen/Signature.h"
+#include "tenon/CodeGen/Summary.h"
 #include "tenon/Dialect/NN/NN.h"
 #include "tenon/Dialect/NN/Parts.h"
 #include "tenon/Frontend/Frontend.h"
@@ -127,12 +128,14 @@ static std::map<std::string, int64_t> readCounts(ModuleOp module,
 
 /// Adds the code of a lowered module to `model`.
 static LogicalResult addExecutable(ModuleOp module, StringRef pipeline,
-                                   CompiledModel &model) {
+                                   EmitKind kind, CompiledModel &model) {
   auto ops = readCounts(module, opCountsAttrName);
   auto fusions = readCounts(module, fusionsAttrName);
-  FailureOr<CompiledModel> emitted = emitModel(module);
+  FailureOr<CompiledModel> emitted =
+      isLibrary(kind) ? emitObject(module) : emitModel(module);
   if (failed(emitted))
     return failure();
+  codegen::readSummary(module, *emitted);
   // The graph is the same for every target.
   if (model.executables.empty()) {
     model = std::move(*emitted);
@@ -180,7 +183,8 @@ FailureOr<Compilation> tenon::compile(MLIRContext &context,
       if (failed(assembly))
         return failure();
       result.text = std::move(*assembly);
-    } else if (failed(addExecutable(*module, pipeline, result.model))) {
+    } else if (failed(addExecutable(*module, pipeline, options.emit,
+                                    result.model))) {
       return failure();
     }
   }
@@ -203,5 +207,6 @@ FailureOr<CompiledModel> tenon::summarize(ModuleOp module) {
         describeTensor(main.getResultAttr(i, nn::nameAttrName),
                        main.getResultAttr(i, nn::partAttrName), type));
   model.ops = readCounts(module, opCountsAttrName);
+  model.graph = codegen::describeGraph(module);
   return model;
 }

@@ -35,7 +35,8 @@ static Result<> checkTargets(const CompileOptions &options) {
     if (llvm::count(options.targets, target) > 1)
       return Failure("the target '", target, "' is named twice");
   }
-  if (options.emit != EmitKind::Model && options.targets.size() > 1)
+  if (options.emit != EmitKind::Model && !isLibrary(options.emit) &&
+      options.targets.size() > 1)
     return Failure("IR or assembly is for one target, but ",
                    options.targets.size(), " are named");
   return {};

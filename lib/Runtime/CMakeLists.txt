@@ -15,7 +15,7 @@ target_include_directories(TenonFormat SYSTEM PUBLIC ${TENON_FLATBUFFERS_INCLUDE
 add_dependencies(TenonFormat tenon-schema)
 
 tenon_add_plain_library(TenonRuntime
-  CustomKernels.cpp Host.cpp Model.cpp Runtime.cpp Session.cpp ThreadPool.cpp
+  CustomKernels.cpp Host.cpp Model.cpp Processor.cpp Runtime.cpp Session.cpp ThreadPool.cpp
   LINK TenonFiles TenonFormat TenonPluginLibrary Threads::Threads ${CMAKE_DL_LIBS})
 
 # For what is deployed without the toolchain: it needs nothing but the C library.

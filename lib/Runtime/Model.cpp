@@ -37,7 +37,7 @@ std::string findMissing(const schema::Executable &executable) {
     return joinText("the ", architecture, " architecture");
   std::string missing;
   for (const flatbuffers::String *feature : *executable.features())
-    if (!hostHasFeature(feature->string_view()))
+    if (!hostHasFeature(feature->c_str()))
       missing += joinText(missing.empty() ? "" : ", ", feature->string_view());
   return missing;
 }

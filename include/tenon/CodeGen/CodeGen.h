@@ -26,6 +26,9 @@ std::string resolveTarget(StringRef name);
 /// signature and one executable, whose weights stay in the module's context.
 FailureOr<CompiledModel> emitModel(ModuleOp module);
 
+/// The same, but the code is left as an object file.
+FailureOr<CompiledModel> emitObject(ModuleOp module);
+
 /// The assembly for such a module.
 FailureOr<std::string> emitAssembly(ModuleOp module);
 

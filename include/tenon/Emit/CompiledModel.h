@@ -56,6 +56,13 @@ struct WeightPiece {
   std::span<const char> bytes;
 };
 
+/// The most that the code asks of one slot of the table's `allocate`.
+struct SlotUse {
+  uint64_t bytes = 0;
+  /// Whether it gets there in steps, as a loop's stack does.
+  bool grows = false;
+};
+
 /// The code and weights for one target.
 struct Executable {
   /// The target as the user named it, such as "host" or "x86-64-v3".
@@ -77,6 +84,8 @@ struct Executable {
   std::string arenaFormula;
   /// The memory that each thread needs for itself. A multiple of 64.
   uint32_t scratchBytes = 0;
+  /// Absent if a slot's size is not static. It is not stored in the file.
+  std::optional<std::vector<SlotUse>> slots;
 };
 
 struct CompiledModel {
@@ -89,6 +98,8 @@ struct CompiledModel {
   /// The options used, as a textual pipeline.
   std::string options;
   std::vector<Executable> executables;
+  /// For pictures: the first target's plan, as docs/file-format.md describes.
+  std::string graph;
 };
 
 } // namespace tenon

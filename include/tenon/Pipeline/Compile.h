@@ -14,7 +14,8 @@ namespace tenon {
 std::unique_ptr<MLIRContext> createContext();
 
 struct Compilation {
-  /// For EmitKind::Model. The context owns its weights.
+  /// For EmitKind::Model, and with code that is not linked yet, for a library.
+  /// The context owns its weights.
   CompiledModel model;
   /// For the other kinds.
   std::string text;

@@ -11,7 +11,11 @@
 
 namespace tenon {
 
-enum class EmitKind : uint8_t { Model, Mlir, Assembly };
+enum class EmitKind : uint8_t { Model, Mlir, Assembly, Shared, Static };
+
+inline bool isLibrary(EmitKind kind) {
+  return kind == EmitKind::Shared || kind == EmitKind::Static;
+}
 
 /// Every way of asking for a compilation fills in this one struct.
 struct CompileOptions {

@@ -1,12 +1,14 @@
 // Drives lld with no file on disk.
 
-#include "Link.h"
+#include "tenon/CodeGen/Link.h"
 
 #include "lld/Common/Driver.h"
+#include "llvm/Object/ELF.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/raw_ostream.h"
 
+#include <deque>
 #include <fcntl.h>
 #include <future>
 #include <mutex>
@@ -39,31 +41,44 @@ static std::string getPath(int descriptor) {
   return "/proc/self/fd/" + std::to_string(descriptor);
 }
 
-static llvm::Error runLinker(int input, int output) {
+static llvm::Error runLinker(llvm::ArrayRef<const char *> arguments) {
   // lld keeps its state in globals.
   static std::mutex mutex;
   std::scoped_lock lock(mutex);
   HiddenOptions hidden;
   std::string messages;
   llvm::raw_string_ostream log(messages);
-  lld::Result result = lld::lldMain(
-      {"ld.lld", "-shared", "-z", "defs", "-Bsymbolic", "--threads=1",
-       getPath(input).c_str(), "-o", getPath(output).c_str()},
-      log, log, {{lld::Gnu, &lld::elf::link}});
+  lld::Result result =
+      lld::lldMain(arguments, log, log, {{lld::Gnu, &lld::elf::link}});
   return result.retCode ? llvm::createStringError(messages)
                         : llvm::Error::success();
 }
 
 llvm::Expected<std::string>
-tenon::cpu::linkSharedObject(llvm::StringRef object) {
-  int input = memfd_create("tenon-object", MFD_CLOEXEC);
-  if (input < 0)
-    return llvm::errorCodeToError(llvm::errnoAsErrorCode());
-  llvm::raw_fd_ostream stream(input, /*shouldClose=*/true, /*unbuffered=*/true);
-  stream << object;
-  if (std::error_code error = stream.error()) {
-    stream.clear_error();
-    return llvm::errorCodeToError(error);
+tenon::cpu::linkSharedObject(llvm::ArrayRef<llvm::StringRef> files,
+                             llvm::ArrayRef<const char *> flags) {
+  std::vector arguments{"ld.lld", "-shared", "-Bsymbolic", "--threads=1"};
+  llvm::append_range(arguments, flags);
+  auto first = llvm::object::ELF64LEFile::create(files.front());
+  if (!first)
+    return first.takeError();
+  if (first->getHeader().e_machine == llvm::ELF::EM_AARCH64)
+    arguments.push_back("--fix-cortex-a53-843419");
+
+  std::deque<llvm::raw_fd_ostream> streams;
+  std::deque<std::string> paths;
+  for (llvm::StringRef file : files) {
+    int input = memfd_create("tenon-object", MFD_CLOEXEC);
+    if (input < 0)
+      return llvm::errorCodeToError(llvm::errnoAsErrorCode());
+    llvm::raw_fd_ostream &stream =
+        streams.emplace_back(input, /*shouldClose=*/true, /*unbuffered=*/true);
+    stream << file;
+    if (std::error_code error = stream.error()) {
+      stream.clear_error();
+      return llvm::errorCodeToError(error);
+    }
+    arguments.push_back(paths.emplace_back(getPath(input)).c_str());
   }
 
   // lld replaces a regular file by renaming another onto it, which a file in
@@ -75,7 +90,9 @@ tenon::cpu::linkSharedObject(llvm::StringRef object) {
   std::future<llvm::Error> reading = std::async(std::launch::async, [&] {
     return llvm::sys::fs::readNativeFileToEOF(ends[0], linked);
   });
-  llvm::Error error = runLinker(input, ends[1]);
+  arguments.insert(arguments.end(),
+                   {"-o", paths.emplace_back(getPath(ends[1])).c_str()});
+  llvm::Error error = runLinker(arguments);
   close(ends[1]);
   error = llvm::joinErrors(std::move(error), reading.get());
   close(ends[0]);

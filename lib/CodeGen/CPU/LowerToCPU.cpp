@@ -11,6 +11,7 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Pass/Pass.h"
 #include "tenon/CodeGen/CodeGen.h"
+#include "tenon/CodeGen/Summary.h"
 #include "tenon/Support/Origin.h"
 
 #include <map>
@@ -113,6 +114,7 @@ struct LowerToCPUPass : tenon::impl::LowerToCPUBase<LowerToCPUPass> {
     for (const KernelCode &code : llvm::make_second_range(codes))
       scratchBytes = std::max(scratchBytes, code.scratchBytes);
     codegen::writeManifest(main, weights, machine->name, tuned, scratchBytes);
+    codegen::writeSummary(module);
     for (func::FuncOp graph : graphs)
       graph.erase();
     emitImports(module);

@@ -1,12 +1,12 @@
 // Optimizes a lowered module with LLVM and emits its code.
 
 #include "../Common/Manifest.h"
-#include "Link.h"
 #include "Target.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "tenon/CodeGen/CodeGen.h"
+#include "tenon/CodeGen/Link.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
@@ -25,12 +25,17 @@ createMachine(const cpu::Target &target, bool tuned) {
     LLVMInitializeX86Target();
     LLVMInitializeX86TargetMC();
     LLVMInitializeX86AsmPrinter();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
   });
-  llvm::Triple triple("x86_64-unknown-linux-gnu");
+  llvm::Triple triple(target.architecture + "-unknown-linux-gnu");
+  StringRef processor = triple.isX86() ? target.name : "generic";
   std::string unused;
   return std::unique_ptr<llvm::TargetMachine>(
       llvm::TargetRegistry::lookupTarget(triple, unused)
-          ->createTargetMachine(triple, target.name, "", {}, llvm::Reloc::PIC_,
+          ->createTargetMachine(triple, processor, "", {}, llvm::Reloc::PIC_,
                                 std::nullopt,
                                 tuned ? llvm::CodeGenOptLevel::Default
                                       : llvm::CodeGenOptLevel::Less));
@@ -102,14 +107,17 @@ static FailureOr<CompiledModel> generate(ModuleOp module,
   return std::move(manifest->model);
 }
 
+FailureOr<CompiledModel> tenon::emitObject(ModuleOp module) {
+  return generate(module, llvm::CodeGenFileType::ObjectFile);
+}
+
 FailureOr<CompiledModel> tenon::emitModel(ModuleOp module) {
-  FailureOr<CompiledModel> model =
-      generate(module, llvm::CodeGenFileType::ObjectFile);
+  FailureOr<CompiledModel> model = emitObject(module);
   if (failed(model))
     return failure();
   std::vector<char> &code = model->executables.front().code;
-  llvm::Expected<std::string> linked =
-      cpu::linkSharedObject({code.data(), code.size()});
+  llvm::Expected<std::string> linked = cpu::linkSharedObject(
+      StringRef(code.data(), code.size()), {"-z", "defs"});
   if (!linked)
     return emitError(module.getLoc(), "the generated code does not link: ")
            << llvm::toString(linked.takeError());

@@ -18,11 +18,18 @@ static constexpr Target targets[] = {
      16, 32, 1 << 20},
     {"x86-64-v3", V3_FEATURES, 8, 16, 512 << 10},
     {"x86-64", "", 4, 16, 256 << 10},
+    {.name = "aarch64",
+     .features = "neon",
+     .lanes = 4,
+     .registers = 32,
+     .cacheBytes = 512 << 10,
+     .architecture = "aarch64"},
 };
 
 static bool runsHere(const Target &target) {
   static const llvm::StringMap<bool> host = llvm::sys::getHostCPUFeatures();
-  return host.lookup("sse2") &&
+  return StringRef(llvm::sys::getProcessTriple())
+             .starts_with(target.architecture) &&
          llvm::all_of(llvm::split(target.features, ' '), [](StringRef feature) {
            return feature.empty() || host.lookup(feature);
          });
@@ -36,8 +43,8 @@ llvm::Expected<const Target &> cpu::findTarget(StringRef name) {
     names += ", " + target.name.str();
   }
   if (name == "host")
-    return llvm::createStringError(
-        "code cannot be generated for this machine, which is not x86-64");
+    return llvm::createStringError("code cannot be generated for this machine, "
+                                   "which is neither x86-64 nor AArch64");
   return llvm::createStringError(
       "the target '" + name + "' is not supported; the targets are " + names);
 }

@@ -10,7 +10,7 @@
 namespace tenon::cpu {
 
 struct Target {
-  /// The name for `--target`, which is also LLVM's name for the CPU.
+  /// The name for `--target`, which on x86 is also LLVM's name for the CPU.
   StringRef name;
   /// The extensions that a machine needs, separated by spaces.
   StringRef features;
@@ -19,6 +19,8 @@ struct Target {
   /// The level 2 cache of one core, on the smaller of the common machines. It
   /// is not measured, so that the same options always give the same bytes.
   int64_t cacheBytes;
+  /// As in LLVM's triples.
+  StringRef architecture = "x86_64";
 };
 
 /// Finds a target by name; "host" is the best one that this machine runs.

@@ -1,0 +1,253 @@
+// Turns a model's graph into DOT, and has Graphviz lay that out.
+
+#include "Picture.h"
+
+#include "tenon/Support/Files.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/ConvertUTF.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/FileUtilities.h"
+#include "llvm/Support/JSON.h"
+#include "llvm/Support/Path.h"
+#include "llvm/Support/Program.h"
+
+using namespace tenon;
+namespace fs = llvm::sys::fs;
+namespace json = llvm::json;
+
+namespace {
+struct Input {
+  /// A step, or -1 for a constant.
+  int64_t from = -1;
+  std::string type;
+};
+
+struct Step {
+  std::vector<std::string> ops, nodes;
+  std::vector<Input> inputs;
+  /// Empty unless the step is a kernel.
+  std::string device;
+  int64_t stream = 0, owner = -1, body = 0;
+
+  std::string getPlace() const {
+    return device.empty() ? "" : joinText(device, ", stream ", stream);
+  }
+};
+
+bool fromJSON(const json::Value &value, Input &input, json::Path path) {
+  json::ObjectMapper fields(value, path);
+  return fields && fields.map("from", input.from) &&
+         fields.map("type", input.type);
+}
+
+bool fromJSON(const json::Value &value, Step &step, json::Path path) {
+  json::ObjectMapper fields(value, path);
+  return fields && fields.map("ops", step.ops) && !step.ops.empty() &&
+         fields.map("nodes", step.nodes) && fields.map("inputs", step.inputs) &&
+         fields.mapOptional("device", step.device) &&
+         fields.mapOptional("stream", step.stream) &&
+         fields.mapOptional("owner", step.owner) &&
+         fields.mapOptional("body", step.body);
+}
+
+class Drawing {
+public:
+  explicit Drawing(std::vector<Step> steps) : steps(std::move(steps)) {}
+
+  std::string draw(const CompiledModel &model, StringRef title);
+
+private:
+  void drawSteps(int64_t owner, int64_t body, int depth);
+  void drawStep(int64_t index);
+  void drawEdges(int64_t index);
+  std::string getLegend(const CompiledModel &model, StringRef title) const;
+
+  std::vector<Step> steps;
+  /// The steps of each body, by its owner and number.
+  std::map<std::pair<int64_t, int64_t>, std::vector<int64_t>> members;
+  /// The colour of each device and stream.
+  std::map<std::string, const char *> colours;
+  std::string dot;
+};
+} // namespace
+
+/// Text for an HTML-like label. A long one loses its middle.
+static std::string escape(StringRef text, size_t longest = 56) {
+  std::wstring characters;
+  llvm::ConvertUTF8toWide(json::isUTF8(text) ? text.str() : json::fixUTF8(text),
+                          characters);
+  if (characters.size() > longest)
+    characters.replace(longest / 3, characters.size() - longest + 1, L"…");
+  std::wstring escaped;
+  for (wchar_t c : characters) {
+    // XML has no way to hold these.
+    bool isForbidden = c < L' ' || c == 0x7F || c == 0xFFFE || c == 0xFFFF;
+    // Graphviz reads "\N" and the like even here, and a lone "]" upsets it.
+    escaped +=
+        isForbidden  ? L"\uFFFD"
+        : c == L'\\' ? L"\\\\"
+        : std::wstring_view(L"&<>\"[]").find(c) != std::wstring_view::npos
+            ? L"&#" + std::to_wstring(c) + L";"
+            : std::wstring(1, c);
+  }
+  std::string result;
+  llvm::convertWideToUTF8(escaped, result);
+  // An element with no text is a syntax error.
+  return result.empty() ? " " : result;
+}
+
+static std::string smallLine(StringRef text) {
+  return R"(<br/><font point-size="9" color="#444444">)" + escape(text) +
+         "</font>";
+}
+
+void Drawing::drawStep(int64_t index) {
+  const Step &step = steps[index];
+  std::string label, look;
+  if (step.ops[0] == "input" || step.ops[0] == "output") {
+    label = "<b>" + escape(llvm::join(step.nodes, ", ")) + "</b>" +
+            smallLine(step.ops[0]);
+    look = R"(shape=ellipse, fillcolor="#e8e8e8")";
+  } else {
+    constexpr size_t opsPerLine = 5, mostNodes = 4;
+    for (auto [i, op] : llvm::enumerate(step.ops))
+      label += (i == 0 ? "" : i % opsPerLine ? " + " : "<br/>+ ") + escape(op);
+    label = "<b>" + label + "</b>";
+    size_t shown = step.nodes.size() > mostNodes ? mostNodes - 1 : mostNodes;
+    for (const std::string &node : ArrayRef(step.nodes).take_front(shown))
+      label += smallLine(node);
+    if (step.nodes.size() > shown)
+      label +=
+          smallLine(joinText("and ", step.nodes.size() - shown, " more nodes"));
+    for (const Input &input : step.inputs)
+      if (input.from < 0 && StringRef(input.type).contains("×"))
+        label += smallLine("weights: " + input.type);
+    if (!step.device.empty())
+      label += smallLine(step.getPlace());
+    look = joinText("fillcolor=\"",
+                    step.device.empty() ? "white" : colours[step.getPlace()],
+                    "\"");
+  }
+  dot += joinText("n", index, " [label=<", label, ">, ", look, "];\n");
+}
+
+void Drawing::drawSteps(int64_t owner, int64_t body, int depth) {
+  // Deeper bodies, which only a damaged file has, are drawn as bare nodes.
+  constexpr int deepest = 200;
+  for (int64_t index : members[{owner, body}]) {
+    drawStep(index);
+    for (int64_t number : {0, 1})
+      if (members.contains({index, number}) && depth < deepest) {
+        const char *name = steps[index].ops[0] != "if" ? "loop body"
+                           : number                    ? "else"
+                                                       : "then";
+        dot += joinText("subgraph cluster", index, "_", number, " {\nlabel=\"",
+                        name, "\"; style=dashed; color=gray50;\n");
+        drawSteps(index, number, depth + 1);
+        dot += "}\n";
+      }
+  }
+}
+
+void Drawing::drawEdges(int64_t index) {
+  for (const Input &input : steps[index].inputs) {
+    if (input.from < 0 || input.from >= std::ssize(steps))
+      continue;
+    std::string from = steps[input.from].getPlace(),
+                to = steps[index].getPlace();
+    bool crosses = !from.empty() && !to.empty() && from != to;
+    dot += joinText("n", input.from, " -> n", index, " [label=< ",
+                    escape(input.type), " >",
+                    crosses ? ", style=dashed, color=red3" : "", "];\n");
+  }
+}
+
+std::string Drawing::getLegend(const CompiledModel &model,
+                               StringRef title) const {
+  auto row = [](const std::string &text, const char *colour = "white") {
+    return joinText(R"(<tr><td align="left" bgcolor=")", colour, "\">", text,
+                    "</td></tr>");
+  };
+  std::string rows = row("<b>" + escape(title) + "</b>");
+  if (!model.executables.empty()) {
+    const Executable &first = model.executables.front();
+    rows += row(escape(first.target) + ", " +
+                countOf(first.kernels.size(), "kernel"));
+  }
+  for (const auto &[place, colour] : colours)
+    rows += row(escape(place), colour);
+  for (const auto &[name, count] : model.fusions)
+    rows += row(joinText(escape(name), ": ", count));
+  return R"(<table border="0" cellspacing="1">)" + rows + "</table>";
+}
+
+std::string Drawing::draw(const CompiledModel &model, StringRef title) {
+  static constexpr const char *palette[] = {"#cfe3f5", "#fde0b8", "#d3ecc8",
+                                            "#e6d7f0", "#fbd0d0", "#c9ecea",
+                                            "#f6f2b8", "#e5d8c8"};
+  for (auto [index, step] : llvm::enumerate(steps)) {
+    members[{step.owner, step.body}].push_back(index);
+    if (!step.device.empty())
+      colours.try_emplace(step.getPlace(),
+                          palette[colours.size() % std::size(palette)]);
+  }
+  // The limits keep the layout of a thousand steps to seconds.
+  dot = joinText(
+      "digraph model {\n"
+      "graph [fontname=Helvetica, fontsize=11, ranksep=0.25, nslimit=2, "
+      "mclimit=0.5, labelloc=t, labeljust=l, label=<",
+      getLegend(model, title),
+      ">];\n"
+      "node [fontname=Helvetica, fontsize=11, shape=box, "
+      "style=\"rounded,filled\", color=gray40];\n"
+      "edge [fontname=Helvetica, fontsize=9, color=gray40, arrowsize=0.7];\n");
+  drawSteps(-1, 0, 0);
+  for (int64_t index = 0; index < std::ssize(steps); ++index)
+    drawEdges(index);
+  return dot + "}\n";
+}
+
+static Result<MappedBytes> layOut(StringRef dot) {
+  llvm::ErrorOr<std::string> program = llvm::sys::findProgramByName("dot");
+  if (!program)
+    return Failure("a picture needs Graphviz, but its program 'dot' is not on "
+                   "the PATH; install the package 'graphviz'");
+  // Its input, output and errors.
+  std::array<SmallString<128>, 3> paths;
+  std::array<llvm::FileRemover, 3> removers;
+  for (auto [path, remover] : llvm::zip(paths, removers)) {
+    if (std::error_code error = fs::createTemporaryFile("tenon-dot", "", path))
+      return Failure("cannot create a temporary file: ", error.message());
+    remover.setFile(path);
+  }
+  if (Result<> written = writeFile(std::string(paths[0]), dot); !written)
+    return written.failure();
+  std::string error;
+  if (llvm::sys::ExecuteAndWait(
+          *program, {*program, "-Tsvg"}, std::nullopt,
+          {paths[0].str(), paths[1].str(), paths[2].str()}, /*SecondsToWait=*/0,
+          /*MemoryLimit=*/0, &error) != 0) {
+    if (Result<MappedBytes> log = MappedBytes::open(std::string(paths[2]));
+        log && error.empty())
+      error = StringRef(log->view()).split('\n').first;
+    return Failure("Graphviz's '", *program, "' failed: ", error);
+  }
+  return MappedBytes::open(std::string(paths[1]));
+}
+
+Result<> driver::writePicture(const CompiledModel &model, StringRef source,
+                              const std::string &path) {
+  if (fs::is_regular_file(source) && fs::equivalent(source, path))
+    return Failure("the picture would replace the model; name another file");
+  auto steps = json::parse<std::vector<Step>>(model.graph);
+  if (!steps) {
+    llvm::consumeError(steps.takeError());
+    return Failure("the model holds no graph that can be drawn");
+  }
+  Result<MappedBytes> svg =
+      layOut(Drawing(std::move(*steps))
+                 .draw(model, llvm::sys::path::filename(source)));
+  if (!svg)
+    return svg.failure();
+  return writeFile(path, svg->view());
+}

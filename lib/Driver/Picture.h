@@ -1,0 +1,18 @@
+// Draws a model's graph.
+
+#ifndef TENON_LIB_DRIVER_PICTURE_H
+#define TENON_LIB_DRIVER_PICTURE_H
+
+#include "tenon/Emit/CompiledModel.h"
+#include "tenon/Support/LLVM.h"
+#include "tenon/Support/Result.h"
+
+namespace tenon::driver {
+
+/// Writes an SVG file at `path`, for the model that was read from `source`.
+Result<> writePicture(const CompiledModel &model, StringRef source,
+                      const std::string &path);
+
+} // namespace tenon::driver
+
+#endif // TENON_LIB_DRIVER_PICTURE_H

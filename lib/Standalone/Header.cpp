@@ -1,0 +1,70 @@
+// Fills in Header.h.in. No name from a model becomes an identifier.
+
+#include "Describe.h"
+#include "Embedded.h"
+#include "Host/Description.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/raw_ostream.h"
+
+using namespace tenon;
+using namespace tenon::standalone;
+using llvm::StringRef;
+
+/// Lines of comment in printable ASCII. Each ends with a full stop, so that
+/// nothing in a name can join it to the next.
+static std::string describePorts(StringRef kind,
+                                 const std::vector<TensorSignature> &tensors) {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  for (auto [i, tensor] : llvm::enumerate(tensors)) {
+    stream << "// " << kind << ' ' << i << " is \"";
+    stream.write_escaped(tensor.name) << "\": " << tensor.dtype << ' ';
+    stream.write_escaped(formatShape(tensor));
+    stream << (tensor.part.empty() ? "" : " (" + tensor.part + ")") << ".\n";
+  }
+  return text;
+}
+
+static std::string describeMemory(const CompiledModel &model,
+                                  const std::string &macroPrefix) {
+  size_t runBytes = getRunBytes(model);
+  if (!runBytes)
+    return "// The memory that a run needs depends on its inputs.\n";
+  return joinText("/// The `memoryBytes` that are enough for any run on this "
+                  "many threads.\n#define ",
+                  macroPrefix, "_MEMORY_BYTES(threads) ((size_t)",
+                  sessionBytes + runBytes, " + (size_t)(threads) * ",
+                  getThreadBytes(getScratchBytes(model)), ")\n");
+}
+
+static std::string getSharedTypes() {
+  constexpr StringRef first = "#ifndef TENON_TYPES_H",
+                      last = "#endif // TENON_TYPES_H\n";
+  StringRef text = getRuntimeHeader();
+  return text.slice(text.find(first), text.find(last) + last.size()).str();
+}
+
+std::string standalone::printHeader(const CompiledModel &model,
+                                    const std::string &prefix) {
+  std::string macroPrefix = StringRef(prefix).upper();
+  auto targets =
+      llvm::map_range(model.executables, std::mem_fn(&Executable::target));
+  const std::map<StringRef, std::string> values = {
+      {"name", prefix},
+      {"NAME", macroPrefix},
+      {"version", TENON_VERSION},
+      {"targets", llvm::join(targets, ", ")},
+      {"signature", describePorts("Input", model.inputs) +
+                        describePorts("Output", model.outputs)},
+      {"types", getSharedTypes()},
+      {"inputs", std::to_string(model.inputs.size())},
+      {"outputs", std::to_string(model.outputs.size())},
+      {"memory", describeMemory(model, macroPrefix)}};
+  std::string header;
+  bool isKey = false;
+  for (StringRef piece : llvm::split(getHeaderTemplate(), '@')) {
+    header += isKey ? StringRef(values.at(piece)) : piece;
+    isKey = !isKey;
+  }
+  return header;
+}
