@@ -140,6 +140,14 @@ def test_a_model_parser_replaces_the_reader(tmp_path, monkeypatch, kind):
     assert_matches(y, X.clip(0))
 
 
+@each_format
+def test_convert(tmp_path, kind):
+    path = WRITERS[kind](tmp_path, ["Abs", "Neg"])
+    flags = [f"--fmk={kind.upper()}", f"--modelFile={path}"]
+    tool("tenon", "convert", *flags, f"--outputFile={tmp_path}/out")
+    assert_matches(*run_model(tmp_path / "out.tenon", {"x": X}), -abs(X))
+
+
 def test_a_mobilenet_has_no_change_of_layout_inside(tmp_path):
     network = mobilenet.Network(16, [(1, 16, 1, 1), (2, 24, 2, 2)], 64, 10)
     (source, feeds), *others = mobilenet.write_all(network, tmp_path).items()

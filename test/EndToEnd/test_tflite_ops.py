@@ -554,44 +554,6 @@ def test_ops(tmp_path, build):
     m.check(tmp_path)
 
 
-def test_an_integer_lstm_follows_the_float_one(tmp_path):
-    def draw(*shape):
-        return Quantized(integers(-127, 128, *shape, dtype=np.int8), 1 / 128)
-
-    m, xs, w, r = Model(), draw(6, 2, 3), draw(4, 4, 3), draw(4, 4, 4)
-    bias = integers(-9000, 9000, 4, 4, dtype=i32)
-    h, c, ys = np.zeros((2, 4)), 0, []
-    for x in xs.real():
-        i, f, g, o = x @ w.real().mT + h @ r.real().mT + bias[:, None] / 2**14
-        c = sigmoid(f) * c + sigmoid(i) * np.tanh(g)
-        ys.append(h := sigmoid(o) * np.tanh(c))
-    y = stored(round_away(np.stack(ys) * 128), 1 / 128, 3)
-    weights = [Quantized(gate, 1 / 128) for gate in (*w.value, *r.value)]
-    state = [Quantized(y.value[0], 1 / 128, 3), Quantized(np.int16(y.value[0]), 2**-12)]
-    inputs = [
-        m.feed(xs),
-        *weights,
-        *[None] * 3,
-        *bias,
-        None,
-        None,
-        *map(m.state, state),
-    ]
-    fields = {"intermediates": [m.tensor(y).index] * 5}
-    options = {"time_major": True, "fused_activation_function": "TANH"}
-    m.op(
-        "UNIDIRECTIONAL_SEQUENCE_LSTM",
-        inputs,
-        y,
-        "SequenceLSTM",
-        fields=fields,
-        **options,
-    )
-    (found,) = run_model(compile_model(m.save(tmp_path)), m.feeds)
-    assert found.dtype == np.int8
-    np.testing.assert_allclose(i32(found), i32(y.value), atol=1)
-
-
 RANDOM = {"RANDOM_UNIFORM": (0.5, 12**-0.5), "RANDOM_STANDARD_NORMAL": (0, 1)}
 
 

@@ -1,4 +1,4 @@
-"""Models of the quantized ops that TFLite approximates, and its results for them.
+"""Models of quantized ops, and the results of TFLite itself for them.
 
 With the package ai-edge-litert on the path, running this file prints
 Inputs/tflite-kernels.txt: a checksum of what TFLite's reference kernels give for
@@ -110,7 +110,88 @@ def resizes(m):
             add(m, "RESIZE_BILINEAR", [x, size], *stored, "ResizeBilinear", **mode)
 
 
-GROUPS = [functions, rows, pairs, resizes]
+def lstm(m, op, coupled=False, peeps=False, norms=False, projects=False):
+    # TFLite misplaces the peepholes if a projection changes the number of units.
+    cells, units = 16, 12 if projects and not peeps else 16
+
+    def per_gate(dtype, scale, *shape, divisor=1):
+        values = draw(dtype, 4, *shape, divisor=divisor)
+        gates = [Quantized(v, scale * (1 + i / 7)) for i, v in enumerate(values)]
+        return [None if coupled else gates[0], *gates[1:]]
+
+    steps = [] if op == "LSTM" else [9]
+    x = Quantized(draw(I8, *steps, 3, 20), 0.009, -6)
+    y = Quantized(np.full((3, units), 4, I8), 0.0075, 4)
+    peepholes = per_gate(I16, 2e-5, cells)
+    projection = [Quantized(draw(I8, units, cells), 0.004)]
+    projection.append(Quantized(draw(np.int32, units, divisor=1 << 20), 3e-5))
+    inputs = [
+        m.feed(x),
+        *per_gate(I8, 0.004, cells, 20),
+        *per_gate(I8, 0.005, cells, units),
+        *(peepholes[i] if peeps else None for i in (0, 1, 3)),
+        *per_gate(np.int32, 3e-5, cells, divisor=1 << (6 if norms else 17)),
+        *(projection if projects else [None] * 2),
+        m.state(y),
+        m.state(Quantized(np.zeros((3, cells), I16), 2**-12)),
+        *(per_gate(I16, 3e-5, cells) if norms else [None] * 4),
+    ]
+    sums = [Quantized(np.zeros(0, I16), 2e-4 * (1 + i / 9)) for i in range(4)]
+    hidden = Quantized(np.zeros(0, I8), 0.007 if projects else y.scale, y.zero)
+    fields = {"intermediates": [m.tensor(t).index for t in [*sums, hidden]]}
+    options = {"fused_activation_function": "TANH", "cell_clip": 1.5}
+    options |= {"proj_clip": 0.6 * projects} | ({"time_major": True} if steps else {})
+    m.op(op, inputs, y, "SequenceLSTM" if steps else "LSTM", fields=fields, **options)
+
+
+def recurrent(m):
+    sequence = "UNIDIRECTIONAL_SEQUENCE_LSTM"
+    lstm(m, sequence)
+    lstm(m, sequence, coupled=True, peeps=True)
+    lstm(m, sequence, peeps=True, norms=True, projects=True)
+    lstm(m, "LSTM", norms=True, projects=True)
+    inputs = [
+        m.feed(Quantized(draw(I8, 5, 20), 0.03, 7)),
+        Quantized(draw(I8, 24, 20), 0.01),
+        Quantized(draw(I16, 24, 4, divisor=4), 1e-4),
+        Quantized(draw(np.int32, 12, divisor=32), 5e-8),
+        m.state(Quantized(np.zeros((5, 96), I16), 5e-4)),
+    ]
+    y = Quantized(np.zeros(1, I8), 0.1, -20)
+    m.op("SVDF", inputs, y, "SVDF", rank=2, fused_activation_function="RELU")
+
+
+def layers(m):
+    for dtype in I8, U8, I16:
+        fine = 256 if dtype is I16 else 1
+        x = Quantized(draw(dtype, 2, 6, 6, 8), 0.031 / fine, middle(dtype, 11))
+        other = Quantized(draw(dtype, 6, 8), 0.017 / fine, middle(dtype, -30))
+        y = (dtype, 0.047 / fine, middle(dtype, -9))
+        for op in "ADD", "SUB", "MUL":
+            add(m, op, [x, other], *y, op.title())
+        add(m, "LEAKY_RELU", [x], *y, "LeakyRelu", alpha=0.3)
+        add(m, "RELU6", [x], *y)
+        add(m, "QUANTIZE", [x], I8, 0.04, 3)
+        for op in "MEAN", "SUM":
+            add(m, op, [x, [2]], *y, "Reducer")
+        window = {"padding": "SAME", "stride_h": 2, "stride_w": 1}
+        pool = window | {"filter_height": 3, "filter_width": 2}
+        add(m, "AVERAGE_POOL_2D", [x], dtype, x.scale, x.zero, "Pool2D", **pool)
+
+        # Only uint8 weights have a zero point, and only the others a scale per channel.
+        scale = 0.002 if dtype is U8 else np.linspace(0.001, 0.003, 8)
+        bias = draw(I16, 8).astype(np.int64 if dtype is I16 else np.int32)
+        bias = m.constant(Quantized(bias, np.float32(scale) * np.float32(x.scale)))
+        for op, table, shape, axis in [
+            ("CONV_2D", "Conv2D", (8, 3, 3, 8), 0),
+            ("DEPTHWISE_CONV_2D", "DepthwiseConv2D", (1, 3, 3, 8), 3),
+        ]:
+            stored, zero = (U8, 120) if dtype is U8 else (I8, 0)
+            weights = m.constant(Quantized(draw(stored, *shape), scale, zero, axis))
+            add(m, op, [x, weights, bias], *y, table, **window)
+
+
+GROUPS = [functions, rows, pairs, resizes, recurrent, layers]
 
 
 def summarize(build, m, outputs):

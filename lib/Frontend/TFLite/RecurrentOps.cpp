@@ -109,27 +109,59 @@ static TensorExpr runRNN(Node &node, TensorExpr x, bool isBackward) {
       });
 }
 
-static LogicalResult parseSVDF(Node &node) {
-  TensorExpr features = project(readRanked(node, 0, 2), readRanked(node, 1, 2));
+/// Adds `features` to the history of each filter, and sums up the filters of
+/// each unit with its bias.
+static TensorExpr filterHistory(Node &node, TensorExpr features) {
   TensorExpr filters = readRanked(node, 2, 2);
   int64_t rank = node.getInt("rank", 0);
-  if (!features || !filters)
-    return failure();
   if (rank < 1)
-    return node.error() << "the rank must be positive";
+    node.error() << "the rank must be positive";
+  if (!features || !filters || rank < 1)
+    return features.like(Value());
+  Type type = features.type();
   Extent batch = features.shape()[0], count = filters.shape()[0];
   Extent memory = filters.shape()[1];
   TensorExpr history = readInput(node, 4)
+                           .to(type)
                            .reshape({-1, count, memory})
                            .broadcast({batch, count, memory})
                            .slice(2, 1, memory - 1)
                            .concat(2, {features.appendAxes(1)});
   TensorExpr y =
-      (history * filters)
+      (history * filters.to(type))
           .reshape({batch, Extent::floorDiv(count, rank), memory * rank})
           .reduce("sum", {2});
-  return node.setOutput(
-      activateState(node, node.hasInput(3) ? y + node.getInput(3) : y));
+  return node.hasInput(3) ? y + readInput(node, 3).to(type) : y;
+}
+
+static LogicalResult parseSVDF(Node &node) {
+  TensorExpr features = project(readRanked(node, 0, 2), readRanked(node, 1, 2));
+  return node.setOutput(activateState(node, filterHistory(node, features)));
+}
+
+static LogicalResult parseIntegerSVDF(Node &node) {
+  FailureOr<Centered> x = Centered::read(node, 0);
+  FailureOr<Centered> weights = Centered::read(node, 1);
+  auto filters = Quantization::readUniform(node, "input", 2);
+  auto state = Quantization::readUniform(node, "input", 4);
+  auto to = Quantization::readUniform(node, "output", 0);
+  if (failed(x) || failed(weights) || failed(filters) || failed(state) ||
+      failed(to) || !readRanked(node, 0, 2) || !readRanked(node, 1, 2))
+    return failure();
+  Type stateType = readInput(node, 4).type();
+  if (!stateType || !stateType.isInteger(16) || state->zeroPoint() != 0 ||
+      filters->zeroPoint() != 0)
+    return node.error() << "a quantized SVDF must have a state of 16 bits, and "
+                           "no zero point in that or in its filters";
+  // TFLite's integer kernel applies no activation, whichever the node names.
+  node.ignoreAttribute("fused_activation_function");
+  node.ignoreAttribute("asymmetric_quantize_inputs");
+  TensorExpr features = rescale(project(x->values, weights->values),
+                                x->scale * weights->scale / state->scale());
+  return setQuantized(node,
+                      rescale(filterHistory(node, word16.saturate(features)),
+                              state->scale() * filters->scale() / to->scale()),
+                      readInput(node, 0).type(), "NONE");
 }
 
 //===----------------------------------------------------------------------===//
@@ -151,6 +183,8 @@ struct LSTMInputs {
   }
   size_t bias(Gate gate) const { return weights + 11 + gate; }
   size_t projection() const { return weights + 15; }
+  /// Only a layer of one direction has these.
+  static size_t norm(Gate gate) { return 20 + gate; }
   /// From the last, so that the input gate may be left out.
   SmallVector<Gate> getGates(Node &node) const {
     SmallVector<Gate> gates{Output, Cell, Forget};
@@ -185,7 +219,8 @@ static TensorExpr runLSTM(Node &node, TensorExpr x, bool isBackward) {
                      project(state[0], node.getInput(at.recurrent(gate)));
       if (gate != Cell && node.hasInput(at.peephole(gate)))
         y = y + cell * node.getInput(at.peephole(gate));
-      if (size_t norm = 20 + gate; !isBidirectional && node.hasInput(norm)) {
+      if (size_t norm = LSTMInputs::norm(gate);
+          !isBidirectional && node.hasInput(norm)) {
         y = y - y.reduce("mean", {1}, /*keepDims=*/true);
         TensorExpr variance = (y * y).reduce("mean", {1}, /*keepDims=*/true);
         y = y / (variance + 1e-8).apply("sqrt") * node.getInput(norm);
@@ -215,6 +250,69 @@ static TensorExpr runLSTM(Node &node, TensorExpr x, bool isBackward) {
               step);
 }
 
+namespace {
+/// The weights of one gate of an integer LSTM.
+struct IntegerGate {
+  static FailureOr<IntegerGate> read(Node &node, Gate gate);
+
+  /// Adds `product` to the gate's sum. `scale` is that of the product.
+  TensorExpr accumulate(TensorExpr sum, TensorExpr product,
+                        double scale) const {
+    auto factor = static_cast<float>(scale / sumScale);
+    return word16.saturate(sum + rescale(product, factor));
+  }
+  TensorExpr normalize(TensorExpr sum) const;
+
+  Centered weights, recurrent;
+  TensorExpr bias;
+  std::optional<Centered> peephole, norm;
+  /// Sums are in Q3.12, unless a normalization brings them there.
+  float sumScale = 0x1p-12F;
+};
+} // namespace
+
+FailureOr<IntegerGate> IntegerGate::read(Node &node, Gate gate) {
+  LSTMInputs at;
+  FailureOr<Centered> weights = Centered::read(node, at.weights + gate);
+  FailureOr<Centered> recurrent = Centered::read(node, at.recurrent(gate));
+  if (failed(weights) || failed(recurrent))
+    return failure();
+  IntegerGate result{*weights, *recurrent,
+                     readInput(node, at.bias(gate)).toInt64()};
+  if (gate != Cell && node.hasInput(at.peephole(gate))) {
+    result.peephole = Centered::read(node, at.peephole(gate));
+    if (!result.peephole)
+      return failure();
+  }
+  if (node.hasInput(LSTMInputs::norm(gate))) {
+    result.norm = Centered::read(node, LSTMInputs::norm(gate));
+    auto sums = Quantization::readUniform(node, "intermediate", gate);
+    if (!result.norm || failed(sums))
+      return failure();
+    result.sumScale = sums->scale();
+  }
+  return result;
+}
+
+TensorExpr IntegerGate::normalize(TensorExpr sum) const {
+  if (!norm || !sum)
+    return sum;
+  auto addUp = [](TensorExpr x) {
+    return x.reduce("sum", getRank(x) - 1, /*keepDims=*/true);
+  };
+  // The mean has 10 fraction bits.
+  TensorExpr count = sum.like(sum.shape().back()).max(1);
+  TensorExpr mean = addUp(sum) * 1024 / count;
+  TensorExpr variance =
+      (addUp(sum * sum) * (0x1p20 / count) - mean * mean) >> 20;
+  double guard = std::clamp(std::trunc(10000 * norm->scale), 1.0F, 0x1p30F);
+  TensorExpr y =
+      rescale(sum * 1024 - mean,
+              fixedInverseRoot((variance < 1).select(guard, variance)));
+  return word16.saturate(
+      rescale(shiftRounded(y * norm->values + bias, 10), norm->scale * 4096));
+}
+
 /// int8 activations and weights, with gates in Q3.12 and a cell of 16 bits.
 static TensorExpr runIntegerLSTM(Node &node, TensorExpr x, bool) {
   LSTMInputs at;
@@ -237,49 +335,67 @@ static TensorExpr runIntegerLSTM(Node &node, TensorExpr x, bool) {
     return none;
   }
   node.ignoreAttribute("asymmetric_quantize_inputs");
+  auto clipTo = [&](TensorExpr steps, StringRef option, float scale) {
+    double bound =
+        std::trunc(static_cast<float>(node.getFloat(option, 0)) / scale);
+    return bound > 0 && bound <= INT16_MAX ? steps.clamp(-bound, bound) : steps;
+  };
   node.ignoreAttribute("proj_clip");
-  double bound = std::trunc(static_cast<float>(node.getFloat("cell_clip", 0)) /
-                            cellScale->scale());
-  Type int16 = node.getGraph().getBuilder().getI16Type();
+  std::optional<Centered> projection;
+  if (node.hasInput(at.projection())) {
+    projection = Centered::read(node, at.projection());
+    if (!projection)
+      return none;
+  }
 
   SmallVector<TensorExpr> sequences;
-  SmallVector<Centered> recurrent;
-  for (Gate gate : at.getGates(node)) {
-    FailureOr<Centered> weights = Centered::read(node, at.weights + gate);
-    FailureOr<Centered> feedback = Centered::read(node, at.recurrent(gate));
-    if (failed(weights) || failed(feedback))
+  SmallVector<IntegerGate, 4> gates;
+  for (Gate name : at.getGates(node)) {
+    FailureOr<IntegerGate> gate = IntegerGate::read(node, name);
+    if (failed(gate))
       return none;
-    TensorExpr sum = project(x.toInt64() - from->zeroPoint(), weights->values) +
-                     readInput(node, at.bias(gate)).toInt64();
-    sequences.push_back(
-        saturate(rescale(sum, weights->scale * from->scale() * 4096), int16));
-    recurrent.push_back(*feedback);
+    TensorExpr sum =
+        project(x.toInt64() - from->zeroPoint(), gate->weights.values);
+    sequences.push_back(gate->accumulate(sum.like(0),
+                                         gate->norm ? sum : sum + gate->bias,
+                                         gate->weights.scale * from->scale()));
+    gates.push_back(*gate);
   }
 
   auto step = [&](ArrayRef<TensorExpr> inputs,
                   ArrayRef<TensorExpr> state) -> SmallVector<Value> {
-    auto sum = [&](Gate gate) {
-      const Centered &weights = recurrent[Output - gate];
+    auto sum = [&](Gate name, TensorExpr cell) {
+      const IntegerGate &gate = gates[Output - name];
       TensorExpr y =
-          project(state[0].toInt64() - stateScale->zeroPoint(), weights.values);
-      return saturate(
-          inputs[Output - gate] +
-              rescale(y, weights.scale * stateScale->scale() * 4096),
-          int16);
+          gate.accumulate(inputs[Output - name],
+                          project(state[0].toInt64() - stateScale->zeroPoint(),
+                                  gate.recurrent.values),
+                          gate.recurrent.scale * stateScale->scale());
+      if (gate.peephole)
+        y = gate.accumulate(y, cell * gate.peephole->values,
+                            std::ldexp(gate.peephole->scale, cellBits - 15));
+      return gate.normalize(y);
     };
-    TensorExpr keep = fixedSigmoid(sum(Forget));
-    TensorExpr admit =
-        inputs.size() == 4 ? fixedSigmoid(sum(Input)) : INT16_MAX - keep;
-    TensorExpr cell = saturate(
+    TensorExpr keep = fixedSigmoid(sum(Forget, state[1]));
+    TensorExpr admit = inputs.size() == 4 ? fixedSigmoid(sum(Input, state[1]))
+                                          : INT16_MAX - keep;
+    TensorExpr cell = word16.saturate(
         shiftRounded(keep * state[1], 15) +
-            shiftRounded(admit * fixedTanh(sum(Cell), 3), 15 + cellBits),
-        int16);
-    if (bound > 0 && bound <= INT16_MAX)
-      cell = cell.clamp(-bound, bound);
+        shiftRounded(admit * fixedTanh(sum(Cell, state[1]), 3), 15 + cellBits));
+    cell = clipTo(cell, "cell_clip", cellScale->scale());
     TensorExpr y =
-        rescale(fixedSigmoid(sum(Output)) * fixedTanh(cell, cellBits),
+        rescale(fixedSigmoid(sum(Output, cell)) * fixedTanh(cell, cellBits),
                 0x1p-30F / hidden->scale());
-    return {saturate(y + hidden->zeroPoint(), x.type()).to(x.type()), cell};
+    double zero = hidden->zeroPoint();
+    if (!projection)
+      return {saturate(y + zero, x.type()).to(x.type()), cell};
+    // On the way to a projection, TFLite negates the zero point.
+    y = project(saturate(y - zero, x.type()) + zero, projection->values);
+    if (Value bias = node.getOptionalInput(at.projection() + 1))
+      y = y + y.like(bias).toInt64();
+    y = rescale(y, projection->scale * hidden->scale() / stateScale->scale());
+    y = clipTo(y + stateScale->zeroPoint(), "proj_clip", stateScale->scale());
+    return {saturate(y, x.type()).to(x.type()), cell};
   };
   return scan(sequences,
               {readState(node, at.state, x, last.shape()[1]),
@@ -299,8 +415,8 @@ std::vector<OpEntry> tflite_frontend::getRecurrentOps() {
   };
   StringRef floats = "The input must be float.";
   StringRef twoWays = "The input must be float. No auxiliary input.";
-  StringRef lstm = "Only the full kernel. With an int8 input, no peepholes, "
-                   "projection or layer normalization.";
+  StringRef lstm =
+      "Only the full kernel. With an int8 input, only 16-bit gates.";
   return {
       {"BIDIRECTIONAL_SEQUENCE_LSTM", 1, onFloats(overSequence(runLSTM, true)),
        twoWays},
@@ -309,7 +425,8 @@ std::vector<OpEntry> tflite_frontend::getRecurrentOps() {
       {"LSTM", 1,
        byInputType(overOneStep(runIntegerLSTM), overOneStep(runLSTM)), lstm},
       {"RNN", 5, onFloats(overOneStep(runRNN)), floats},
-      {"SVDF", 3, onFloats(parseSVDF), floats},
+      {"SVDF", 3, byInputType(parseIntegerSVDF, parseSVDF),
+       "With an int8 input, only a 16-bit state."},
       {"UNIDIRECTIONAL_SEQUENCE_LSTM", 1,
        byInputType(overSequence(runIntegerLSTM), overSequence(runLSTM)), lstm},
       {"UNIDIRECTIONAL_SEQUENCE_RNN", 5, onFloats(overSequence(runRNN)),
