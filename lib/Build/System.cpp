@@ -53,8 +53,11 @@ const std::string &build::getToolIdentity() {
   static const std::string identity = [] {
     std::optional<std::string> id;
     forEachObject([&](dl_phdr_info &object) {
-      if (!id)
-        id = findBuildId(object);
+      // In a wheel, the compiler is a library and not the program.
+      auto own = reinterpret_cast<uintptr_t>(findBuildId) - object.dlpi_addr;
+      for (const auto &part : std::span(object.dlpi_phdr, object.dlpi_phnum))
+        if (part.p_type == PT_LOAD && own - part.p_vaddr < part.p_memsz)
+          id = findBuildId(object);
     });
     return joinText(id->empty() ? hashFile("/proc/self/exe") : *id,
                     " with LLVM " LLVM_VERSION_STRING);

@@ -2,6 +2,7 @@
 
 #include "tenon/CommandLine/Flags.h"
 
+#include "tenon/CommandLine/Messages.h"
 #include "tenon/Plugin/Library.h"
 
 #include <algorithm>
@@ -317,7 +318,7 @@ std::string cli::quoteJson(std::string_view text) {
 }
 
 int cli::reportError(std::string_view subject, std::string_view message) {
-  std::fputs(joinText(subject, ": error: ", message, "\n").c_str(), stderr);
+  printMessage(joinText(subject, ": error: ", message, "\n"));
   return exitFailure;
 }
 

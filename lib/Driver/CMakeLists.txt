@@ -4,6 +4,7 @@ tenon_add_library(TenonDriver
   Console.cpp
   ConvertCommand.cpp
   Driver.cpp
+  Embedding.cpp
   NewCommand.cpp
   Picture.cpp
   ReportCommands.cpp

@@ -2,20 +2,19 @@
 
 #include "CompileCommands.h"
 
+#include "tenon/CommandLine/Messages.h"
 #include "tenon/CommandLine/RunCommands.h"
 #include "tenon/Driver/Console.h"
-#include "tenon/Emit/ModelReader.h"
 #include "tenon/Emit/ModelWriter.h"
 #include "tenon/Frontend/Frontend.h"
 #include "tenon/Frontend/ImportFlags.h"
+#include "tenon/Frontend/Portable.h"
 #include "tenon/Pipeline/Compile.h"
 #include "tenon/Pipeline/Config.h"
 #include "tenon/Plugin/Loader.h"
 #include "tenon/Standalone/Library.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
-
-#include <cstdio>
 
 using namespace tenon;
 using namespace tenon::driver;
@@ -34,8 +33,7 @@ static Result<> addStagePasses(CompileOptions &options, StringRef text) {
   if (std::optional<Stage> stage = *parsed)
     options.addPasses(*stage, pipeline);
   else
-    std::fprintf(stderr, "tenon: warning: %s\n",
-                 describeIdleStage(name).c_str());
+    cli::printMessage("tenon: warning: " + describeIdleStage(name) + "\n");
   return {};
 }
 
@@ -47,7 +45,8 @@ std::vector<cli::Flag> driver::getCompileFlags(CommandOptions &options) {
       {{"--target", "T,...",
         "host (the default), x86-64, x86-64-v3, x86-64-v4 or aarch64. Of "
         "several, the "
-        "runtime picks the best that its machine can run.",
+        "runtime picks the best that its machine can run. portable stores the "
+        "graph, so that the file can be compiled again.",
         [&](std::string_view value) -> Result<> {
           options.targets = cli::splitNames(value);
           return {};
@@ -214,7 +213,7 @@ int driver::compileToFile(MLIRContext &context, CommandOptions options,
   Result<MappedBytes> file = openModel(options.source.path);
   if (!file)
     return console->fail(file.message());
-  if (looksLikeTenonFile(file->view()))
+  if (!findUses(file->view()).hasGraph)
     return console->fail("this model is already compiled; give its source");
   options.source.content = file->view();
   std::vector<std::string> dataFiles;
@@ -291,17 +290,14 @@ int driver::compileWith(Arguments arguments, PipelineRunner runner) {
 // run and bench
 //===----------------------------------------------------------------------===//
 
-/// Replaces a source model's bytes in `file` with those of its .tenon file.
-static int compileInMemory(const cli::Command &command, CommandOptions &options,
-                           MappedBytes &file) {
-  std::unique_ptr<MLIRContext> context = createContext();
-  if (int status = prepareContext(*context, command, options))
+int driver::compileInMemory(MLIRContext &context, const cli::Command &command,
+                            CommandOptions &options, MappedBytes &file) {
+  if (int status = prepareContext(context, command, options))
     return status;
 
-  Console console(*context, options.source.path);
-  options.source.content = file.view();
-  FailureOr<Compilation> result = compile(
-      *context, options, [&](StringRef step) { console.setStep(step); });
+  Console console(context, options.source.path);
+  FailureOr<Compilation> result =
+      compile(context, options, [&](StringRef step) { console.setStep(step); });
   if (failed(result))
     return cli::exitFailure;
   Result<MappedBytes> bytes = writeModelToMemory(result->model);
@@ -326,13 +322,16 @@ static int withModel(cli::Command command, Arguments arguments,
   Result<MappedBytes> file = openModel(path);
   if (!file)
     return cli::reportError(path, file.message());
-  if (looksLikeTenonFile(file->view())) {
+  options.source.content = file->view();
+  if (auto [hasCode, hasGraph] = findUses(file->view());
+      hasCode && (sourceFlag.empty() || !hasGraph)) {
     if (!sourceFlag.empty())
       return refuseSourceFlag(command, sourceFlag, path);
     // The runtime knows best how to map a file; a pipe is empty by now.
     if (fs::is_regular_file(path))
       return use({path, std::nullopt, options.plugins});
-  } else if (int status = compileInMemory(command, options, *file)) {
+  } else if (int status =
+                 compileInMemory(*createContext(), command, options, *file)) {
     return status;
   }
   return use({path, file->view(), options.plugins});

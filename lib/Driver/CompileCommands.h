@@ -5,6 +5,7 @@
 
 #include "Commands.h"
 #include "tenon/Pipeline/Compile.h"
+#include "tenon/Support/Files.h"
 
 namespace tenon::driver {
 
@@ -25,6 +26,11 @@ int prepareContext(MLIRContext &context, const cli::Command &command,
 /// the exit status. The context must have been prepared.
 int compileToFile(MLIRContext &context, CommandOptions options,
                   const std::string &output, PipelineRunner runner = nullptr);
+
+/// Prepares the context, compiles the model into `file`, and returns the exit
+/// status.
+int compileInMemory(MLIRContext &context, const cli::Command &command,
+                    CommandOptions &options, MappedBytes &file);
 
 /// The flag --emit. `options` must outlive it.
 cli::Flag getEmitFlag(CompileOptions &options);

@@ -3,6 +3,7 @@
 #include "tenon/Driver/Console.h"
 
 #include "tenon/CommandLine/Flags.h"
+#include "tenon/CommandLine/Messages.h"
 #include "tenon/Support/Files.h"
 #include "tenon/Support/Origin.h"
 
@@ -39,8 +40,11 @@ static void write(std::string_view text) {
 
 Console::Console(MLIRContext &context, std::string subject)
     : context(context), subject(std::move(subject)),
-      diagnostics(&context, [this](Diagnostic &found) { report(found); }),
-      previousNewHandler(std::set_new_handler(dieOfMemory)) {
+      diagnostics(&context, [this](Diagnostic &found) { report(found); }) {
+  // The process and its terminal are then another program's.
+  if (cli::MessageCapture::isActive())
+    return;
+  previousNewHandler = std::set_new_handler(dieOfMemory);
   fatalSubject = &this->subject;
   llvm::install_fatal_error_handler([](void *, const char *reason, bool) {
     die("the compiler cannot go on: ", reason);
@@ -54,6 +58,8 @@ Console::Console(MLIRContext &context, std::string subject)
 }
 
 Console::~Console() {
+  if (cli::MessageCapture::isActive())
+    return;
   {
     std::lock_guard lock(mutex);
     stopping = true;
@@ -99,7 +105,7 @@ void Console::report(const Diagnostic &diagnostic) {
 
   std::lock_guard lock(mutex);
   eraseProgress();
-  write(text);
+  cli::printMessage(text);
 }
 
 void Console::eraseProgress() {

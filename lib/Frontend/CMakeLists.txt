@@ -10,7 +10,8 @@ add_subdirectory(TFLite)
 add_subdirectory(TensorFlow)
 
 tenon_add_library(TenonFrontend Frontend.cpp ImportFlags.cpp SingleNode.cpp
-  LINK TenonCaffe TenonFiles TenonONNX TenonTFLite TenonTensorFlow)
+  Tenon/Portable.cpp Tenon/Reimport.cpp
+  LINK TenonCaffe TenonEmit TenonFiles TenonONNX TenonTFLite TenonTensorFlow)
 
 tenon_add_tool(tenon-op-page WritePage.cpp LINK TenonCaffe TenonONNX TenonTFLite TenonTensorFlow)
 set_target_properties(tenon-op-page PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

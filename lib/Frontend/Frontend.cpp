@@ -9,6 +9,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Verifier.h"
 #include "tenon/Dialect/NN/NN.h"
+#include "tenon/Frontend/Portable.h"
 #include "llvm/Support/FileSystem.h"
 
 using namespace tenon;
@@ -18,6 +19,7 @@ void tenon::registerBuiltinFrontends(Registry &registry) {
   tflite_frontend::registerFrontend(registry);
   tf_frontend::registerFrontend(registry);
   caffe_frontend::registerFrontend(registry);
+  registerPortableFrontend(registry);
 }
 
 Result<MappedBytes> tenon::openModel(const std::string &path) {
@@ -34,8 +36,6 @@ static StringRef explainNonModel(StringRef content) {
   if (content.starts_with("version https://git-lfs"))
     return "this is a Git LFS pointer, not a model; 'git lfs pull' fetches the "
            "real file";
-  if (content.substr(4).starts_with("TNON"))
-    return "this model is already compiled";
   content.consume_front("\xEF\xBB\xBF");
   content = content.ltrim();
   if (content.starts_with_insensitive("<!doctype html") ||

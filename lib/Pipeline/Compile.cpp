@@ -2,6 +2,7 @@
 
 #include "tenon/Pipeline/Compile.h"
 
+#include "Gate.h"
 #include "Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "tenon/CodeGen/CodeGen.h"
@@ -10,6 +11,7 @@
 #include "tenon/Dialect/NN/NN.h"
 #include "tenon/Dialect/NN/Parts.h"
 #include "tenon/Frontend/Frontend.h"
+#include "tenon/Frontend/Portable.h"
 #include "tenon/Pipeline/Registration.h"
 #include "tenon/Plugin/Loader.h"
 #include "tenon/Support/Files.h"
@@ -126,13 +128,26 @@ static std::map<std::string, int64_t> readCounts(ModuleOp module,
   return counts;
 }
 
+static CompiledModel describeModule(ModuleOp module);
+
+static CompiledModel emitPortable(ModuleOp module) {
+  // A later compilation may choose another signature.
+  module->removeAttr(keptAttrName);
+  CompiledModel model = describeModule(module);
+  model.executables.push_back(writePortableGraph(module));
+  return model;
+}
+
 /// Adds the code of a lowered module to `model`.
-static LogicalResult addExecutable(ModuleOp module, StringRef pipeline,
-                                   EmitKind kind, CompiledModel &model) {
+static LogicalResult addExecutable(ModuleOp module, StringRef target,
+                                   StringRef pipeline, EmitKind kind,
+                                   CompiledModel &model) {
   auto ops = readCounts(module, opCountsAttrName);
   auto fusions = readCounts(module, fusionsAttrName);
-  FailureOr<CompiledModel> emitted =
-      isLibrary(kind) ? emitObject(module) : emitModel(module);
+  FailureOr<CompiledModel> emitted = target == portableTarget
+                                         ? emitPortable(module)
+                                     : isLibrary(kind) ? emitObject(module)
+                                                       : emitModel(module);
   if (failed(emitted))
     return failure();
   codegen::readSummary(module, *emitted);
@@ -161,7 +176,11 @@ FailureOr<Compilation> tenon::compile(MLIRContext &context,
 
   Compilation result;
   Watcher watcher(options, onStep);
-  for (const std::string &target : options.targets) {
+  // Reports describe the first executable, which should be one with kernels.
+  std::vector<std::string> targets = options.targets;
+  std::ranges::stable_partition(
+      targets, [](StringRef target) { return target != portableTarget; });
+  for (const std::string &target : targets) {
     watcher.announce("importing");
     OwningOpRef<ModuleOp> module = importModel(context, options.source);
     std::string pipeline = getPipelineText(options, target, &registry);
@@ -183,7 +202,7 @@ FailureOr<Compilation> tenon::compile(MLIRContext &context,
       if (failed(assembly))
         return failure();
       result.text = std::move(*assembly);
-    } else if (failed(addExecutable(*module, pipeline, options.emit,
+    } else if (failed(addExecutable(*module, target, pipeline, options.emit,
                                     result.model))) {
       return failure();
     }
@@ -196,6 +215,10 @@ FailureOr<CompiledModel> tenon::summarize(ModuleOp module) {
                              "builtin.module(tenon-infer-shapes,tenon-stage{"
                              "name=after-infer-shape},tenon-count-ops)")))
     return failure();
+  return describeModule(module);
+}
+
+static CompiledModel describeModule(ModuleOp module) {
   CompiledModel model;
   auto main = module.lookupSymbol<func::FuncOp>(nn::mainFunctionName);
   for (auto [i, type] : llvm::enumerate(main.getArgumentTypes()))

@@ -11,9 +11,6 @@
 
 using namespace tenon;
 
-/// Holds the inputs and the outputs as two lists of [name] or [name, type].
-static constexpr StringLiteral keptAttrName = "tenon.kept";
-
 static func::FuncOp findMain(ModuleOp module) {
   return module.lookupSymbol<func::FuncOp>(nn::mainFunctionName);
 }

@@ -8,6 +8,9 @@
 
 namespace tenon {
 
+/// Holds the inputs and the outputs as two lists of [name] or [name, type].
+constexpr StringLiteral keptAttrName = "tenon.kept";
+
 /// A broken requirement. The message names the node, but not the stage or pass.
 struct Violation {
   Location loc;

@@ -8,6 +8,7 @@
 #include "tenon/CodeGen/CodeGen.h"
 #include "tenon/CommandLine/Flags.h"
 #include "tenon/Frontend/ImportFlags.h"
+#include "tenon/Frontend/Portable.h"
 #include "tenon/Pipeline/Registration.h"
 
 #include <set>
@@ -30,7 +31,10 @@ static Result<> checkTargets(const CompileOptions &options) {
   if (options.targets.empty())
     return Failure("no target is named");
   for (const std::string &target : options.targets) {
-    if (llvm::Error error = checkTarget(target))
+    if (target == portableTarget) {
+      if (options.emit != EmitKind::Model && options.emit != EmitKind::Mlir)
+        return Failure("the target 'portable' has no machine code");
+    } else if (llvm::Error error = checkTarget(target))
       return Failure(llvm::toString(std::move(error)));
     if (llvm::count(options.targets, target) > 1)
       return Failure("the target '", target, "' is named twice");
@@ -127,6 +131,8 @@ static std::string getPassList(const CompileOptions &options, StringRef target,
   add("cse");
   addStage(Stage::AfterOptimize);
   add("tenon-count-ops");
+  if (target == portableTarget)
+    return llvm::join(passes, ",");
   add("tenon-insert-checks");
   add("tenon-channels-last");
   add("tenon-form-kernels", (fuse ? "fuse=true " : "fuse=false ") + skip);

@@ -5,6 +5,7 @@
 #include "Register.h"
 #include "mlir/Pass/PassRegistry.h"
 #include "tenon/CommandLine/Flags.h"
+#include "tenon/Plugin/Embedded.h"
 #include "tenon/Plugin/MLIRPlugins.h"
 #include "tenon/Registry/Stage.h"
 #include "llvm/ADT/StringSet.h"
@@ -91,6 +92,20 @@ LogicalResult tenon::loadPlugins(MLIRContext &context,
     if (Result<> checked = checkSchedule(context, owner); !checked)
       return fail(checked.message());
   return success();
+}
+
+LogicalResult tenon::addEmbeddedPlugin(MLIRContext &context,
+                                       const std::string &name,
+                                       ArrayRef<TenonExtension> given) {
+  auto library = std::make_shared<PluginLibrary>(name, nullptr);
+  Extensions extensions;
+  for (const TenonExtension &extension : given)
+    extensions.push_back(std::make_shared<Extension>(library, extension));
+  Result<> added = addExtensions(context, *library, extensions);
+  if (added)
+    added = checkSchedule(context, name);
+  return added ? success()
+               : emitError(UnknownLoc::get(&context), added.message());
 }
 
 LogicalResult tenon::unloadPlugin(MLIRContext &context, StringRef name) {

@@ -186,8 +186,14 @@ tenon::registerExtensions(MLIRContext &context,
     llvm::erase_if(*extensions, [&](const ExtensionRef &extension) {
       return !isMissingPart(*extension, onlyOpType, Registry::get(&context));
     });
-  Registration registration(context, *library);
-  for (const ExtensionRef &extension : *extensions)
+  return addExtensions(context, *library, *extensions);
+}
+
+Result<> tenon::addExtensions(MLIRContext &context,
+                              const PluginLibrary &library,
+                              const Extensions &extensions) {
+  Registration registration(context, library);
+  for (const ExtensionRef &extension : extensions)
     if (Result<> added = registration.add(extension); !added)
       return added;
   return {};

@@ -3,7 +3,7 @@
 #ifndef TENON_LIB_PLUGIN_REGISTER_H
 #define TENON_LIB_PLUGIN_REGISTER_H
 
-#include "tenon/Plugin/Library.h"
+#include "tenon/Plugin/Extension.h"
 #include "tenon/Registry/Registry.h"
 
 namespace tenon {
@@ -13,6 +13,10 @@ namespace tenon {
 Result<> registerExtensions(MLIRContext &context,
                             const std::shared_ptr<PluginLibrary> &library,
                             StringRef onlyOpType = "");
+
+/// Adds extensions that have been read from `library`.
+Result<> addExtensions(MLIRContext &context, const PluginLibrary &library,
+                       const Extensions &extensions);
 
 } // namespace tenon
 

@@ -33,6 +33,8 @@ int createMemoryFile() {
 /// What this machine lacks for the executable; empty if it can run.
 std::string findMissing(const schema::Executable &executable) {
   std::string_view architecture = executable.architecture()->string_view();
+  if (architecture == "portable")
+    return "'tenon compile' to make code from its graph";
   if (architecture != hostArchitecture())
     return joinText("the ", architecture, " architecture");
   std::string missing;

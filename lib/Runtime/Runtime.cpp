@@ -4,6 +4,7 @@
 
 #include "Host.h"
 #include "Session.h"
+#include "tenon/Runtime/Outputs.h"
 
 #include <algorithm>
 #include <cstring>
@@ -205,6 +206,11 @@ TenonStatus tenon_session_run(TenonSession *session, const TenonTensor *inputs,
 const TenonTensor *tenon_session_output(const TenonSession *session,
                                         size_t index) {
   return session ? session->output(index) : nullptr;
+}
+
+void runtime::swapOutput(TenonSession &session, size_t index,
+                         MappedBytes &memory) {
+  std::swap(session.outputStorage(index), memory);
 }
 
 double tenon_session_kernel_seconds(const TenonSession *session, size_t index) {

@@ -24,6 +24,7 @@ public:
 
   size_t threads() const { return pool.size(); }
   const TenonTensor *output(size_t index) const;
+  MappedBytes &outputStorage(size_t index) { return outputs[index].storage; }
   double kernelSeconds(size_t index) const;
 
 private:

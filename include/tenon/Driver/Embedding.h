@@ -1,0 +1,48 @@
+// The compiler for a program that is not `tenon`, such as Python. It takes the
+// flags of `tenon compile`, and prints nothing. Library TenonDriver.
+
+#ifndef TENON_DRIVER_EMBEDDING_H
+#define TENON_DRIVER_EMBEDDING_H
+
+#include "tenon/CommandLine/Flags.h"
+#include "tenon/Plugin/Interface.h"
+#include "tenon/Registry/Import.h"
+#include "tenon/Support/Files.h"
+
+namespace tenon::driver {
+
+struct EmbeddedPlugin {
+  std::string name;
+  std::vector<TenonExtension> extensions;
+};
+
+struct EmbeddedRequest {
+  /// As in ImportRequest.
+  std::string path;
+  std::optional<std::string_view> content;
+  std::vector<std::string> flags;
+  /// These add to what the flags name.
+  std::vector<FrozenInput> frozenInputs;
+  std::vector<EmbeddedPlugin> plugins;
+};
+
+struct EmbeddedResult {
+  /// The .tenon file, which is absent after an error.
+  std::optional<MappedBytes> file;
+  /// Each error and warning, as `tenon` would print it.
+  std::vector<std::string> messages;
+  /// The plugins that were loaded, which may hold kernels.
+  std::vector<std::string> libraries;
+  /// The files that were read, other than the model.
+  std::vector<std::string> dataFiles;
+};
+
+/// The flags that a request may have, without their actions.
+std::vector<cli::Flag> describeCompileFlags();
+
+/// Any thread may call this. Compilations take turns.
+EmbeddedResult compileEmbedded(const EmbeddedRequest &request);
+
+} // namespace tenon::driver
+
+#endif // TENON_DRIVER_EMBEDDING_H

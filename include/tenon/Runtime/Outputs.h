@@ -1,0 +1,17 @@
+// Lets a caller keep an output without copying it. Library TenonRuntime.
+
+#ifndef TENON_RUNTIME_OUTPUTS_H
+#define TENON_RUNTIME_OUTPUTS_H
+
+#include "tenon/Runtime.h"
+#include "tenon/Support/Files.h"
+
+namespace tenon::runtime {
+
+/// Exchanges the memory of an output of the latest run for `memory`, which may
+/// be empty, and which later runs use if it is large enough.
+void swapOutput(TenonSession &session, size_t index, MappedBytes &memory);
+
+} // namespace tenon::runtime
+
+#endif // TENON_RUNTIME_OUTPUTS_H

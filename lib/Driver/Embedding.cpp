@@ -1,0 +1,73 @@
+// Runs the steps of `tenon compile` inside another program.
+
+#include "tenon/Driver/Embedding.h"
+
+#include "CompileCommands.h"
+#include "tenon/CommandLine/Messages.h"
+#include "tenon/Driver/Console.h"
+#include "tenon/Frontend/Frontend.h"
+#include "tenon/Plugin/Embedded.h"
+#include "tenon/Plugin/MLIRPlugins.h"
+
+#include <dlfcn.h>
+
+using namespace tenon;
+using namespace tenon::driver;
+
+std::vector<cli::Flag> driver::describeCompileFlags() {
+  CommandOptions options;
+  std::vector<cli::Flag> flags = getCompileFlags(options);
+  for (cli::Flag &flag : flags)
+    flag.action = nullptr;
+  return flags;
+}
+
+/// An MLIR plugin links to nothing, and a host such as Python keeps the symbols
+/// of the library that has the compiler to itself.
+static void shareSymbols() {
+  if (Dl_info own; dladdr(reinterpret_cast<void *>(shareSymbols), &own))
+    dlopen(own.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL);
+}
+
+static void run(const EmbeddedRequest &request, EmbeddedResult &result) {
+  CommandOptions options;
+  cli::Command command{"tenon compile", {}, "", getCompileFlags(options)};
+  if (cli::parseArguments(command, request.flags).exitStatus)
+    return;
+  options.source.path = request.path;
+  options.source.dataFiles = &result.dataFiles;
+  llvm::append_range(options.source.frozenInputs, request.frozenInputs);
+  if (llvm::any_of(options.plugins, readMLIRPluginBuild))
+    shareSymbols();
+
+  Result<MappedBytes> file =
+      request.content ? MappedBytes() : openModel(request.path);
+  if (!file)
+    return (void)cli::reportError(request.path, file.message());
+  options.source.content = request.content.value_or(file->view());
+
+  std::unique_ptr<MLIRContext> context = createContext();
+  {
+    Console console(*context, "tenon");
+    for (const auto &[name, extensions] : request.plugins)
+      if (failed(addEmbeddedPlugin(*context, name, extensions)))
+        return;
+  }
+  MappedBytes compiled;
+  if (compileInMemory(*context, command, options, compiled) == cli::exitSuccess)
+    result.file = std::move(compiled);
+  for (const auto &row : Registry::get(context.get()).plugins.getRows())
+    result.libraries.push_back(row.key);
+}
+
+EmbeddedResult driver::compileEmbedded(const EmbeddedRequest &request) {
+  // LLVM's options belong to the process. A plugin's callback may compile too.
+  static std::recursive_mutex turn;
+  std::lock_guard lock(turn);
+  EmbeddedResult result;
+  cli::MessageCapture capture;
+  run(request, result);
+  result.messages = std::move(capture.messages);
+  std::fflush(stdout);
+  return result;
+}

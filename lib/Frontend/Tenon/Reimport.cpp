@@ -1,0 +1,327 @@
+// Describes each op as a source node, so that the importer which all formats
+// share can cut and specialise the graph. A node is parsed by copying its op.
+
+#include "Reimport.h"
+
+#include "SourceGraph.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "tenon/Dialect/NN/NN.h"
+#include "tenon/Support/Origin.h"
+#include "llvm/ADT/ScopeExit.h"
+
+using namespace tenon;
+using nn::Extent;
+
+/// The owner of the registry's entries for a stored graph.
+constexpr StringLiteral owner = "the stored graph";
+
+/// A custom op that no plugin defines keeps the types that it was stored with.
+static void addMissingShapeRules(ModuleOp module) {
+  Registry &registry = Registry::get(module.getContext());
+  module.walk([&](nn::CustomOp op) {
+    if (registry.findCustomOp(op.getDomain(), op.getOpType()))
+      return;
+    auto keep = [](Operation *custom, nn::ShapeContext &shapes) {
+      for (Type type : custom->getResultTypes())
+        shapes.keepResult(type);
+      return success();
+    };
+    registry.customOps.add({op.getDomain().str(), op.getOpType().str(), keep},
+                           owner);
+  });
+}
+
+namespace {
+class Reimporter {
+public:
+  Reimporter(ModuleOp stored, const ImportRequest &request)
+      : stored(stored), request(request),
+        main(stored.lookupSymbol<func::FuncOp>(nn::mainFunctionName)) {}
+
+  OwningOpRef<ModuleOp> run();
+
+private:
+  StringRef claimName(StringRef wanted);
+  void describeSignature();
+  void describeOp(Operation &op);
+  LogicalResult copyOp(Node &node);
+  void learnSymbols(Type before, Type after);
+  Extent substitute(const Extent &extent) const;
+  AttrTypeReplacer makeSubstituter() const;
+  LogicalResult finish(ModuleOp module);
+
+  ModuleOp stored;
+  const ImportRequest &request;
+  func::FuncOp main;
+  SourceGraph graph{"tenon"};
+  llvm::StringSet<> taken{""};
+  DenseMap<Value, StringRef> names;
+  /// The op of each node. A pass-through to an output has none.
+  SmallVector<Operation *> ops;
+  /// An op with effects writes a made-up tensor, which orders it before those
+  /// that may use its symbols, and keeps it in a graph that is not cut.
+  SmallVector<StringRef> effects;
+  StringRef latestBinding;
+  /// What the new inputs make of each stored symbol.
+  llvm::StringMap<Extent> symbols;
+};
+} // namespace
+
+StringRef Reimporter::claimName(StringRef wanted) {
+  std::string name = wanted.str();
+  while (taken.contains(name))
+    name = joinText(wanted.str(), "#", taken.size(), name.size());
+  return taken.insert(name).first->getKey();
+}
+
+static StringRef getPortName(Attribute name) {
+  auto text = dyn_cast_or_null<StringAttr>(name);
+  return text ? text.getValue() : "";
+}
+
+static DeclaredTensor declare(StringRef name, Type type) {
+  std::vector<Dimension> shape;
+  for (const Extent &extent : nn::getShape(type))
+    shape.push_back(
+        {extent.getStatic(), extent.getSymbol().value_or("").str()});
+  return {name, nn::getDTypeName(getElementTypeOrSelf(type)), shape};
+}
+
+void Reimporter::describeSignature() {
+  for (BlockArgument input : main.getArguments()) {
+    names[input] = claimName(
+        getPortName(main.getArgAttr(input.getArgNumber(), nn::nameAttrName)));
+    graph.inputs.push_back(declare(names[input], input.getType()));
+  }
+  for (OpOperand &output : main.front().back().getOpOperands()) {
+    StringRef name = getPortName(
+        main.getResultAttr(output.getOperandNumber(), nn::nameAttrName));
+    graph.outputs.push_back(name);
+    if (taken.insert(name).second)
+      names.try_emplace(output.get(), name);
+  }
+  // Of the ops that stand for one node, the last computes its output.
+  for (Operation &op : llvm::reverse(main.front()))
+    for (Value result : op.getResults())
+      if (!names.contains(result))
+        names[result] = claimName(getTensorName(result));
+}
+
+void Reimporter::describeOp(Operation &op) {
+  if (auto constant = dyn_cast<nn::ConstantOp>(op))
+    return graph.constants.push_back({names[constant], [constant]() mutable {
+                                        return Result(constant.getValue());
+                                      }});
+  SmallVector<Origin> origins = getOrigins(op.getLoc());
+  SourceNode &node = graph.nodes.emplace_back(
+      origins.empty() ? "" : origins[0].name,
+      origins.empty() ? op.getName().stripDialect() : origins[0].type);
+  ops.push_back(&op);
+  for (Value operand : op.getOperands())
+    node.inputs.push_back(names[operand]);
+  for (Value result : op.getResults()) {
+    node.outputs.push_back(names[result]);
+    graph.hints.push_back(declare(names[result], result.getType()));
+  }
+
+  bool usesSymbols = false, hasEffects = !isMemoryEffectFree(&op);
+  nn::walkUsedSymbols(&op, [&](StringRef) { usesSymbols = true; });
+  if ((usesSymbols || hasEffects) && !latestBinding.empty())
+    node.captures.push_back(latestBinding);
+  if (!hasEffects)
+    return;
+  node.outputs.push_back(effects.emplace_back(claimName("")));
+  if (!isa<nn::RequireOp>(op))
+    latestBinding = effects.back();
+}
+
+//===----------------------------------------------------------------------===//
+// Symbols
+//===----------------------------------------------------------------------===//
+
+void Reimporter::learnSymbols(Type before, Type after) {
+  for (auto [old, now] : llvm::zip(nn::getShape(before), nn::getShape(after)))
+    if (std::optional<StringRef> symbol = old.getSymbol())
+      symbols.try_emplace(*symbol, now);
+}
+
+Extent Reimporter::substitute(const Extent &extent) const {
+  using Kind = Extent::Atom::Kind;
+  auto evaluate = [&](const Extent::Atom &atom) {
+    if (atom.kind == Kind::Symbol)
+      return symbols.contains(atom.name) ? symbols.at(atom.name)
+                                         : Extent::symbol(atom.name);
+    auto *combine = atom.kind == Kind::FloorDiv ? Extent::floorDiv
+                    : atom.kind == Kind::Min    ? Extent::min
+                    : atom.kind == Kind::Max    ? Extent::max
+                                                : Extent::broadcast;
+    Extent value = substitute(atom.operands.front());
+    for (const Extent &operand : llvm::drop_begin(atom.operands))
+      value = combine(value, substitute(operand));
+    return value;
+  };
+  Extent sum = extent.getConstantTerm();
+  for (const Extent::Term &term : extent.getTerms()) {
+    Extent product = term.coefficient;
+    for (const auto &atom : term.factors)
+      product = product * evaluate(*atom);
+    sum = sum + product;
+  }
+  return sum;
+}
+
+AttrTypeReplacer Reimporter::makeSubstituter() const {
+  auto substituteAll = [this](ArrayRef<Extent> list) {
+    return llvm::map_to_vector<4>(
+        list, [&](const Extent &extent) { return substitute(extent); });
+  };
+  AttrTypeReplacer replacer;
+  replacer.addReplacement([=](nn::ExtentsAttr list) {
+    return std::pair<Attribute, WalkResult>(
+        nn::ExtentsAttr::get(list.getContext(),
+                             substituteAll(list.getValues())),
+        WalkResult::skip());
+  });
+  replacer.addReplacement([=](RankedTensorType type) {
+    return std::pair<Type, WalkResult>(
+        nn::getTensorType(substituteAll(nn::getShape(type)),
+                          type.getElementType()),
+        WalkResult::skip());
+  });
+  return replacer;
+}
+
+//===----------------------------------------------------------------------===//
+// Copying
+//===----------------------------------------------------------------------===//
+
+LogicalResult Reimporter::copyOp(Node &node) {
+  Operation *op = ops[node.getVersion()];
+  SmallVector<Value> inputs = node.getInputs();
+  if (!op)
+    return node.setOutput(0, inputs.front());
+
+  nn::GraphBuilder &within = node.getGraph();
+  OpBuilder &builder = within.getBuilder();
+  for (BlockArgument input : builder.getBlock()->getArguments())
+    for (BlockArgument old : main.getArguments())
+      if (names[old] == getTensorName(input))
+        learnSymbols(old.getType(), input.getType());
+  IRMapping mapping;
+  for (auto [old, now] : llvm::zip_equal(op->getOperands(), inputs)) {
+    learnSymbols(old.getType(), now.getType());
+    mapping.map(old, now);
+  }
+
+  // The stored passes relied on every static extent, so only symbols may vary.
+  AttrTypeReplacer substituter = makeSubstituter();
+  for (auto [index, now] : llvm::enumerate(inputs))
+    if (Type old = op->getOperand(index).getType();
+        substituter.replace(old) != now.getType())
+      return node.error() << "'" << node.getInputName(index) << "' is "
+                          << nn::describeType(now.getType())
+                          << ", but the graph was stored for "
+                          << nn::describeType(old);
+  Operation *copy = builder.clone(*op, mapping);
+  substituter.recursivelyReplaceElementsIn(copy, /*replaceAttrs=*/true,
+                                           /*replaceLocs=*/false,
+                                           /*replaceTypes=*/true);
+  SmallVector<Value> outputs = copy->getResults();
+  if (node.getNumOutputs() > outputs.size())
+    outputs.push_back(within.scalar(0, builder.getI64Type()));
+  return node.setOutputs(outputs);
+}
+
+/// Drops the made-up outputs, and adds what the importer knows nothing of.
+LogicalResult Reimporter::finish(ModuleOp module) {
+  auto copy = module.lookupSymbol<func::FuncOp>(nn::mainFunctionName);
+  llvm::BitVector madeUp(copy.getNumResults());
+  for (unsigned i = 0; i < madeUp.size(); ++i)
+    madeUp[i] = llvm::is_contained(
+        effects, getPortName(copy.getResultAttr(i, nn::nameAttrName)));
+  copy.front().back().eraseOperands(madeUp);
+  if (failed(copy.eraseResults(madeUp)))
+    return failure();
+
+  auto restoreParts = [&](ArrayAttr ports, ArrayAttr oldPorts) {
+    auto getName = [](Attribute port) {
+      return cast<DictionaryAttr>(port).get(nn::nameAttrName);
+    };
+    SmallVector<Attribute> list;
+    if (ports)
+      llvm::append_range(list, ports);
+    for (Attribute &port : list)
+      for (Attribute old :
+           oldPorts ? oldPorts.getValue() : ArrayRef<Attribute>())
+        if (getName(old) == getName(port))
+          port = old;
+    return list;
+  };
+  copy.setAllArgAttrs(
+      restoreParts(copy.getArgAttrsAttr(), main.getArgAttrsAttr()));
+  copy.setAllResultAttrs(
+      restoreParts(copy.getResAttrsAttr(), main.getResAttrsAttr()));
+
+  // Only the bodies that are still run come along.
+  llvm::SetVector<Operation *> functions;
+  functions.insert(copy);
+  for (size_t i = 0; i < functions.size(); ++i)
+    functions[i]->walk([&](Operation *op) {
+      for (NamedAttribute attribute : op->getAttrDictionary())
+        if (auto body = dyn_cast<FlatSymbolRefAttr>(attribute.getValue()))
+          if (Operation *found = stored.lookupSymbol(body))
+            functions.insert(found);
+    });
+  AttrTypeReplacer substituter = makeSubstituter();
+  for (auto body : llvm::make_early_inc_range(stored.getOps<func::FuncOp>()))
+    if (functions.contains(body)) {
+      substituter.recursivelyReplaceElementsIn(body, true, false, true);
+      body->moveBefore(module.getBody(), module.getBody()->end());
+    }
+  module->setDiscardableAttrs(stored->getDiscardableAttrDictionary());
+  return success();
+}
+
+OwningOpRef<ModuleOp> Reimporter::run() {
+  describeSignature();
+  for (Operation &op : main.front().without_terminator())
+    describeOp(op);
+  llvm::StringSet<> defined;
+  for (StringRef name : llvm::make_second_range(names))
+    defined.insert(name);
+  for (auto [name, value] :
+       llvm::zip_equal(graph.outputs, main.front().back().getOperands()))
+    if (defined.insert(name).second) {
+      graph.nodes.push_back({name, "output", "", 1, {names[value]}, {name}});
+      ops.push_back(nullptr);
+    }
+  llvm::append_range(graph.outputs, effects);
+
+  Registry &registry = Registry::get(stored.getContext());
+  auto forget =
+      llvm::make_scope_exit([&] { registry.nodeParsers.removeOwner(owner); });
+  llvm::StringSet<> types;
+  for (auto [index, node] : llvm::enumerate(graph.nodes)) {
+    // The version is free to say which op the node stands for.
+    node.version = static_cast<int64_t>(index);
+    node.readAttributes = [](Node::Description &) { return Result<>(); };
+    if (types.insert(node.opType).second)
+      registry.nodeParsers.add({"tenon", "", node.opType.str(), 0,
+                                [this](Node &read) { return copyOp(read); }},
+                               owner);
+  }
+  OwningOpRef<ModuleOp> module =
+      importGraph(*stored.getContext(), graph, request);
+  if (!module || failed(finish(*module)))
+    return {};
+  return module;
+}
+
+OwningOpRef<ModuleOp> tenon::reimport(OwningOpRef<ModuleOp> stored,
+                                      const ImportRequest &request) {
+  addMissingShapeRules(*stored);
+  if (request.inputShapes.empty() && request.frozenInputs.empty() &&
+      request.outputs.empty() && !request.editGraph)
+    return stored;
+  return Reimporter(*stored, request).run();
+}

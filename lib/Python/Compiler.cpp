@@ -1,0 +1,79 @@
+// Turns Python's arguments into a request for the compiler, and back.
+
+#include "Model.h"
+#include "Scope.h"
+
+#include "tenon/Driver/Embedding.h"
+
+#include <deque>
+
+using namespace tenon;
+using namespace tenon::python;
+
+static nb::list listFlags() {
+  nb::list list;
+  for (const cli::Flag &flag : driver::describeCompileFlags())
+    list.append(nb::make_tuple(flag.name.c_str(), flag.value.c_str(),
+                               flag.help.c_str()));
+  return list;
+}
+
+/// `plugins` holds (name, extensions), and each extension is (kind, format,
+/// domain, name, stage, version, function). Gives the model or None, the
+/// messages, and the other files that the model refers to.
+static nb::tuple compile(nb::handle path, nb::handle content,
+                         const nb::list &flags, const nb::dict &frozen,
+                         const nb::list &plugins) {
+  driver::EmbeddedRequest request{.path = fromPython(path)};
+  if (!content.is_none()) {
+    auto bytes = nb::cast<nb::bytes>(content);
+    request.content = {bytes.c_str(), bytes.size()};
+  }
+  for (nb::handle flag : flags)
+    request.flags.push_back(fromPython(flag));
+  for (auto [name, value] : frozen) {
+    TensorArgument argument(value);
+    TenonTensor tensor = argument.view();
+    std::string_view bytes = argument.bytes();
+    request.frozenInputs.push_back(
+        {fromPython(name), "",
+         HostTensor{.dtype = static_cast<TenonDataType>(tensor.dtype),
+                    .shape = {tensor.shape, tensor.shape + tensor.rank},
+                    .data = {bytes.begin(), bytes.end()}}});
+  }
+  std::deque<std::string> texts;
+  auto keep = [&](nb::handle text) {
+    return texts.emplace_back(fromPython(text)).c_str();
+  };
+  for (nb::handle plugin : plugins) {
+    auto &added = request.plugins.emplace_back(fromPython(plugin[0]));
+    for (nb::handle row : nb::cast<nb::list>(plugin[1]))
+      added.extensions.push_back({.kind = nb::cast<int32_t>(row[0]),
+                                  .format = keep(row[1]),
+                                  .domain = keep(row[2]),
+                                  .name = keep(row[3]),
+                                  .stage = keep(row[4]),
+                                  .version = nb::cast<int64_t>(row[5]),
+                                  .data = nb::object(row[6]).ptr(),
+                                  .run = runCallback});
+  }
+
+  driver::EmbeddedResult result;
+  {
+    nb::gil_scoped_release release;
+    result = driver::compileEmbedded(request);
+  }
+  nb::object model = nb::none();
+  if (result.file)
+    model = nb::cast(new Model(request.path, std::move(*result.file),
+                               std::move(result.libraries)),
+                     nb::rv_policy::take_ownership);
+  return nb::make_tuple(model, toPython(result.messages),
+                        toPython(result.dataFiles));
+}
+
+void python::bindCompiler(nb::module_ &module) {
+  module.def("list_flags", listFlags);
+  module.def("compile", compile, nb::arg(), nb::arg().none(), nb::arg(),
+             nb::arg(), nb::arg());
+}

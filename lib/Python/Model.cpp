@@ -1,0 +1,175 @@
+// Loads, runs and saves a compiled model.
+
+#include "Model.h"
+
+#include "tenon/Runtime/CustomCall.h"
+#include "tenon/Runtime/ModelFile.h"
+#include "tenon/Runtime/Outputs.h"
+
+#include <algorithm>
+#include <unistd.h>
+
+using namespace tenon;
+using namespace tenon::python;
+
+/// A smaller output is copied: that takes a few microseconds, and a program may
+/// keep more arrays than it can have mappings.
+constexpr size_t leastSharedBytes = 64 << 10;
+
+template <typename Body>
+static auto withoutGil(Body body) {
+  nb::gil_scoped_release release;
+  return body();
+}
+
+static nb::list describePorts(const std::vector<TensorSignature> &ports) {
+  nb::list list;
+  for (const TensorSignature &port : ports) {
+    nb::list shape;
+    for (const auto &[size, name] : port.shape)
+      shape.append(size < 0 ? nb::object(toPython(name)) : nb::int_(size));
+    list.append(nb::make_tuple(toPython(port.name), toPython(port.dtype), shape,
+                               toPython(port.part)));
+  }
+  return list;
+}
+
+nb::tuple Model::describe() const {
+  Result<ModelFile> checked =
+      ModelFile::verify(file.view(), /*checkWeights=*/false);
+  if (!checked)
+    fail(checked.message());
+  const schema::Model &root = checked->root();
+  nb::list targets;
+  for (const schema::Executable *executable : *root.executables())
+    targets.append(toPython(executable->target()->string_view()));
+  return nb::make_tuple(describePorts(readTensors(*root.inputs())),
+                        describePorts(readTensors(*root.outputs())), targets);
+}
+
+void Model::load() {
+  if (loaded)
+    return;
+  std::vector<const char *> names(plugins.size());
+  std::ranges::transform(plugins, names.begin(), &std::string::c_str);
+  TenonLoadOptions options{.size = sizeof options,
+                           .plugins = names.data(),
+                           .pluginCount = names.size()};
+  TenonModel *model = nullptr;
+  if (withoutGil([&] {
+        return tenon_model_load_memory(file.data(), file.size(), &options,
+                                       &model);
+      }) != TENON_OK)
+    fail(tenon_last_error());
+  // Another thread may have been quicker.
+  if (loaded)
+    return tenon_model_free(model);
+  loaded.reset(model);
+  spares = std::make_shared<std::vector<MappedBytes>>(
+      tenon_model_output_count(model));
+}
+
+/// Their threads stayed in the parent, so they can neither run nor end.
+void Model::forgetForkedSessions() {
+  if (std::exchange(idleProcess, getpid()) == getpid())
+    return;
+  for (auto &[threads, session] : idle) [[maybe_unused]]
+    TenonSession *leaked = session.release();
+  idle.clear();
+}
+
+Model::Session Model::takeSession(int64_t threads) {
+  forgetForkedSessions();
+  std::erase_if(idle, [&](const auto &free) { return free.first != threads; });
+  if (!idle.empty()) {
+    Session session = std::move(idle.back().second);
+    idle.pop_back();
+    return session;
+  }
+  TenonSessionOptions options{.size = sizeof options, .threads = threads};
+  TenonSession *created = nullptr;
+  if (withoutGil([&] {
+        return tenon_session_create(loaded.get(), &options, &created);
+      }) != TENON_OK)
+    fail(tenon_last_error());
+  return {created, tenon_session_free};
+}
+
+nb::tuple Model::takeOutput(TenonSession &session, size_t index) {
+  const TenonTensor &output = *tenon_session_output(&session, index);
+  if (getByteSize(output) < leastSharedBytes)
+    return toPython(output);
+
+  struct Loan {
+    MappedBytes memory;
+    std::weak_ptr<std::vector<MappedBytes>> spares;
+    size_t index;
+  };
+  auto *loan = new Loan{std::exchange((*spares)[index], {}), spares, index};
+  nb::capsule owner(loan, [](void *address) noexcept {
+    std::unique_ptr<Loan> ended(static_cast<Loan *>(address));
+    if (auto home = ended->spares.lock())
+      (*home)[ended->index] = std::move(ended->memory);
+  });
+  runtime::swapOutput(session, index, loan->memory);
+  return toPython(output, owner);
+}
+
+nb::list Model::run(const nb::list &inputs, int64_t threads) {
+  std::vector<TensorArgument> arguments;
+  std::vector<TenonTensor> tensors;
+  for (nb::handle input : inputs)
+    tensors.push_back(arguments.emplace_back(input).view());
+  load();
+  Session session = takeSession(threads);
+  TenonSession &running = *session;
+  TenonStatus status = withoutGil([&] {
+    return tenon_session_run(&running, tensors.data(), tensors.size());
+  });
+  std::string error = status == TENON_OK ? "" : tenon_last_error();
+  nb::list outputs;
+  for (size_t i = 0; status == TENON_OK && i < spares->size(); ++i)
+    outputs.append(takeOutput(running, i));
+  idle.emplace_back(threads, std::move(session));
+  if (status != TENON_OK)
+    fail(error);
+  return outputs;
+}
+
+void Model::save(nb::handle path) const {
+  std::string name = fromPython(path);
+  if (Result<> written =
+          withoutGil([&] { return writeFile(name, file.view()); });
+      !written)
+    raiseError(joinText(name, ": error: ", written.message()));
+}
+
+static Model *openModel(nb::handle subject, nb::handle path,
+                        const nb::list &plugins) {
+  auto read = [&]() -> Result<MappedBytes> {
+    if (nb::isinstance<nb::str>(path))
+      return MappedBytes::open(fromPython(path));
+    auto given = nb::cast<nb::bytes>(path);
+    Result<MappedBytes> aligned = MappedBytes::allocate(given.size());
+    if (aligned)
+      std::copy_n(given.c_str(), given.size(), aligned->data());
+    return aligned;
+  };
+  Result<MappedBytes> file = read();
+  if (!file)
+    raiseError(joinText(fromPython(subject), ": error: ", file.message()));
+  std::vector<std::string> names;
+  for (nb::handle plugin : plugins)
+    names.push_back(fromPython(plugin));
+  return new Model(fromPython(subject), std::move(*file), std::move(names));
+}
+
+void python::bindModel(nb::module_ &module) {
+  nb::class_<Model>(module, "Model")
+      .def("describe", &Model::describe)
+      .def("load", &Model::load)
+      .def("get_plugins", &Model::getPlugins)
+      .def("run", &Model::run)
+      .def("save", &Model::save);
+  module.def("open_model", openModel);
+}

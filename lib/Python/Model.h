@@ -1,0 +1,56 @@
+// The bytes of a .tenon file, and what runs them.
+
+#ifndef TENON_LIB_PYTHON_MODEL_H
+#define TENON_LIB_PYTHON_MODEL_H
+
+#include "Native.h"
+#include "tenon/Support/Files.h"
+
+#include <memory>
+
+namespace tenon::python {
+
+/// The GIL guards every member. Errors start with `subject`, as the tools' do.
+class Model {
+public:
+  Model(std::string subject, MappedBytes file, std::vector<std::string> plugins)
+      : subject(std::move(subject)), file(std::move(file)),
+        plugins(std::move(plugins)) {}
+  Model(const Model &) = delete;
+  ~Model() { forgetForkedSessions(); }
+
+  /// The inputs, the outputs, and the targets. It loads no code.
+  nb::tuple describe() const;
+  /// Loads the code, unless it is loaded.
+  void load();
+  nb::list run(const nb::list &inputs, int64_t threads);
+  void save(nb::handle path) const;
+  nb::list getPlugins() const { return toPython(plugins); }
+
+private:
+  using Session = std::unique_ptr<TenonSession, decltype(&tenon_session_free)>;
+
+  [[noreturn]] void fail(std::string_view message) const {
+    raiseError(joinText(subject, ": error: ", message));
+  }
+  void forgetForkedSessions();
+  Session takeSession(int64_t threads);
+  nb::tuple takeOutput(TenonSession &session, size_t index);
+
+  std::string subject;
+  MappedBytes file;
+  std::vector<std::string> plugins;
+  std::unique_ptr<TenonModel, decltype(&tenon_model_free)> loaded{
+      nullptr, tenon_model_free};
+  /// Each run that is under way has a session of its own. These are free, with
+  /// the number of threads that each was asked for.
+  std::vector<std::pair<int64_t, Session>> idle;
+  int idleProcess = 0;
+  /// For each output, the memory of an array that has died. Reusing it saves
+  /// the page faults, which would cost more than a copy.
+  std::shared_ptr<std::vector<MappedBytes>> spares;
+};
+
+} // namespace tenon::python
+
+#endif // TENON_LIB_PYTHON_MODEL_H

@@ -1,0 +1,38 @@
+"""Compiles ONNX, TFLite, TensorFlow and Caffe models to native code, and runs them."""
+
+from tenon import _native
+from tenon._builder import GraphBuilder
+from tenon._errors import CompileWarning, Error
+from tenon._model import Model, compile, load
+from tenon._paths import get_cmake_dir, get_include
+from tenon._session import (
+    ExecutionMode,
+    GraphOptimizationLevel,
+    InferenceSession,
+    NodeArg,
+    SessionOptions,
+    get_available_providers,
+)
+from tenon._values import ValueInfo
+from tenon.plugin import Plugin
+
+__version__: str = _native.VERSION
+
+__all__ = [
+    "CompileWarning",
+    "Error",
+    "ExecutionMode",
+    "GraphBuilder",
+    "GraphOptimizationLevel",
+    "InferenceSession",
+    "Model",
+    "NodeArg",
+    "Plugin",
+    "SessionOptions",
+    "ValueInfo",
+    "compile",
+    "get_available_providers",
+    "get_cmake_dir",
+    "get_include",
+    "load",
+]

@@ -1,0 +1,142 @@
+"""Compiling, loading, running and saving models."""
+
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol, TypeAlias
+
+from tenon import _native
+from tenon._errors import CompileWarning, Error
+from tenon._options import Options, as_list, parse_options, suggest
+from tenon._tensors import from_tensor, to_tensor
+from tenon._values import ValueInfo, group_ports, pack, unpack
+
+
+class Message(Protocol):
+    """A protobuf message, such as an `onnx.ModelProto`."""
+
+    def SerializeToString(self) -> bytes: ...
+
+
+FilePath: TypeAlias = str | os.PathLike[str]
+Source: TypeAlias = FilePath | bytes | bytearray | memoryview | Message
+
+
+class Model:
+    """A compiled model, from `compile` or `load`. Several threads may run it at once."""
+
+    inputs: list[ValueInfo]
+    outputs: list[ValueInfo]
+    targets: list[str]
+    """Those that the file holds."""
+
+    def __init__(self, native: _native.Model, subject: str) -> None:
+        self._native, self._subject = native, subject
+        inputs, outputs, self.targets = native.describe()
+        self.inputs, self.outputs = group_ports(inputs), group_ports(outputs)
+
+    def _refuse(self, message: str) -> Error:
+        return Error(f"{self._subject}: error: {message}")
+
+    def _check_names(self, names: Any, known: list[ValueInfo], role: str) -> None:
+        own = [info.name for info in known]
+        for name in names:
+            if name not in own:
+                hint = suggest(str(name), own)
+                raise self._refuse(f"the model has no {role} named '{name}'{hint}")
+
+    def run(self, inputs: Mapping[str, Any], *, threads: int = 0) -> dict[str, Any]:
+        """Gives the outputs by name. By default there is a thread for each CPU.
+
+        An input is a NumPy array, any CPU tensor with `__dlpack__`, or Python's numbers
+        and lists. A sequence is a list of those, and an empty optional is None or left out.
+        """
+        if not isinstance(inputs, Mapping):
+            raise TypeError("the inputs must be a dict, by name")
+        self._check_names(inputs, self.inputs, "input")
+        tensors = []
+        for info in self.inputs:
+            value = inputs.get(info.name)
+            if value is None and not info.is_optional:
+                raise self._refuse(f"input '{info.name}' is missing")
+            try:
+                tensors += [to_tensor(array) for array in pack(info, value)]
+            except (TypeError, ValueError, OverflowError, BufferError) as error:
+                raise self._refuse(f"input '{info.name}': {error}") from error
+        results = map(from_tensor, self._native.run(tensors, threads))
+        return {info.name: unpack(info, results) for info in self.outputs}
+
+    def save(self, path: FilePath) -> None:
+        """Writes the `.tenon` file. A failure leaves an existing file as it was."""
+        self._native.save(_check_path(path))
+
+    def __repr__(self) -> str:
+        inputs, outputs = (
+            ", ".join(info.name for info in side)
+            for side in (self.inputs, self.outputs)
+        )
+        return f"<tenon.Model {self._subject}: ({inputs}) -> ({outputs})>"
+
+
+def _check_path(path: FilePath) -> str:
+    text = os.fsdecode(path)
+    if "\0" in text:
+        raise ValueError("a path cannot have a zero byte")
+    return text
+
+
+def split_source(source: Source) -> tuple[str, bytes | None]:
+    """The name that messages give the model, and its bytes unless it is a file."""
+    if isinstance(source, str | os.PathLike):
+        return _check_path(source), None
+    if isinstance(source, bytes | bytearray | memoryview):
+        return "<model>", bytes(source)
+    if hasattr(source, "SerializeToString"):
+        return "<model>", source.SerializeToString()
+    kind = type(source).__name__
+    raise TypeError(f"a model must be a path, bytes or a ModelProto, not {kind}")
+
+
+def compile_source(
+    path: str, content: bytes | None, options: Options
+) -> tuple[Model, list[str]]:
+    """Also gives the other files that the model refers to."""
+    raised: list[BaseException] = []
+    plugins = [(plugin.name, plugin._bind(raised)) for plugin in options.plugins]
+    native, messages, files = _native.compile(
+        path, content, options.flags, options.frozen, plugins
+    )
+    cause = raised[0] if raised else None
+    if cause is not None and not isinstance(cause, Exception):
+        raise cause
+    if native is None:
+        raise Error("".join(messages).rstrip("\n")) from cause
+    for message in messages:
+        warnings.warn(message.rstrip("\n"), CompileWarning, stacklevel=3)
+    return Model(native, path), files
+
+
+def compile(model: Source, **options: Any) -> Model:
+    """Compiles a model of any format: a path, its bytes, or an `onnx.ModelProto`.
+
+    The options are the flags of `tenon compile`. The code is loaded by the first run, so a
+    model for another machine can still be saved.
+    """
+    return compile_source(*split_source(model), parse_options(options))[0]
+
+
+def open_model(subject: str, source: str | bytes, plugins: Sequence[FilePath]) -> Model:
+    native = _native.open_model(subject, source, [_check_path(p) for p in plugins])
+    native.load()
+    return Model(native, subject)
+
+
+def load(
+    model: FilePath | bytes, *, plugins: FilePath | Sequence[FilePath] = ()
+) -> Model:
+    """Loads a `.tenon` file or its bytes. `plugins` have the kernels of its custom ops.
+
+    The file holds native code, so trust it as you would a program.
+    """
+    path, content = split_source(model)
+    return open_model(path, path if content is None else content, as_list(plugins))

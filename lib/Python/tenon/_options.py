@@ -1,0 +1,102 @@
+"""Spells keyword arguments as the flags of `tenon compile`, from the compiler's own table."""
+
+import difflib
+import functools
+import operator
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from tenon import _native
+from tenon._tensors import Tensor, as_array, to_tensor
+from tenon.plugin import Plugin
+
+
+@dataclass
+class Options:
+    flags: list[str] = field(default_factory=list)
+    # What no flag can carry.
+    frozen: dict[str, Tensor] = field(default_factory=dict)
+    plugins: list[Plugin] = field(default_factory=list)
+
+
+def get_keyword(flag: str) -> str:
+    return flag.lstrip("-").replace("-", "_")
+
+
+@functools.cache
+def _get_table() -> dict[str, tuple[str, str]]:
+    """Each flag and the name of its value, by keyword in the singular and the plural."""
+    own = {get_keyword(flag): (flag, value) for flag, value, _ in _native.list_flags()}
+    plurals = {
+        name + ("es" if name.endswith("s") else "s"): row
+        for name, row in own.items()
+        if row[1]
+    }
+    return plurals | own
+
+
+def suggest(word: str, candidates: Iterable[str]) -> str:
+    close = difflib.get_close_matches(word, list(candidates), 1)
+    return f"; did you mean '{close[0]}'?" if close else ""
+
+
+def _is_text(value: object) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def _spell(value: object) -> str:
+    return os.fsdecode(value) if isinstance(value, os.PathLike | bytes) else str(value)
+
+
+def _escape(name: object) -> str:
+    return _spell(name).replace(",", "\\,").replace("=", "\\=")
+
+
+def _spell_shape(shape: Iterable[Any]) -> str:
+    return "x".join(
+        "?" if e is None else f"[{e}]" if isinstance(e, str) else str(operator.index(e))
+        for e in shape
+    )
+
+
+def as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _add(options: Options, flag: str, placeholder: str, value: Any) -> None:
+    if isinstance(value, Mapping):
+        for name, item in value.items():
+            if flag == "--freeze" and not _is_text(item):
+                options.frozen[name] = to_tensor(as_array(item))
+                continue
+            is_shape = flag == "--input-shape" and not _is_text(item)
+            text = _spell_shape(item) if is_shape else _spell(item)
+            options.flags.append(f"{flag}={_escape(name)}={text}")
+    elif isinstance(value, list | tuple) and placeholder.endswith(",..."):
+        if value:
+            options.flags.append(f"{flag}={','.join(map(_escape, value))}")
+    else:
+        for item in as_list(value):
+            if flag == "--plugin" and isinstance(item, Plugin):
+                options.plugins.append(item)
+            else:
+                options.flags.append(f"{flag}={_spell(item)}")
+
+
+def parse_options(given: Mapping[str, Any]) -> Options:
+    options, table = Options(), _get_table()
+    for name, value in given.items():
+        if name not in table:
+            raise TypeError(f"there is no option '{name}'{suggest(name, table)}")
+        flag, placeholder = table[name]
+        if value is None:
+            continue
+        if placeholder:
+            _add(options, flag, placeholder, value)
+        elif value not in (True, False):
+            raise TypeError(f"the option '{name}' must be True or False")
+        elif value:
+            options.flags.append(flag)
+    return options

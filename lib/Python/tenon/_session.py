@@ -1,0 +1,166 @@
+"""The common part of ONNX Runtime's Python interface."""
+
+import enum
+import io
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tenon import _native
+from tenon._cache import compile_cached
+from tenon._errors import Error
+from tenon._model import Model, Source, compile_source, split_source
+from tenon._options import Options, parse_options
+from tenon._values import ValueInfo
+
+CPU_PROVIDER = "CPUExecutionProvider"
+
+
+class GraphOptimizationLevel(enum.IntEnum):
+    """`ORT_DISABLE_ALL` turns fusions off. The other levels are all the same."""
+
+    ORT_DISABLE_ALL = 0
+    ORT_ENABLE_BASIC = 1
+    ORT_ENABLE_EXTENDED = 2
+    ORT_ENABLE_LAYOUT = 3
+    ORT_ENABLE_ALL = 99
+
+
+class ExecutionMode(enum.IntEnum):
+    """Has no effect."""
+
+    ORT_SEQUENTIAL = 0
+    ORT_PARALLEL = 1
+
+
+@dataclass(slots=True)
+class SessionOptions:
+    """The first two settings count. The rest tune only ONNX Runtime, and are ignored."""
+
+    intra_op_num_threads: int = 0
+    """The threads of a run. With 0, there is one for each CPU."""
+    graph_optimization_level: GraphOptimizationLevel = (
+        GraphOptimizationLevel.ORT_ENABLE_ALL
+    )
+    inter_op_num_threads: int = 0
+    execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
+    enable_cpu_mem_arena: bool = True
+    enable_mem_pattern: bool = True
+    enable_mem_reuse: bool = True
+    log_severity_level: int = -1
+    log_verbosity_level: int = 0
+    logid: str = ""
+
+    def add_session_config_entry(self, key: str, value: str) -> None:
+        """Has no effect."""
+
+
+@dataclass(frozen=True)
+class NodeArg:
+    """An input or an output, as ONNX Runtime describes it."""
+
+    name: str
+    type: str
+    """Such as `"tensor(float)"` or `"seq(tensor(int64))"`."""
+    shape: list[int | str]
+
+
+def _describe(info: ValueInfo) -> NodeArg:
+    element = {"float32": "float", "float64": "double"}.get(info.dtype, info.dtype)
+    kind = f"seq(tensor({element}))" if info.is_sequence else f"tensor({element})"
+    kind = f"optional({kind})" if info.is_optional else kind
+    return NodeArg(info.name, kind, list(info.shape or ()))
+
+
+def get_available_providers() -> list[str]:
+    """Only the CPU's. The option `target` chooses any other device."""
+    return [CPU_PROVIDER]
+
+
+def _load_compiled(path: str, source: str | bytes, options: Options) -> Model | None:
+    """Gives None if the options or this machine call for compiling the file's graph."""
+    prefix = "--plugin="
+    libraries = [f.removeprefix(prefix) for f in options.flags if f.startswith(prefix)]
+    if options != Options([prefix + library for library in libraries]):
+        return None
+    model = Model(_native.open_model(path, source, libraries), path)
+    try:
+        model._native.load()
+    except Error:
+        if "portable" in model.targets:
+            return None
+        raise
+    return model
+
+
+def _open(source: Source, options: Options, fuses: bool) -> Model:
+    path, content = split_source(source)
+    if content is None and not (os.path.isfile(path) and os.access(path, os.R_OK)):
+        # A pipe can be read only once, and the compiler says best what else is wrong.
+        return compile_source(path, None, options)[0]
+    with open(path, "rb") if content is None else io.BytesIO(content) as file:
+        is_compiled = file.read(8)[4:] == b"TNON"
+        if is_compiled and (model := _load_compiled(path, content or path, options)):
+            return model
+        file.seek(0)
+        options.flags += [] if fuses else ["--disable-fusion"]
+        return compile_cached(path, file.read(), options)
+
+
+class InferenceSession:
+    """Stands in for `onnxruntime.InferenceSession`.
+
+    The model is what `compile` takes, or a `.tenon` file. `sess_options` may also be ONNX
+    Runtime's own object, and `options` are those of `compile`. What is compiled is cached.
+    """
+
+    model: Model
+
+    def __init__(
+        self,
+        path_or_bytes: Source,
+        sess_options: Any = None,
+        providers: Sequence[str | tuple[str, Any]] | None = None,
+        provider_options: Any = None,
+        **options: Any,
+    ) -> None:
+        self._options = sess_options or SessionOptions()
+        self._threads: int = self._options.intra_op_num_threads
+        for provider in providers or ():
+            name = provider if isinstance(provider, str) else provider[0]
+            if name != CPU_PROVIDER:
+                message = f"the provider {name} is ignored; the option 'target' chooses a device"
+                warnings.warn(message, stacklevel=2)
+        fuses = int(self._options.graph_optimization_level) != 0
+        self.model = _open(path_or_bytes, parse_options(options), fuses)
+        self.model._native.load()
+
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: Any = None,
+    ) -> list[Any]:
+        """Gives the outputs that are named, or with None all of them, as a list."""
+        names = output_names or [info.name for info in self.model.outputs]
+        self.model._check_names(names, self.model.outputs, "output")
+        results = self.model.run(input_feed, threads=self._threads)
+        return [results[name] for name in names]
+
+    def get_inputs(self) -> list[NodeArg]:
+        return [_describe(info) for info in self.model.inputs]
+
+    def get_outputs(self) -> list[NodeArg]:
+        return [_describe(info) for info in self.model.outputs]
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """None, since an initializer is a constant."""
+        return []
+
+    def get_providers(self) -> list[str]:
+        return get_available_providers()
+
+    def get_session_options(self) -> Any:
+        return self._options
