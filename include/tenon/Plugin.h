@@ -164,6 +164,14 @@ public:
     registrar->add(registrar, &extension);
   }
 
+  /// A driver that the runtime takes in place of its own for code of the kind
+  /// "opencl" or "cuda". `driver` must live as long as the library.
+  void addDriver(const std::string &kind, const TenonDeviceApi &driver) {
+    TenonExtension extension = describe(TENON_DEVICE_DRIVER, "", kind);
+    extension.data = const_cast<TenonDeviceApi *>(&driver);
+    registrar->add(registrar, &extension);
+  }
+
 private:
   static TenonExtension describe(TenonExtensionKind kind, const char *domain,
                                  const std::string &name) {

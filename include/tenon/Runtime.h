@@ -122,9 +122,9 @@ typedef struct TenonLoadOptions {
   size_t size;
   /// If nonzero, the weights are not read until the model uses them.
   int64_t skipWeightChecksum;
-  /// Libraries with the kernels of custom ops. A kernel that none of them has
-  /// is looked for as libtenon_op_<TYPE>.so on TENON_PLUGIN_PATH, then on
-  /// LD_LIBRARY_PATH.
+  /// Libraries with the kernels of custom ops, or with drivers of devices. A
+  /// kernel that none of them has is looked for as libtenon_op_<TYPE>.so on
+  /// TENON_PLUGIN_PATH, then on LD_LIBRARY_PATH.
   const char *const *plugins;
   size_t pluginCount;
 } TenonLoadOptions;
@@ -164,6 +164,10 @@ void tenon_model_free(TenonModel *model);
 
 /// The model owns what these return. An index out of range gives null.
 const char *tenon_model_target(const TenonModel *model);
+/// The name of the accelerator that the model runs on, or "" for none.
+const char *tenon_model_device(const TenonModel *model);
+/// Why each better target in the file cannot run here, or "" if there is none.
+const char *tenon_model_fallback(const TenonModel *model);
 size_t tenon_model_input_count(const TenonModel *model);
 size_t tenon_model_output_count(const TenonModel *model);
 size_t tenon_model_kernel_count(const TenonModel *model);

@@ -50,15 +50,17 @@ const std::string &build::getHostTarget() {
 }
 
 bool build::targetsHost(const Target &model) {
-  return llvm::is_contained(
-      cli::splitNames(model.findArgument("--target").value_or("host")), "host");
+  return llvm::any_of(
+      cli::splitNames(model.findArgument("--target").value_or("host")),
+      [](StringRef name) { return splitTarget(name).cpu == "host"; });
 }
 
 /// Whether a flag bears on the stages only through the pipeline's text. Any
 /// other, such as a new one, safely starts them all afresh.
 static bool isPipelineFlag(StringRef argument) {
-  return llvm::is_contained({"--disable-fusion", "--emit", "--pass", "--skip",
-                             "--streams", "--target", "-O0", "-o"},
+  return llvm::is_contained({"--disable-fusion", "--emit", "--no-fallback",
+                             "--place", "--pass", "--skip", "--streams",
+                             "--target", "-O0", "-o"},
                             argument.split('=').first);
 }
 

@@ -3,6 +3,7 @@ tenon_add_passes(CodeGen CodeGen)
 tenon_add_library(TenonCodeGen
   Common/FloatMath.cpp
   Common/KernelLoops.cpp
+  Common/DeviceProgram.cpp
   Common/Manifest.cpp
   Common/Summary.cpp
   CPU/ConvertToLLVM.cpp
@@ -12,6 +13,7 @@ tenon_add_library(TenonCodeGen
   CPU/HostCode.cpp
   CPU/HostControlFlow.cpp
   CPU/HostCustomCall.cpp
+  CPU/HostDevice.cpp
   CPU/Imports.cpp
   CPU/KernelBuilder.cpp
   CPU/Link.cpp

@@ -6,6 +6,7 @@
 #include "tenon/TensorIO/Bundles.h"
 
 #include <algorithm>
+#include <cstdio>
 #include <unistd.h>
 
 using namespace tenon;
@@ -72,6 +73,9 @@ bool Runner::load(const ModelSource &source, int64_t threads, bool profile) {
   session.reset(created);
   if (status != TENON_OK)
     return refuse(modelPath, tenon_last_error());
+  if (const char *reasons = tenon_model_fallback(loaded); *reasons)
+    std::fprintf(stderr, "%s: note: using target '%s', as %s\n",
+                 modelPath.c_str(), tenon_model_target(loaded), reasons);
   for (size_t i = 0; i < tenon_model_input_count(loaded); ++i)
     inputs.push_back({tenon_model_input(loaded, i)});
   return true;

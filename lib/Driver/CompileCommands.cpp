@@ -2,6 +2,7 @@
 
 #include "CompileCommands.h"
 
+#include "tenon/CodeGen/CodeGen.h"
 #include "tenon/CommandLine/Messages.h"
 #include "tenon/CommandLine/RunCommands.h"
 #include "tenon/Driver/Console.h"
@@ -43,7 +44,8 @@ std::vector<cli::Flag> driver::getCompileFlags(CommandOptions &options) {
   flags.insert(
       flags.end(),
       {{"--target", "T,...",
-        "host (the default), x86-64, x86-64-v3, x86-64-v4 or aarch64. Of "
+        "host (the default), opencl, cuda, x86-64, x86-64-v3, x86-64-v4 or "
+        "aarch64. Of "
         "several, the "
         "runtime picks the best that its machine can run. portable stores the "
         "graph, so that the file can be compiled again.",
@@ -71,7 +73,8 @@ std::vector<cli::Flag> driver::getCompileFlags(CommandOptions &options) {
         [&](std::string_view value) { return addStagePasses(options, value); },
         Occurs::Repeated},
        {"--streams", "N",
-        "Spread the kernels over at most N streams. The default is 1.",
+        "Spread the kernels over at most N streams. The default is 1 for a "
+        "CPU and 4 for an accelerator.",
         cli::setInteger(options.streams, 1, CompileOptions::maxStreams)},
        {"--dump-ir", "DIR",
         "Write the IR as imported and after each pass, in numbered files.",
@@ -81,7 +84,19 @@ std::vector<cli::Flag> driver::getCompileFlags(CommandOptions &options) {
         "A converter.cfg, which names plugins and turns fusions off.",
         cli::setString(options.configPath)},
        reservedFlag("--verify"),
-       reservedFlag("--no-fallback")});
+       {"--no-fallback", "",
+        "Refuse an op that the accelerator cannot run, where otherwise it runs "
+        "on the CPU.",
+        cli::setTrue(options.noFallback)},
+       {"--place", "NODE=DEVICE", "Run a node on cpu, opencl or cuda.",
+        [&](std::string_view value) -> Result<> {
+          auto [node, device] = cli::splitAssignment(value);
+          if (!node || node->empty())
+            return Failure("expected NODE=DEVICE, but got '", value, "'");
+          options.pins[*node] = device;
+          return {};
+        },
+        Occurs::Repeated}});
   return flags;
 }
 
@@ -144,6 +159,9 @@ static std::string getDefaultOutput(const CompileOptions &options) {
   const char *extension = options.emit == EmitKind::Model  ? "tenon"
                           : options.emit == EmitKind::Mlir ? "mlir"
                                                            : "s";
+  StringRef device = splitTarget(options.targets.front()).device;
+  if (options.emit == EmitKind::Assembly && !device.empty())
+    extension = device == "cuda" ? "ptx" : "cl";
   llvm::sys::path::replace_extension(path, extension);
   return std::string(path);
 }
@@ -253,7 +271,8 @@ int driver::compileWith(Arguments arguments, PipelineRunner runner) {
       "the runtime's C interface.",
       {{"-o", "OUT",
         "The output, or - for standard output. The default is MODEL with the "
-        "ending .tenon, .mlir or .s, or for a library, libMODEL.so or "
+        "ending .tenon, .mlir, .s, .cl or .ptx, or for a library, libMODEL.so "
+        "or "
         "libMODEL.a.",
         cli::setString(output)},
        getEmitFlag(options),

@@ -161,27 +161,48 @@ static json::Object countsAsJson(const std::map<std::string, int64_t> &counts) {
   return object;
 }
 
+static json::Value deviceAsJson(const std::optional<DevicePart> &device) {
+  if (!device)
+    return nullptr;
+  return json::Object{{"kind", quote(device->kind)},
+                      {"code_bytes", device->code.size()},
+                      {"weight_bytes", device->weightBytes},
+                      {"arena_formula", quote(device->arenaFormula)}};
+}
+
 static void inspectAsJson(StringRef format, const CompiledModel &model) {
   json::Object object{{"format", format},
                       {"inputs", portsAsJson(model.inputs)},
                       {"outputs", portsAsJson(model.outputs)},
                       {"ops", countsAsJson(model.ops)}};
   if (!model.executables.empty()) {
-    json::Array targets, kernels;
+    json::Array targets, kernels, transfers;
     for (const Executable &code : model.executables)
       targets.push_back(json::Object{{"name", quote(code.target)},
                                      {"architecture", quote(code.architecture)},
                                      {"features", quoteAll(code.features)},
                                      {"code_bytes", code.code.size()},
-                                     {"weight_bytes", code.weightBytes}});
+                                     {"weight_bytes", code.weightBytes},
+                                     {"device", deviceAsJson(code.device)}});
     const Executable &first = model.executables.front();
-    for (const KernelSummary &kernel : first.kernels)
+    for (const KernelSummary &kernel : first.kernels) {
+      if (!kernel.transfer.empty()) {
+        transfers.push_back(
+            json::Object{{"name", quote(kernel.name)},
+                         {"to", quote(kernel.device)},
+                         {"stream", kernel.stream},
+                         {"bytes_formula", quote(kernel.transfer)}});
+        continue;
+      }
       kernels.push_back(json::Object{
           {"name", quote(kernel.name)},
           {"device", quote(kernel.device)},
           {"stream", kernel.stream},
           {"nodes", quoteAll(kernel.nodes)},
+          {"reason", kernel.reason.empty() ? nullptr : quote(kernel.reason)},
           {"custom_op", kernel.custom ? quote(getCustomOp(kernel)) : nullptr}});
+    }
+    object["transfers"] = std::move(transfers);
     object["targets"] = std::move(targets);
     object["kernels"] = std::move(kernels);
     object["arena_bytes"] = first.arenaBytes;
@@ -228,14 +249,27 @@ static void inspectAsText(StringRef format, const CompiledModel &model) {
                    "Code: ", code.code.size(), " bytes\n",
                    "Weights: ", code.weightBytes, " bytes\n",
                    "Arena: ", code.arenaFormula, " bytes\n"));
-    std::vector<std::vector<std::string>> rows;
-    rows.reserve(code.kernels.size());
-    for (const KernelSummary &kernel : code.kernels)
-      rows.push_back(
-          {kernel.name, kernel.device, joinText("stream ", kernel.stream),
-           llvm::join(kernel.nodes, ", "),
-           kernel.custom ? "needs a kernel for " + getCustomOp(kernel) : ""});
+    if (const std::optional<DevicePart> &device = code.device)
+      print(joinText("On ", device->kind, ": ", device->code.size(),
+                     " bytes of code, ", device->weightBytes,
+                     " of weights, and an arena of ", device->arenaFormula,
+                     "\n"));
+    std::vector<std::vector<std::string>> rows, transfers;
+    for (const KernelSummary &kernel : code.kernels) {
+      std::string stream = joinText("stream ", kernel.stream),
+                  note = kernel.reason;
+      if (kernel.custom)
+        note += (note.empty() ? "" : "; ") +
+                ("needs a kernel for " + getCustomOp(kernel));
+      if (kernel.transfer.empty())
+        rows.push_back({kernel.name, kernel.device, stream,
+                        llvm::join(kernel.nodes, ", "), note});
+      else
+        transfers.push_back({kernel.name, "to " + kernel.device, stream,
+                             kernel.transfer + " bytes"});
+    }
     printTable("Kernels", rows);
+    printTable("Transfers", transfers);
   }
 }
 

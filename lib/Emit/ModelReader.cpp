@@ -43,8 +43,22 @@ Executable readExecutable(const ModelFile &file,
     executable.kernels.push_back({kernel->name()->str(),
                                   kernel->device()->str(), kernel->stream(),
                                   readStrings(*kernel->nodes())});
+    KernelSummary &summary = executable.kernels.back();
     if (kernel->custom())
-      executable.kernels.back().custom = readCustomCall(*kernel->custom());
+      summary.custom = readCustomCall(*kernel->custom());
+    summary.reason = flatbuffers::GetString(kernel->reason());
+    summary.entry = flatbuffers::GetString(kernel->entry());
+    summary.transfer = flatbuffers::GetString(kernel->transfer());
+    if (kernel->checks())
+      summary.checks = readStrings(*kernel->checks());
+  }
+  if (const schema::Device *device = stored.device()) {
+    weights = file.contents(*device->weights());
+    executable.device = {device->kind()->str(),
+                         std::string(file.contents(*device->code())),
+                         {WeightPiece{0, weights}},
+                         weights.size(),
+                         device->arena_formula()->str()};
   }
   return executable;
 }

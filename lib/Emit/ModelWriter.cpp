@@ -57,6 +57,12 @@ private:
 // The order of the builder's calls decides the bytes, and C++ leaves the order
 // of arguments open. So each call below is a statement of its own.
 
+/// An empty string is left out.
+auto buildOptional(FlatBufferBuilder &builder, const std::string &text) {
+  return text.empty() ? Offset<flatbuffers::String>()
+                      : builder.CreateSharedString(text);
+}
+
 auto buildTensors(FlatBufferBuilder &builder,
                   const std::vector<TensorSignature> &tensors) {
   std::vector<Offset<schema::Tensor>> tables;
@@ -71,8 +77,7 @@ auto buildTensors(FlatBufferBuilder &builder,
     auto dtype = builder.CreateString(tensor.dtype);
     auto shape = builder.CreateVector(extents);
     auto symbols = builder.CreateVectorOfStrings(names);
-    auto part = tensor.part.empty() ? Offset<flatbuffers::String>()
-                                    : builder.CreateString(tensor.part);
+    auto part = buildOptional(builder, tensor.part);
     tables.push_back(
         schema::CreateTensor(builder, name, dtype, shape, symbols, part));
   }
@@ -119,10 +124,32 @@ auto buildKernels(FlatBufferBuilder &builder,
     auto nodes = builder.CreateVectorOfStrings(kernel.nodes);
     auto custom = kernel.custom ? buildCustomCall(builder, *kernel.custom)
                                 : Offset<schema::CustomCall>();
+    auto reason = buildOptional(builder, kernel.reason);
+    auto entry = buildOptional(builder, kernel.entry);
+    auto checks = kernel.checks.empty()
+                      ? decltype(nodes)()
+                      : builder.CreateVectorOfStrings(kernel.checks);
+    auto transfer = buildOptional(builder, kernel.transfer);
     tables.push_back(schema::CreateKernel(builder, name, device, kernel.stream,
-                                          nodes, custom));
+                                          nodes, custom, reason, entry, checks,
+                                          transfer));
   }
   return builder.CreateVector(tables);
+}
+
+Result<Offset<schema::Device>>
+buildDevice(FlatBufferBuilder &builder, const std::optional<DevicePart> &device,
+            Body &body) {
+  if (!device)
+    return Offset<schema::Device>();
+  WeightPiece wholeCode{0, device->code};
+  auto code = body.addSegment({&wholeCode, 1}, device->code.size());
+  auto weights = body.addSegment(device->weights, device->weightBytes);
+  if (!weights)
+    return weights.failure();
+  auto kind = builder.CreateString(device->kind);
+  auto formula = builder.CreateString(device->arenaFormula);
+  return schema::CreateDevice(builder, kind, &*code, &*weights, formula);
 }
 
 Result<Offset<schema::Executable>> buildExecutable(FlatBufferBuilder &builder,
@@ -133,6 +160,9 @@ Result<Offset<schema::Executable>> buildExecutable(FlatBufferBuilder &builder,
   auto weights = body.addSegment(executable.weights, executable.weightBytes);
   if (!weights)
     return weights.failure();
+  auto device = buildDevice(builder, executable.device, body);
+  if (!device)
+    return device.failure();
   auto target = builder.CreateString(executable.target);
   auto architecture = builder.CreateString(executable.architecture);
   auto features = builder.CreateVectorOfStrings(executable.features);
@@ -140,7 +170,7 @@ Result<Offset<schema::Executable>> buildExecutable(FlatBufferBuilder &builder,
   auto formula = builder.CreateString(executable.arenaFormula);
   return schema::CreateExecutable(
       builder, target, architecture, features, &*code, &*weights, kernels,
-      executable.arenaBytes, formula, executable.scratchBytes);
+      executable.arenaBytes, formula, executable.scratchBytes, *device);
 }
 
 /// Widens the buffer's first eight bytes into a Preamble. Offsets inside a

@@ -3,6 +3,7 @@ tenon_add_passes(Pipeline Pipeline)
 tenon_add_library(TenonPipeline
   Compile.cpp
   Config.cpp
+  Devices.cpp
   FoldConstants.cpp
   Gate.cpp
   Options.cpp

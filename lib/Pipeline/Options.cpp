@@ -7,6 +7,7 @@
 #include "mlir/Pass/PassRegistry.h"
 #include "tenon/CodeGen/CodeGen.h"
 #include "tenon/CommandLine/Flags.h"
+#include "tenon/Dialect/Plan/Placement.h"
 #include "tenon/Frontend/ImportFlags.h"
 #include "tenon/Frontend/Portable.h"
 #include "tenon/Pipeline/Registration.h"
@@ -20,6 +21,10 @@ static constexpr StringLiteral optionalPasses[] = {
     "canonicalize",         "cse",
     "tenon-fold-constants", "tenon-fuse",
     "tenon-simplify",       "tenon-channels-last"};
+
+/// Enough for the branches of common networks. Each stream that may overlap
+/// another keeps memory from being reused.
+constexpr int64_t defaultDeviceStreams = 4;
 
 void CompileOptions::addPasses(Stage stage, StringRef pipeline) {
   std::string &passes = stagePasses[static_cast<size_t>(stage)];
@@ -38,11 +43,28 @@ static Result<> checkTargets(const CompileOptions &options) {
       return Failure(llvm::toString(std::move(error)));
     if (llvm::count(options.targets, target) > 1)
       return Failure("the target '", target, "' is named twice");
+    if (isLibrary(options.emit) && !splitTarget(target).device.empty())
+      return Failure("a library has no driver, so its target cannot be '",
+                     target, "'");
   }
   if (options.emit != EmitKind::Model && !isLibrary(options.emit) &&
       options.targets.size() > 1)
     return Failure("IR or assembly is for one target, but ",
                    options.targets.size(), " are named");
+  return {};
+}
+
+static Result<> checkPins(const CompileOptions &options) {
+  for (const auto &[node, device] : options.pins) {
+    if (Result<> known = plan::checkDevice(device); !known)
+      return Failure("cannot place '", node, "': ", known.message());
+    if (device != plan::cpuDevice &&
+        llvm::none_of(options.targets, [&](const std::string &target) {
+          return splitTarget(target).device == device;
+        }))
+      return Failure("cannot place '", node, "' on ", device,
+                     ", which is not a target");
+  }
   return {};
 }
 
@@ -52,7 +74,9 @@ Result<> tenon::checkOptions(const CompileOptions &options,
     return checked;
   if (Result<> checked = checkTargets(options); !checked)
     return checked;
-  if (options.streams < 1 || options.streams > CompileOptions::maxStreams)
+  if (Result<> checked = checkPins(options); !checked)
+    return checked;
+  if (options.streams < 0 || options.streams > CompileOptions::maxStreams)
     return Failure("the number of streams must be from 1 to ",
                    CompileOptions::maxStreams, ", but it is ", options.streams);
 
@@ -116,6 +140,24 @@ static std::string getPassList(const CompileOptions &options, StringRef target,
                                 own.empty() ? "" : " passes={" + own + "}"));
   };
 
+  StringRef device = splitTarget(target).device;
+  auto addForDevice = [&](StringRef name, StringRef settings = "") {
+    if (!device.empty())
+      add(name, settings);
+  };
+  std::string partition =
+      joinText("device=", device.str(),
+               " fallback=", options.noFallback ? "false" : "true");
+  int64_t streams = options.streams  ? options.streams
+                    : device.empty() ? 1
+                                     : defaultDeviceStreams;
+
+  std::map<std::string, std::vector<std::string>> pins;
+  for (const auto &[node, pinned] : options.pins)
+    pins[pinned].push_back(encodeNodeName(node));
+  for (const auto &[pinned, nodes] : pins)
+    add("tenon-pin-nodes",
+        joinText("device=", pinned, " nodes=", llvm::join(nodes, ",")));
   addStage(Stage::BeforeInferShape);
   add("tenon-infer-shapes");
   addStage(Stage::AfterInferShape);
@@ -135,11 +177,15 @@ static std::string getPassList(const CompileOptions &options, StringRef target,
     return llvm::join(passes, ",");
   add("tenon-insert-checks");
   add("tenon-channels-last");
+  addForDevice("tenon-place-ops", partition);
   add("tenon-form-kernels", (fuse ? "fuse=true " : "fuse=false ") + skip);
-  add("tenon-assign-streams", joinText("streams=", options.streams));
+  addForDevice("tenon-place-kernels", partition);
+  addForDevice("tenon-insert-transfers");
+  add("tenon-assign-streams", joinText("streams=", streams));
   addStage(Stage::AfterStreamAssignment);
   add("tenon-derive-waits");
   add("tenon-plan-memory");
+  addForDevice("tenon-verify-plan");
   add("tenon-lower-to-cpu", joinText("target=", target.str(), " tuned=",
                                      options.tuned ? "true" : "false"));
   return llvm::join(passes, ",");
@@ -171,8 +217,9 @@ struct PipelineFlags : PassPipelineOptions<PipelineFlags> {
   ListOption<std::string> skip{
       *this, "skip", llvm::cl::desc("Fusions and passes to leave out")};
   Option<int64_t> streams{*this, "streams",
-                          llvm::cl::desc("The most streams to use"),
-                          llvm::cl::init(1)};
+                          llvm::cl::desc("The most streams to use")};
+  Option<bool> noFallback{*this, "no-fallback",
+                          llvm::cl::desc("Refuse ops that need the CPU")};
   /// One for each stage, under its name.
   std::vector<std::unique_ptr<Option<std::string>>> stages;
 
@@ -201,6 +248,7 @@ buildWholePipeline(const Registry &registry, OpPassManager &manager,
   options.disableFusion = flags.disableFusion;
   options.skip.assign(flags.skip.begin(), flags.skip.end());
   options.streams = flags.streams;
+  options.noFallback = flags.noFallback;
   for (size_t i = 0; i < stageCount; ++i)
     options.addPasses(static_cast<Stage>(i), *flags.stages[i]);
 

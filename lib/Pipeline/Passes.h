@@ -11,6 +11,9 @@ namespace tenon {
 #define GEN_PASS_DECL
 #include "tenon/Pipeline/Passes.h.inc"
 
+/// Spells a node's name for an option of `tenon-pin-nodes`.
+std::string encodeNodeName(llvm::StringRef name);
+
 /// Runs a textual pipeline that starts with "builtin.module(".
 mlir::LogicalResult runPipelineText(mlir::ModuleOp module,
                                     llvm::StringRef text);

@@ -41,6 +41,9 @@ static void registerPasses() {
   registerCodeGenPasses();
   registerPass([] { return createStagePass(); });
   registerPass([] { return createFoldConstantsPass(); });
+  registerPass([] { return createPinNodesPass(); });
+  registerPass([] { return createPlaceOpsPass(); });
+  registerPass([] { return createPlaceKernelsPass(); });
 }
 
 void tenon::registerBuiltins(Registry &registry) {

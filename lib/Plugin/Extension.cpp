@@ -22,6 +22,22 @@ Extension::~Extension() {
     raw.release(raw.data);
 }
 
+static bool isComplete(const TenonDeviceApi *api) {
+  if (!api || api->version < 1)
+    return false;
+  auto countSet = [](auto... functions) { return (!!functions + ...); };
+  return api->lastError && api->open && api->close && api->getName &&
+         api->loadModule && api->freeModule && api->createKernel &&
+         api->freeKernel && api->allocate && api->freeBuffer &&
+         api->createStream && api->freeStream && api->createEvent &&
+         api->freeEvent && api->upload && api->download && api->launch &&
+         api->record && api->wait && api->finishStream &&
+         countSet(api->beginCapture, api->endCapture, api->replay,
+                  api->freeGraph) %
+                 4 ==
+             0;
+}
+
 static bool isComplete(const Extension &extension) {
   const TenonExtension &raw = extension.raw;
   bool hasName = !extension.name.empty(), hasFormat = !extension.format.empty();
@@ -40,6 +56,8 @@ static bool isComplete(const Extension &extension) {
     return hasName;
   case TENON_KERNEL:
     return hasName && raw.runInstance;
+  case TENON_DEVICE_DRIVER:
+    return hasName && isComplete(static_cast<const TenonDeviceApi *>(raw.data));
   default:
     return false;
   }

@@ -53,6 +53,7 @@ public:
   void setInput(TenonOp handle, size_t index, TenonValue value);
   void erase(TenonOp handle);
   void inferShapes(TenonOp handle);
+  void setDevice(TenonOp handle, const char *device);
   void setStream(TenonOp handle, int64_t stream);
 
   // ScopeCallbacks.cpp

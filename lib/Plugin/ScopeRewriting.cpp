@@ -4,7 +4,7 @@
 
 #include "mlir/Analysis/TopologicalSortUtils.h"
 #include "tenon/CommandLine/Flags.h"
-#include "tenon/Dialect/Plan/Plan.h"
+#include "tenon/Dialect/Plan/Placement.h"
 #include "tenon/Pipeline/Options.h"
 #include "tenon/Support/Origin.h"
 
@@ -239,6 +239,15 @@ LogicalResult Scope::tidyUp(bool infer) {
         graph.getArgumentTypes(), graph.getTerminator()->getOperandTypes()));
   }
   return success();
+}
+
+void Scope::setDevice(TenonOp handle, const char *device) {
+  Operation *op = findEditableOp(handle);
+  if (!op)
+    return;
+  if (Result<> known = plan::checkDevice(device); !known)
+    return refuse(known.message());
+  plan::pin(op, device);
 }
 
 void Scope::setStream(TenonOp handle, int64_t stream) {

@@ -44,6 +44,17 @@ std::string findMissing(const schema::Executable &executable) {
   return missing;
 }
 
+/// Higher is better: CUDA, then any other device, then the CPU. Each level of
+/// an instruction set includes the one below it, so the executable that needs
+/// the most is the most specialised.
+std::pair<int, size_t> rankExecutable(const schema::Executable *executable) {
+  const schema::Device *device = executable->device();
+  return {!device                                   ? 0
+          : device->kind()->string_view() == "cuda" ? 2
+                                                    : 1,
+          executable->features()->size()};
+}
+
 Outcome checkInput(const TenonTensor &tensor, const TenonTensorInfo &info) {
   auto refuse = [&](const auto &...parts) {
     return Outcome(TENON_INVALID_ARGUMENT, "input '", info.name, "' ",
@@ -164,23 +175,40 @@ Outcome Model::load(const TenonHostApi &api, KernelFinder &finder) {
     return read;
   findEqualities();
 
-  // Each level of an instruction set includes the one below it, so the
-  // executable that needs the most is the most specialised.
-  const schema::Executable *best = nullptr;
+  std::vector<const schema::Executable *> left(root.executables()->begin(),
+                                               root.executables()->end());
   std::string reasons;
-  for (const schema::Executable *executable : *root.executables()) {
-    std::string missing = findMissing(*executable);
-    if (!missing.empty())
-      reasons += joinText(reasons.empty() ? "" : "; ", "target '",
-                          executable->target()->c_str(), "' needs ", missing);
-    else if (!best || executable->features()->size() > best->features()->size())
-      best = executable;
+  TenonStatus status = TENON_UNSUPPORTED;
+  while (!left.empty()) {
+    auto best = std::ranges::max_element(left, {}, rankExecutable);
+    Outcome prepared = prepare(**best, finder);
+    if (!prepared.failed()) {
+      fallback = reasons;
+      return loadExecutable(**best, api, finder);
+    }
+    if (prepared.status == TENON_OUT_OF_RESOURCES)
+      status = prepared.status;
+    reasons += joinText(reasons.empty() ? "" : "; ", "target '",
+                        (*best)->target()->c_str(), "' ", prepared.message);
+    left.erase(best);
   }
-  if (!best)
-    return {TENON_UNSUPPORTED,           "the file has no code for this ",
-            hostArchitecture(),          " machine",
-            reasons.empty() ? "" : ": ", reasons};
-  return loadExecutable(*best, api, finder);
+  return {status,     "the file has no code for this ", hostArchitecture(),
+          " machine", reasons.empty() ? "" : ": ",      reasons};
+}
+
+Outcome Model::prepare(const schema::Executable &executable,
+                       KernelFinder &finder) {
+  if (std::string missing = findMissing(executable); !missing.empty())
+    return {TENON_UNSUPPORTED, "needs ", missing};
+  if (!executable.device())
+    return {};
+  auto device = std::make_unique<Accelerator>(executable);
+  if (Outcome loaded = device->load(
+          file, finder.findDriver(executable.device()->kind()->str()));
+      loaded.failed())
+    return {loaded.status, "cannot run: ", loaded.message};
+  accelerator = std::move(device);
+  return {};
 }
 
 Outcome Model::loadExecutable(const schema::Executable &executable,

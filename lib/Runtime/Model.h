@@ -3,6 +3,7 @@
 #ifndef TENON_LIB_RUNTIME_MODEL_H
 #define TENON_LIB_RUNTIME_MODEL_H
 
+#include "Accelerator.h"
 #include "CustomKernels.h"
 #include "tenon/Runtime/HostApi.h"
 #include "tenon/Runtime/ModelFile.h"
@@ -53,6 +54,10 @@ public:
   const char *weights = nullptr;
   TenonMainFunction entry = nullptr;
   size_t scratchBytes = 0;
+  /// Why each better target cannot run here.
+  std::string fallback;
+  /// Null if all kernels run on the CPU.
+  std::unique_ptr<Accelerator> accelerator;
 
 private:
   template <typename T>
@@ -67,6 +72,9 @@ private:
   Outcome readSignature(const List<schema::Tensor> &tensors,
                         std::vector<TenonTensorInfo> &infos);
   void findEqualities();
+  /// Loads the part of `executable` that is for a device, if this machine can
+  /// run all of it.
+  Outcome prepare(const schema::Executable &executable, KernelFinder &finder);
   Outcome loadExecutable(const schema::Executable &executable,
                          const TenonHostApi &api, KernelFinder &finder);
 

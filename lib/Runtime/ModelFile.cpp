@@ -126,11 +126,16 @@ Result<ModelFile> ModelFile::verify(std::string_view bytes, bool checkWeights) {
                                 "' has an impossible shape"));
 
   for (const schema::Executable *executable : *file.root().executables()) {
-    Result<> checked =
-        verifySegment(file.segments, *executable->code(), "code", true);
-    if (checked)
-      checked = verifySegment(file.segments, *executable->weights(), "weights",
-                              checkWeights);
+    auto verifyBoth = [&](const auto *table) {
+      Result<> code =
+          verifySegment(file.segments, *table->code(), "code", true);
+      return code ? verifySegment(file.segments, *table->weights(), "weights",
+                                  checkWeights)
+                  : code;
+    };
+    Result<> checked = verifyBoth(executable);
+    if (checked && executable->device())
+      checked = verifyBoth(executable->device());
     if (!checked)
       return checked.failure();
   }

@@ -21,6 +21,18 @@ struct [[nodiscard]] Outcome {
   std::string message;
 };
 
+inline Outcome refuseNegativeSize() {
+  return {TENON_RUN_FAILED, "these inputs give a tensor a negative size, or "
+                            "one that is too large"};
+}
+
 } // namespace tenon::runtime
+
+/// Returns the outcome of a step if it has failed.
+#define TENON_TRY(STEP)                                                        \
+  do {                                                                         \
+    if (::tenon::runtime::Outcome tried = STEP; tried.failed())                \
+      return tried;                                                            \
+  } while (false)
 
 #endif // TENON_LIB_RUNTIME_OUTCOME_H

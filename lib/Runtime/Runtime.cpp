@@ -132,6 +132,17 @@ const char *tenon_model_target(const TenonModel *model) {
   return model ? model->loaded->target : nullptr;
 }
 
+const char *tenon_model_device(const TenonModel *model) {
+  if (!model)
+    return nullptr;
+  const Accelerator *device = model->loaded->accelerator.get();
+  return device ? device->getName() : "";
+}
+
+const char *tenon_model_fallback(const TenonModel *model) {
+  return model ? model->loaded->fallback.c_str() : nullptr;
+}
+
 size_t tenon_model_input_count(const TenonModel *model) {
   return model ? model->loaded->inputs.size() : 0;
 }

@@ -23,16 +23,44 @@ Value Session::forward(TenonCall *call, Arguments... arguments) noexcept {
   }
 }
 
+template <auto Method, typename... Arguments>
+int32_t Session::forwardToDevice(TenonCall *call,
+                                 Arguments... arguments) noexcept {
+  auto &session = *reinterpret_cast<Session *>(call);
+  try {
+    session.record((*session.device.*Method)(arguments...));
+  } catch (...) {
+    session.error.status = TENON_OUT_OF_RESOURCES;
+  }
+  return !session.error.failed();
+}
+
+template <auto Method, typename... Arguments>
+int32_t Session::timeOnDevice(TenonCall *call, int64_t index,
+                              Arguments... arguments) noexcept {
+  return reinterpret_cast<Session *>(call)->timeKernel(index, [&] {
+    return forwardToDevice<Method>(call, index, arguments...);
+  });
+}
+
 const TenonHostApi &Session::hostApi() {
-  static constexpr TenonHostApi api = {.version = TENON_HOST_API_VERSION,
-                                       .findSymbol = findHostSymbol,
-                                       .arena = forward<&Session::reserveArena>,
-                                       .allocate = forward<&Session::allocate>,
-                                       .output = forward<&Session::setOutput>,
-                                       .launch = forward<&Session::launch>,
-                                       .fail = forward<&Session::fail>,
-                                       .draw = forward<&Session::draw>,
-                                       .custom = forward<&Session::runCustom>};
+  static constexpr TenonHostApi api = {
+      .version = TENON_HOST_API_VERSION,
+      .findSymbol = findHostSymbol,
+      .arena = forward<&Session::reserveArena>,
+      .allocate = forward<&Session::allocate>,
+      .output = forward<&Session::setOutput>,
+      .launch = forward<&Session::launch>,
+      .fail = forward<&Session::fail>,
+      .draw = forward<&Session::draw>,
+      .custom = forward<&Session::runCustom>,
+      .reserve = forwardToDevice<&DeviceSession::reserve>,
+      .enqueue = timeOnDevice<&DeviceSession::enqueue>,
+      .upload = timeOnDevice<&DeviceSession::upload>,
+      .download = timeOnDevice<&DeviceSession::download>,
+      .record = forwardToDevice<&DeviceSession::record>,
+      .wait = forwardToDevice<&DeviceSession::wait>,
+      .finish = forwardToDevice<&DeviceSession::finish>};
   return api;
 }
 
@@ -62,6 +90,8 @@ Outcome Session::start() {
             instances.try_emplace(index, op, pool).first->second.create();
         created.failed())
       return created;
+  if (model->accelerator)
+    return device.emplace(*model->accelerator, !seconds.empty()).start();
   return {};
 }
 
@@ -93,6 +123,8 @@ Outcome Session::run(std::span<const TenonTensor> inputs) {
   int32_t status =
       model->entry(reinterpret_cast<TenonCall *>(this), model->weights,
                    addresses.data(), extents.data());
+  if (device)
+    record(device->endRun(error.failed()));
   if (error.failed())
     return {error.status,
             error.message.empty() ? "the run failed" : error.message};
@@ -121,8 +153,7 @@ void Session::record(Outcome outcome) {
 
 void *Session::reserve(MappedBytes &buffer, int64_t bytes, size_t kept) {
   if (bytes < 0) {
-    record({TENON_RUN_FAILED, "these inputs give a tensor a negative size, or "
-                              "one that is too large"});
+    record(refuseNegativeSize());
     return nullptr;
   }
   if (buffer.data() && std::cmp_less_equal(bytes, buffer.size()))

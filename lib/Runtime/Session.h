@@ -3,6 +3,7 @@
 #ifndef TENON_LIB_RUNTIME_SESSION_H
 #define TENON_LIB_RUNTIME_SESSION_H
 
+#include "DeviceSession.h"
 #include "Model.h"
 #include "ThreadPool.h"
 
@@ -42,6 +43,13 @@ private:
 
   template <auto Method, typename Value, typename... Arguments>
   static Value forward(TenonCall *call, Arguments... arguments) noexcept;
+  template <auto Method, typename... Arguments>
+  static int32_t forwardToDevice(TenonCall *call,
+                                 Arguments... arguments) noexcept;
+  /// As above, for work that counts as the time of the plan's kernel `index`.
+  template <auto Method, typename... Arguments>
+  static int32_t timeOnDevice(TenonCall *call, int64_t index,
+                              Arguments... arguments) noexcept;
   void *reserveArena(int64_t bytes);
   void *allocate(int64_t slot, int64_t bytes, int64_t kept);
   int64_t draw();
@@ -56,6 +64,7 @@ private:
 
   ThreadPool pool;
   std::shared_ptr<const Model> model;
+  std::optional<DeviceSession> device;
   /// By the index of their kernel.
   std::map<size_t, KernelInstance> instances;
   MappedBytes arena, scratch;

@@ -1,18 +1,21 @@
 """Runs the backend cases that ship in the onnx package.
 
-    utils/env python test/EndToEnd/onnx_backend.py [PATTERN...]
+    utils/env python test/EndToEnd/onnx_backend.py [--target T] [--every N] [PATTERN...]
 
 prints the cases that do not pass, in the form of onnx_backend_refusals.txt. A pattern
 such as 'node/test_abs*' picks cases by name.
 """
 
+import argparse
 import json
 import os
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatch
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -88,7 +91,7 @@ def has_random_values(name):
     return is_drawn and "zero_ratio" not in name
 
 
-def check_case(name, scratch):
+def check_case(name, scratch, target):
     folder, compiled = DATA / name, scratch / "model.tenon"
     graph = onnx.load(folder / "model.onnx").graph
     constants = {tensor.name for tensor in graph.initializer}
@@ -99,7 +102,15 @@ def check_case(name, scratch):
 
     # A rank can depend on a list of integers, which must then be a constant.
     frozen = []
-    command = ["tenon", "compile", folder / "model.onnx", "-o", compiled]
+    command = [
+        "tenon",
+        "compile",
+        folder / "model.onnx",
+        "-o",
+        compiled,
+        "--target",
+        target,
+    ]
     try:
         call(*command)
     except RefusalError:
@@ -127,10 +138,10 @@ def check_case(name, scratch):
                 assert_close(found, expected, **tolerances)
 
 
-def run_case(name):
+def run_case(name, target="host"):
     try:
         with tempfile.TemporaryDirectory() as scratch:
-            check_case(name, Path(scratch))
+            check_case(name, Path(scratch), target)
     except RefusalError as error:
         return Outcome("refused", str(error))
     except subprocess.SubprocessError as error:
@@ -141,14 +152,23 @@ def run_case(name):
 
 
 def main():
-    patterns = sys.argv[1:] or ["*"]
-    names = [name for name in CASES if any(fnmatch(name, p) for p in patterns)]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("patterns", nargs="*", default=["*"])
+    parser.add_argument("--target", default="host", help="for tenon compile")
+    parser.add_argument("--every", type=int, default=1, help="run each Nth case")
+    args = parser.parse_args()
+    names = [name for name in CASES if any(fnmatch(name, p) for p in args.patterns)]
+    names, run = names[:: args.every], partial(run_case, target=args.target)
+    counts = Counter()
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        for name, outcome in zip(names, pool.map(run_case, names), strict=True):
+        for name, outcome in zip(names, pool.map(run, names), strict=True):
+            counts[outcome.kind] += 1
             if outcome.kind == "refused":
                 print(f"{name}: {outcome.message}", flush=True)
             elif outcome.kind != "passed":
                 print(f"# {name} ({outcome.kind}): {outcome.message}", flush=True)
+    print(", ".join(f"{n} {kind}" for kind, n in counts.items()), file=sys.stderr)
+    sys.exit(1 if counts["wrong"] or counts["crashed"] else 0)
 
 
 if __name__ == "__main__":

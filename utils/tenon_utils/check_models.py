@@ -49,11 +49,12 @@ def main() -> None:
         "models", nargs="*", default=models.CHECKED, help=models.MODEL_HELP
     )
     parser.add_argument("--target", default="host", help="for tenon compile")
+    parser.add_argument("--no-fallback", action="store_true", help="for tenon compile")
     parser.add_argument("--tuned-only", action="store_true", help="leave out -O0")
     args = parser.parse_args()
     for name in args.models:
         models.find(name)
-    tuned = ["--target", args.target]
+    tuned = ["--target", args.target, *(["--no-fallback"] if args.no_fallback else [])]
     flags = ({} if args.tuned_only else {"-O0": ["-O0", *tuned]}) | {"tuned": tuned}
     with tempfile.TemporaryDirectory() as scratch:
         compiled = Path(scratch, "model.tenon")

@@ -1,7 +1,7 @@
 """The part of tenon/Runtime.h that a benchmark needs, through ctypes."""
 
 import ctypes
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from ctypes import POINTER, byref, c_char_p, c_int, c_int32, c_int64, c_size_t, c_void_p
 from functools import cache
 from pathlib import Path
@@ -19,6 +19,15 @@ class Tensor(ctypes.Structure):
         ("rank", c_int32),
         ("shape", POINTER(c_int64)),
         ("data", c_void_p),
+    )
+
+
+class LoadOptions(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("skip_weight_checksum", c_int64),
+        ("plugins", POINTER(c_char_p)),
+        ("plugin_count", c_size_t),
     )
 
 
@@ -56,14 +65,25 @@ def check(status: int) -> None:
 class Session:
     """A compiled model with its inputs bound."""
 
-    def __init__(self, path: Path, threads: int, inputs: Mapping[str, Array]) -> None:
+    def __init__(
+        self,
+        path: Path,
+        threads: int,
+        inputs: Mapping[str, Array],
+        plugins: Sequence[Path] = (),
+    ) -> None:
         api = library()
         self.model, self.session = c_void_p(), c_void_p()
-        check(api.tenon_model_load_file(bytes(path), None, byref(self.model)))
+        paths = (c_char_p * len(plugins))(*map(bytes, plugins))
+        how = LoadOptions(ctypes.sizeof(LoadOptions), 0, paths, len(plugins))
+        check(api.tenon_model_load_file(bytes(path), byref(how), byref(self.model)))
         options = SessionOptions(ctypes.sizeof(SessionOptions), threads, 0)
         check(api.tenon_session_create(self.model, byref(options), byref(self.session)))
         self.target: str = api.tenon_model_target(self.model).decode()
+        self.bind(inputs)
 
+    def bind(self, inputs: Mapping[str, Array]) -> None:
+        api = library()
         count = api.tenon_model_input_count(self.model)
         names = [api.tenon_model_input(self.model, i)[0].decode() for i in range(count)]
         # The tensors point into these arrays.

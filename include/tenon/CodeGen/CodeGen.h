@@ -16,6 +16,14 @@ namespace tenon {
 /// module.
 void registerCodeGenPasses();
 
+/// The parts of a target such as "cuda+x86-64-v4", "opencl" or "host".
+struct TargetName {
+  /// "" for a CPU alone.
+  StringRef device;
+  StringRef cpu;
+};
+TargetName splitTarget(StringRef name);
+
 /// Says why code cannot be generated for the target `name`, if it cannot.
 llvm::Error checkTarget(StringRef name);
 
@@ -29,7 +37,7 @@ FailureOr<CompiledModel> emitModel(ModuleOp module);
 /// The same, but the code is left as an object file.
 FailureOr<CompiledModel> emitObject(ModuleOp module);
 
-/// The assembly for such a module.
+/// The assembly for such a module, or the code of its target's accelerator.
 FailureOr<std::string> emitAssembly(ModuleOp module);
 
 } // namespace tenon

@@ -7,11 +7,12 @@ def LowerToCPU : Pass<"tenon-lower-to-cpu", "::mlir::ModuleOp"> {
   let description = [{
     Replaces the planned `@main` with one function for each distinct kernel and
     the host code that launches them. The signature, the list of kernels and the
-    weights become the module's `tenon.manifest` attribute.
+    weights become the module's `tenon.manifest` attribute. For a target with an
+    accelerator, that also holds the OpenCL C or PTX of the kernels placed there.
   }];
   let options = [
     Option<"target", "target", "std::string", "\"host\"",
-           "host, x86-64, x86-64-v3 or x86-64-v4">,
+           "A target of `tenon compile`, such as opencl, host, x86-64, x86-64-v3 or x86-64-v4">,
     Option<"tuned", "tuned", "bool", "true",
            "Use vector kernels where they exist, in place of each op's plain loops">,
   ];

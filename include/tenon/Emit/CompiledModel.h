@@ -48,6 +48,14 @@ struct KernelSummary {
   /// The source nodes that the kernel computes.
   std::vector<std::string> nodes;
   std::optional<CustomCall> custom;
+  /// Why it is on its device. Empty if the target is a CPU.
+  std::string reason;
+  /// For a kernel on an accelerator: its function in the device's code, and the
+  /// error for each status from 1 on.
+  std::string entry;
+  std::vector<std::string> checks;
+  /// For a copy to `device` from the other side: a formula for its bytes.
+  std::string transfer;
 };
 
 /// Bytes at an offset in a weight segment. The gaps between pieces are zero.
@@ -61,6 +69,17 @@ struct SlotUse {
   uint64_t bytes = 0;
   /// Whether it gets there in steps, as a loop's stack does.
   bool grows = false;
+};
+
+/// What an executable puts on an accelerator.
+struct DevicePart {
+  /// "opencl" or "cuda".
+  std::string kind;
+  /// OpenCL C or PTX.
+  std::string code;
+  std::vector<WeightPiece> weights;
+  uint64_t weightBytes = 0;
+  std::string arenaFormula;
 };
 
 /// The code and weights for one target.
@@ -86,6 +105,8 @@ struct Executable {
   uint32_t scratchBytes = 0;
   /// Absent if a slot's size is not static. It is not stored in the file.
   std::optional<std::vector<SlotUse>> slots;
+  /// Absent if all kernels run on the CPU.
+  std::optional<DevicePart> device;
 };
 
 struct CompiledModel {

@@ -8,6 +8,7 @@
 #include "tenon/Registry/Registry.h"
 
 #include <array>
+#include <map>
 
 namespace tenon {
 
@@ -31,7 +32,12 @@ struct CompileOptions {
   bool disableFusion = false;
   /// The names of fusions and of optional passes.
   std::vector<std::string> skip;
-  int64_t streams = 1;
+  /// 0 stands for the target's default.
+  int64_t streams = 0;
+  /// Makes it an error if the target's accelerator cannot run an op.
+  bool noFallback = false;
+  /// The device that a source node must run on, by the node's name.
+  std::map<std::string, std::string> pins;
   /// A textual pipeline for each stage. `addPasses` appends to one.
   std::array<std::string, stageCount> stagePasses;
   EmitKind emit = EmitKind::Model;

@@ -26,3 +26,36 @@ def FoldConstantsPass : Pass<"tenon-fold-constants", "::mlir::ModuleOp"> {
     as an index out of range, is a compile error.
   }];
 }
+
+def PinNodesPass : Pass<"tenon-pin-nodes", "::mlir::ModuleOp"> {
+  let summary = "Asks for source nodes to run on a device";
+  let description = [{
+    Adds them to the module attribute `plan.pins`, which `tenon-place-ops` reads.
+  }];
+  let options = [
+    Option<"device", "device", "std::string", [{"cpu"}], "cpu, opencl or cuda">,
+    ListOption<"nodes", "nodes", "std::string",
+               "Their names, in which % and two hex digits stand for a byte">,
+  ];
+}
+
+class PartitionPass<string name> : Pass<name, "::mlir::ModuleOp"> {
+  let options = [
+    Option<"device", "device", "std::string", [{"opencl"}], "The accelerator: opencl or cuda">,
+    Option<"fallback", "fallback", "bool", "true",
+           "Put on the CPU what the accelerator cannot run, where otherwise it is an error">,
+  ];
+}
+
+def PlaceOpsPass : PartitionPass<"tenon-place-ops"> {
+  let summary = "Chooses the CPU or the accelerator for each op";
+  let description = [{
+    Each op that needs a kernel gets `plan.reason`, and `plan.device` unless it stays
+    on the CPU. An op that already has `plan.device` counts as pinned.
+  }];
+}
+
+def PlaceKernelsPass : PartitionPass<"tenon-place-kernels"> {
+  let summary = "Moves to the CPU each kernel that its device cannot run as a whole";
+  let description = "A fused kernel can have more arguments than the device takes.";
+}

@@ -13,7 +13,7 @@
 #ifndef TENON_PLUGIN_INTERFACE_H
 #define TENON_PLUGIN_INTERFACE_H
 
-#include "tenon/Runtime.h"
+#include "tenon/Runtime/Device.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -231,6 +231,10 @@ typedef struct TenonCompilerApi {
   void (*addConstant)(TenonScope *, const TenonAttribute *);
   void (*addNode)(TenonScope *, const TenonSourceNode *);
   void (*addOutput)(TenonScope *, const char *name);
+
+  // In graph passes.
+  /// Pins all that comes of an op's source node to "cpu", "opencl" or "cuda".
+  void (*setDevice)(TenonScope *, TenonOp, const char *device);
 } TenonCompilerApi;
 
 //===----------------------------------------------------------------------===//
@@ -277,7 +281,10 @@ typedef enum TenonExtensionKind {
   /// Takes `domain`, `name` and `run`.
   TENON_SHAPE_RULE = 7,
   /// Takes `domain`, `name` and the three functions for instances.
-  TENON_KERNEL = 8
+  TENON_KERNEL = 8,
+  /// Takes as `name` the kind of device, "opencl" or "cuda", and as `data` its
+  /// TenonDeviceApi.
+  TENON_DEVICE_DRIVER = 9
 } TenonExtensionKind;
 
 /// Each kind reads only its own fields, so new ones may follow at the end.
@@ -300,8 +307,8 @@ typedef struct TenonExtension {
   void (*destroyInstance)(void *data, void *instance);
 } TenonExtension;
 
-/// The compiler takes all but kernels, and the runtime takes only those. It may
-/// grow at the end.
+/// The runtime takes kernels and drivers, and the compiler takes the rest. It
+/// may grow at the end.
 typedef struct TenonRegistrar {
   void (*add)(struct TenonRegistrar *, const TenonExtension *);
   void (*fail)(struct TenonRegistrar *, const char *message);

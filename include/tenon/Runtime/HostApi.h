@@ -27,6 +27,18 @@ typedef struct TenonCall TenonCall;
 typedef int32_t (*TenonKernel)(const int64_t *args, int64_t begin, int64_t end,
                                void *scratch);
 
+/// Generated code knows the buffers of a device by number.
+enum {
+  /// For an argument that is a number.
+  TENON_NO_BUFFER = -1,
+  TENON_WEIGHTS_BUFFER = 0,
+  /// An int32 for each kernel of the plan: 0, or the number of a failed check.
+  TENON_STATUS_BUFFER = 1,
+  TENON_FIRST_FREE_BUFFER = 2
+};
+
+#define TENON_ALL_STREAMS (-1)
+
 /// Memory from the table is 64-byte aligned, and not null even for 0 bytes. On
 /// a negative size, an overflow or a lack of memory the runtime records an
 /// error and returns null.
@@ -66,6 +78,36 @@ typedef struct TenonHostApi {
   /// For each input and then each output, `args` holds its address and then its
   /// extents. Returns 1, or 0 after an error was recorded.
   int32_t (*custom)(TenonCall *call, int64_t index, const int64_t *args);
+
+  // The rest is for an executable with a device. The file gives the stream of
+  // the plan's kernel `index`. Each returns 1, or 0 after an error was
+  // recorded.
+
+  /// Gives a buffer at least `bytes` bytes, of any content.
+  int32_t (*reserve)(TenonCall *call, int64_t buffer, int64_t bytes);
+
+  /// Adds a kernel to its stream, unless its grid is empty. `args` holds
+  /// `count` numbers: three for the grid, three for a block, and then a buffer
+  /// and a value for each TenonDeviceArgument.
+  int32_t (*enqueue)(TenonCall *call, int64_t index, const int64_t *args,
+                     int64_t count);
+
+  /// Adds a copy to its stream. `from` must stay as it is until that has ended.
+  int32_t (*upload)(TenonCall *call, int64_t index, int64_t buffer,
+                    int64_t offset, const void *from, int64_t bytes);
+
+  /// Adds a copy to its stream, and waits for the stream.
+  int32_t (*download)(TenonCall *call, int64_t index, int64_t buffer,
+                      int64_t offset, void *to, int64_t bytes);
+
+  /// Marks the end of a kernel or an upload that has just been added.
+  int32_t (*record)(TenonCall *call, int64_t index);
+
+  /// Later work in `stream` starts after the mark of kernel `index`.
+  int32_t (*wait)(TenonCall *call, int64_t stream, int64_t index);
+
+  /// Waits for the work of one stream, or of TENON_ALL_STREAMS.
+  int32_t (*finish)(TenonCall *call, int64_t stream);
 } TenonHostApi;
 
 /// `tenon_init`: called once after loading, with a table that outlives the

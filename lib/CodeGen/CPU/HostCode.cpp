@@ -106,8 +106,7 @@ Value HostEmitter::getAddress(ElementsAttr constant) {
 }
 
 Value HostEmitter::getAddress(Value tensor) {
-  while (auto reshape = tensor.getDefiningOp<nn::ReshapeOp>())
-    tensor = reshape.getInput();
+  tensor = plan::skipReshapes(tensor);
   if (auto constant = tensor.getDefiningOp<nn::ConstantOp>())
     return getAddress(constant.getValue());
   if (Value address = addresses.lookup(tensor))
@@ -205,12 +204,11 @@ Value HostEmitter::getArgument(plan::KernelOp op, const Parameter &parameter) {
 }
 
 void HostEmitter::emitLaunch(plan::KernelOp op) {
-  if (op.getDevice() != "cpu" || op.getBuffers().empty()) {
-    reject(
-        "the kernel must be on the device 'cpu' and have its memory planned");
-    return;
-  }
-  if (isa<nn::CustomOp>(op.getAnchor()))
+  if (!plan::isTransfer(op))
+    finishStream(op.getStreamAttr().getInt());
+  if (plan::isTransfer(op))
+    emitTransfer(op);
+  else if (isa<nn::CustomOp>(op.getAnchor()))
     emitCustomCall(op);
   else
     emitGeneratedCall(op);
@@ -257,11 +255,16 @@ void HostEmitter::emitOutput(plan::OutputOp op) {
 }
 
 void HostEmitter::emit(Operation *op) {
+  if (auto kernel = dyn_cast<plan::KernelOp>(op);
+      kernel && kernel.getBuffers().empty()) {
+    reject("the kernel must have its memory planned");
+    return;
+  }
+  if (plan::getDevice(op) != plan::cpuDevice)
+    return emitOnDevice(op);
   llvm::TypeSwitch<Operation *>(op)
-      // A launch returns when its kernel has ended, so each wait is already
-      // met.
-      .Case<nn::ConstantOp, nn::ReshapeOp, plan::WaitOp, func::ReturnOp>(
-          [](auto) {})
+      .Case<nn::ConstantOp, nn::ReshapeOp, func::ReturnOp>([](auto) {})
+      .Case([&](plan::WaitOp wait) { emitWait(wait); })
       .Case([&](plan::CheckOp check) { emitCheck(check); })
       .Case([&](nn::BindOp bind) { emitBind(bind); })
       .Case([&](plan::KernelOp kernel) { emitLaunch(kernel); })
@@ -322,9 +325,8 @@ LogicalResult HostEmitter::run() {
   return failure(isRejected);
 }
 
-LogicalResult
-cpu::emitHostCode(func::FuncOp main,
-                  function_ref<const KernelCode &(plan::KernelOp)> getCode,
-                  codegen::WeightSegment &weights) {
-  return HostEmitter(main, getCode, weights).run();
+LogicalResult cpu::emitHostCode(
+    func::FuncOp main, function_ref<const KernelCode &(plan::KernelOp)> getCode,
+    codegen::WeightSegment &weights, codegen::DeviceProgram &device) {
+  return HostEmitter(main, getCode, weights, device).run();
 }

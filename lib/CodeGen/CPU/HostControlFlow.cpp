@@ -69,11 +69,19 @@ void HostEmitter::settle(const Variables &variables, Type declared,
 ValueRange HostEmitter::emitBody(Operation *op, func::FuncOp body) {
   OperandRange captures = nn::getCaptures(op);
   for (auto [capture, argument] :
-       llvm::zip(captures, body.getArguments().take_back(captures.size())))
+       llvm::zip(captures, body.getArguments().take_back(captures.size()))) {
     // A weight that the body has its own copy of must not be stored again.
-    if (!argument.use_empty())
+    if (argument.use_empty())
+      continue;
+    if (plan::livesOn(argument, plan::cpuDevice))
       addresses[argument] = getAddress(capture);
+    else
+      places[argument] = getPlace(capture);
+  }
+  // The waits of a graph order only its own kernels.
+  finishStream(TENON_ALL_STREAMS);
   emitGraph(body);
+  finishStream(TENON_ALL_STREAMS);
   return body.front().getTerminator()->getOperands();
 }
 

@@ -1,10 +1,13 @@
-// Emits tenon_main. HostControlFlow.cpp has its branches and loops.
+// Emits tenon_main. HostControlFlow.cpp has its branches and loops, and
+// HostDevice.cpp what drives an accelerator.
 
 #ifndef TENON_LIB_CODEGEN_CPU_HOSTEMITTER_H
 #define TENON_LIB_CODEGEN_CPU_HOSTEMITTER_H
 
 #include "Lowering.h"
 #include "tenon/Dialect/NN/ControlFlow.h"
+#include "tenon/Dialect/Plan/Placement.h"
+#include "tenon/Runtime/HostApi.h"
 
 #include <map>
 
@@ -16,9 +19,9 @@ class HostEmitter {
 public:
   HostEmitter(func::FuncOp main,
               function_ref<const KernelCode &(plan::KernelOp)> getCode,
-              codegen::WeightSegment &weights)
+              codegen::WeightSegment &weights, codegen::DeviceProgram &device)
       : b(main->getParentOfType<ModuleOp>()), main(main), getCode(getCode),
-        weights(weights) {}
+        weights(weights), device(device) {}
 
   LogicalResult run();
 
@@ -27,8 +30,15 @@ private:
   struct Scope {
     llvm::StringMap<Expr> symbols, evaluated;
     Value arena;
+    /// The number of the accelerator's buffer for its arena.
+    std::optional<int64_t> deviceArena;
     /// For a body, the runtime's slot for each result.
     SmallVector<Expr> outputSlots;
+  };
+  /// Where a tensor is on the accelerator.
+  struct Place {
+    int64_t buffer = 0;
+    Extent offset;
   };
   /// The stack variable of each symbol that a branch or a loop binds.
   using Variables = llvm::MapVector<StringRef, Value>;
@@ -43,6 +53,20 @@ private:
   void emitCustomCall(plan::KernelOp op);
   void emitArena(plan::ArenaOp op);
   void emitOutput(plan::OutputOp op);
+
+  void emitOnDevice(Operation *op);
+  void emitDeviceKernel(plan::KernelOp op);
+  void emitEnqueue(plan::KernelOp op);
+  void emitTransfer(plan::KernelOp op);
+  void emitWait(plan::WaitOp op);
+  /// Calls a function of the runtime that drives the accelerator, or fails.
+  void callDevice(size_t function, ValueRange arguments);
+  void finishStream(int64_t stream);
+  /// Gives the number of a new buffer of the accelerator.
+  int64_t reserve(const Extent &bytes);
+  Place getPlace(Value tensor);
+  Place getPlace(ElementsAttr constant);
+  Place getPlace(plan::KernelOp op, const accel::Argument &argument);
 
   void emitIf(nn::IfOp op);
   void emitLoop(nn::LoopOp op);
@@ -88,6 +112,7 @@ private:
   func::FuncOp main;
   function_ref<const KernelCode &(plan::KernelOp)> getCode;
   codegen::WeightSegment &weights;
+  codegen::DeviceProgram &device;
 
   LLVM::LLVMFuncOp function;
   Operation *current = nullptr;
@@ -96,7 +121,9 @@ private:
   /// Scratch space for one call's list of arguments or extents.
   LLVM::AllocaOp list;
   int64_t listLength = 1, slots = 0;
+  int64_t deviceBuffers = TENON_FIRST_FREE_BUFFER;
   DenseMap<Value, Value> addresses;
+  DenseMap<Value, Place> places;
   DenseMap<Operation *, int64_t> kernelNumbers;
   DenseSet<Operation *> emitted;
   std::map<std::pair<const void *, Packing>, ElementsAttr> packed;

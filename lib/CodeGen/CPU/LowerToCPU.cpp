@@ -82,6 +82,12 @@ namespace {
 struct LowerToCPUPass : tenon::impl::LowerToCPUBase<LowerToCPUPass> {
   using Base::Base;
 
+  void getDependentDialects(DialectRegistry &registry) const override {
+    Base::getDependentDialects(registry);
+    if (!splitTarget(target).device.empty())
+      accel::addDependentDialects(registry);
+  }
+
   void runOnOperation() override {
     if (failed(lower(getOperation())))
       signalPassFailure();
@@ -108,12 +114,17 @@ struct LowerToCPUPass : tenon::impl::LowerToCPUBase<LowerToCPUPass> {
       return entry->second;
     };
     codegen::WeightSegment weights;
-    if (failed(emitHostCode(main, getCode, weights)))
+    codegen::DeviceProgram device;
+    if (failed(device.generate(module, splitTarget(target).device, tuned)) ||
+        failed(emitHostCode(main, getCode, weights, device)))
       return failure();
+    std::string name = machine->name.str();
+    if (!device.kind.empty())
+      name = device.kind.str() + (device.kind == target ? "" : "+" + name);
     int64_t scratchBytes = 0;
     for (const KernelCode &code : llvm::make_second_range(codes))
       scratchBytes = std::max(scratchBytes, code.scratchBytes);
-    codegen::writeManifest(main, weights, machine->name, tuned, scratchBytes);
+    codegen::writeManifest(main, weights, device, name, tuned, scratchBytes);
     codegen::writeSummary(module);
     for (func::FuncOp graph : graphs)
       graph.erase();

@@ -3,7 +3,7 @@
 #ifndef TENON_LIB_CODEGEN_CPU_LOWERING_H
 #define TENON_LIB_CODEGEN_CPU_LOWERING_H
 
-#include "../Common/Manifest.h"
+#include "../Common/DeviceProgram.h"
 #include "KernelBuilder.h"
 
 namespace tenon::cpu {
@@ -13,7 +13,7 @@ namespace tenon::cpu {
 LogicalResult
 emitHostCode(func::FuncOp main,
              function_ref<const KernelCode &(plan::KernelOp)> getCode,
-             codegen::WeightSegment &weights);
+             codegen::WeightSegment &weights, codegen::DeviceProgram &device);
 
 /// Routes math functions through the runtime's table, and adds `tenon_init`,
 /// which looks them up.

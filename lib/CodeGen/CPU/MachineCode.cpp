@@ -126,6 +126,8 @@ FailureOr<CompiledModel> tenon::emitModel(ModuleOp module) {
 }
 
 FailureOr<std::string> tenon::emitAssembly(ModuleOp module) {
+  if (std::optional<std::string> code = codegen::readDeviceCode(module))
+    return *code;
   FailureOr<CompiledModel> model =
       generate(module, llvm::CodeGenFileType::AssemblyFile);
   if (failed(model))

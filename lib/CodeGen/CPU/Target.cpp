@@ -36,6 +36,7 @@ static bool runsHere(const Target &target) {
 }
 
 llvm::Expected<const Target &> cpu::findTarget(StringRef name) {
+  name = splitTarget(name).cpu;
   std::string names = "host";
   for (const Target &target : targets) {
     if (name == "host" ? runsHere(target) : name == target.name)
@@ -45,8 +46,9 @@ llvm::Expected<const Target &> cpu::findTarget(StringRef name) {
   if (name == "host")
     return llvm::createStringError("code cannot be generated for this machine, "
                                    "which is neither x86-64 nor AArch64");
-  return llvm::createStringError(
-      "the target '" + name + "' is not supported; the targets are " + names);
+  return llvm::createStringError("the target '" + name +
+                                 "' is not supported; the targets are " +
+                                 names + ", opencl and cuda");
 }
 
 llvm::Error tenon::checkTarget(StringRef name) {

@@ -2,8 +2,10 @@
 
 #include "Manifest.h"
 
+#include "DeviceProgram.h"
 #include "tenon/CodeGen/Signature.h"
 #include "tenon/Dialect/NN/Parts.h"
+#include "tenon/Dialect/Plan/Placement.h"
 #include "tenon/Registry/Attributes.h"
 #include "tenon/Support/Origin.h"
 
@@ -29,9 +31,48 @@ SmallVector<plan::KernelOp> codegen::getKernels(ModuleOp module) {
   return kernels;
 }
 
+/// Adds the weights and the arena of one device to `record`.
+static void describeMemory(NamedAttrList &record, func::FuncOp main,
+                           StringRef device, const WeightSegment &weights) {
+  Builder b(main);
+  SmallVector<Attribute> pieces;
+  for (auto [offset, value] : weights.getPieces())
+    pieces.push_back(b.getDictionaryAttr(
+        {{"offset", b.getI64IntegerAttr(offset)}, {"value", value}}));
+  record.set("weights", b.getArrayAttr(pieces));
+  record.set("arena", nn::ExtentsAttr::get(b.getContext(), nn::Extent(0)));
+  for (auto op : main.getOps<plan::ArenaOp>())
+    if (plan::getDevice(op) == device)
+      record.set("arena", op.getBytes());
+}
+
+/// Adds what a kernel has only if the target has an accelerator.
+static void describePlacement(SmallVector<NamedAttribute> &fields,
+                              plan::KernelOp kernel,
+                              const DeviceProgram &device) {
+  Builder b(kernel);
+  if (plan::isTransfer(kernel)) {
+    nn::Extent bytes = nn::getByteSize(kernel.getResult(0).getType());
+    fields.emplace_back("transfer", b.getStringAttr(bytes.str()));
+  } else if (auto why =
+                 kernel->getAttrOfType<StringAttr>(plan::reasonAttrName)) {
+    fields.emplace_back("reason", why);
+  }
+  const accel::Launch *launch = device.launches.lookup(kernel);
+  if (!launch)
+    return;
+  SmallVector<Attribute> checks;
+  for (const std::string &check : launch->checks)
+    checks.push_back(
+        b.getStringAttr(describeNode(kernel.getAnchor()) + ": " + check));
+  fields.emplace_back("checks", b.getArrayAttr(checks));
+  fields.emplace_back("entry",
+                      b.getStringAttr(device.code.entries[launch->entry]));
+}
+
 void codegen::writeManifest(func::FuncOp main, const WeightSegment &weights,
-                            StringRef target, bool tuned,
-                            int64_t scratchBytes) {
+                            const DeviceProgram &device, StringRef target,
+                            bool tuned, int64_t scratchBytes) {
   Builder b(main);
   auto describeTensors = [&](TypeRange types, StringRef prefix, auto getAttr) {
     SmallVector<Attribute> tensors;
@@ -54,7 +95,7 @@ void codegen::writeManifest(func::FuncOp main, const WeightSegment &weights,
       main.getResultTypes(), "output_",
       [&](unsigned i, StringRef name) { return main.getResultAttr(i, name); });
 
-  SmallVector<Attribute> kernels, pieces;
+  SmallVector<Attribute> kernels;
   for (plan::KernelOp kernel : getKernels(main->getParentOfType<ModuleOp>())) {
     SmallVector<StringRef> nodes;
     for (const Origin &origin : getOrigins(kernel.getLoc()))
@@ -73,25 +114,26 @@ void codegen::writeManifest(func::FuncOp main, const WeightSegment &weights,
                                           "output_", noName));
       fields.emplace_back("custom", b.getDictionaryAttr(call));
     }
+    describePlacement(fields, kernel, device);
     kernels.push_back(b.getDictionaryAttr(fields));
   }
-  for (auto [offset, value] : weights.getPieces())
-    pieces.push_back(b.getDictionaryAttr(
-        {{"offset", b.getI64IntegerAttr(offset)}, {"value", value}}));
-  Attribute arena = nn::ExtentsAttr::get(b.getContext(), nn::Extent(0));
-  for (auto op : main.getOps<plan::ArenaOp>())
-    arena = op.getBytes();
 
-  main->getParentOp()->setAttr(
-      manifestAttrName,
+  NamedAttrList manifest(
       b.getDictionaryAttr({{"inputs", inputs},
                            {"outputs", outputs},
                            {"kernels", b.getArrayAttr(kernels)},
-                           {"weights", b.getArrayAttr(pieces)},
-                           {"arena", arena},
                            {"scratch", b.getI64IntegerAttr(scratchBytes)},
                            {"target", b.getStringAttr(target)},
                            {"tuned", b.getBoolAttr(tuned)}}));
+  describeMemory(manifest, main, plan::cpuDevice, weights);
+  if (!device.kind.empty()) {
+    NamedAttrList record;
+    record.set("kind", b.getStringAttr(device.kind));
+    record.set("code", b.getStringAttr(device.code.text));
+    describeMemory(record, main, device.kind, device.weights);
+    manifest.set("device", b.getDictionaryAttr(record));
+  }
+  main->getParentOp()->setAttr(manifestAttrName, b.getDictionaryAttr(manifest));
 }
 
 static auto getRecords(DictionaryAttr manifest, StringRef name) {
@@ -99,7 +141,29 @@ static auto getRecords(DictionaryAttr manifest, StringRef name) {
 }
 
 static std::string getString(DictionaryAttr record, StringRef name) {
-  return record.getAs<StringAttr>(name).str();
+  auto text = record.getAs<StringAttr>(name);
+  return text ? text.str() : "";
+}
+
+/// Fills in the weights and the arena of an Executable or a DevicePart.
+static const nn::Extent &readMemory(DictionaryAttr record, auto &part) {
+  for (DictionaryAttr piece : getRecords(record, "weights")) {
+    uint64_t offset = piece.getAs<IntegerAttr>("offset").getInt();
+    ArrayRef<char> bytes = nn::getBytes(piece.getAs<ElementsAttr>("value"));
+    part.weights.push_back({offset, {bytes.data(), bytes.size()}});
+    part.weightBytes = offset + bytes.size();
+  }
+  const nn::Extent &arena =
+      record.getAs<nn::ExtentsAttr>("arena").getValues()[0];
+  part.arenaFormula = arena.str();
+  return arena;
+}
+
+std::optional<std::string> codegen::readDeviceCode(ModuleOp module) {
+  if (auto manifest = module->getAttrOfType<DictionaryAttr>(manifestAttrName))
+    if (auto device = manifest.getAs<DictionaryAttr>("device"))
+      return getString(device, "code");
+  return std::nullopt;
 }
 
 TensorSignature tenon::describeTensor(Attribute name, Attribute part,
@@ -165,16 +229,22 @@ FailureOr<Manifest> codegen::readManifest(ModuleOp module) {
       kernel.nodes.push_back(cast<StringAttr>(node).str());
     if (auto custom = record.getAs<DictionaryAttr>("custom"))
       kernel.custom = readCustomCall(custom);
+    kernel.reason = getString(record, "reason");
+    kernel.entry = getString(record, "entry");
+    kernel.transfer = getString(record, "transfer");
+    if (auto checks = record.getAs<ArrayAttr>("checks"))
+      for (StringRef check : checks.getAsValueRange<StringAttr>())
+        kernel.checks.push_back(check.str());
   }
-  for (DictionaryAttr record : getRecords(attr, "weights")) {
-    uint64_t offset = record.getAs<IntegerAttr>("offset").getInt();
-    ArrayRef<char> bytes = nn::getBytes(record.getAs<ElementsAttr>("value"));
-    executable.weights.push_back({offset, {bytes.data(), bytes.size()}});
-    executable.weightBytes = offset + bytes.size();
+  executable.arenaBytes = readMemory(attr, executable).getStatic();
+  // A model with no kernel on the accelerator needs no driver.
+  if (llvm::any_of(executable.kernels, [](const KernelSummary &kernel) {
+        return !kernel.entry.empty();
+      })) {
+    auto device = attr.getAs<DictionaryAttr>("device");
+    executable.device = {getString(device, "kind"), getString(device, "code")};
+    readMemory(device, *executable.device);
   }
-  const nn::Extent &arena = attr.getAs<nn::ExtentsAttr>("arena").getValues()[0];
-  executable.arenaBytes = arena.getStatic();
-  executable.arenaFormula = arena.str();
   executable.scratchBytes = attr.getAs<IntegerAttr>("scratch").getInt();
   return manifest;
 }

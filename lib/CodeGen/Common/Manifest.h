@@ -11,6 +11,8 @@
 
 namespace tenon::codegen {
 
+struct DeviceProgram;
+
 /// Gives each distinct constant a place in the weight segment. Places follow
 /// the order of first use, so a run reads the segment from start to end.
 class WeightSegment {
@@ -31,7 +33,8 @@ SmallVector<plan::KernelOp> getKernels(ModuleOp module);
 
 /// Records the planned function `main` as an attribute of its module.
 void writeManifest(func::FuncOp main, const WeightSegment &weights,
-                   StringRef target, bool tuned, int64_t scratchBytes);
+                   const DeviceProgram &device, StringRef target, bool tuned,
+                   int64_t scratchBytes);
 
 struct Manifest {
   /// With one executable, which lacks only its code and what that code needs.
@@ -40,6 +43,9 @@ struct Manifest {
 };
 
 FailureOr<Manifest> readManifest(ModuleOp module);
+
+/// The OpenCL C or PTX in a manifest, if its target has an accelerator.
+std::optional<std::string> readDeviceCode(ModuleOp module);
 
 } // namespace tenon::codegen
 

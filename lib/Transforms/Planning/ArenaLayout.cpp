@@ -19,41 +19,43 @@ constexpr size_t searchLimit = 64;
 // Offsets repeat the sizes of the slots before them, so those must stay short.
 constexpr size_t maxSizesPerSlot = 8, maxOffsetTerms = 64;
 
+void SlotSize::add(const Extent &bytes) {
+  if (holds(bytes))
+    return;
+  llvm::erase_if(sizes,
+                 [&](const Extent &size) { return size.isAtMost(bytes); });
+  sizes.push_back(bytes);
+}
+
+bool SlotSize::holds(const Extent &bytes) const {
+  return llvm::any_of(sizes,
+                      [&](const Extent &size) { return bytes.isAtMost(size); });
+}
+
+Extent SlotSize::getBytes() const {
+  // The arena is sized before any check runs, so an extent may still be
+  // negative. It must not take room from the kernels before that check.
+  Extent bytes = 0;
+  for (const Extent &size : sizes)
+    bytes = bytes.isAtMost(size) ? size : Extent::max(bytes, size);
+  return Extent::ceilDiv(bytes, slotAlignment) * slotAlignment;
+}
+
 namespace {
 /// Memory that several buffers use, one after another.
-struct Slot {
+struct Slot : SlotSize {
   SmallVector<ArenaBuffer *, 1> buffers;
-  /// The slot is as large as the largest of these, which only a run can tell.
-  SmallVector<Extent, 1> sizes;
   /// Kernels after this step start only when all the slot's uses have ended.
   unsigned end = 0;
 
   unsigned getStart() const { return buffers.front()->uses.front(); }
 
-  void add(ArenaBuffer &buffer, const StreamOrder &order) {
+  void addBuffer(ArenaBuffer &buffer, const StreamOrder &order) {
     buffers.push_back(&buffer);
     end = std::max(end, buffer.last);
     for (unsigned use : buffer.uses)
       end = std::max(end, order.getLastConcurrent(use));
-    if (holds(buffer.bytes))
-      return;
-    llvm::erase_if(
-        sizes, [&](const Extent &size) { return size.isAtMost(buffer.bytes); });
-    sizes.push_back(buffer.bytes);
-  }
-
-  bool holds(const Extent &bytes) const {
-    return llvm::any_of(
-        sizes, [&](const Extent &size) { return bytes.isAtMost(size); });
-  }
-
-  Extent getBytes() const {
-    // The arena is sized before any check runs, so an extent may still be
-    // negative. It must not take room from the kernels before that check.
-    Extent bytes = 0;
-    for (const Extent &size : sizes)
-      bytes = bytes.isAtMost(size) ? size : Extent::max(bytes, size);
-    return Extent::ceilDiv(bytes, slotAlignment) * slotAlignment;
+    add(buffer.bytes);
   }
 };
 
@@ -199,7 +201,7 @@ static std::deque<Slot> fillSlots(ArrayRef<ArenaBuffer *> buffers,
     }
     Slot *slot = bestFit == Fit::None ? &slots.emplace_back()
                                       : byLastUse.extract(best).mapped();
-    slot->add(*buffer, order);
+    slot->addBuffer(*buffer, order);
     byLastUse.emplace(buffer->last, slot);
   }
   return slots;

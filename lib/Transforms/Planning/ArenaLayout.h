@@ -19,6 +19,17 @@ struct ArenaBuffer {
   std::optional<nn::Extent> offset;
 };
 
+/// The size of memory that buffers take turns in.
+struct SlotSize {
+  void add(const nn::Extent &bytes);
+  bool holds(const nn::Extent &bytes) const;
+  /// Aligned, not negative, and at least each size that was added.
+  nn::Extent getBytes() const;
+
+  /// It is as large as the largest of these, which only a run can tell.
+  SmallVector<nn::Extent, 1> sizes;
+};
+
 /// Sets the offsets of `buffers`, which are in the order of their kernels, and
 /// returns the arena's size. It emits an error if that overflows. A buffer gets
 /// no offset if the expression for it would be too long.

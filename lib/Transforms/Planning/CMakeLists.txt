@@ -5,7 +5,10 @@ tenon_add_library(TenonPlanning
   FormKernels.cpp
   InsertChecks.cpp
   PairFusions.cpp
+  Partition.cpp
   PlanMemory.cpp
   Planning.cpp
   Streams.cpp
+  Transfers.cpp
+  VerifyPlan.cpp
   LINK TenonPlan TenonRegistry)

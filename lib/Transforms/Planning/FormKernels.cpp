@@ -45,7 +45,7 @@ void tenon::registerKernelFusions(Registry &registry) {
   registerPairFusions(registry);
 }
 
-static bool needsKernel(Operation *op) {
+bool plan::needsKernel(Operation *op) {
   return isa<nn::PlainLowering, nn::ExtentsOp, nn::CustomOp>(op) &&
          !isa<nn::ReshapeOp>(op);
 }
@@ -55,8 +55,9 @@ static bool isElementwise(Operation *op) {
          op->getNumResults() == 1;
 }
 
-static bool haveSameShape(Operation *lhs, Operation *rhs) {
-  return nn::getShape(lhs->getResult(0)) == nn::getShape(rhs->getResult(0));
+static bool canShareKernel(Operation *lhs, Operation *rhs) {
+  return getDevice(lhs) == getDevice(rhs) &&
+         nn::getShape(lhs->getResult(0)) == nn::getShape(rhs->getResult(0));
 }
 
 namespace {
@@ -128,7 +129,7 @@ void Grouping::absorbEpilogue(Operation *anchor, StringRef activation,
     Operation *op = *next;
     pending.erase(next);
     if (!isElementwise(op) || nn::canFail(op) || groupOf.contains(op) ||
-        !haveSameShape(op, anchor) ||
+        !canShareKernel(op, anchor) ||
         llvm::any_of(op->getOperands(), [&](Value operand) {
           Operation *producer = operand.getDefiningOp();
           return llvm::is_contained(group, producer) &&
@@ -176,7 +177,7 @@ void Grouping::joinElementwise(Block &graph) {
     Group *group = getGroupOfAllUsers(&op);
     if (!group || group->size() == maxKernelOps ||
         !isElementwise(group->front()) || nn::canFail(group->front()) ||
-        !haveSameShape(&op, group->front()))
+        !canShareKernel(&op, group->front()))
       group = &groups.emplace_back();
     group->insert(group->begin(), &op);
     groupOf[&op] = group;
@@ -185,7 +186,7 @@ void Grouping::joinElementwise(Block &graph) {
   }
 }
 
-static void eraseUnusedOps(Block &graph) {
+void plan::eraseUnusedOps(Block &graph) {
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(graph)))
     if (isOpTriviallyDead(&op))
       op.erase();

@@ -1,5 +1,5 @@
 // Gives each result of each kernel a buffer: an output of the model, a slot in
-// the arena, or an allocation of its own.
+// the arena of its device, or an allocation of its own.
 
 #include "ArenaLayout.h"
 
@@ -27,6 +27,7 @@ private:
   void claimOutputs();
   bool dependsOnData(const nn::Extent &bytes) const;
   void findLifetimes();
+  LogicalResult createArena(StringRef device);
   Value createBuffer(OpResult result);
 
   Block &graph;
@@ -38,6 +39,7 @@ private:
   DenseMap<Value, OpOperand *> outputs;
   std::vector<ArenaBuffer> buffers;
   DenseMap<Value, size_t> bufferIndices;
+  DenseMap<Value, nn::Extent> offsets;
 };
 } // namespace
 
@@ -50,6 +52,11 @@ LogicalResult MemoryPlanner::checkOp(Operation *op) {
     return emitNodeError(op) << "it needs a kernel before memory is planned";
   if (failed(requireKnownShapes(op)))
     return failure();
+  if (op->hasTrait<OpTrait::IsTerminator>() &&
+      !llvm::all_of(op->getOperands(),
+                    [](Value result) { return livesOn(result, cpuDevice); }))
+    return emitError(op->getLoc(),
+                     "a result needs a transfer before memory is planned");
   for (Type type : op->getResultTypes())
     if (!nn::getByteSize(type).isValid())
       return emitNodeError(op)
@@ -86,6 +93,8 @@ void MemoryPlanner::claimOutputs() {
   }
 
   KernelBuilder kernels(graph);
+  bool hasAccelerator =
+      !findAccelerator(terminator->getParentOfType<ModuleOp>()).empty();
   for (OpOperand *output : copied) {
     Value value = output->get();
     auto copy = OpBuilder(terminator)
@@ -93,11 +102,12 @@ void MemoryPlanner::claimOutputs() {
                                         getElementTypeOrSelf(value));
     output->set(copy.getResult());
     KernelOp kernel = kernels.wrap({copy.getOperation()});
+    if (hasAccelerator)
+      kernel->setAttr(reasonAttrName, StringAttr::get(kernel.getContext(),
+                                                      "it copies an output"));
     // Waits are already derived, and the producer's stream needs none.
-    if (auto producer = aliases.getOwner(value).getDefiningOp<KernelOp>()) {
-      kernel.setDeviceAttr(producer.getDeviceAttr());
+    if (auto producer = aliases.getOwner(value).getDefiningOp<KernelOp>())
       kernel.setStreamAttr(producer.getStreamAttr());
-    }
     outputs[kernel.getResult(0)] = output;
   }
 }
@@ -147,6 +157,24 @@ void MemoryPlanner::findLifetimes() {
   }
 }
 
+LogicalResult MemoryPlanner::createArena(StringRef device) {
+  std::vector<ArenaBuffer> own;
+  for (const ArenaBuffer &buffer : buffers)
+    if (getDevice(buffer.value.getOwner()) == device)
+      own.push_back(buffer);
+  FailureOr<nn::Extent> bytes = layOutArena(own, order);
+  if (failed(bytes))
+    return failure();
+  for (const ArenaBuffer &buffer : own)
+    if (buffer.offset)
+      offsets[buffer.value] = *buffer.offset;
+  Location loc = graph.getParentOp()->getLoc();
+  setDevice(OpBuilder::atBlockBegin(&graph).create<ArenaOp>(
+                loc, nn::ExtentsAttr::get(loc.getContext(), {*bytes})),
+            device);
+  return success();
+}
+
 Value MemoryPlanner::createBuffer(OpResult result) {
   OpBuilder builder(result.getOwner());
   Location loc = result.getLoc();
@@ -160,14 +188,14 @@ Value MemoryPlanner::createBuffer(OpResult result) {
         loc, type, buffer,
         nn::ExtentsAttr::get(loc.getContext(), nn::getShape(type)));
   }
-  auto entry = bufferIndices.find(result);
-  std::optional<nn::Extent> offset;
-  if (entry != bufferIndices.end())
-    offset = buffers[entry->second].offset;
-  if (!offset)
-    return builder.create<AllocOp>(loc, type);
-  return builder.create<SlotOp>(
-      loc, type, nn::ExtentsAttr::get(loc.getContext(), {*offset}));
+  Operation *buffer = nullptr;
+  if (auto offset = offsets.find(result); offset != offsets.end())
+    buffer = builder.create<SlotOp>(
+        loc, type, nn::ExtentsAttr::get(loc.getContext(), {offset->second}));
+  else
+    buffer = builder.create<AllocOp>(loc, type);
+  setDevice(buffer, getDevice(result.getOwner()));
+  return buffer->getResult(0);
 }
 
 LogicalResult MemoryPlanner::run() {
@@ -179,13 +207,13 @@ LogicalResult MemoryPlanner::run() {
   }
   claimOutputs();
   findLifetimes();
-  FailureOr<nn::Extent> bytes = layOutArena(buffers, order);
-  if (failed(bytes))
-    return failure();
-
-  Location loc = graph.getParentOp()->getLoc();
-  OpBuilder::atBlockBegin(&graph).create<ArenaOp>(
-      loc, nn::ExtentsAttr::get(loc.getContext(), {*bytes}));
+  SetVector<StringRef> devices;
+  devices.insert(cpuDevice);
+  for (auto kernel : graph.getOps<KernelOp>())
+    devices.insert(kernel.getDevice());
+  for (StringRef device : llvm::reverse(devices))
+    if (failed(createArena(device)))
+      return failure();
   for (auto kernel : graph.getOps<KernelOp>())
     kernel.getBuffersMutable().assign(
         llvm::map_to_vector(kernel->getResults(), [&](OpResult result) {

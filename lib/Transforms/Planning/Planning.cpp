@@ -69,10 +69,10 @@ KernelBuilder::KernelBuilder(Block &graph) {
     names[kernel.getName()] = 1;
 }
 
-std::string KernelBuilder::makeName(Operation *anchor) {
+std::string KernelBuilder::makeName(Operation *anchor, StringRef base) {
   SmallVector<Origin> origins = getOrigins(anchor->getLoc());
-  StringRef base =
-      origins.empty() ? anchor->getName().getStringRef() : origins[0].name;
+  if (base.empty())
+    base = origins.empty() ? anchor->getName().getStringRef() : origins[0].name;
   std::string name = base.str();
   while (!names.try_emplace(name, 1).second)
     name = (base + "#" + Twine(++names[base])).str();
@@ -88,7 +88,7 @@ static bool isInlined(Value operand, Operation *user) {
          constant.getValue().getNumElements() == 1;
 }
 
-KernelOp KernelBuilder::wrap(ArrayRef<Operation *> ops) {
+KernelOp KernelBuilder::wrap(ArrayRef<Operation *> ops, StringRef name) {
   SetVector<Value> inputs;
   SmallVector<Location> locations;
   for (Operation *op : ops) {
@@ -103,9 +103,19 @@ KernelOp KernelBuilder::wrap(ArrayRef<Operation *> ops) {
   OpBuilder builder(last);
   Location loc = builder.getFusedLoc(locations);
   auto kernel = builder.create<KernelOp>(
-      loc, last->getResultTypes(), makeName(ops.front()), "cpu", /*stream=*/0,
-      inputs.getArrayRef(), /*buffers=*/ValueRange());
+      loc, last->getResultTypes(), makeName(ops.front(), name), getDevice(last),
+      /*stream=*/0, inputs.getArrayRef(), /*buffers=*/ValueRange());
   last->replaceAllUsesWith(kernel);
+  SetVector<StringRef> reasons;
+  for (Operation *op : ops) {
+    op->removeDiscardableAttr(deviceAttrName);
+    if (auto reason = dyn_cast_or_null<StringAttr>(
+            op->removeDiscardableAttr(reasonAttrName)))
+      reasons.insert(reason);
+  }
+  if (!reasons.empty())
+    kernel->setAttr(reasonAttrName,
+                    builder.getStringAttr(llvm::join(reasons, "; ")));
 
   // A constant may be both an input of the anchor and inlined for a later op.
   IRMapping arguments, constants;

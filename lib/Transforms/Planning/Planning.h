@@ -6,7 +6,7 @@
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
 #include "tenon/Dialect/NN/ControlFlow.h"
-#include "tenon/Dialect/Plan/Plan.h"
+#include "tenon/Dialect/Plan/Placement.h"
 #include "llvm/ADT/StringMap.h"
 
 namespace tenon::plan {
@@ -21,6 +21,11 @@ LogicalResult forEachGraph(ModuleOp module,
 /// Fails with an error unless the shapes of the op's operands and results are
 /// known.
 LogicalResult requireKnownShapes(Operation *op);
+
+/// Whether `op` is computed by a kernel, once there are kernels.
+bool needsKernel(Operation *op);
+
+void eraseUnusedOps(Block &graph);
 
 /// Sees through the reshapes of a graph.
 class Aliases {
@@ -41,11 +46,12 @@ class KernelBuilder {
 public:
   explicit KernelBuilder(Block &graph);
 
-  /// Replaces `ops`, in program order, with a kernel where the last one was.
-  KernelOp wrap(ArrayRef<Operation *> ops);
+  /// Replaces `ops`, in program order, with a kernel where the last one was. It
+  /// is on their device, and has the first one's name unless `name` is given.
+  KernelOp wrap(ArrayRef<Operation *> ops, StringRef name = "");
 
 private:
-  std::string makeName(Operation *anchor);
+  std::string makeName(Operation *anchor, StringRef base);
 
   /// How many kernels have asked for each name that is taken.
   llvm::StringMap<unsigned> names;

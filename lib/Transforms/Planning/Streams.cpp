@@ -2,6 +2,8 @@
 
 #include "Planning.h"
 
+#include <random>
+
 namespace tenon::plan {
 #define GEN_PASS_DEF_ASSIGNSTREAMS
 #define GEN_PASS_DEF_DERIVEWAITS
@@ -33,7 +35,8 @@ static unsigned pickStream(ArrayRef<unsigned> producers,
   return llvm::min_element(tails) - tails.begin();
 }
 
-static void assignStreams(Block &graph, unsigned limit) {
+/// With `random`, that picks each stream.
+static void assignStreams(Block &graph, unsigned limit, std::mt19937 *random) {
   // Waits belong to the assignment that this one replaces.
   for (WaitOp wait : llvm::make_early_inc_range(graph.getOps<WaitOp>()))
     wait.erase();
@@ -42,6 +45,10 @@ static void assignStreams(Block &graph, unsigned limit) {
   StreamOrder order;
   SmallVector<unsigned> tails;
   for (auto kernel : graph.getOps<KernelOp>()) {
+    if (random) {
+      kernel.setStream((*random)() % limit);
+      continue;
+    }
     SmallVector<OpResult> read = aliases.getKernelResultsRead(kernel);
     auto producers = llvm::map_to_vector(read, [&](OpResult result) {
       return order.getStep(getKernel(result));
@@ -95,8 +102,9 @@ struct AssignStreams : plan::impl::AssignStreamsBase<AssignStreams> {
       emitError(getOperation().getLoc(), "a model needs at least 1 stream");
       return signalPassFailure();
     }
+    std::mt19937 random(seed);
     if (failed(forEachGraph(getOperation(), [&](Block &graph) {
-          assignStreams(graph, streams);
+          assignStreams(graph, streams, seed ? &random : nullptr);
           return success();
         })))
       signalPassFailure();

@@ -149,6 +149,10 @@ public:
   void inferShapes() const {
     detail::call<&detail::Api::inferShapes>(scope, op);
   }
+  /// Pins all that comes of its source node to "cpu", "opencl" or "cuda".
+  void setDevice(const std::string &device) const {
+    detail::call<&detail::Api::setDevice>(scope, op, device.c_str());
+  }
   /// Nothing may read its outputs any more.
   void erase() const { detail::call<&detail::Api::erase>(scope, op); }
 

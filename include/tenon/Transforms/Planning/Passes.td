@@ -21,7 +21,7 @@ def FormKernels : PlanningPass<"tenon-form-kernels"> {
   let summary = "Groups ops into kernels";
   let description = [{
     Drops unused ops, and moves the rest, apart from `nn.constant`, `nn.bind` and
-    `nn.reshape`, into `plan.kernel` ops on stream 0 of the CPU.
+    `nn.reshape`, into `plan.kernel` ops on stream 0 of their device.
 
     With `fuse`, a convolution or matrix product first takes the elementwise ops
     that follow it, and the elementwise ops that are left then join each other. A
@@ -34,6 +34,17 @@ def FormKernels : PlanningPass<"tenon-form-kernels"> {
   ];
 }
 
+def InsertTransfers : PlanningPass<"tenon-insert-transfers"> {
+  let summary = "Copies tensors between the CPU and the accelerator";
+  let description = [{
+    A transfer is a kernel marked `plan.transfer`, on the device that it copies to.
+    There is at most one for each tensor: an upload right after the tensor is made,
+    or a download right before it is first read. Inputs, outputs and the values
+    that a loop carries are on the CPU. A body takes each capture on the devices
+    that read it.
+  }];
+}
+
 def AssignStreams : PlanningPass<"tenon-assign-streams"> {
   let summary = "Gives independent branches different streams";
   let description = [{
@@ -43,6 +54,7 @@ def AssignStreams : PlanningPass<"tenon-assign-streams"> {
   }];
   let options = [
     Option<"streams", "streams", "unsigned", "1", "The most streams to use">,
+    Option<"seed", "seed", "unsigned", "0", "If not 0, pick streams at random, for testing">,
   ];
 }
 
@@ -55,12 +67,22 @@ def PlanMemory : PlanningPass<"tenon-plan-memory"> {
   let summary = "Gives each result of each kernel a buffer";
   let description = [{
     A result of the model is a `plan.output`, a buffer whose size depends on data
-    is a `plan.alloc`, and any other is a `plan.slot` in the arena. Two slots share
-    memory only where streams and waits order all their uses.
+    is a `plan.alloc`, and any other is a `plan.slot` in its device's arena. Two slots
+    share memory only where streams and waits order all their uses.
 
     The kernel that computes an output writes it in place. A copy is added for an
     input, a constant or a repeated output, and for an output whose shape is not
     yet known, or not yet checked, when that kernel runs.
+  }];
+}
+
+def VerifyPlan : PlanningPass<"tenon-verify-plan"> {
+  let summary = "Proves that a plan has no race";
+  let description = [{
+    Fails unless streams and waits order every two kernels that may touch the same
+    bytes, where either writes. It also demands that each tensor is intact when it
+    is read, is on its reader's device, and lies inside its arena. What it cannot
+    prove of symbolic offsets, it takes to be an overlap.
   }];
 }
 

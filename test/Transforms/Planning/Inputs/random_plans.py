@@ -150,6 +150,7 @@ def main() -> None:
             f"--tenon-assign-streams=streams={streams}",
             "--tenon-derive-waits",
             "--tenon-plan-memory",
+            "--tenon-verify-plan",
         )
         for graph, plan in zip(graphs, plans, strict=True):
             assert get_results(plan) == get_results(graph), plan

@@ -1,0 +1,93 @@
+// The attributes that say where ops run and where tensors live.
+
+#include "tenon/Dialect/Plan/Placement.h"
+
+#include "tenon/Dialect/NN/ControlFlow.h"
+#include "tenon/Support/Origin.h"
+
+using namespace tenon;
+using namespace tenon::plan;
+
+Result<> plan::checkDevice(StringRef name) {
+  if (llvm::is_contained<StringRef>({cpuDevice, "opencl", "cuda"}, name))
+    return {};
+  return Failure("the device must be cpu, opencl or cuda, but it is '",
+                 name.str(), "'");
+}
+
+static StringRef readDevice(Attribute attribute) {
+  auto name = dyn_cast_or_null<StringAttr>(attribute);
+  return name ? name.getValue() : StringRef(cpuDevice);
+}
+
+StringRef plan::getDevice(Operation *op) {
+  if (auto kernel = dyn_cast<KernelOp>(op))
+    return kernel.getDevice();
+  return readDevice(op->getDiscardableAttr(deviceAttrName));
+}
+
+void plan::setDevice(Operation *op, StringRef device) {
+  if (auto kernel = dyn_cast<KernelOp>(op))
+    kernel.setDevice(device);
+  else if (device == cpuDevice)
+    op->removeDiscardableAttr(deviceAttrName);
+  else
+    op->setAttr(deviceAttrName, StringAttr::get(op->getContext(), device));
+}
+
+Value plan::skipReshapes(Value tensor) {
+  while (auto reshape = tensor.getDefiningOp<nn::ReshapeOp>())
+    tensor = reshape.getInput();
+  return tensor;
+}
+
+bool plan::livesOn(Value tensor, StringRef device) {
+  tensor = skipReshapes(tensor);
+  if (Operation *source = tensor.getDefiningOp())
+    return isa<nn::ConstantOp>(source) || getDevice(source) == device;
+  auto argument = cast<BlockArgument>(tensor);
+  auto graph = cast<func::FuncOp>(argument.getOwner()->getParentOp());
+  return readDevice(graph.getArgAttr(argument.getArgNumber(),
+                                     deviceAttrName)) == device;
+}
+
+StringRef plan::findAccelerator(ModuleOp module) {
+  for (auto graph : module.getOps<func::FuncOp>())
+    for (auto kernel : graph.getOps<KernelOp>())
+      if (kernel.getDevice() != cpuDevice)
+        return kernel.getDevice();
+  return "";
+}
+
+MutableArrayRef<OpOperand> plan::getCaptureOperands(Operation *op) {
+  return op->getOpOperands().take_back(nn::getCaptures(op).size());
+}
+
+SmallVector<BlockArgument, 2> plan::getCaptureArguments(OpOperand &capture) {
+  Operation *op = capture.getOwner();
+  size_t fromEnd = op->getNumOperands() - capture.getOperandNumber();
+  SmallVector<BlockArgument, 2> arguments;
+  if (fromEnd <= nn::getCaptures(op).size())
+    for (func::FuncOp body : nn::getBodies(op))
+      if (body && !body.isExternal() && fromEnd <= body.getNumArguments())
+        arguments.push_back(body.getArgument(body.getNumArguments() - fromEnd));
+  return arguments;
+}
+
+void plan::pin(ModuleOp module, ArrayRef<StringRef> nodes, StringRef device) {
+  MLIRContext *context = module.getContext();
+  NamedAttrList pins(module->getAttrOfType<DictionaryAttr>(pinsAttrName));
+  for (StringRef node : nodes)
+    if (!node.empty())
+      pins.set(node, StringAttr::get(context, device));
+  module->setAttr(pinsAttrName, pins.getDictionary(context));
+}
+
+void plan::pin(Operation *op, StringRef device) {
+  auto nodes = llvm::map_to_vector(
+      getOrigins(op->getLoc()), [](const Origin &node) { return node.name; });
+  if (nodes.empty())
+    op->setAttr(deviceAttrName, StringAttr::get(op->getContext(), device));
+  else
+    pin(op->getParentOfType<ModuleOp>(), nodes, device);
+}

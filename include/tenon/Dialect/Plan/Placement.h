@@ -1,0 +1,55 @@
+// Where ops run and where tensors live.
+
+#ifndef TENON_DIALECT_PLAN_PLACEMENT_H
+#define TENON_DIALECT_PLAN_PLACEMENT_H
+
+#include "mlir/IR/BuiltinOps.h"
+#include "tenon/Dialect/Plan/Plan.h"
+#include "tenon/Support/Result.h"
+
+namespace tenon::plan {
+
+constexpr StringLiteral cpuDevice = "cpu";
+
+/// The device of an op that has no kernel yet, of a buffer, of an arena or of a
+/// body's argument. Without it, that is the CPU.
+constexpr StringLiteral deviceAttrName = "plan.device";
+/// On an op or a kernel: why it is on its device.
+constexpr StringLiteral reasonAttrName = "plan.reason";
+/// On a kernel: it copies its input from another device to its own.
+constexpr StringLiteral transferAttrName = "plan.transfer";
+/// On the module: a dictionary from names of source nodes to devices.
+constexpr StringLiteral pinsAttrName = "plan.pins";
+
+/// Fails unless `name` is "cpu", "opencl" or "cuda".
+Result<> checkDevice(StringRef name);
+
+StringRef getDevice(Operation *op);
+/// The device whose memory holds `tensor`. A constant is on every device.
+bool livesOn(Value tensor, StringRef device);
+void setDevice(Operation *op, StringRef device);
+
+/// The device other than the CPU that has kernels in `module`, or "".
+StringRef findAccelerator(ModuleOp module);
+
+inline bool isTransfer(KernelOp kernel) {
+  return kernel->hasAttr(transferAttrName);
+}
+
+/// The tensor whose memory `tensor` shares through reshapes.
+Value skipReshapes(Value tensor);
+
+/// The operands of `op` that it passes to a body as they are.
+MutableArrayRef<OpOperand> getCaptureOperands(Operation *op);
+/// The arguments that stand for such an operand, one in each body.
+SmallVector<BlockArgument, 2> getCaptureArguments(OpOperand &capture);
+
+/// Asks for all ops that come of these source nodes to run on `device`. Unlike
+/// an attribute of an op, the request outlives every rewrite.
+void pin(ModuleOp module, ArrayRef<StringRef> nodes, StringRef device);
+/// As above, for the nodes of `op`, or for the op itself if it has none.
+void pin(Operation *op, StringRef device);
+
+} // namespace tenon::plan
+
+#endif // TENON_DIALECT_PLAN_PLACEMENT_H

@@ -1,0 +1,110 @@
+// The passes that pin and place ops, which need the code generator's word on
+// what a device can run.
+
+#include "Passes.h"
+#include "tenon/CodeGen/GPU.h"
+#include "tenon/CommandLine/Flags.h"
+#include "tenon/Dialect/Plan/Placement.h"
+#include "tenon/Support/Origin.h"
+#include "tenon/Transforms/Planning/Partition.h"
+
+#include <set>
+
+namespace tenon {
+#define GEN_PASS_DEF_PINNODESPASS
+#define GEN_PASS_DEF_PLACEOPSPASS
+#define GEN_PASS_DEF_PLACEKERNELSPASS
+#include "tenon/Pipeline/Passes.h.inc"
+} // namespace tenon
+
+using namespace tenon;
+
+std::string tenon::encodeNodeName(StringRef name) {
+  std::string encoded;
+  for (char c : name)
+    if (llvm::isAlnum(c) || StringRef("_/.:-").contains(c))
+      encoded += c;
+    else
+      encoded += "%" + llvm::toHex(StringRef(&c, 1));
+  return encoded;
+}
+
+static std::string decodeNodeName(StringRef encoded) {
+  std::string name;
+  for (; !encoded.empty(); encoded = encoded.drop_front()) {
+    uint8_t byte = encoded.front();
+    if (byte == '%' && encoded.size() > 2 &&
+        llvm::tryGetHexFromNibbles(encoded[1], encoded[2], byte))
+      encoded = encoded.drop_front(2);
+    name += static_cast<char>(byte);
+  }
+  return name;
+}
+
+/// Calls `step` with the rules for the accelerator `name`.
+static LogicalResult
+partition(ModuleOp module, StringRef name, bool fallback,
+          LogicalResult (*step)(ModuleOp, const plan::PartitionRules &)) {
+  std::optional<accel::Device> device = accel::findDevice(name);
+  if (!device)
+    return emitError(module.getLoc(), "'" + name + "' is not an accelerator");
+  auto ask = [&](Operation *op) { return accel::findObstacle(*device, op); };
+  return step(module, {name, ask, fallback});
+}
+
+namespace {
+struct PinNodesPass : tenon::impl::PinNodesPassBase<PinNodesPass> {
+  using Base::Base;
+
+  LogicalResult pinAll(ModuleOp module) {
+    if (Result<> known = plan::checkDevice(device); !known)
+      return emitError(module.getLoc(), known.message());
+    std::set<StringRef> names;
+    module.walk([&](Operation *op) {
+      for (const Origin &origin : getOrigins(op->getLoc()))
+        names.insert(origin.name);
+    });
+    auto wanted = llvm::map_to_vector(*nodes, decodeNodeName);
+    for (const std::string &name : wanted)
+      if (!names.contains(name))
+        return emitError(module.getLoc())
+               << "cannot place '" << name
+               << "', as no node of that name computes anything"
+               << cli::suggest(name, std::vector<std::string>(names.begin(),
+                                                              names.end()));
+    plan::pin(module, llvm::to_vector_of<StringRef>(wanted), device);
+    return success();
+  }
+
+  void runOnOperation() override {
+    if (failed(pinAll(getOperation())))
+      signalPassFailure();
+  }
+};
+
+template <typename Base, auto Step>
+struct PartitionPass : Base {
+  using Base::Base;
+
+  void getDependentDialects(DialectRegistry &registry) const override {
+    accel::addDependentDialects(registry);
+  }
+
+  void runOnOperation() override {
+    if (failed(partition(this->getOperation(), this->device, this->fallback,
+                         Step)))
+      this->signalPassFailure();
+  }
+};
+
+struct PlaceOpsPass : PartitionPass<tenon::impl::PlaceOpsPassBase<PlaceOpsPass>,
+                                    plan::placeOps> {
+  using PartitionPass::PartitionPass;
+};
+
+struct PlaceKernelsPass
+    : PartitionPass<tenon::impl::PlaceKernelsPassBase<PlaceKernelsPass>,
+                    plan::placeKernels> {
+  using PartitionPass::PartitionPass;
+};
+} // namespace

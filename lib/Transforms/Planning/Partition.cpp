@@ -1,0 +1,218 @@
+// Chooses the device of each op.
+//
+// An op runs on the accelerator unless it is pinned, the accelerator cannot run
+// it, or it is cheap and would only add a round trip between two things that
+// the CPU does anyway.
+
+#include "tenon/Transforms/Planning/Partition.h"
+
+#include "Planning.h"
+#include "tenon/Support/Origin.h"
+
+using namespace tenon;
+using namespace tenon::plan;
+
+/// Shapes, counts and conditions have no more elements than this, and a launch
+/// costs more than any op on so few.
+constexpr int64_t smallTensor = 64;
+
+static void place(Operation *op, StringRef device, const Twine &reason) {
+  setDevice(op, device);
+  op->setAttr(reasonAttrName, StringAttr::get(op->getContext(), reason));
+}
+
+/// The device that `op` is pinned to, if that is the CPU or `accelerator`. The
+/// CPU wins where a fusion has joined nodes with different pins.
+static StringRef findPin(Operation *op, StringRef accelerator) {
+  SmallVector<Attribute> requests{op->getDiscardableAttr(deviceAttrName)};
+  auto module = op->getParentOfType<ModuleOp>();
+  if (auto pins = module->getAttrOfType<DictionaryAttr>(pinsAttrName))
+    for (const Origin &origin : getOrigins(op->getLoc()))
+      requests.push_back(pins.get(origin.name));
+  for (StringRef device : {StringRef(cpuDevice), accelerator})
+    if (llvm::is_contained(requests, StringAttr::get(op->getContext(), device)))
+      return device;
+  return "";
+}
+
+/// Puts `op` on the CPU because of `obstacle`, if that is allowed.
+static LogicalResult fallBack(Operation *op, const PartitionRules &rules,
+                              StringRef obstacle) {
+  bool isPinned = findPin(op, rules.device) == rules.device;
+  if (rules.mayFallBack && !isPinned) {
+    place(op, cpuDevice, rules.device + " cannot run it: " + obstacle);
+    return success();
+  }
+  return emitNodeError(op) << rules.device << " cannot run it, "
+                           << (isPinned ? "but it is pinned there"
+                                        : "and --no-fallback rules out the CPU")
+                           << ": " << obstacle.str();
+}
+
+static bool isSmall(Operation *op) {
+  auto fits = [](Type type) {
+    return nn::product(nn::getShape(type)).isAtMost(smallTensor);
+  };
+  return llvm::all_of(op->getOperandTypes(), fits) &&
+         llvm::all_of(op->getResultTypes(), fits);
+}
+
+/// Whether the op does about as much work as copying its operands would.
+static bool isLight(Operation *op) {
+  return isa<nn::Elementwise, nn::TransposeOp, nn::BroadcastOp, nn::SliceOp,
+             nn::PadOp, nn::ConcatOp, nn::GatherOp, nn::ReduceOp>(op);
+}
+
+/// A shape needs none of its tensor's elements, so it must not cost a transfer.
+static void replaceShapes(Block &graph) {
+  for (auto op : llvm::make_early_inc_range(graph.getOps<nn::ShapeOp>())) {
+    if (!nn::hasKnownShape(op.getInput()) || !nn::hasKnownShape(op.getType()))
+      continue;
+    op->replaceAllUsesWith(OpBuilder(op).create<nn::ExtentsOp>(
+        op.getLoc(), op.getType(),
+        nn::ExtentsAttr::get(op.getContext(), nn::getShape(op.getInput()))));
+    op.erase();
+  }
+}
+
+namespace {
+class Partitioner {
+public:
+  Partitioner(Block &graph, const PartitionRules &rules)
+      : graph(graph), rules(rules), aliases(graph) {}
+
+  LogicalResult run();
+
+private:
+  /// Who reads a tensor.
+  struct Readers {
+    /// The host's own code, directly or through small ops.
+    bool host = false;
+    bool cpu = false;
+    /// The accelerator, a body or the model's caller.
+    bool others = false;
+  };
+
+  LogicalResult placeFirst(Operation *op);
+  void noteCandidate(Operation *op);
+  void moveIfCheaper(Operation *op);
+  void noteReads(Operation *op);
+
+  Block &graph;
+  const PartitionRules &rules;
+  Aliases aliases;
+  /// Ops on the accelerator that could go to the CPU with no transfer: small
+  /// ones, and light ones that follow a kernel of the CPU.
+  DenseSet<Operation *> small, followers;
+  DenseSet<Operation *> servesHost, moved;
+  DenseMap<Operation *, Readers> readers;
+};
+} // namespace
+
+LogicalResult Partitioner::placeFirst(Operation *op) {
+  if (failed(requireKnownShapes(op)))
+    return failure();
+  StringRef pinned = findPin(op, rules.device);
+  if (pinned != cpuDevice)
+    if (std::optional<std::string> obstacle = rules.findObstacle(op))
+      return fallBack(op, rules, *obstacle);
+  if (!pinned.empty()) {
+    place(op, pinned, "it is pinned");
+  } else {
+    place(op, rules.device, "it is the target");
+    noteCandidate(op);
+  }
+  return success();
+}
+
+void Partitioner::noteCandidate(Operation *op) {
+  auto allOperandsFrom = [&](const DenseSet<Operation *> &candidates) {
+    return llvm::all_of(op->getOperands(), [&](Value operand) {
+      return livesOn(operand, cpuDevice) ||
+             candidates.contains(aliases.getOwner(operand).getDefiningOp());
+    });
+  };
+  if (isSmall(op) && allOperandsFrom(small))
+    small.insert(op);
+  if (rules.mayFallBack && isLight(op) && allOperandsFrom(followers) &&
+      llvm::any_of(op->getOperands(), [&](Value operand) {
+        Operation *source = aliases.getOwner(operand).getDefiningOp();
+        return source && needsKernel(source);
+      }))
+    followers.insert(op);
+}
+
+void Partitioner::moveIfCheaper(Operation *op) {
+  Readers known = readers.lookup(op);
+  if (small.contains(op) && known.host) {
+    servesHost.insert(op);
+    place(op, cpuDevice, "it is small, and the host reads its result");
+  } else if (small.contains(op) && known.cpu &&
+             isa<IntegerType>(getElementTypeOrSelf(op->getResult(0)))) {
+    moved.insert(op);
+    place(op, cpuDevice, "it is small, and the CPU reads its result");
+  } else if (followers.contains(op) && !known.others) {
+    moved.insert(op);
+    place(op, cpuDevice, "it lies between ops on the CPU");
+  }
+}
+
+void Partitioner::noteReads(Operation *op) {
+  bool isReturn = op->hasTrait<OpTrait::IsTerminator>();
+  bool isBody = cast<func::FuncOp>(graph.getParentOp()).isPrivate();
+  for (OpOperand &operand : op->getOpOperands()) {
+    Readers &known = readers[aliases.getOwner(operand.get()).getDefiningOp()];
+    // Whatever a body returns passes through the host's memory. Of its own
+    // accord the host reads only integers.
+    bool isInteger = isa<IntegerType>(getElementTypeOrSelf(operand.get()));
+    if (servesHost.contains(op) ||
+        (isInteger && (nn::isHostOp(op) || (isReturn && isBody))))
+      known.host = true;
+    else if (needsKernel(op) && getDevice(op) == cpuDevice)
+      known.cpu = true;
+    else
+      known.others = true;
+  }
+}
+
+LogicalResult Partitioner::run() {
+  bool isPlaced = true;
+  for (Operation &op : graph)
+    if (needsKernel(&op))
+      isPlaced &= succeeded(placeFirst(&op));
+  if (!isPlaced)
+    return failure();
+
+  for (Operation &op : llvm::reverse(graph)) {
+    if (isa<nn::ReshapeOp>(op))
+      continue;
+    moveIfCheaper(&op);
+    noteReads(&op);
+  }
+  // A move saves nothing if an op before it has stayed for another reader.
+  for (Operation &op : graph)
+    if (moved.contains(&op) && !llvm::all_of(op.getOperands(), [](Value input) {
+          return livesOn(input, cpuDevice);
+        }))
+      place(&op, rules.device, "it is the target");
+  return success();
+}
+
+LogicalResult plan::placeOps(ModuleOp module, const PartitionRules &rules) {
+  return forEachGraph(module, [&](Block &graph) {
+    replaceShapes(graph);
+    eraseUnusedOps(graph);
+    return Partitioner(graph, rules).run();
+  });
+}
+
+LogicalResult plan::placeKernels(ModuleOp module, const PartitionRules &rules) {
+  return forEachGraph(module, [&](Block &graph) {
+    for (auto kernel : graph.getOps<KernelOp>())
+      if (kernel.getDevice() == rules.device && !isTransfer(kernel))
+        if (std::optional<std::string> obstacle = rules.findObstacle(kernel);
+            obstacle && failed(fallBack(kernel, rules, *obstacle)))
+          return failure();
+    return success();
+  });
+}
