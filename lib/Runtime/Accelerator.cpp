@@ -10,6 +10,8 @@ using namespace tenon::runtime;
 static const TenonDeviceApi *findBuiltinDriver(std::string_view name) {
   if (name == "opencl")
     return &getOpenCLDriver();
+  if (name == "cuda")
+    return &getCudaDriver();
   return nullptr;
 }
 

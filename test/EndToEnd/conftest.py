@@ -17,3 +17,9 @@ def same_random_values():
 @pytest.fixture
 def check(tmp_path):
     return functools.partial(harness.check_model, tmp_path)
+
+
+@pytest.fixture
+def mock_cuda(monkeypatch):
+    """Programs load the libcuda.so.1 of test/MockCuda, which interprets PTX."""
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(harness.ROOT / "build/test/MockCuda"))
