@@ -5,6 +5,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "tenon/Dialect/NN/LoopBuilder.h"
+#include "tenon/Support/Origin.h"
 
 using namespace tenon;
 using namespace tenon::nn;
@@ -66,6 +67,9 @@ OpFoldResult ReshapeOp::fold(FoldAdaptor) {
                             : OpFoldResult();
   auto inner = getInput().getDefiningOp<ReshapeOp>();
   if (!inner || !isSettled(inner))
+    return {};
+  // Joining two nodes is ReshapeReshapeFusion's work, which can be turned off.
+  if (describeNode(inner.getLoc()) != describeNode(getLoc()))
     return {};
   getInputMutable().assign(inner.getInput());
   return getResult();

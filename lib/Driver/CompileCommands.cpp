@@ -60,6 +60,10 @@ std::vector<cli::Flag> driver::getCompileFlags(CommandOptions &options) {
         }},
        {"--disable-fusion", "", "Turn off every fusion.",
         cli::setTrue(options.disableFusion)},
+       {"--report-fusions", "",
+        "List the fusions that fired, and those that nearly did, with the "
+        "node and the reason.",
+        cli::setTrue(options.reportFusions)},
        {"--skip", "NAME,...", "Leave out these fusions and optional passes.",
         [&](std::string_view value) -> Result<> {
           llvm::append_range(options.skip, cli::splitNames(value));

@@ -14,6 +14,7 @@
 #include "tenon/Frontend/Portable.h"
 #include "tenon/Pipeline/Registration.h"
 #include "tenon/Plugin/Loader.h"
+#include "tenon/Registry/FusionReport.h"
 #include "tenon/Support/Files.h"
 #include "tenon/Transforms/Passes.h"
 #include "llvm/Support/FileSystem.h"
@@ -56,7 +57,8 @@ namespace {
 class Watcher {
 public:
   Watcher(const CompileOptions &options, StepObserver onStep)
-      : folder(options.dumpFolder), onStep(onStep) {}
+      : folder(options.dumpFolder), onStep(onStep),
+        reportFusions(options.reportFusions) {}
 
   void announce(const Twine &step) const {
     if (onStep)
@@ -70,6 +72,7 @@ private:
 
   StringRef folder;
   StepObserver onStep;
+  bool reportFusions;
   int dumpCount = 0;
   bool dumpFailed = false;
 };
@@ -113,7 +116,11 @@ LogicalResult Watcher::runPipeline(ModuleOp module, StringRef text) {
           run();
           dump(module, label);
         });
+  if (reportFusions)
+    module->setAttr(reportFusionsAttrName, UnitAttr::get(context));
   LogicalResult result = runPipelineText(module, text);
+  if (reportFusions)
+    module->removeAttr(reportFusionsAttrName);
   context->registerActionHandler(nullptr);
   return success(succeeded(result) && !dumpFailed);
 }

@@ -104,6 +104,8 @@ evaluate(ModuleOp module, ArrayRef<ElementsAttr> arguments) {
 namespace {
 struct FoldConstantsPass
     : tenon::impl::FoldConstantsPassBase<FoldConstantsPass> {
+  using Base::Base;
+
   void getDependentDialects(DialectRegistry &dialects) const override {
     FailureOr<OpPassManager> plain = parsePassPipeline(getPlainPipeline());
     if (succeeded(plain))
@@ -111,7 +113,10 @@ struct FoldConstantsPass
   }
 
   void runOnOperation() override {
-    if (failed(foldConstants(getOperation(), evaluate)))
+    ConstantNodes nodes = keepNodes ? ConstantNodes::Keep
+                          : count   ? ConstantNodes::FoldAndCount
+                                    : ConstantNodes::Fold;
+    if (failed(foldConstants(getOperation(), evaluate, nodes)))
       signalPassFailure();
   }
 };

@@ -11,6 +11,7 @@
 #include "tenon/Frontend/ImportFlags.h"
 #include "tenon/Frontend/Portable.h"
 #include "tenon/Pipeline/Registration.h"
+#include "tenon/Transforms/ConstantFolding.h"
 
 #include <set>
 
@@ -118,6 +119,10 @@ static std::string getPassList(const CompileOptions &options, StringRef target,
         fusions, [&](StringRef name) { return !registry->fusions.find(name); });
   std::string skip =
       fuse && !fusions.empty() ? "skip=" + llvm::join(fusions, ",") : "";
+  StringRef folding = !fuse ? "count=false"
+                      : fusions.contains(constantFoldingName)
+                          ? "keep-nodes=true"
+                          : "";
 
   std::vector<std::string> passes;
   auto add = [&](StringRef name, StringRef settings = "") {
@@ -163,12 +168,14 @@ static std::string getPassList(const CompileOptions &options, StringRef target,
   addStage(Stage::AfterInferShape);
   add("canonicalize");
   add("cse");
-  add("tenon-fold-constants");
+  add("tenon-fold-constants", folding);
   if (fuse)
     add("tenon-fuse", skip);
   addStage(Stage::AfterFusion);
   add("tenon-simplify");
-  add("tenon-fold-constants");
+  // Layers that share weights make the same new ones, which fold only once.
+  add("cse");
+  add("tenon-fold-constants", folding);
   add("canonicalize");
   add("cse");
   addStage(Stage::AfterOptimize);

@@ -7,7 +7,18 @@ tenon_add_library(TenonTransforms
   GeluFusions.cpp
   LayerNormFusion.cpp
   LinearFusions.cpp
+  MovementFusions.cpp
   Passes.cpp
+  ProductFusions.cpp
   Rewriting.cpp
+  ScaleFusions.cpp
+  SequenceFusions.cpp
   Simplify.cpp
+  Weights.cpp
   LINK TenonRegistry)
+
+tenon_add_tool(tenon-fusion-page WritePage.cpp LINK TenonPlanning TenonTransforms)
+set_target_properties(tenon-fusion-page PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+set(page ${PROJECT_BINARY_DIR}/docs/reference/fusions.md)
+add_custom_command(OUTPUT ${page} COMMAND tenon-fusion-page > ${page} DEPENDS tenon-fusion-page)
+add_custom_target(tenon-fusion-docs ALL DEPENDS ${page})

@@ -6,6 +6,8 @@
 #include "Rewriting.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "tenon/Dialect/NN/ControlFlow.h"
+#include "tenon/Registry/FusionReport.h"
+#include "tenon/Support/Origin.h"
 
 #include "mlir/IR/IRMapping.h"
 
@@ -42,10 +44,41 @@ static ElementsAttr foldSplat(Operation *op) {
                                             : ElementsAttr();
 }
 
+/// The ops that compute something for a node that reads only constants.
+static DenseSet<Operation *> findOpsOfConstantNodes(ModuleOp module) {
+  SetVector<Operation *> ops;
+  DenseSet<StringRef> otherNodes;
+  for (auto function : module.getOps<func::FuncOp>()) {
+    for (Operation &op : function.getOps()) {
+      if (llvm::all_of(op.getOperands(), [&](Value operand) {
+            return ops.contains(operand.getDefiningOp());
+          }))
+        ops.insert(&op);
+      else
+        for (const Origin &origin : getOrigins(op.getLoc()))
+          otherNodes.insert(origin.name);
+    }
+  }
+  ops.remove_if([&](Operation *op) {
+    if (op->getNumResults() == 0 || isa<nn::ExtentsOp>(op) ||
+        nn::getConstant(op->getResult(0)))
+      return true;
+    SmallVector<Origin> origins = getOrigins(op->getLoc());
+    return origins.empty() || llvm::any_of(origins, [&](const Origin &origin) {
+             return otherNodes.contains(origin.name);
+           });
+  });
+  return {ops.begin(), ops.end()};
+}
+
 namespace {
 class ConstantFolder {
 public:
-  explicit ConstantFolder(ModuleOp module) : module(module) {}
+  ConstantFolder(ModuleOp module, ConstantNodes nodes)
+      : module(module), nodes(nodes) {
+    if (nodes != ConstantNodes::Fold)
+      nodeOps = findOpsOfConstantNodes(module);
+  }
 
   LogicalResult run(ConstantEvaluator evaluate);
 
@@ -65,6 +98,10 @@ private:
   void replace(Value value, ElementsAttr elements);
 
   ModuleOp module;
+  ConstantNodes nodes;
+  /// The ops of the nodes to keep or to count.
+  DenseSet<Operation *> nodeOps;
+  DenseSet<Location> counted;
   /// The ops whose results can be known now, each after its operands.
   llvm::MapVector<Operation *, Sources> known;
   int64_t storedElements = 0;
@@ -74,7 +111,8 @@ private:
 /// Adds `op` to `known` if it belongs there.
 void ConstantFolder::visit(Operation *op) {
   if (!isa<nn::ConstantOp, nn::ExtentsOp, nn::PlainLowering>(op) ||
-      op->getNumResults() == 0)
+      op->getNumResults() == 0 ||
+      (nodes == ConstantNodes::Keep && nodeOps.contains(op)))
     return;
   Sources sources;
   for (Value operand : op->getOperands()) {
@@ -103,9 +141,16 @@ void ConstantFolder::visit(Operation *op) {
   // A constant that is used twice is stored once, so a chain of ops that each
   // double their input must not count as growing its sources too.
   sources.elements = std::min({sources.elements, elements, storedElements});
-  if (elements > smallResultElements && elements / maxGrowth > sources.elements)
+  if (elements > smallResultElements &&
+      elements / maxGrowth > sources.elements) {
+    if (nodeOps.contains(op))
+      reportNearMiss(op, constantFoldingName,
+                     "its value is far larger than the constants behind it");
     return;
+  }
   known[op] = sources;
+  if (nodeOps.contains(op) && counted.insert(op->getLoc()).second)
+    recordFusion(op, constantFoldingName);
   if (ElementsAttr splat = foldSplat(op))
     replace(op->getResult(0), splat);
 }
@@ -202,7 +247,7 @@ LogicalResult ConstantFolder::run(ConstantEvaluator evaluate) {
   return success();
 }
 
-LogicalResult tenon::foldConstants(ModuleOp module,
-                                   ConstantEvaluator evaluate) {
-  return ConstantFolder(module).run(evaluate);
+LogicalResult tenon::foldConstants(ModuleOp module, ConstantEvaluator evaluate,
+                                   ConstantNodes nodes) {
+  return ConstantFolder(module, nodes).run(evaluate);
 }

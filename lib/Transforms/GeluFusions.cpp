@@ -3,7 +3,6 @@
 // compared and not its ops.
 
 #include "Rewriting.h"
-#include "tenon/Registry/Registry.h"
 
 #include <cmath>
 #include <numbers>
@@ -81,12 +80,20 @@ static std::optional<Cubic> readCubic(Value value, Value x,
   return constant == 2 ? square : std::nullopt;
 }
 
-/// Whether `value` is 1 + f(p(x)), and if so appends the ops, f first.
-static bool matchGate(Value value, Value x, const GeluForm &form,
-                      SmallVectorImpl<Operation *> &ops) {
-  auto sum = value.getDefiningOp<nn::AddOp>();
-  if (!sum || !value.hasOneUse())
-    return false;
+/// If `value` is 1 + f(...), that f.
+static Operation *matchGate(Value value, const GeluForm &form) {
+  if (auto sum = value.getDefiningOp<nn::AddOp>())
+    for (auto [term, one] : bothOrders(sum))
+      if (Operation *function = term.getDefiningOp();
+          function && function->getName().getStringRef() == form.function &&
+          getScalarFor(one, term) == 1.0)
+        return function;
+  return nullptr;
+}
+
+/// Whether `value` is the form's polynomial in `x`, and if so appends its ops.
+static bool matchPolynomial(Value value, Value x, const GeluForm &form,
+                            SmallVectorImpl<Operation *> &ops) {
   // A coefficient is the product of at most two rounded constants.
   double tolerance = 2 * (getElementTypeOrSelf(x).isF64()
                               ? std::numeric_limits<double>::epsilon()
@@ -94,17 +101,8 @@ static bool matchGate(Value value, Value x, const GeluForm &form,
   auto isClose = [&](double found, double wanted) {
     return std::abs(found - wanted) <= tolerance * wanted;
   };
-  for (auto [term, one] : bothOrders(sum)) {
-    Operation *function = term.getDefiningOp();
-    if (!function || function->getName().getStringRef() != form.function ||
-        !term.hasOneUse() || getScalarFor(one, x) != 1.0)
-      continue;
-    ops.push_back(function);
-    std::optional<Cubic> found = readCubic(function->getOperand(0), x, ops);
-    ops.push_back(sum);
-    return found && llvm::equal(*found, form.polynomial, isClose);
-  }
-  return false;
+  std::optional<Cubic> found = readCubic(value, x, ops);
+  return found && llvm::equal(*found, form.polynomial, isClose);
 }
 
 /// If `value` is half of another value, that one.
@@ -121,13 +119,21 @@ static Value matchHalf(Value value) {
 
 template <typename Root, const GeluForm &form>
 static LogicalResult fuseGelu(Root root, PatternRewriter &rewriter) {
+  const char *obstacle = nullptr;
   // `inner` is the first of the two steps that give lhs * rhs / 2.
   auto tryFactors = [&](Value lhs, Value rhs, Value inner) {
     for (auto [x, gate] : {std::pair(lhs, rhs), std::pair(rhs, lhs)}) {
-      SmallVector<Operation *> ops;
-      if (!inner.hasOneUse() || !matchGate(gate, x, form, ops))
+      Operation *function = matchGate(gate, form);
+      if (!function)
         continue;
-      ops.append({inner.getDefiningOp(), root});
+      SmallVector<Operation *> ops{function};
+      obstacle = "the gate's argument is not GELU's polynomial in the input";
+      if (!matchPolynomial(function->getOperand(0), x, form, ops))
+        continue;
+      obstacle = "a step of it has other users";
+      if (!function->hasOneUse() || !gate.hasOneUse() || !inner.hasOneUse())
+        continue;
+      ops.append({gate.getDefiningOp(), inner.getDefiningOp(), root});
       nn::GraphBuilder graph(rewriter, fuseLocations(ops));
       return succeeded(
           replaceIfBuilt(rewriter, root, graph.create(form.result, {x})));
@@ -144,21 +150,12 @@ static LogicalResult fuseGelu(Root root, PatternRewriter &rewriter) {
       if (Value whole = matchHalf(half);
           whole && tryFactors(whole, other, half))
         return success();
-  return rewriter.notifyMatchFailure(
-      root, "it is not half of x times GELU's gate, with no other users");
-}
-
-template <const GeluForm &form>
-static void populate(RewritePatternSet &patterns) {
-  patterns.add(&fuseGelu<nn::MulOp, form>);
-  patterns.add(&fuseGelu<nn::DivOp, form>);
+  return obstacle ? rewriter.notifyMatchFailure(root, obstacle) : failure();
 }
 
 void tenon::registerGeluFusions(Registry &registry) {
-  registry.fusions.add({"OnnxGeLUFusion",
-                        "Makes one op of GELU written with erf",
-                        populate<erfForm>});
-  registry.fusions.add({"TfGeLUFusion",
-                        "Makes one op of GELU written with tanh",
-                        populate<tanhForm>});
+  addFusion(registry, "OnnxGeLUFusion", "Makes one op of GELU written with erf",
+            &fuseGelu<nn::MulOp, erfForm>, &fuseGelu<nn::DivOp, erfForm>);
+  addFusion(registry, "TfGeLUFusion", "Makes one op of GELU written with tanh",
+            &fuseGelu<nn::MulOp, tanhForm>, &fuseGelu<nn::DivOp, tanhForm>);
 }

@@ -7,8 +7,10 @@
 
 using namespace tenon;
 
-void tenon::applyPatterns(ModuleOp module, RewritePatternSet patterns) {
+void tenon::applyPatterns(ModuleOp module, RewritePatternSet patterns,
+                          RewriterBase::Listener *listener) {
   GreedyRewriteConfig config;
+  config.setListener(listener);
   config.setUseTopDownTraversal();
   config.setRegionSimplificationLevel(GreedySimplifyRegionLevel::Disabled);
   // Merging and hoisting constants would erase the names of weights.
@@ -49,6 +51,54 @@ LogicalResult tenon::replaceIfBuilt(PatternRewriter &rewriter, Operation *op,
     return rewriter.notifyMatchFailure(op, "the replacement is not valid");
   rewriter.replaceOp(op, replacement);
   return success();
+}
+
+Value tenon::rebuildOn(nn::GraphBuilder &graph, Operation *op, Value from,
+                       Value to, ArrayRef<NamedAttribute> changes) {
+  SmallVector<Value> operands(op->getOperands());
+  *llvm::find(operands, from) = to;
+  NamedAttrList attributes(op->getAttrs());
+  for (NamedAttribute change : changes)
+    attributes.set(change.getName(), change.getValue());
+  return graph.create(op->getName().getStringRef(), operands,
+                      attributes.getAttrs());
+}
+
+Value tenon::rebuildChain(OpBuilder &builder, ArrayRef<Operation *> ops,
+                          Value from, Value to) {
+  for (Operation *op : ops) {
+    nn::GraphBuilder graph(builder, op->getLoc());
+    to = rebuildOn(graph, op, from, to);
+    from = op->getResult(0);
+  }
+  return to;
+}
+
+bool tenon::haveOneUseEach(ArrayRef<Operation *> ops) {
+  return llvm::all_of(ops, std::mem_fn(&Operation::hasOneUse));
+}
+
+bool tenon::alwaysHolds(const nn::ShapeContext &shapes) {
+  return shapes.getError().empty() && shapes.getConditions().empty();
+}
+
+bool tenon::needsNoCheck(Operation *op) {
+  auto isKnown = [](Type type) { return nn::hasKnownShape(type); };
+  return llvm::all_of(op->getOperandTypes(), isKnown) &&
+         llvm::all_of(op->getResultTypes(), isKnown) &&
+         alwaysHolds(nn::runShapeRule(op));
+}
+
+bool tenon::isSliceAlong(nn::SliceOp slice, size_t axis,
+                         const nn::Extent &start, const nn::Extent &size) {
+  if (!needsNoCheck(slice))
+    return false;
+  nn::Shape sizes = nn::getShape(slice.getInput()), starts(sizes.size(), 0);
+  starts[axis] = start;
+  sizes[axis] = size;
+  return llvm::equal(slice.getStarts().getValues(), starts) &&
+         llvm::equal(slice.getSizes().getValues(), sizes) &&
+         llvm::all_of(slice.getSteps(), [](int64_t step) { return step == 1; });
 }
 
 bool tenon::broadcastsInto(Value value, Value target) {

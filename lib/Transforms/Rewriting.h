@@ -5,13 +5,15 @@
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/PatternMatch.h"
-#include "tenon/Dialect/NN/GraphBuilder.h"
+#include "tenon/Dialect/NN/TensorExpr.h"
+#include "tenon/Registry/Registry.h"
 #include "tenon/Transforms/Matching.h"
 
 namespace tenon {
 
 /// Applies `patterns` from the top down until none matches.
-void applyPatterns(ModuleOp module, RewritePatternSet patterns);
+void applyPatterns(ModuleOp module, RewritePatternSet patterns,
+                   RewriterBase::Listener *listener = nullptr);
 
 /// Moves the constants that have names to the top of `body`. MLIR's folding
 /// driver erases the location of each constant that it has to move there.
@@ -24,6 +26,29 @@ Location fuseLocations(ArrayRef<Operation *> ops);
 /// Replaces `op`, unless a GraphBuilder failed to build `replacement`.
 LogicalResult replaceIfBuilt(PatternRewriter &rewriter, Operation *op,
                              Value replacement);
+
+/// Builds `op` again, with `to` in place of its operand `from`, and with the
+/// attributes in `changes`.
+Value rebuildOn(nn::GraphBuilder &graph, Operation *op, Value from, Value to,
+                ArrayRef<NamedAttribute> changes = {});
+
+/// Builds `ops` again at their own locations. Each reads the one before it, and
+/// the first reads `to` in place of `from`.
+Value rebuildChain(OpBuilder &builder, ArrayRef<Operation *> ops, Value from,
+                   Value to);
+
+bool haveOneUseEach(ArrayRef<Operation *> ops);
+
+/// Whether the shapes fit in every run, so that no check depends on them.
+bool alwaysHolds(const nn::ShapeContext &shapes);
+
+/// Whether the shapes of `op` are known and always fit, so that it may go.
+bool needsNoCheck(Operation *op);
+
+/// Whether `slice` needs no check, and takes `size` neighbours from `start` on
+/// along `axis`, and all of every other axis.
+bool isSliceAlong(nn::SliceOp slice, size_t axis, const nn::Extent &start,
+                  const nn::Extent &size);
 
 /// Whether broadcasting `value` against `target` gives the shape of `target`
 /// in every run.
@@ -40,8 +65,26 @@ bool movesOnlyOnes(ArrayRef<nn::Extent> shape, ArrayRef<int64_t> permutation);
 Value permute(nn::GraphBuilder &graph, Value input,
               ArrayRef<int64_t> permutation);
 
+// Reasons for a near miss that several fusions give.
+constexpr StringLiteral uncheckedReason =
+    "only a run can tell whether the shapes fit";
+constexpr StringLiteral roundedReason = "its result is rounded to an integer";
+
+/// Registers a fusion whose patterns are functions. One gives a plain failure
+/// where its ops are not there, and `notifyMatchFailure` for a near miss.
+template <typename... Patterns>
+void addFusion(Registry &registry, const char *name, const char *summary,
+               Patterns... patterns) {
+  registry.fusions.add({name, summary, [=](RewritePatternSet &set) {
+                          (set.add(patterns), ...);
+                        }});
+}
+
 // The parts of registerGraphFusions.
-class Registry;
+void registerMovementFusions(Registry &registry);
+void registerProductFusions(Registry &registry);
+void registerScaleFusions(Registry &registry);
+void registerSequenceFusions(Registry &registry);
 void registerLinearFusions(Registry &registry);
 void registerLayerNormFusions(Registry &registry);
 void registerGeluFusions(Registry &registry);

@@ -18,21 +18,6 @@ static LogicalResult expandSquare(nn::PowOp pow, PatternRewriter &rewriter) {
   return replaceIfBuilt(rewriter, pow, graph.create("mul", {base, base}));
 }
 
-static LogicalResult shortenTranspose(nn::TransposeOp transpose,
-                                      PatternRewriter &rewriter) {
-  Value input = transpose.getInput();
-  if (!nn::hasKnownShape(input))
-    return rewriter.notifyMatchFailure(transpose, "the shape is not known");
-  SmallVector<Operation *> ops{transpose};
-  if (auto inner = input.getDefiningOp<nn::TransposeOp>())
-    ops.insert(ops.begin(), inner);
-  else if (!movesOnlyOnes(nn::getShape(input), transpose.getPermutation()))
-    return rewriter.notifyMatchFailure(transpose, "it reorders elements");
-  nn::GraphBuilder graph(rewriter, fuseLocations(ops));
-  return replaceIfBuilt(rewriter, transpose,
-                        permute(graph, input, transpose.getPermutation()));
-}
-
 static bool isOneFor(Value constant, Value target) {
   if (auto integers =
           dyn_cast_or_null<DenseIntElementsAttr>(nn::getConstant(constant)))
@@ -53,11 +38,6 @@ static LogicalResult dropDivisorOfOne(nn::DivOp div,
   if (!isOneFor(div.getRhs(), div.getLhs()))
     return rewriter.notifyMatchFailure(div, "the divisor is not a plain 1");
   return replaceIfBuilt(rewriter, div, div.getLhs());
-}
-
-/// Whether the shapes fit in every run, so that no check depends on them.
-static bool alwaysHolds(const nn::ShapeContext &shapes) {
-  return shapes.getError().empty() && shapes.getConditions().empty();
 }
 
 /// Whether `user` would give the same result for the input of `broadcast`.
@@ -93,7 +73,6 @@ struct SimplifyPass : tenon::impl::SimplifyPassBase<SimplifyPass> {
   void runOnOperation() override {
     RewritePatternSet patterns(&getContext());
     patterns.add(&expandSquare);
-    patterns.add(&shortenTranspose);
     patterns.add(&dropFactorOfOne);
     patterns.add(&dropDivisorOfOne);
     patterns.add(&dropBroadcast);

@@ -2,7 +2,7 @@
 // RUN: tenon-opt %s --tenon-fuse=skip=OnnxLayerNormFusion \
 // RUN:   | FileCheck %s --check-prefix=SKIP --implicit-check-not=nn.layer_norm
 
-// CHECK: tenon.fusions = {OnnxLayerNormFusion = 5 : i64}
+// CHECK: tenon.fusions = {OnnxLayerNormFusion = 5 : i64, OnnxLayerNormFusion2 = 1 : i64}
 // SKIP: nn.div
 
 !t = tensor<4x4xf32>

@@ -1,5 +1,5 @@
-// RUN: tenon-opt %s --tenon-fuse --tenon-fold-constants | FileCheck %s
-// RUN: tenon-opt %s --tenon-fuse=skip=ConvBatchNormFusion,MatMulBatchNormFusion,ConvScaleFusion \
+// RUN: tenon-opt %s --tenon-fuse=skip=BatchNormToScaleFusion --tenon-fold-constants | FileCheck %s
+// RUN: tenon-opt %s --tenon-fuse=skip=BatchNormToScaleFusion,ConvBatchNormFusion,MatMulBatchNormFusion,ConvScaleFusion \
 // RUN:   | FileCheck %s --check-prefix=SKIP --implicit-check-not=tenon.fusions
 
 // CHECK: tenon.fusions = {ConvBatchNormFusion = 2 : i64, ConvScaleFusion = 2 : i64, MatMulBatchNormFusion = 1 : i64}

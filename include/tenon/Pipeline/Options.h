@@ -30,6 +30,8 @@ struct CompileOptions {
   /// False for -O0.
   bool tuned = true;
   bool disableFusion = false;
+  /// Whether remarks tell where each fusion fired or nearly did.
+  bool reportFusions = false;
   /// The names of fusions and of optional passes.
   std::vector<std::string> skip;
   /// 0 stands for the target's default.

@@ -25,6 +25,11 @@ def FoldConstantsPass : Pass<"tenon-fold-constants", "::mlir::ModuleOp"> {
     gives exactly what it would give at run time. What would fail at run time, such
     as an index out of range, is a compile error.
   }];
+  let options = [
+    Option<"keepNodes", "keep-nodes", "bool", "false",
+           "Leave the source nodes that read only constants, and fold only within others">,
+    Option<"count", "count", "bool", "true", "Count each such node as a use of ConstFoldPass">,
+  ];
 }
 
 def PinNodesPass : Pass<"tenon-pin-nodes", "::mlir::ModuleOp"> {

@@ -15,9 +15,17 @@ namespace tenon {
 using ConstantEvaluator = function_ref<FailureOr<SmallVector<ElementsAttr>>(
     ModuleOp module, ArrayRef<ElementsAttr> arguments)>;
 
+/// The name under which folding a whole node counts as a fusion.
+constexpr StringLiteral constantFoldingName = "ConstFoldPass";
+
+/// What becomes of a source node that reads only constants. The constant steps
+/// within other nodes, which lay out their weights, are always folded.
+enum class ConstantNodes : uint8_t { Keep, Fold, FoldAndCount };
+
 /// Replaces the ops that depend only on constants by their values, unless those
 /// are much larger than what they are made from. Calls `evaluate` at most once.
-LogicalResult foldConstants(ModuleOp module, ConstantEvaluator evaluate);
+LogicalResult foldConstants(ModuleOp module, ConstantEvaluator evaluate,
+                            ConstantNodes nodes);
 
 } // namespace tenon
 

@@ -17,7 +17,9 @@ def FusePass : Pass<"tenon-fuse", "::mlir::ModuleOp"> {
   let summary = "Apply the registry's graph fusions";
   let description = [{
     Runs every registered fusion that has patterns until none matches, and adds
-    the number of times that each fired to the module's `tenon.fusions`.
+    the number of times that each fired to the module's `tenon.fusions`. If the
+    module has the attribute `tenon.report_fusions`, remarks tell where each fired
+    or nearly did.
   }];
   let options = [
     ListOption<"skip", "skip", "std::string", "The names of fusions to leave out">,
@@ -27,9 +29,8 @@ def FusePass : Pass<"tenon-fuse", "::mlir::ModuleOp"> {
 def SimplifyPass : Pass<"tenon-simplify", "::mlir::ModuleOp"> {
   let summary = "Apply clean-ups that change no result";
   let description = [{
-    Turns `pow(x, 2)` into a product, joins transposes, turns a transpose that
-    moves only extents of 1 into a reshape, and removes factors and divisors of
-    1 and broadcasts that their elementwise users would do anyway.
+    Turns `pow(x, 2)` into a product, and removes factors and divisors of 1 and
+    broadcasts that their elementwise users would do anyway.
   }];
 }
 

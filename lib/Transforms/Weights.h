@@ -1,0 +1,44 @@
+// What the fusions that make new weights need to know of the old ones.
+
+#ifndef TENON_LIB_TRANSFORMS_WEIGHTS_H
+#define TENON_LIB_TRANSFORMS_WEIGHTS_H
+
+#include "Rewriting.h"
+
+namespace tenon {
+
+/// The elements of a float32 or float64 constant, and none for any other value.
+SmallVector<double> readFloats(Value value);
+
+/// A constant of float32 or float64, and of a static shape.
+Value makeFloats(nn::GraphBuilder &graph, ArrayRef<nn::Extent> shape,
+                 Type element, ArrayRef<double> values);
+
+/// Whether `value` is a float32 or float64 constant, or is what earlier fusions
+/// have made of some, which constant folding will evaluate.
+bool isWeight(Value value);
+
+/// Whether the shapes of `product` are known, and its right side is one matrix
+/// of weights.
+bool hasWeightMatrix(nn::MatMulOp product);
+
+/// The largest magnitude in `values`, where NaN counts as infinity.
+double boundMagnitude(ArrayRef<double> values);
+
+/// The same for a weight, perhaps too high. It is not finite for other values.
+double boundMagnitude(Value value);
+
+/// The largest finite element that a float32 or float64 tensor can hold.
+double getLargestFloat(Value tensor);
+
+/// What a batch norm multiplies each channel by. None unless all its parameters
+/// are constant.
+SmallVector<double> getFactors(nn::BatchNormOp norm);
+
+/// Whether `value` is soon rounded to an integer, which an error in its last
+/// bit could change by 1. Quantization and resizing compute that way.
+bool isRoundedSoon(Value value, int steps = 4);
+
+} // namespace tenon
+
+#endif // TENON_LIB_TRANSFORMS_WEIGHTS_H
