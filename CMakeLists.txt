@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(Tenon VERSION 0.1.0 LANGUAGES C CXX)
+project(Tenon VERSION 0.1.0 LANGUAGES CXX)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -11,6 +11,13 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_LINKER_TYPE LLD)
 
+option(TENON_RUNTIME_ONLY "Build only the runtime and tenon-run, with no LLVM" OFF)
+if(TENON_RUNTIME_ONLY)
+  include(utils/cmake/RuntimeOnly.cmake)
+  return()
+endif()
+
+enable_language(C)
 find_package(MLIR 21.1 REQUIRED CONFIG)
 find_package(LLD REQUIRED CONFIG)
 find_package(Threads REQUIRED)

@@ -194,7 +194,7 @@ std::string Drawing::draw(const CompiledModel &model, StringRef title) {
   // The limits keep the layout of a thousand steps to seconds.
   dot = joinText(
       "digraph model {\n"
-      "graph [fontname=Helvetica, fontsize=11, ranksep=0.25, nslimit=2, "
+      "graph [fontname=Helvetica, fontsize=11, ranksep=0.25, nslimit=20, "
       "mclimit=0.5, labelloc=t, labeljust=l, label=<",
       getLegend(model, title),
       ">];\n"

@@ -1,11 +1,18 @@
-find_program(TENON_FLATC flatc REQUIRED)
 find_path(TENON_FLATBUFFERS_INCLUDE_DIR flatbuffers/flatbuffers.h REQUIRED)
 
 set(generated ${PROJECT_BINARY_DIR}/include/tenon/Runtime)
+set(schema ${CMAKE_CURRENT_SOURCE_DIR}/Model.fbs)
+set(reader ${PROJECT_SOURCE_DIR}/utils/cmake/SchemaReader.cmake)
+if(TENON_RUNTIME_ONLY)
+  set(generate ${CMAKE_COMMAND} -DSCHEMA=${schema} -DOUTPUT=${generated}/Model_generated.h -P ${reader})
+else()
+  find_program(TENON_FLATC flatc REQUIRED)
+  set(generate ${TENON_FLATC} --cpp --cpp-std c++17 -o ${generated} ${schema})
+endif()
 add_custom_command(
   OUTPUT ${generated}/Model_generated.h
-  COMMAND ${TENON_FLATC} --cpp --cpp-std c++17 -o ${generated} ${CMAKE_CURRENT_SOURCE_DIR}/Model.fbs
-  DEPENDS Model.fbs
+  COMMAND ${generate}
+  DEPENDS ${schema} ${reader}
   COMMENT "Generating Model_generated.h")
 add_custom_target(tenon-schema DEPENDS ${generated}/Model_generated.h)
 add_dependencies(tenon-headers tenon-schema)
@@ -29,3 +36,16 @@ set(exports ${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)
 set_target_properties(tenon_runtime PROPERTIES LINKER_LANGUAGE CXX LINK_DEPENDS ${exports})
 target_link_libraries(tenon_runtime PRIVATE TenonRuntime TenonStandalone)
 target_link_options(tenon_runtime PRIVATE LINKER:--version-script=${exports} LINKER:-z,defs)
+
+# The library must stay under 300 KB. A run spends its time in generated code and in the pool.
+foreach(library TenonFiles TenonFormat TenonPluginLibrary TenonRuntime)
+  target_compile_options(${library} PRIVATE -Os -ffunction-sections -fdata-sections)
+endforeach()
+set_source_files_properties(Checksum.cpp ThreadPool.cpp PROPERTIES COMPILE_OPTIONS -O2)
+target_sources(tenon_runtime PRIVATE Terminate.cpp)
+
+set(include_dir ${PROJECT_SOURCE_DIR}/include)
+configure_file(tenon.pc.in ${PROJECT_BINARY_DIR}/lib/pkgconfig/tenon.pc @ONLY)
+set(include_dir [[${prefix}/include]])
+configure_file(tenon.pc.in installed/tenon.pc @ONLY)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/installed/tenon.pc DESTINATION lib/pkgconfig)

@@ -67,7 +67,7 @@ Result<> verifySegment(std::string_view segments,
 
 bool hasValidShape(const schema::Tensor &tensor) {
   // The verifier checks the alignment of a vector's length, not its elements.
-  if (!tensor.shape()->empty() &&
+  if (tensor.shape()->size() != 0 &&
       reinterpret_cast<uintptr_t>(tensor.shape()->Data()) % sizeof(int64_t) !=
           0)
     return false;

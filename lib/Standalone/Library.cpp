@@ -45,16 +45,12 @@ static Result<> checkModel(const CompiledModel &model) {
     if (executable.architecture != first.architecture)
       return Failure("a library is for one architecture, but the targets '",
                      first.target, "' and '", executable.target, "' are not");
-    for (const KernelSummary &kernel : executable.kernels) {
+    for (const KernelSummary &kernel : executable.kernels)
       if (kernel.custom)
         return Failure(kernel.custom->node,
                        ": a library cannot hold the custom op '",
                        kernel.custom->opType,
                        "', whose kernel is in a plugin; make a .tenon file");
-      if (kernel.device != "cpu")
-        return Failure("a library cannot use the device '", kernel.device,
-                       "'; name a CPU target, or make a .tenon file");
-    }
   }
   return {};
 }

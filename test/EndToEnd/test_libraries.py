@@ -125,7 +125,9 @@ def emit(model, path, *flags):
 def link(library, compiler="gcc"):
     source, program = library.with_name("main.c"), library.with_name("main")
     source.write_text(PROGRAM)
-    libraries = ["-lm", "-pthread"] if library.suffix == ".a" else ["-Wl,-rpath,$ORIGIN"]
+    libraries = (
+        ["-lm", "-pthread"] if library.suffix == ".a" else ["-Wl,-rpath,$ORIGIN"]
+    )
     done = run(compiler, *STRICT, source, library, *libraries, "-o", program)
     assert not done.stderr
     return program
@@ -143,7 +145,7 @@ def check_program(command, model):
 @pytest.mark.parametrize("target", ["host", "aarch64"])
 def test_static_shapes_run_with_no_allocation(tmp_path, name, target):
     model = save_model(convolutions(), tmp_path)
-    library = emit(model, tmp_path / name, "--target", target)
+    library = emit(model, tmp_path / name, "--target", target, "--streams", 2)
     if target == "host":
         check_program([link(library)], model)
     else:
@@ -170,7 +172,10 @@ def test_branches_and_loops_run_with_no_allocation(tmp_path):
 
 def test_older_processors(tmp_path):
     """QEMU's Nehalem has no AVX, and ends a program that uses it with SIGILL."""
-    old, model = ["qemu-x86_64", "-cpu", "Nehalem"], save_model(convolutions(), tmp_path)
+    old, model = (
+        ["qemu-x86_64", "-cpu", "Nehalem"],
+        save_model(convolutions(), tmp_path),
+    )
     library = tmp_path / "libnet.a"
     program = link(emit(model, library, "--target", "x86-64-v3,x86-64-v4"))
     error = run(*old, program, input=bytes(4), status=1).stderr.decode()
@@ -190,6 +195,25 @@ def test_older_processors(tmp_path):
     run(*command)
     found = np.load(tmp_path / "outputs" / "output_0.npy")
     assert_matches(found, run_reference(model, feeds)[0])
+
+
+def test_neon_tiles_keep_their_sums_in_registers(tmp_path):
+    g = Graph()
+    x = g.node(
+        "Conv",
+        g.input("x", [1, 64, 28, 28]),
+        floats(128, 64, 3, 3),
+        strides=[2, 2],
+        pads=[1] * 4,
+    )
+    g.result("Conv", x, floats(48, 128, 1, 1))
+    flags = ["--target", "aarch64", "--emit", "asm", "-o", "-"]
+    text = tool("tenon", "compile", save_model(g, tmp_path), *flags).stdout
+    loops = re.findall(r"(?m)^(\.LBB\w+):.*\n((?:(?!\.LBB).*\n)*?)\tb\.\w+\t\1\n", text)
+    tiles = [body for _, body in loops if len(re.findall(r"fmla\tv\d+\.4s", body)) > 15]
+    assert len(tiles) >= 2
+    for body in tiles:
+        assert not re.search(r"\t(str|stp|stur)\tq", body), body
 
 
 class Tensor(c.Structure):
@@ -227,12 +251,17 @@ class Session:
         """The outputs are views of the session's memory."""
         code = onnx.helper.np_dtype_to_tensor_dtype
         inputs = (Tensor * len(arrays))(
-            *(Tensor(code(a.dtype), a.ndim, a.ctypes.shape, a.ctypes.data) for a in arrays)
+            *(
+                Tensor(code(a.dtype), a.ndim, a.ctypes.shape, a.ctypes.data)
+                for a in arrays
+            )
         )
         count = c.c_size_t(len(arrays))
         self.check(self.library.net_session_run(self.handle, inputs, count))
         outputs = []
-        while y := self.library.net_session_output(self.handle, c.c_size_t(len(outputs))):
+        while y := self.library.net_session_output(
+            self.handle, c.c_size_t(len(outputs))
+        ):
             shape = y[0].shape[: y[0].rank]
             dtype = onnx.helper.tensor_dtype_to_np_dtype(y[0].dtype)
             view = c.c_char * (int(np.prod(shape)) * dtype.itemsize)
@@ -243,7 +272,9 @@ class Session:
 def test_dynamic_shapes(tmp_path):
     g = Graph()
     x, rows = g.input("x", ["n", 40]), g.input("rows", ["n"], np.int64)
-    y = g.result("Tanh", g.node("MatMul", g.node("Gather", x, rows), floats(40, 40) / 6))
+    y = g.result(
+        "Tanh", g.node("MatMul", g.node("Gather", x, rows), floats(40, 40) / 6)
+    )
     g.result("NonZero", g.node("Greater", x, 1.0))
     model = save_model(g, tmp_path)
     library = emit(model, tmp_path / "libnet.so")
@@ -316,19 +347,22 @@ def test_default_name_and_refusals(tmp_path):
     def read_all():
         return {path.name: path.read_bytes() for path in tmp_path.glob("lib*")}
 
-    def refusal(*flags, source=model):
+    def refusal(*flags, source=model, status=1):
         command = ["compile", source, "--emit", "shared", "-O0", *flags]
-        return tool("tenon", *command, status=1).stderr
+        return tool("tenon", *command, status=status).stderr
 
     tool("tenon", "compile", model, "--emit", "shared", "-O0")
     before = read_all()
     assert set(before) == {"libmodel.so", "libmodel.h"}
     tool("tenon", "compile", model, "--emit", "shared", "-O0")
     assert "is for one architecture" in refusal("--target", "x86-64,aarch64")
+    assert "cannot be 'opencl'" in refusal("--target", "opencl", status=2)
     assert "must be a regular file" in refusal("-o", "-")
     assert "the name of its header" in refusal("-o", tmp_path / "libmodel.h")
     source = model.rename(tmp_path / "net.h")
-    assert "would replace the input" in refusal("-o", tmp_path / "net.so", source=source)
+    assert "would replace the input" in refusal(
+        "-o", tmp_path / "net.so", source=source
+    )
 
     example, plugin = ROOT / "docs" / "examples" / "plugin", tmp_path / "acme.so"
     flags = ["-std=c++17", "-shared", "-fPIC", "-I", ROOT / "include", "-o", plugin]

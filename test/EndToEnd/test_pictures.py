@@ -23,7 +23,12 @@ def draw(model):
         (*(nodes[end][0] for end in title.split("->")), *lines)
         for title, lines in groups["edge"]
     }
-    others = [line for kind in ("graph", "cluster") for _, lines in groups.get(kind, []) for line in lines]
+    others = [
+        line
+        for kind in ("graph", "cluster")
+        for _, lines in groups.get(kind, [])
+        for line in lines
+    ]
     return list(nodes.values()), edges, others
 
 
@@ -39,7 +44,10 @@ def test_source_and_compiled_models(tmp_path):
     model = save_model(two_branches(), tmp_path)
     nodes, edges, _ = draw(model)
     assert ["matmul", "MatMul_0", "weights: float32 6×4"] in nodes
-    assert {("x", "matmul", "float32 n×6"), ("concat", "Concat_3", "float32 n×10")} < edges
+    assert {
+        ("x", "matmul", "float32 n×6"),
+        ("concat", "Concat_3", "float32 n×10"),
+    } < edges
 
     nodes, edges, legend = draw(compile_model(model, "--streams", 2))
     (fused,) = (lines for lines in nodes if lines[0].startswith("matmul + "))
@@ -48,6 +56,15 @@ def test_source_and_compiled_models(tmp_path):
     assert {fused[-1], softmax[-1]} == {"cpu, stream 0", "cpu, stream 1"}
     assert (fused[0], "concat", "float32 n×4") in edges and len(edges) == 5
     assert "MatMulActivationFusion: 1" in legend
+
+
+def test_devices_and_the_portable_target(tmp_path):
+    model = save_model(two_branches(), tmp_path)
+    nodes, _, _ = draw(compile_model(model, "--target", "opencl", "--no-fallback"))
+    (softmax,) = (lines for lines in nodes if lines[0] == "softmax")
+    assert softmax[-1].startswith("opencl, stream ")
+    _, edges, _ = draw(compile_model(model, "--target", "portable"))
+    assert ("x", "softmax", "float32 n×6") in edges
 
 
 def test_bodies(tmp_path):
@@ -70,7 +87,9 @@ def test_failures_keep_files(tmp_path):
     model, picture = save_model(two_branches(), tmp_path), tmp_path / "old.svg"
     picture.write_text("old")
     command = [BIN / "tenon", "inspect", model, "--svg", picture]
-    done = subprocess.run(command, env={"PATH": tmp_path}, capture_output=True, text=True)
+    done = subprocess.run(
+        command, env={"PATH": tmp_path}, capture_output=True, text=True
+    )
     assert done.returncode == 1 and "error: a picture needs Graphviz" in done.stderr
     assert picture.read_text() == "old"
     error = tool("tenon", "inspect", model, "--svg", model, status=1).stderr

@@ -1,5 +1,6 @@
 """Finds, feeds and compiles the models that are compared with ONNX Runtime."""
 
+import os
 import subprocess
 import sys
 import time
@@ -54,8 +55,8 @@ def find(model: str) -> Path:
 
 
 def tenon(*arguments: str | Path) -> float:
-    """Runs build/bin/tenon and returns the seconds that it took."""
-    program = BUILD / "bin/tenon"
+    """Runs $TENON_PROGRAM or build/bin/tenon, and returns the seconds taken."""
+    program = Path(os.environ.get("TENON_PROGRAM", BUILD / "bin/tenon"))
     if not program.exists():
         sys.exit(f"error: {program} does not exist; run utils/build")
     start = time.perf_counter()

@@ -7,8 +7,10 @@
 #include "mlir/Target/LLVMIR/Export.h"
 #include "tenon/CodeGen/CodeGen.h"
 #include "tenon/CodeGen/Link.h"
+#include "llvm/CodeGen/Passes.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/MC/TargetRegistry.h"
+#include "llvm/Pass.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
@@ -64,6 +66,20 @@ static void optimize(llvm::Module &module, llvm::TargetMachine &machine,
       .run(module, modules);
 }
 
+namespace {
+/// Leaves instructions in the order in which they were emitted, until they have
+/// registers. AArch64's scheduler would hoist a tile's loads and spill its
+/// sums.
+struct UnscheduledPasses : llvm::legacy::PassManager {
+  void add(llvm::Pass *pass) override {
+    if (pass->getPassID() == &llvm::MachineSchedulerID)
+      delete pass;
+    else
+      PassManager::add(pass);
+  }
+};
+} // namespace
+
 /// Fills in the executable of the module's manifest, with a file of type `type`
 /// as its code.
 static FailureOr<CompiledModel> generate(ModuleOp module,
@@ -94,10 +110,12 @@ static FailureOr<CompiledModel> generate(ModuleOp module,
 
   SmallString<0> bytes;
   llvm::raw_svector_ostream stream(bytes);
-  llvm::legacy::PassManager passes;
-  if (machine->addPassesToEmitFile(passes, stream, nullptr, type))
+  auto passes = machine->getTargetTriple().isAArch64()
+                    ? std::make_unique<UnscheduledPasses>()
+                    : std::make_unique<llvm::legacy::PassManager>();
+  if (machine->addPassesToEmitFile(*passes, stream, nullptr, type))
     return emitError(module.getLoc(), "LLVM cannot emit code for this target");
-  passes.run(*code);
+  passes->run(*code);
 
   executable.code.assign(bytes.begin(), bytes.end());
   executable.architecture = machine->getTargetTriple().getArchName();

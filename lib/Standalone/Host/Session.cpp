@@ -164,7 +164,7 @@ static Session &getSession(TenonCall *call) {
   return *reinterpret_cast<Session *>(call);
 }
 
-// The writer refuses models that would call the rest of the table.
+// The compiler refuses models that would call the rest of the table.
 constinit const TenonHostApi Session::api = {
     .version = TENON_HOST_API_VERSION,
     .findSymbol = runtime::findHostSymbol,
