@@ -1,9 +1,9 @@
 // Ops that move elements and change none.
 
 #include "Folding.h"
-#include "Indexing.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "tenon/Dialect/NN/Indexing.h"
 #include "tenon/Dialect/NN/LoopBuilder.h"
 #include "tenon/Support/Origin.h"
 

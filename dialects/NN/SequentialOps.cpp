@@ -1,7 +1,7 @@
 // Ops in which each step depends on the steps before it.
 
-#include "Indexing.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "tenon/Dialect/NN/Indexing.h"
 #include "tenon/Dialect/NN/NN.h"
 
 using namespace tenon;

@@ -4,6 +4,7 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Builders.h"
+#include "tenon/Dialect/Plan/Prologue.h"
 #include "llvm/ADT/StringSet.h"
 
 using namespace tenon;
@@ -26,18 +27,19 @@ void PlanDialect::initialize() {
 //===----------------------------------------------------------------------===//
 
 Operation *KernelOp::getAnchor() {
+  auto prologue = (*this)->getAttrOfType<IntegerAttr>(prologueAttrName);
+  int64_t before = prologue ? prologue.getValue().getSExtValue() : 0;
   for (Operation &op : getBody()->without_terminator())
-    if (!isa<nn::ConstantOp>(op))
+    if (!isa<nn::ConstantOp>(op) && before-- == 0)
       return &op;
   return nullptr;
 }
 
 SmallVector<Operation *> KernelOp::getEpilogue() {
-  Operation *anchor = getAnchor();
   SmallVector<Operation *> epilogue;
-  for (Operation &op : getBody()->without_terminator())
-    if (&op != anchor && !isa<nn::ConstantOp>(op))
-      epilogue.push_back(&op);
+  for (Operation *op = getAnchor(); op && (op = op->getNextNode());)
+    if (!isa<nn::ConstantOp, YieldOp>(op))
+      epilogue.push_back(op);
   return epilogue;
 }
 
@@ -81,7 +83,7 @@ LogicalResult KernelOp::verifyRegions() {
   }
   if (!llvm::equal(yield.getValues(), last->getResults()))
     return emitOpError("needs to yield the results of its last op");
-  return success();
+  return verifyPrologue(*this);
 }
 
 LogicalResult KernelOp::inferShapes(nn::ShapeContext &context) {

@@ -6,6 +6,7 @@ tenon_add_library(TenonCodeGen
   Common/DeviceProgram.cpp
   Common/Manifest.cpp
   Common/Summary.cpp
+  CPU/Attention.cpp
   CPU/ConvertToLLVM.cpp
   CPU/ElementMap.cpp
   CPU/Gemm.cpp
@@ -19,10 +20,14 @@ tenon_add_library(TenonCodeGen
   CPU/Link.cpp
   CPU/LowerToCPU.cpp
   CPU/MachineCode.cpp
+  CPU/MovementKernels.cpp
   CPU/Packing.cpp
+  CPU/RegisterTile.cpp
   CPU/RowKernels.cpp
+  CPU/Separable.cpp
   CPU/Target.cpp
   CPU/WindowKernels.cpp
+  CPU/Winograd.cpp
   GPU/Attention.cpp
   GPU/DeviceBuilder.cpp
   GPU/Generate.cpp

@@ -1,6 +1,7 @@
 tenon_add_passes(Transforms Transform)
 
 tenon_add_library(TenonTransforms
+  AttentionFusion.cpp
   ChannelsLast.cpp
   ConstantFolding.cpp
   Fuse.cpp

@@ -54,6 +54,7 @@ void tenon::registerGraphFusions(Registry &registry) {
   registerLinearFusions(registry);
   registerLayerNormFusions(registry);
   registerGeluFusions(registry);
+  registerAttentionFusions(registry);
   registerMovementFusions(registry);
   registerProductFusions(registry);
   registerSequenceFusions(registry);

@@ -88,6 +88,7 @@ void registerSequenceFusions(Registry &registry);
 void registerLinearFusions(Registry &registry);
 void registerLayerNormFusions(Registry &registry);
 void registerGeluFusions(Registry &registry);
+void registerAttentionFusions(Registry &registry);
 
 } // namespace tenon
 

@@ -23,3 +23,8 @@ def check(tmp_path):
 def mock_cuda(monkeypatch):
     """Programs load the libcuda.so.1 of test/MockCuda, which interprets PTX."""
     monkeypatch.setenv("LD_LIBRARY_PATH", str(harness.ROOT / "build/test/MockCuda"))
+
+
+@pytest.fixture(params=harness.TARGETS)
+def flags(request):
+    return ["--target", request.param]

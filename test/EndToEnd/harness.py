@@ -23,6 +23,18 @@ BIN = ROOT / "build" / "bin"
 # The flags of the plain lowering and of the tuned default.
 LEVELS = {"O0": ["-O0"], "tuned": []}
 
+CPU_FLAGS = Path("/proc/cpuinfo").read_text().split()
+# A target that this machine cannot run is covered by the tests in test/CodeGen.
+TARGETS = [
+    target
+    for target, flag in [
+        ("x86-64", "sse2"),
+        ("x86-64-v3", "avx2"),
+        ("x86-64-v4", "avx512vl"),
+    ]
+    if flag in CPU_FLAGS
+]
+
 _random = np.random.default_rng(0)
 
 
@@ -38,6 +50,11 @@ def floats(*shape, dtype=np.float32):
 
 def integers(low, high, *shape, dtype=np.int64):
     return np.asarray(_random.integers(low, high, shape, dtype))
+
+
+def whole(*shape):
+    """Small whole numbers, whose sums are exact in any order."""
+    return integers(-3, 4, *shape).astype(np.float32)
 
 
 class Graph:

@@ -2,7 +2,6 @@
 
 import math
 import random
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,29 +14,8 @@ from harness import (
     run_model,
     save_model,
     tool,
+    whole,
 )
-
-CPU_FLAGS = Path("/proc/cpuinfo").read_text().split()
-# A target that this machine cannot run is covered by the tests in test/CodeGen.
-TARGETS = [
-    target
-    for target, flag in [
-        ("x86-64", "sse2"),
-        ("x86-64-v3", "avx2"),
-        ("x86-64-v4", "avx512vl"),
-    ]
-    if flag in CPU_FLAGS
-]
-
-
-@pytest.fixture(params=TARGETS)
-def flags(request):
-    return ["--target", request.param]
-
-
-def whole(*shape):
-    """Small whole numbers, whose sums are exact in any order."""
-    return integers(-3, 4, *shape).astype(np.float32)
 
 
 def test_matmul_edges(check, flags):
@@ -120,7 +98,8 @@ def test_convolution_blocks_and_dynamic_images(check, flags):
     runs = [
         {"x": whole(n, 128, h, w)} for n, h, w in [(1, 1, 1), (2, 3, 5), (1, 35, 33)]
     ]
-    check(g, *runs, flags=flags, rtol=0, atol=0)
+    # This is about the direct kernel, which is exact.
+    check(g, *runs, flags=[*flags, "--skip", "Winograd"], rtol=0, atol=0)
 
 
 def test_pools(check, flags):

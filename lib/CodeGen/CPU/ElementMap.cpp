@@ -3,21 +3,9 @@
 #include "ElementMap.h"
 
 #include "TunedKernels.h"
-#include "mlir/Dialect/Utils/IndexingUtils.h"
 
 using namespace tenon;
 using namespace tenon::cpu;
-
-Shape cpu::getBroadcastStrides(ArrayRef<Extent> from, ArrayRef<Extent> to) {
-  Shape strides(to.size() - from.size(), Extent(0));
-  for (auto [size, target, stride] :
-       llvm::zip_equal(from, to.take_back(from.size()), nn::getStrides(from)))
-    // An extent that may differ from the result's is 1 if it does.
-    strides.push_back(size == target
-                          ? stride
-                          : stride * Extent::min(Extent::max(size - 1, 0), 1));
-  return strides;
-}
 
 Expr cpu::getOffset(KernelBuilder &b, ArrayRef<Extent> shape,
                     ArrayRef<Extent> strides, Expr position) {
@@ -41,10 +29,11 @@ Expr cpu::getOffset(KernelBuilder &b, ArrayRef<Extent> shape,
   return offset;
 }
 
-static SmallVector<Operation *> getElementwiseOps(KernelBuilder &b) {
-  SmallVector<Operation *> ops = b.epilogue;
-  if (isa<nn::Elementwise>(b.anchor))
-    ops.insert(ops.begin(), b.anchor);
+static SmallVector<Operation *>
+getElementwiseOps(Operation *anchor, ArrayRef<Operation *> epilogue) {
+  SmallVector<Operation *> ops(epilogue);
+  if (isa<nn::Elementwise>(anchor))
+    ops.insert(ops.begin(), anchor);
   return ops;
 }
 
@@ -53,34 +42,40 @@ bool ElementMap::canVectorize(KernelBuilder &b) {
     Type element = getElementTypeOrSelf(type);
     return element.isF32() || element.isInteger(1);
   };
-  return llvm::all_of(getElementwiseOps(b), [&](Operation *op) {
-    // These take vectors of any type, which keeps the products of
-    // half-precision and quantized models in the tuned kernels.
-    return isa<nn::CastOp, nn::SelectOp, nn::AddOp, nn::SubOp>(op) ||
-           (llvm::all_of(op->getOperandTypes(), isFloatOrBool) &&
-            llvm::all_of(op->getResultTypes(), isFloatOrBool));
-  });
+  return llvm::all_of(
+      getElementwiseOps(b.anchor, b.epilogue), [&](Operation *op) {
+        // These take vectors of any type, which keeps the products of
+        // half-precision and quantized models in the tuned kernels.
+        return isa<nn::CastOp, nn::SelectOp, nn::AddOp, nn::SubOp>(op) ||
+               (llvm::all_of(op->getOperandTypes(), isFloatOrBool) &&
+                llvm::all_of(op->getResultTypes(), isFloatOrBool));
+      });
 }
 
-ElementMap::ElementMap(KernelBuilder &b)
-    : b(b), ops(getElementwiseOps(b)),
-      shape(nn::getShape(b.anchor->getResult(0))),
+ElementMap::ElementMap(KernelBuilder &b, Operation *anchor,
+                       ArrayRef<Operation *> epilogue)
+    : b(b), anchor(anchor), ops(getElementwiseOps(anchor, epilogue)),
+      shape(nn::getShape(anchor->getResult(0))),
       resultElement(getElementTypeOrSelf(
-          (ops.empty() ? b.anchor : ops.back())->getResult(0))) {
+          (ops.empty() ? anchor : ops.back())->getResult(0))) {
   if (shape.empty())
     shape.push_back(1);
   DenseSet<Value> seen;
   for (Operation *op : ops)
     for (Value operand : op->getOperands())
-      if (isa<BlockArgument>(operand) && seen.insert(operand).second)
-        streams.push_back({operand, operand,
-                           getBroadcastStrides(nn::getShape(operand), shape)});
+      if ((isa<BlockArgument>(operand) ||
+           plan::isViewOp(operand.getDefiningOp())) &&
+          operand.getDefiningOp() != anchor && seen.insert(operand).second)
+        streams.push_back(
+            {operand, operand,
+             plan::broadcastStrides(nn::getShape(operand),
+                                    b.getView(operand).strides, shape)});
 }
 
 void ElementMap::readAnchorFrom(Value input, Shape strides, Extent offset) {
   strides.resize(shape.size());
   streams.push_back(
-      {b.anchor->getResult(0), input, std::move(strides), std::move(offset)});
+      {anchor->getResult(0), input, std::move(strides), std::move(offset)});
 }
 
 void ElementMap::widenRows() {
@@ -137,27 +132,25 @@ Expr ElementMap::read(Value value, const Row &row, Expr column, Value mask) {
     return b.splat(b.load(value, {}));
   Value address = row[stream - streams.begin()];
   Type element = getElementTypeOrSelf(value);
-  auto along = [&] {
-    return b.loadVector(b.advance(address, column, element), mask, element);
-  };
-  auto repeated = [&] { return b.splat(b.loadScalar(address, element)); };
   const Extent &stride = stream->strides.back();
-  if (stride.isStatic())
-    return stride == 0 ? repeated() : along();
-  return b.branch(b.extent(stride).equals(0),
-                  b.getVectorType(nn::getSignlessType(element)), repeated,
-                  along);
+  return b.loadOrRepeat(b.advance(address, column * b.extent(stride), element),
+                        stride, mask, element);
+}
+
+Expr ElementMap::compute(const Row &row, Expr column, Value mask,
+                         Value anchorValue) {
+  auto readHere = [&](Value value) { return read(value, row, column, mask); };
+  Value result = anchor->getResult(0);
+  DenseMap<Value, Value> known;
+  if (!isa<nn::Elementwise>(anchor))
+    known[result] = anchorValue ? anchorValue : readHere(result);
+  return ops.empty() ? b.wrap(known[result])
+                     : b.computeElements(ops, known, readHere);
 }
 
 void ElementMap::emit(const Row &row, Expr column, Value mask,
                       Value anchorValue) {
-  auto readHere = [&](Value value) { return read(value, row, column, mask); };
-  Value anchor = b.anchor->getResult(0);
-  DenseMap<Value, Value> known;
-  if (!isa<nn::Elementwise>(b.anchor))
-    known[anchor] = anchorValue ? anchorValue : readHere(anchor);
-  Expr result = ops.empty() ? b.wrap(known[anchor])
-                            : b.computeElements(ops, known, readHere);
+  Expr result = compute(row, column, mask, anchorValue);
   b.storeVector(b.advance(row.back(), column, resultElement), result, mask);
 }
 
@@ -166,29 +159,12 @@ void ElementMap::emit(const Row &row, Expr column, Value mask,
 static bool viewAnchor(Operation *anchor, ElementMap &map) {
   if (!isa<nn::TransposeOp, nn::SliceOp, nn::BroadcastOp>(anchor))
     return false;
-  Value input = anchor->getOperand(0);
-  Shape strides = nn::getStrides(nn::getShape(input));
-  Extent offset;
-  if (auto transpose = dyn_cast<nn::TransposeOp>(anchor)) {
-    applyPermutationToVector(strides, transpose.getPermutation());
-  } else if (auto slice = dyn_cast<nn::SliceOp>(anchor)) {
-    for (auto [stride, start, step] :
-         llvm::zip(strides, slice.getStarts().getValues(), slice.getSteps())) {
-      offset = offset + start * stride;
-      stride = stride * step;
-    }
-  } else {
-    strides = getBroadcastStrides(nn::getShape(input),
-                                  nn::getShape(anchor->getResult(0)));
-  }
-  if (!strides.empty() &&
-      !(Extent(0).isAtMost(strides.back()) && strides.back().isAtMost(1)))
+  plan::View view = plan::getView(anchor->getResult(0));
+  if (!view.offset.isValid() ||
+      (!view.strides.empty() && !(Extent(0).isAtMost(view.strides.back()) &&
+                                  view.strides.back().isAtMost(1))))
     return false;
-  // A step far past the end of an axis is fine for one element, yet overflows.
-  if (!offset.isValid() ||
-      !llvm::all_of(strides, std::mem_fn(&Extent::isValid)))
-    return false;
-  map.readAnchorFrom(input, strides, offset);
+  map.readAnchorFrom(view.source, view.strides, view.offset);
   return true;
 }
 

@@ -7,10 +7,6 @@
 
 namespace tenon::cpu {
 
-/// The strides with which a dense tensor of shape `from` is read when it is
-/// broadcast to `to`.
-Shape getBroadcastStrides(ArrayRef<Extent> from, ArrayRef<Extent> to);
-
 /// The offset under `strides` of the row-major `position` in `shape`.
 Expr getOffset(KernelBuilder &b, ArrayRef<Extent> shape,
                ArrayRef<Extent> strides, Expr position);
@@ -22,7 +18,10 @@ public:
   using Row = SmallVector<Value>;
 
   /// For the epilogue of `b`, and for its anchor if that is elementwise.
-  explicit ElementMap(KernelBuilder &b);
+  explicit ElementMap(KernelBuilder &b) : ElementMap(b, b.anchor, b.epilogue) {}
+  /// For one stage of a chain.
+  ElementMap(KernelBuilder &b, Operation *anchor,
+             ArrayRef<Operation *> epilogue);
 
   /// Whether the kernel's elementwise ops can all work on vectors.
   static bool canVectorize(KernelBuilder &b);
@@ -42,6 +41,8 @@ public:
   /// Computes and stores one vector. `anchorValue` is for an anchor that the
   /// caller computes.
   void emit(const Row &row, Expr column, Value mask, Value anchorValue = {});
+  /// As above, with no store.
+  Expr compute(const Row &row, Expr column, Value mask, Value anchorValue);
 
 private:
   struct Stream {
@@ -54,6 +55,7 @@ private:
   Expr read(Value value, const Row &row, Expr column, Value mask);
 
   KernelBuilder &b;
+  Operation *anchor;
   SmallVector<Operation *> ops;
   SmallVector<Stream, 2> streams;
   Shape shape;

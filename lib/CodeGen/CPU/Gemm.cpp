@@ -1,24 +1,18 @@
-// Matrix products and direct convolutions, as one register-tiled kernel.
-//
-// A tile is a few rows of the result by a few vectors of columns, and stays in
-// registers from the bias to the end of the epilogue. Each step of the depth
-// loads one row of a panel of weights and broadcasts one value for each row.
+// Matrix products and direct convolutions, as one register-tiled kernel. A tile
+// stays in registers from the bias to the end of the epilogue.
 //
 // A convolution's rows are its output pixels. It repeats the depth loop for
 // each tap of the window, with every row pointing at that tap's input pixel, or
 // at zeros where the tap is in the padding. No patches are copied.
 
 #include "ElementMap.h"
+#include "RegisterTile.h"
 #include "TunedKernels.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
 using namespace tenon;
 using namespace tenon::cpu;
 using Values = KernelBuilder::Values;
-
-constexpr int64_t floatBytes = 4, lineBytes = 64;
-/// Steps of the depth in one pass of the innermost loop.
-constexpr int64_t unroll = 4;
 
 namespace {
 /// `groups` independent products of `rows x (taps * depth)` by
@@ -30,12 +24,9 @@ struct Problem {
   int64_t taps = 1;
   /// The floats of the left side that one more row brings into the cache.
   Extent rowFootprint;
-  bool isPacked = false;
+  bool isPacked = false, isConv = false;
+  /// Absent for a pointwise convolution, which is a plain product.
   std::optional<nn::Window> window;
-};
-
-struct Tile {
-  int64_t rows, vectors;
 };
 
 class GemmEmitter {
@@ -46,81 +37,80 @@ public:
 private:
   /// Where one tile is.
   struct Place {
-    Expr group, column;
+    Expr group;
     /// A row past the end repeats the last one, and so stores the same values.
     Values rows;
-    /// A mask for each vector, or nulls.
-    SmallVector<Value> masks;
-    /// The tile's columns of the right side.
-    Value panel;
-    /// This tile's share of the next panel, if it is to be prefetched.
-    Value upcoming;
+    /// With no rows yet, and the panel at depth 0.
+    TileOperands operands;
+    /// The first position of the slab's depth, and the tile's partial sums.
+    Expr slabStart;
+    Value partial;
   };
 
+  int64_t chooseSlab() const;
   Extent chooseBlockTiles() const;
   Expr getBatchOffset(Value matrix, Expr group);
-  void emitTile(Place place, bool isPartial);
+  Place locate(ArrayRef<Expr> at, Expr slabStart);
+  void emitTile(Place place, const TileColumns &columns);
+  Values emitPlain(const Place &place, Values sums);
   Values emitWindow(const Place &place, const Values &sums);
-  Values emitDepth(const Place &place, ArrayRef<Value> rows, Expr tap,
-                   Values sums);
+  Values emitTaps(const Place &place, ArrayRef<WindowOrigin> origins,
+                  bool isInside, const Values &sums);
+  TileOperands moveDown(TileOperands operands, Expr steps);
 
   KernelBuilder &b;
   Problem p;
   ElementMap map;
   Tile tile;
-  int64_t width;
+  /// `slab` is the depth that all tiles of a block cover before any goes on, or
+  /// 0 if each covers all of it at once.
+  int64_t width, slab;
   Extent rowTiles, panels, blockTiles;
-  Value zeros;
+  Value weights, zeros, partials;
 };
 } // namespace
 
-/// Picks the tile that covers the result in the fewest estimated cycles.
-static Tile chooseTile(const Target &target, const Problem &p) {
-  // A typical sequence length stands for what only a run knows.
-  int64_t rows = p.rows.getStatic().value_or(128),
-          columns = p.columns.getStatic().value_or(128);
-  Tile best{1, 1};
-  double bestCost = HUGE_VAL;
-  // Each row keeps a pointer, and x86-64 has room for about eight.
-  for (int64_t height = 1; height <= 8; ++height)
-    // The sums, one row of the panel and one broadcast all need registers.
-    for (int64_t vectors = 1;
-         vectors <= 6 && (height + 1) * vectors < target.registers; ++vectors) {
-      // In FMA slots: two units with a latency of four need eight sums, and
-      // some to spare, to stay busy. Loads mostly hide behind them; those of
-      // the panel come from level 2 and hide less well.
-      auto slots = static_cast<double>(std::max<int64_t>(height * vectors, 10));
-      double step = slots + 0.1 * static_cast<double>(height) +
-                    0.5 * static_cast<double>(vectors);
-      double cost = step * static_cast<double>(llvm::divideCeil(rows, height)) *
-                    static_cast<double>(
-                        llvm::divideCeil(columns, vectors * target.lanes));
-      if (cost < bestCost)
-        std::tie(best, bestCost) = std::pair(Tile{height, vectors}, cost);
-    }
-  return best;
-}
-
 GemmEmitter::GemmEmitter(KernelBuilder &b, Problem problem)
-    : b(b), p(std::move(problem)), map(b), tile(chooseTile(b.target, p)),
-      width(tile.vectors * b.target.lanes),
+    : b(b), p(std::move(problem)), map(b),
+      tile(rankTiles(b.target, p.rows, p.columns).front()),
+      width(tile.vectors * b.target.lanes), slab(chooseSlab()),
       rowTiles(Extent::ceilDiv(p.rows, tile.rows)),
       panels(Extent::ceilDiv(p.columns, width)),
       blockTiles(chooseBlockTiles()) {}
+
+/// A panel and the next one have to stay in level 2 beside the rows, so a deep
+/// one is cut into equal slabs.
+int64_t GemmEmitter::chooseSlab() const {
+  if (!p.isPacked || p.window || p.lhs.getDefiningOp<nn::ConcatOp>() ||
+      p.rows.isAtMost(2 * tile.rows))
+    return 0;
+  int64_t depth = p.depth.getConstantTerm();
+  int64_t slabs = llvm::divideCeilSigned(depth * width * floatBytes,
+                                         b.target.cacheBytes / knob("SLAB", 8));
+  return slabs == 1
+             ? 0
+             : llvm::divideCeilSigned(depth, slabs * depthUnroll) * depthUnroll;
+}
+
+/// The most row tiles in a block whose depth is cut, which bounds its scratch.
+constexpr int64_t slabTiles = 48;
 
 /// The number of row tiles that use one panel before the next panel's turn.
 Extent GemmEmitter::chooseBlockTiles() const {
   // Weights that all stay in level 2 need no blocking, and finishing each row
   // before the next writes the result in order.
   Extent weightBytes = p.depth * p.columns * p.taps * floatBytes;
-  if (weightBytes.isAtMost(b.target.cacheBytes / 4))
+  if (!slab && weightBytes.isAtMost(b.target.cacheBytes / 4))
     return 1;
   // Otherwise a block of rows takes up to half of level 2, which leaves room
   // for two panels. Blocks are equal, so that none is too short to pay for a
   // panel.
   Extent tileBytes = Extent::max(p.rowFootprint, 1) * tile.rows * floatBytes;
-  Extent most =
-      Extent::max(Extent::floorDiv(b.target.cacheBytes / 2, tileBytes), 8);
+  Extent most = Extent::max(
+      Extent::floorDiv(b.target.cacheBytes * knob("BLOCK", 4) / 8, tileBytes),
+      knob("LEAST", 8));
+  if (slab)
+    most = Extent::min(most, slabTiles);
   Extent blocks = Extent::max(Extent::ceilDiv(rowTiles, most), 1);
   return Extent::max(Extent::ceilDiv(rowTiles, blocks), 1);
 }
@@ -131,136 +121,236 @@ Expr GemmEmitter::getBatchOffset(Value matrix, Expr group) {
   Shape own = nn::getShape(matrix),
         result = nn::getShape(b.anchor->getResult(0));
   ArrayRef<Extent> batch = ArrayRef(result).drop_back(2);
-  Expr position = getOffset(
-      b, batch, getBroadcastStrides(ArrayRef(own).drop_back(2), batch), group);
-  return position * b.extent(nn::product(ArrayRef(own).take_back(2)));
+  Shape strides = plan::broadcastStrides(
+      ArrayRef(own).drop_back(2),
+      ArrayRef(b.getView(matrix).strides).drop_back(2), batch);
+  return getOffset(b, batch, strides, group);
+}
+
+/// `at` is the group, the block, the panel and the tile in the block.
+GemmEmitter::Place GemmEmitter::locate(ArrayRef<Expr> at, Expr slabStart) {
+  Place place{.group = at[0], .slabStart = slabStart};
+  Expr firstRow = (at[1] * b.extent(blockTiles) + at[3]) * tile.rows;
+  for (int64_t i = 0; i < tile.rows; ++i)
+    place.rows.push_back(getRemainder(p.rows, tile.rows) == 0
+                             ? firstRow + i
+                             : (firstRow + i).min(b.extent(p.rows - 1)));
+  if (slab)
+    place.partial = b.advance(partials, at[3] * (tile.rows * width));
+
+  TileOperands &operands = place.operands;
+  if (!p.isPacked) {
+    operands.panel =
+        b.advance(weights, getBatchOffset(p.rhs, at[0]) + at[2] * width);
+    operands.panelStride = p.columns;
+    return place;
+  }
+  Extent panelFloats = p.depth * p.taps * width;
+  Expr panel = at[0] * b.extent(panels) + at[2];
+  operands.panel = b.advance(weights, panel * b.extent(panelFloats));
+  operands.panelStride = width;
+
+  if (blockTiles != 1) {
+    // The tiles of a block fetch the next panel or slab between them, so that
+    // it does not arrive from memory while the first tile waits for it.
+    Extent floats = slab ? slab * width : panelFloats;
+    Expr share = at[3] * b.extent(Extent::floorDiv(floats, blockTiles));
+    operands.upcoming =
+        b.advance(operands.panel, slabStart * width + share + b.extent(floats));
+    operands.upcomingBytes = Extent::ceilDiv(width * floatBytes, blockTiles);
+  } else if (rowTiles == 1 && knob("AHEAD", 1024)) {
+    // Each weight is used once, so memory sets the pace. The hardware's
+    // prefetcher stops at the end of each page.
+    operands.upcoming = b.advance(operands.panel, knob("AHEAD", 1024));
+    operands.upcomingBytes = width * floatBytes;
+  }
+  return place;
 }
 
 void GemmEmitter::emit() {
-  Extent panelFloats = p.depth * p.taps * width;
-  Value weights = !p.isPacked
-                      ? b.getInput(p.rhs)
-                      : b.getPacked(p.rhs, {p.groups.getConstantTerm(), p.taps,
-                                            p.depth.getConstantTerm(),
-                                            p.columns.getConstantTerm(), width,
-                                            /*isFilter=*/p.window.has_value()});
+  weights = !p.isPacked
+                ? b.getInput(p.rhs)
+                : b.getPacked(p.rhs, {p.groups.getConstantTerm(), p.taps,
+                                      p.depth.getConstantTerm(),
+                                      p.columns.getConstantTerm(), width,
+                                      /*isFilter=*/p.isConv});
   if (p.window)
     zeros = b.getZeros(p.depth.getConstantTerm());
+  if (slab)
+    partials = b.getScratch(blockTiles.getStatic().value_or(slabTiles) *
+                            tile.rows * width * floatBytes);
 
+  auto emitAt = [&](ArrayRef<Expr> at, Expr slabStart) {
+    Expr rowTile = at[1] * b.extent(blockTiles) + at[3];
+    b.when(rowTile < b.extent(rowTiles), [&] {
+      Place place = locate(at, slabStart);
+      withPanel(b, at[2] * width, tile.vectors, p.columns,
+                [&](const TileColumns &columns) { emitTile(place, columns); });
+    });
+  };
   Shape grid{p.groups, Extent::ceilDiv(rowTiles, blockTiles), panels,
              blockTiles};
-  b.parallel(
-      nn::product(grid), p.depth * (p.taps * tile.rows * tile.vectors),
-      [&](Expr unit) {
-        nn::Indices at = b.delinearize(grid, unit);
-        Expr firstRow = (at[1] * b.extent(blockTiles) + at[3]) * tile.rows;
-        Expr rows = b.extent(p.rows);
-        b.when(firstRow < rows, [&] {
-          Place place{at[0], at[2] * width};
-          for (int64_t i = 0; i < tile.rows; ++i) {
-            Expr row = firstRow + i;
-            place.rows.push_back(
-                getRemainder(p.rows, tile.rows) == 0 ? row : row.min(rows - 1));
-          }
-          if (p.isPacked) {
-            Expr panel = at[0] * b.extent(panels) + at[2];
-            place.panel = b.advance(weights, panel * b.extent(panelFloats));
-          } else {
-            place.panel =
-                b.advance(weights, getBatchOffset(p.rhs, at[0]) + place.column);
-          }
-          // The tiles of a block fetch the next panel between them, so that it
-          // does not arrive from memory while the first tile waits for it.
-          if (p.isPacked && blockTiles != 1) {
-            Expr share =
-                at[3] * b.extent(Extent::floorDiv(panelFloats, blockTiles));
-            place.upcoming =
-                b.advance(place.panel, share + b.extent(panelFloats));
-          }
+  Extent units = nn::product(grid),
+         work = p.depth * (p.taps * tile.rows * tile.vectors);
+  if (!slab)
+    return b.parallel(units, work, [&](Expr unit) {
+      emitAt(b.delinearize(grid, unit), b.index(0));
+    });
 
-          bool allWhole = getRemainder(p.columns, width) == 0;
-          if (allWhole || panels == 1)
-            return emitTile(place, !allWhole);
-          b.when(
-              place.column + width <= b.extent(p.columns),
-              [&] { emitTile(place, false); }, [&] { emitTile(place, true); });
-        });
+  b.parallelRuns(units, blockTiles, work, [&](Expr run, Expr begin, Expr end) {
+    nn::Indices at = b.delinearize(ArrayRef(grid).drop_back(), run);
+    b.repeat(b.index(0), b.extent(p.depth), slab, [&](Expr slabStart) {
+      b.repeat(begin, end, 1, [&](Expr rowTile) {
+        emitAt({at[0], at[1], at[2], rowTile}, slabStart);
       });
+    });
+  });
 }
 
-void GemmEmitter::emitTile(Place place, bool isPartial) {
+void GemmEmitter::emitTile(Place place, const TileColumns &columns) {
   // A convolution's groups lie side by side, and a batch's one after another.
-  Expr column = p.window ? place.group * b.extent(p.columns) + place.column
-                         : place.column;
-  Expr firstRow = p.window ? b.index(0) : place.group * b.extent(p.rows);
-  auto columnOf = [&](int64_t vector) {
-    return column + vector * b.target.lanes;
+  Expr shift = p.isConv ? place.group * b.extent(p.columns) : b.index(0);
+  Expr firstRow = p.isConv ? b.index(0) : place.group * b.extent(p.rows);
+  size_t vectors = columns.starts.size();
+  place.operands.masks =
+      p.isPacked ? SmallVector<Value>(vectors) : columns.masks;
+  auto getPartial = [&](size_t index) {
+    return b.advance(place.partial, index * b.target.lanes);
   };
 
-  Values biases, sums;
-  for (int64_t v = 0; v < tile.vectors; ++v) {
-    Value mask;
-    if (isPartial)
-      mask = b.getMask(b.extent(p.columns) - place.column - v * b.target.lanes);
-    place.masks.push_back(mask);
-    Expr at = columnOf(v);
-    biases.push_back(p.bias
-                         ? b.loadVector(b.advance(b.getInput(p.bias), at), mask)
-                         : b.constant(b.getVectorType(), 0));
-  }
-  for (Expr row : place.rows) {
+  Values biases = columns.loadBias(
+      b, p.bias ? b.advance(b.getInput(p.bias), shift) : Value());
+  Values sums;
+  for (int64_t i = 0; i < tile.rows; ++i)
     sums.append(biases);
-    // The result and any residual arrive while the sums are computed.
-    ElementMap::Row addresses = map.getRow(firstRow + row);
-    for (int64_t at = 0; at < width; at += lineBytes / floatBytes)
-      map.prefetch(addresses, column + at);
+  Expr isLast = b.constant(b.getI1Type(), 1);
+  if (slab) {
+    isLast = place.slabStart + slab >= b.extent(p.depth);
+    sums = b.choose(
+        place.slabStart.equals(0), [&] { return sums; },
+        [&] {
+          Values stored;
+          for (size_t i = 0; i < sums.size(); ++i)
+            stored.push_back(b.loadVector(getPartial(i)));
+          return stored;
+        });
   }
+  // The result and any residual arrive while the sums are computed.
+  if (knob("PREOUT", 1))
+    b.when(isLast, [&] {
+      for (Expr row : place.rows) {
+        ElementMap::Row addresses = map.getRow(firstRow + row);
+        for (size_t v = 0; v < vectors;
+             v += lineBytes / floatBytes / b.target.lanes)
+          map.prefetch(addresses, shift + columns.starts[v]);
+      }
+    });
 
-  if (p.window) {
-    sums = emitWindow(place, sums);
-  } else {
-    Value input = b.getInput(p.lhs);
-    Value matrix = b.advance(input, getBatchOffset(p.lhs, place.group));
-    SmallVector<Value> rows;
+  sums = p.window ? emitWindow(place, sums) : emitPlain(place, sums);
+
+  auto finish = [&] {
+    for (auto [i, row] : llvm::enumerate(place.rows)) {
+      ElementMap::Row addresses = map.getRow(firstRow + row);
+      for (size_t v = 0; v < vectors; ++v)
+        map.emit(addresses, shift + columns.starts[v], columns.masks[v],
+                 sums[i * vectors + v]);
+    }
+  };
+  if (!slab)
+    return finish();
+  b.when(isLast, finish, [&] {
+    for (auto [i, sum] : llvm::enumerate(sums))
+      b.storeVector(getPartial(i), sum);
+  });
+}
+
+/// `operands`, with the panel and the prefetches `steps` further on.
+TileOperands GemmEmitter::moveDown(TileOperands operands, Expr steps) {
+  operands.panel =
+      b.advance(operands.panel, steps * b.extent(operands.panelStride));
+  if (operands.upcoming && !slab)
+    operands.upcoming =
+        b.advance(operands.upcoming, steps * b.extent(operands.upcomingBytes),
+                  b.getI8Type());
+  return operands;
+}
+
+/// The left side may be a concatenation, whose parts take turns.
+Values GemmEmitter::emitPlain(const Place &place, Values sums) {
+  SmallVector<Value> parts{p.lhs};
+  if (auto concat = p.lhs.getDefiningOp<nn::ConcatOp>())
+    parts = concat->getOperands();
+  Expr done = place.slabStart;
+  for (Value part : parts) {
+    Shape shape = nn::getShape(part), strides = b.getView(part).strides;
+    TileOperands operands = moveDown(place.operands, done);
+    operands.step = strides.pop_back_val();
+    Extent depth = shape.pop_back_val();
+    Value matrix = b.advance(b.getInput(part),
+                             getBatchOffset(part, place.group) +
+                                 place.slabStart * b.extent(operands.step));
+    size_t batch = p.groups == 1 ? 0 : shape.size() - 1;
     for (Expr row : place.rows)
-      rows.push_back(b.advance(matrix, row * b.extent(p.depth)));
-    sums = emitDepth(place, rows, b.index(0), sums);
+      operands.rows.push_back(b.advance(
+          matrix, getOffset(b, ArrayRef(shape).drop_front(batch),
+                            ArrayRef(strides).drop_front(batch), row)));
+    if (slab)
+      return multiply(b, operands, (b.extent(depth) - done).min(slab),
+                      getRemainder(depth, depthUnroll) == 0
+                          ? depth
+                          : Extent(depthUnroll - 1),
+                      sums);
+    sums = multiply(b, operands, depth, sums);
+    done = done + b.extent(depth);
   }
-
-  for (auto [i, row] : llvm::enumerate(place.rows)) {
-    ElementMap::Row addresses = map.getRow(firstRow + row);
-    for (int64_t v = 0; v < tile.vectors; ++v)
-      map.emit(addresses, columnOf(v), place.masks[v],
-               sums[i * tile.vectors + v]);
-  }
+  return sums;
 }
 
 Values GemmEmitter::emitWindow(const Place &place, const Values &sums) {
   const nn::Window &window = *p.window;
-  Shape shape = nn::getShape(p.lhs), strides = nn::getStrides(shape);
-  Value input = b.getInput(p.lhs);
-  input = b.advance(input, place.group * b.extent(p.depth));
-  auto isPadded = [&](size_t axis) {
-    return window.padsBefore[axis] != 0 || window.padsAfter[axis] != 0;
-  };
-  bool isPointwise = llvm::all_of(llvm::seq(window.rank()), [&](size_t axis) {
-    return window.shape[axis] == 1 && window.strides[axis] == 1 &&
-           !isPadded(axis);
-  });
-
   SmallVector<WindowOrigin> origins;
   for (Expr row : place.rows)
-    origins.push_back(isPointwise
-                          ? WindowOrigin{{}, row * b.extent(shape.back())}
-                          : getWindowOrigin(b, window, row));
+    origins.push_back(getWindowOrigin(b, window, row));
+  if (!p.depth.isAtMost(plan::shallowDepth) || p.taps == 1)
+    return emitTaps(place, origins, /*isInside=*/false, sums);
+
+  // With few channels, picking pointers for each tap would take as long as its
+  // products, and most tiles need none picked.
+  Expr isInside = b.constant(b.getI1Type(), 1);
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    Extent reach = (window.shape[axis] - 1) * window.dilations[axis];
+    Expr limit =
+        b.extent(Extent::max(nn::getShape(p.lhs)[axis + 1] - reach, 0));
+    for (const WindowOrigin &origin : origins)
+      isInside = isInside & origin.position[axis].isBelow(limit);
+  }
+  return b.choose(
+      isInside, [&] { return emitTaps(place, origins, true, sums); },
+      [&] { return emitTaps(place, origins, false, sums); });
+}
+
+/// With `isInside`, no window of the tile reaches into the padding.
+Values GemmEmitter::emitTaps(const Place &place, ArrayRef<WindowOrigin> origins,
+                             bool isInside, const Values &sums) {
+  const nn::Window &window = *p.window;
+  Shape shape = nn::getShape(p.lhs), strides = b.getView(p.lhs).strides;
+  Value input = b.advance(b.getInput(p.lhs),
+                          place.group * b.extent(p.depth * strides.back()));
+  auto isPadded = [&](size_t axis) {
+    return !isInside &&
+           (window.padsBefore[axis] != 0 || window.padsAfter[axis] != 0);
+  };
 
   nn::Indices tap;
-  auto emitTap = [&](const Values &sofar) {
-    Expr offset = b.index(0);
+  auto getOperands = [&](Expr channel) {
+    Expr offset = channel * b.extent(strides.back());
     for (auto [axis, position] : llvm::enumerate(tap))
       offset = offset +
                position * b.extent(strides[axis + 1] * window.dilations[axis]);
-    SmallVector<Value> rows;
+    TileOperands operands =
+        moveDown(place.operands,
+                 b.linearize(window.shape, tap) * b.extent(p.depth) + channel);
+    operands.step = strides.back();
     for (const WindowOrigin &origin : origins) {
       Expr inside = b.constant(b.getI1Type(), 1);
       for (size_t axis :
@@ -269,10 +359,26 @@ Values GemmEmitter::emitWindow(const Place &place, const Values &sums) {
             tap[axis] * window.dilations[axis] + origin.position[axis];
         inside = inside & position.isBelow(b.extent(shape[axis + 1]));
       }
-      rows.push_back(b.createOrFold<arith::SelectOp>(
+      operands.rows.push_back(b.createOrFold<arith::SelectOp>(
           inside, b.advance(input, origin.offset + offset), zeros));
     }
-    return emitDepth(place, rows, b.linearize(window.shape, tap), sofar);
+    return operands;
+  };
+  auto emitTap = [&](Values sofar) {
+    if (isInside) {
+      TileOperands operands = getOperands(b.index(0));
+      for (int64_t k = 0; k < p.depth.getConstantTerm(); ++k)
+        sofar = multiplyStep(b, operands, b.index(k), sofar);
+      return sofar;
+    }
+    if (strides.back() == 1)
+      return multiply(b, getOperands(b.index(0)), p.depth, sofar);
+    // The zeros are not as far apart as these channels.
+    return b.forRange(b.index(0), b.extent(p.depth), 1, sofar,
+                      [&](Expr channel, Values carried) {
+                        return multiplyStep(b, getOperands(channel), b.index(0),
+                                            std::move(carried));
+                      });
   };
 
   std::function<Values(const Values &)> emitAxis = [&](const Values &sofar) {
@@ -299,53 +405,6 @@ Values GemmEmitter::emitWindow(const Place &place, const Values &sums) {
   return emitAxis(sums);
 }
 
-Values GemmEmitter::emitDepth(const Place &place, ArrayRef<Value> rows,
-                              Expr tap, Values sums) {
-  Expr depth = b.extent(p.depth),
-       rowStride = b.extent(p.isPacked ? width : p.columns);
-  Expr done = tap * depth;
-  auto step = [&](Expr k, Values sofar) {
-    Value panelRow = b.advance(place.panel, (done + k) * rowStride);
-    Values weights;
-    for (int64_t v = 0; v < tile.vectors; ++v)
-      weights.push_back(b.loadVector(b.advance(panelRow, v * b.target.lanes),
-                                     p.isPacked ? Value() : place.masks[v]));
-    Expr *sum = sofar.begin();
-    for (Value row : rows) {
-      Expr x = b.splat(b.loadScalar(b.advance(row, k)));
-      for (Expr weight : weights) {
-        *sum = b.fma(x, weight, *sum);
-        ++sum;
-      }
-    }
-    return sofar;
-  };
-
-  Expr whole = depth & -unroll;
-  sums = b.forRange(b.index(0), whole, unroll, sums, [&](Expr k, Values sofar) {
-    if (place.upcoming) {
-      // A short dynamic block leaves the rest to the hardware's prefetcher.
-      Extent stepBytes = Extent::ceilDiv(width * floatBytes, blockTiles);
-      int64_t lines = llvm::divideCeilSigned(
-          stepBytes.getStatic().value_or(lineBytes / unroll) * unroll,
-          lineBytes);
-      Expr bytes = (done + k) * b.extent(stepBytes);
-      for (int64_t line = 0; line < lines; ++line)
-        b.prefetch(
-            b.advance(place.upcoming, bytes + line * lineBytes, b.getI8Type()),
-            /*soon=*/false);
-    }
-    for (int64_t i = 0; i < unroll; ++i)
-      sofar = step(k + i, sofar);
-    return sofar;
-  });
-  // A loop even for a known count: beside the code that picks a tap's pointers,
-  // LLVM would hoist every broadcast of the last steps and spill the sums.
-  if (getRemainder(p.depth, unroll) != 0)
-    sums = b.forRange(whole, depth, 1, sums, step);
-  return sums;
-}
-
 static Problem describeMatMul(KernelBuilder &b, nn::MatMulOp op) {
   Shape rhs = nn::getShape(op.getRhs()), result = nn::getShape(op.getResult());
   Problem p{op.getLhs(), op.getRhs(), op.getBias()};
@@ -369,7 +428,9 @@ static Problem describeConv(nn::ConvOp op) {
   p.rows = nn::product(ArrayRef(nn::getShape(op.getResult())).drop_back());
   p.columns = Extent::floorDiv(weights[0], p.groups);
   p.depth = p.rowFootprint = weights[1];
-  p.isPacked = true;
+  p.isPacked = p.isConv = true;
+  if (plan::isPointwise(op))
+    return p;
   nn::Window window = op.getWindow();
   p.taps = nn::product(window.shape).getConstantTerm();
   for (auto [size, stride] : llvm::zip(window.shape, window.strides))

@@ -12,14 +12,10 @@
 using namespace tenon;
 using namespace tenon::cpu;
 
-/// The cycles in one task. Handing a task to another core costs about a
-/// microsecond, so a kernel with less work than this stays on one.
-constexpr int64_t taskCycles = 16384;
-
 KernelBuilder::KernelBuilder(ModuleOp module, StringRef name,
                              plan::KernelOp kernel, const Target &target)
     : KernelLoops(kernel.getAnchor(), kernel.getEpilogue()), target(target),
-      kernel(kernel) {
+      prologue(plan::getPrologue(kernel)), kernel(kernel) {
   setInsertionPointToEnd(module.getBody());
   Type pointer = getType<LLVM::LLVMPointerType>();
   auto type = LLVM::LLVMFunctionType::get(
@@ -77,9 +73,13 @@ Expr KernelBuilder::extent(const Extent &extent) {
 }
 
 Value KernelBuilder::getInput(Value tensor) {
-  return getParameter(
-      {Parameter::Kind::Input, cast<BlockArgument>(tensor).getArgNumber()},
+  plan::View view = getView(tensor);
+  Value start = getParameter(
+      {Parameter::Kind::Input, cast<BlockArgument>(view.source).getArgNumber()},
       getType<LLVM::LLVMPointerType>());
+  return view.offset == 0 ? start
+                          : advance(start, extent(view.offset),
+                                    getElementTypeOrSelf(tensor));
 }
 
 Value KernelBuilder::getOutput(unsigned index) {
@@ -147,6 +147,17 @@ void KernelBuilder::storeVector(Value pointer, Expr value, Value mask) {
     create<LLVM::StoreOp>(value, pointer, alignment);
 }
 
+Expr KernelBuilder::loadOrRepeat(Value pointer, const Extent &stride,
+                                 Value mask, Type element) {
+  auto along = [&] { return loadVector(pointer, mask, element); };
+  auto repeated = [&] { return splat(loadScalar(pointer, element)); };
+  if (stride.isStatic())
+    return stride == 0 ? repeated() : along();
+  return branch(extent(stride).equals(0),
+                getVectorType(element ? nn::getSignlessType(element) : Type()),
+                repeated, along);
+}
+
 void KernelBuilder::prefetch(Value pointer, bool soon) {
   create<LLVM::Prefetch>(pointer, /*rw=*/0, /*hint=*/soon ? 3 : 2, /*cache=*/1);
 }
@@ -164,6 +175,24 @@ Expr KernelBuilder::splat(Expr scalar) {
                                                 scalar));
 }
 
+KernelBuilder::Values KernelBuilder::transpose(Values rows) {
+  // Each round swaps the off-diagonal squares of one size.
+  for (int64_t size = 1; size < target.lanes; size *= 2) {
+    SmallVector<int64_t> upper, lower;
+    for (int64_t i = 0; i < target.lanes; ++i) {
+      upper.push_back(i & size ? target.lanes + i - size : i);
+      lower.push_back(i & size ? target.lanes + i : i + size);
+    }
+    for (int64_t i = 0; i < target.lanes; ++i)
+      if (!(i & size)) {
+        Value first = rows[i], second = rows[i + size];
+        rows[i] = wrap(create<vector::ShuffleOp>(first, second, upper));
+        rows[i + size] = wrap(create<vector::ShuffleOp>(first, second, lower));
+      }
+  }
+  return rows;
+}
+
 Value KernelBuilder::getMask(Expr count) {
   auto lanes = llvm::to_vector(
       llvm::seq<int32_t>(0, static_cast<int32_t>(target.lanes)));
@@ -175,8 +204,8 @@ Value KernelBuilder::getMask(Expr count) {
 // Control flow
 //===----------------------------------------------------------------------===//
 
-void KernelBuilder::parallel(const Extent &units, const Extent &work,
-                             function_ref<void(Expr)> body) {
+void KernelBuilder::withUnits(const Extent &units, const Extent &work,
+                              function_ref<void(Expr, Expr)> body) {
   if (units == 0)
     return;
   Extent perTask =
@@ -187,10 +216,45 @@ void KernelBuilder::parallel(const Extent &units, const Extent &work,
     return task * extent(perTask);
   };
   Expr begin = firstUnit(1), end = firstUnit(2);
-  forRange(begin, end.min(extent(units)), 1, {}, [&](Expr unit, Values none) {
-    body(unit);
+  body(begin, end.min(extent(units)));
+}
+
+void KernelBuilder::parallel(const Extent &units, const Extent &work,
+                             function_ref<void(Expr)> body) {
+  withUnits(units, work,
+            [&](Expr begin, Expr end) { repeat(begin, end, 1, body); });
+}
+
+void KernelBuilder::parallelRuns(const Extent &units, const Extent &length,
+                                 const Extent &work,
+                                 function_ref<void(Expr, Expr, Expr)> body) {
+  withUnits(units, work, [&](Expr begin, Expr end) {
+    Expr size = extent(length).max(1);
+    repeat(begin / size, (end + size - 1) / size, 1, [&](Expr run) {
+      body(run, (begin - run * size).max(0), (end - run * size).min(size));
+    });
+  });
+}
+
+void KernelBuilder::repeat(Expr begin, Expr end, int64_t step,
+                           function_ref<void(Expr)> body) {
+  forRange(begin, end, step, {}, [&](Expr position, Values none) {
+    body(position);
     return none;
   });
+}
+
+KernelBuilder::Values KernelBuilder::choose(Expr condition,
+                                            function_ref<Values()> onTrue,
+                                            function_ref<Values()> onFalse) {
+  auto fill = [&](function_ref<Values()> body) {
+    return [this, body](OpBuilder &, Location) {
+      create<scf::YieldOp>(llvm::to_vector_of<Value>(body()));
+    };
+  };
+  auto op = create<scf::IfOp>(Value(condition), fill(onTrue), fill(onFalse));
+  return llvm::to_vector_of<Expr>(
+      llvm::map_range(op.getResults(), [&](Value v) { return wrap(v); }));
 }
 
 KernelBuilder::Values
@@ -226,6 +290,17 @@ void KernelBuilder::check(Expr condition, StringRef message) {
   // the status once they are gone.
   code.checks.push_back(message.str());
   create<cf::AssertOp>(condition, std::to_string(code.checks.size()));
+}
+
+Expr KernelBuilder::load(Value tensor, ArrayRef<Expr> indices) {
+  if (!llvm::is_contained(prologue, tensor.getDefiningOp()))
+    return KernelLoops::load(tensor, indices);
+  Type element = getElementTypeOrSelf(tensor);
+  Expr offset = index(0);
+  for (auto [position, stride] :
+       llvm::zip_equal(indices, getView(tensor).strides))
+    offset = offset + position * extent(stride);
+  return loadScalar(advance(getInput(tensor), offset, element), element);
 }
 
 void KernelBuilder::forEach(ArrayRef<Extent> shape, Body body) {

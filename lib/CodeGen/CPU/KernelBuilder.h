@@ -8,6 +8,7 @@
 #include "Packing.h"
 #include "Target.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "tenon/Dialect/Plan/Prologue.h"
 
 namespace tenon::cpu {
 using codegen::getRemainder;
@@ -47,13 +48,16 @@ public:
   KernelCode finish();
 
   const Target &target;
+  const SmallVector<Operation *> prologue;
 
   // The plain lowering's view.
   void check(Expr condition, StringRef message) override;
   Expr extent(const Extent &extent) override;
+  Expr load(Value tensor, ArrayRef<Expr> indices) override;
   void forEach(ArrayRef<Extent> shape, Body body) override;
 
-  // Addresses.
+  // Addresses. That of a view is that of its first element.
+  plan::View getView(Value tensor) { return plan::getView(tensor); }
   Value getInput(Value tensor) override;
   Value getOutput(unsigned index = 0) override;
   /// Whether an input is a constant, which `getPacked` needs.
@@ -67,6 +71,10 @@ public:
   // Memory. A null mask means all lanes, and lanes that are off read as 0.
   Expr loadVector(Value pointer, Value mask = {}, Type element = {});
   void storeVector(Value pointer, Expr value, Value mask = {});
+  /// A vector of elements that are `stride` apart, which is 0 or 1 in every
+  /// run.
+  Expr loadOrRepeat(Value pointer, const Extent &stride, Value mask,
+                    Type element = {});
   /// Asks for a cache line, for level 1 if it is needed `soon`, else level 2.
   void prefetch(Value pointer, bool soon);
 
@@ -75,12 +83,26 @@ public:
   Expr splat(Expr scalar);
   /// The mask of the first `count` lanes, for any `count`.
   Value getMask(Expr count);
+  /// Transposes a square of vectors.
+  Values transpose(Values rows);
 
   // Control flow.
+  /// The cycles in one task. Handing a task to another core costs about a
+  /// microsecond, so a kernel with less work than this stays on one.
+  static constexpr int64_t taskCycles = 16384;
   /// Spreads `units` independent steps over tasks. `work` is roughly the number
   /// of cycles in one.
   void parallel(const Extent &units, const Extent &work,
                 function_ref<void(Expr)> body);
+  /// As above, where units come in runs of `length` that share some work.
+  /// `body` takes the number of a run and a range of its units.
+  void parallelRuns(const Extent &units, const Extent &length,
+                    const Extent &work,
+                    function_ref<void(Expr, Expr, Expr)> body);
+  void repeat(Expr begin, Expr end, int64_t step,
+              function_ref<void(Expr)> body);
+  Values choose(Expr condition, function_ref<Values()> onTrue,
+                function_ref<Values()> onFalse);
   /// Covers `count` elements with whole vectors and then a masked one. `count`
   /// is a multiple of the lanes plus `remainder`, if that is known.
   Values forVectors(Expr count, std::optional<int64_t> remainder,
@@ -91,6 +113,10 @@ public:
 
 private:
   Value getParameter(const Parameter &parameter, Type type);
+
+  /// Gives `body` the range of units that this call of the kernel covers.
+  void withUnits(const Extent &units, const Extent &work,
+                 function_ref<void(Expr, Expr)> body);
 
   plan::KernelOp kernel;
   KernelCode code;

@@ -34,8 +34,10 @@ static bool emitTuned(KernelBuilder &b) {
       !llvm::all_of(b.anchor->getOperandTypes(), hasElements) ||
       !hasElements(b.anchor->getResult(0).getType()))
     return false;
-  return emitMap(b) || (getElementTypeOrSelf(b.anchor->getResult(0)).isF32() &&
-                        (emitWindow(b) || emitGemm(b) || emitRows(b)));
+  return emitMap(b) || emitMovement(b) ||
+         (getElementTypeOrSelf(b.anchor->getResult(0)).isF32() &&
+          (emitSeparable(b) || emitWindow(b) || emitWinograd(b) ||
+           emitGemm(b) || emitAttention(b) || emitRows(b)));
 }
 
 static KernelCode emitKernel(plan::KernelOp kernel, size_t number,
@@ -43,7 +45,14 @@ static KernelCode emitKernel(plan::KernelOp kernel, size_t number,
   std::string name = "kernel" + std::to_string(number) + "_" +
                      kernel.getAnchor()->getName().stripDialect().str();
   KernelBuilder b(kernel->getParentOfType<ModuleOp>(), name, kernel, target);
-  if (!tuned || !emitTuned(b))
+  // Plain loops can read views, and nothing else of a prologue.
+  bool needsTuned = !llvm::all_of(b.prologue, plan::isViewOp);
+  bool isDone = (tuned || needsTuned) && emitTuned(b);
+  if (!isDone && needsTuned)
+    b.parallel(1, 1, [&](Expr) {
+      b.check(b.constant(b.getI1Type(), 0), "no kernel fits its prologue");
+    });
+  else if (!isDone)
     cast<nn::PlainLowering>(b.anchor).lower(b);
   KernelCode code = b.finish();
   expandFloatMath(b, code.function, b.getVectorType());

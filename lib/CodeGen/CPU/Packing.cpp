@@ -6,6 +6,34 @@
 
 using namespace tenon;
 
+static void packWinograd(const char *source, float *to, const cpu::Packing &p) {
+  SmallVector<std::array<double, 3>> rows =
+      cpu::getWinogradFilterRows(p.winograd);
+  auto dot = [](const auto &row, const auto *values, int step) {
+    return row[0] * values[0] + row[1] * values[step] +
+           row[2] * values[2 * step];
+  };
+  for (int64_t first = 0; first < p.columns;
+       first += p.panelWidth, to += p.taps * p.depth * p.panelWidth)
+    for (int64_t k = 0; k < p.depth; ++k)
+      for (int64_t i = 0; i < p.panelWidth; ++i) {
+        std::array<float, 9> filter{};
+        if (first + i < p.columns)
+          std::memcpy(&filter,
+                      source + ((first + i) * p.depth + k) * sizeof filter,
+                      sizeof filter);
+        float *point = to + k * p.panelWidth + i;
+        for (const auto &down : rows) {
+          std::array mixed{dot(down, &filter[0], 3), dot(down, &filter[1], 3),
+                           dot(down, &filter[2], 3)};
+          for (const auto &across : rows) {
+            *point = static_cast<float>(dot(across, mixed.data(), 1));
+            point += p.depth * p.panelWidth;
+          }
+        }
+      }
+}
+
 ElementsAttr cpu::pack(ElementsAttr weights, const Packing &p) {
   int64_t panels = llvm::divideCeilSigned(p.columns, p.panelWidth);
   auto type =
@@ -16,6 +44,10 @@ ElementsAttr cpu::pack(ElementsAttr weights, const Packing &p) {
       HeapAsmResourceBlob::allocate(type.getNumElements() * bytes, 64);
   char *to = blob.getMutableData().data();
   const char *source = nn::getBytes(weights).data();
+  if (p.winograd) {
+    packWinograd(source, reinterpret_cast<float *>(to), p);
+    return nn::makeElements(type, std::move(blob));
+  }
   int64_t columnStride = p.isFilter ? p.depth * p.taps : 1;
   int64_t depthStride = p.isFilter ? p.taps : p.columns;
 

@@ -17,9 +17,15 @@ struct Packing {
   /// Whether the source is `[groups][columns][depth][taps]`, as for a
   /// convolution, and not `[depth][columns]`.
   bool isFilter = false;
+  /// If not 0, the side of the Winograd patches for which a 3x3 filter is
+  /// transformed. `taps` then counts their points.
+  int64_t winograd = 0;
 
   auto operator<=>(const Packing &) const = default;
 };
+
+/// What each of a patch's points, along one axis, takes of the three weights.
+SmallVector<std::array<double, 3>> getWinogradFilterRows(int64_t side);
 
 ElementsAttr pack(ElementsAttr weights, const Packing &packing);
 

@@ -10,12 +10,27 @@ namespace tenon::cpu {
 
 /// Elementwise ops, and transposes, slices and broadcasts that keep rows whole.
 bool emitMap(KernelBuilder &b);
-/// Pooling and depthwise convolution, channels last.
+/// Transposes that break up rows; gathers, pads and concatenations of rows.
+bool emitMovement(KernelBuilder &b);
+/// What `plan::getRowWindow` takes, alone or in a chain.
+bool emitSeparable(KernelBuilder &b);
+/// Convolutions that the plan has marked for it.
+bool emitWinograd(KernelBuilder &b);
+bool emitAttention(KernelBuilder &b);
+/// Any other pooling and depthwise convolution, channels last.
 bool emitWindow(KernelBuilder &b);
 /// Matrix products, and channels-last convolutions with constant weights.
 bool emitGemm(KernelBuilder &b);
 /// Softmax, layer normalization and reductions.
 bool emitRows(KernelBuilder &b);
+
+/// The weights of a depthwise convolution as one panel: for each tap, a row of
+/// channels that is filled up to whole vectors.
+Value packDepthwise(KernelBuilder &b, nn::ConvOp conv);
+
+inline int64_t knob(const char *name, int64_t value) {
+  return getenv(name) ? atoll(getenv(name)) : value;
+}
 
 /// The taps of a window along one axis that fall inside the input.
 struct TapRange {

@@ -24,9 +24,22 @@ WindowOrigin cpu::getWindowOrigin(KernelBuilder &b, const nn::Window &window,
     at[i + 1] = at[i + 1] * window.strides[i];
     at[i + 1] = at[i + 1] - b.extent(window.padsBefore[i]);
   }
-  at.push_back(b.index(0));
-  return {nn::Indices(ArrayRef(at).slice(1, window.rank())),
-          b.linearize(nn::getShape(b.anchor->getOperand(0)), at)};
+  Expr offset = b.index(0);
+  for (auto [position, stride] :
+       llvm::zip(at, b.getView(b.anchor->getOperand(0)).strides))
+    offset = offset + position * b.extent(stride);
+  return {nn::Indices(ArrayRef(at).drop_front()), offset};
+}
+
+Value cpu::packDepthwise(KernelBuilder &b, nn::ConvOp conv) {
+  ArrayRef<int64_t> shape = conv.getWeights().getType().getShape();
+  return b.getPacked(
+      conv.getWeights(),
+      {.taps = ShapedType::getNumElements(shape.drop_front()),
+       .columns = shape[0],
+       .panelWidth =
+           llvm::divideCeilSigned(shape[0], b.target.lanes) * b.target.lanes,
+       .isFilter = true});
 }
 
 /// Folds `step` over all taps in `ranges`.
@@ -66,10 +79,7 @@ static std::optional<nn::Window> matchWindow(KernelBuilder &b) {
   if (auto pool = dyn_cast<nn::AveragePoolOp>(b.anchor))
     return pool.getWindow();
   auto conv = dyn_cast<nn::ConvOp>(b.anchor);
-  if (!conv || !b.isConstant(conv.getWeights()))
-    return std::nullopt;
-  ArrayRef<int64_t> weights = conv.getWeights().getType().getShape();
-  if (weights[1] != 1 || weights[0] != static_cast<int64_t>(conv.getGroups()))
+  if (!conv || !b.isConstant(conv.getWeights()) || !plan::isDepthwise(conv))
     return std::nullopt;
   return conv.getWindow();
 }
@@ -82,21 +92,14 @@ bool cpu::emitWindow(KernelBuilder &b) {
   auto conv = dyn_cast<nn::ConvOp>(b.anchor);
   auto average = dyn_cast<nn::AveragePoolOp>(b.anchor);
   Value input = b.anchor->getOperand(0);
-  Shape shape = nn::getShape(input), strides = nn::getStrides(shape);
+  Shape shape = nn::getShape(input), strides = b.getView(input).strides;
   ElementMap map(b);
   const Extent &channels = map.getColumns();
   Extent taps = nn::product(window.shape),
          vectors = Extent::ceilDiv(channels, b.target.lanes);
 
-  // Depthwise weights are one panel: a row of channels for each tap.
-  Value weights;
+  Value weights = conv ? packDepthwise(b, conv) : Value();
   int64_t tapStride = vectors.getConstantTerm() * b.target.lanes;
-  if (conv)
-    weights =
-        b.getPacked(conv.getWeights(), {.taps = taps.getConstantTerm(),
-                                        .columns = channels.getConstantTerm(),
-                                        .panelWidth = tapStride,
-                                        .isFilter = true});
 
   b.parallel(map.getRows(), taps * vectors * 2, [&](Expr pixel) {
     WindowOrigin origin = getWindowOrigin(b, window, pixel);

@@ -8,6 +8,7 @@ tenon_add_library(TenonPlanning
   Partition.cpp
   PlanMemory.cpp
   Planning.cpp
+  Prologues.cpp
   Streams.cpp
   Transfers.cpp
   VerifyPlan.cpp

@@ -43,6 +43,7 @@ void tenon::registerKernelFusions(Registry &registry) {
       "Combines another tensor inside a matrix product's kernel");
   add(elementwiseFusion, "Joins elementwise ops of one shape into one kernel");
   registerPairFusions(registry);
+  registerPrologueFusions(registry);
 }
 
 bool plan::needsKernel(Operation *op) {
@@ -227,13 +228,21 @@ struct FormKernels : plan::impl::FormKernelsBase<FormKernels> {
     Grouping grouping(*skip);
     if (fuse)
       grouping.fuse(graph);
-    KernelBuilder kernels(graph);
-    for (Operation &op : llvm::make_early_inc_range(graph))
+    std::vector<KernelGroup> groups;
+    for (Operation &op : graph)
       if (needsKernel(&op))
         if (Group group = grouping.getGroup(&op); group.back() == &op)
-          kernels.wrap(group);
+          groups.push_back({group});
+    if (fuse)
+      formPrologues(groups, [&](StringRef name) {
+        return !llvm::is_contained(skip, name);
+      });
+    KernelBuilder kernels(graph);
+    for (const KernelGroup &group : groups)
+      if (!group.ops.empty())
+        kernels.wrap(group.ops, "", group.prologue);
 
-    // Constants that were copied into kernels may now be unused.
+    // Constants and views that were copied into kernels may now be unused.
     eraseUnusedOps(graph);
     sinkExtents(graph);
     return success();

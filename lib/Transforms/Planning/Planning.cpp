@@ -4,6 +4,7 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/IRMapping.h"
+#include "tenon/Dialect/Plan/Prologue.h"
 #include "tenon/Support/Origin.h"
 #include "tenon/Transforms/Planning/Passes.h"
 #include "llvm/ADT/SetVector.h"
@@ -88,7 +89,8 @@ static bool isInlined(Value operand, Operation *user) {
          constant.getValue().getNumElements() == 1;
 }
 
-KernelOp KernelBuilder::wrap(ArrayRef<Operation *> ops, StringRef name) {
+KernelOp KernelBuilder::wrap(ArrayRef<Operation *> ops, StringRef name,
+                             size_t prologue) {
   SetVector<Value> inputs;
   SmallVector<Location> locations;
   for (Operation *op : ops) {
@@ -103,8 +105,12 @@ KernelOp KernelBuilder::wrap(ArrayRef<Operation *> ops, StringRef name) {
   OpBuilder builder(last);
   Location loc = builder.getFusedLoc(locations);
   auto kernel = builder.create<KernelOp>(
-      loc, last->getResultTypes(), makeName(ops.front(), name), getDevice(last),
+      loc, last->getResultTypes(), makeName(ops[prologue], name),
+      getDevice(last),
       /*stream=*/0, inputs.getArrayRef(), /*buffers=*/ValueRange());
+  if (prologue)
+    kernel->setAttr(prologueAttrName,
+                    builder.getI64IntegerAttr(static_cast<int64_t>(prologue)));
   last->replaceAllUsesWith(kernel);
   SetVector<StringRef> reasons;
   for (Operation *op : ops) {

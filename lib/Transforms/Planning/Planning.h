@@ -9,6 +9,10 @@
 #include "tenon/Dialect/Plan/Placement.h"
 #include "llvm/ADT/StringMap.h"
 
+namespace tenon {
+class Registry;
+} // namespace tenon
+
 namespace tenon::plan {
 
 #define GEN_PASS_DECL
@@ -41,14 +45,28 @@ private:
   DenseMap<Value, Value> owners;
 };
 
+/// The ops of one kernel, in program order.
+struct KernelGroup {
+  SmallVector<Operation *, 4> ops;
+  /// How many of them precede the anchor.
+  size_t prologue = 0;
+};
+
+/// Gives groups for the CPU their prologues, and empties those that another
+/// takes in. `allows` is asked about each fusion.
+void formPrologues(MutableArrayRef<KernelGroup> groups,
+                   function_ref<bool(StringRef)> allows);
+void registerPrologueFusions(Registry &registry);
+
 /// Makes kernels with names that are unique in one graph.
 class KernelBuilder {
 public:
   explicit KernelBuilder(Block &graph);
 
   /// Replaces `ops`, in program order, with a kernel where the last one was. It
-  /// is on their device, and has the first one's name unless `name` is given.
-  KernelOp wrap(ArrayRef<Operation *> ops, StringRef name = "");
+  /// is on their device, and has the anchor's name unless `name` is given.
+  KernelOp wrap(ArrayRef<Operation *> ops, StringRef name = "",
+                size_t prologue = 0);
 
 private:
   std::string makeName(Operation *anchor, StringRef base);

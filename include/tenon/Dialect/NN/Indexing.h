@@ -1,7 +1,7 @@
 // What the lowerings of gather and scatter share.
 
-#ifndef TENON_DIALECTS_NN_INDEXING_H
-#define TENON_DIALECTS_NN_INDEXING_H
+#ifndef TENON_DIALECT_NN_INDEXING_H
+#define TENON_DIALECT_NN_INDEXING_H
 
 #include "tenon/Dialect/NN/LoopBuilder.h"
 
@@ -14,4 +14,4 @@ Expr loadIndex(LoopBuilder &b, Value indices, ArrayRef<Expr> at,
 
 } // namespace tenon::nn
 
-#endif // TENON_DIALECTS_NN_INDEXING_H
+#endif // TENON_DIALECT_NN_INDEXING_H

@@ -1,0 +1,381 @@
+// Attention a block of keys at a time, so that the scores never exist whole.
+//
+// Each query keeps its largest score so far, the sum of its weights and its
+// weighted values, and rescales the last two when the first grows. Queries lie
+// along the lanes. So the softmax needs no step across lanes, and the keys and
+// values are read where they are.
+
+#include "RegisterTile.h"
+#include "TunedKernels.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+using namespace tenon;
+using namespace tenon::cpu;
+using Values = KernelBuilder::Values;
+
+/// With 48 queries, the weights of a block take 24 KiB: most of level 1.
+constexpr int64_t keyBlock = 128;
+/// Up to this many queries, as in decoding, the lanes go to features instead.
+constexpr int64_t fewQueries = 3;
+
+namespace {
+/// A matrix of one head.
+struct Matrix {
+  Value start;
+  Extent rowStride, columnStride;
+};
+
+class AttentionEmitter {
+public:
+  AttentionEmitter(KernelBuilder &b, nn::AttentionOp op);
+  void emit();
+
+private:
+  struct Head {
+    Matrix query, key, value, mask, result;
+  };
+
+  Head locate(Expr batch, Expr head);
+  Value getRow(const Matrix &matrix, Expr row, Expr column);
+  Expr loadRow(const Matrix &matrix, Expr row, Expr column, Value mask);
+  void loadAcross(const Matrix &matrix, Expr firstQuery, Expr firstColumn,
+                  Expr columns, Value to, double factor);
+  Value getSlot(Value buffer, Expr row, int64_t vector);
+
+  Expr weigh(Expr score, Expr largest);
+  Expr dropNaN(Expr weight);
+  Expr getFactor(Expr total);
+
+  Values scoreBlock(const Head &head, Expr firstKey, Expr count,
+                    Values largest);
+  void addValues(const Head &head, Expr firstKey, Expr count,
+                 const Values &decays);
+  void emitQueryBlock(const Head &head, Expr firstQuery);
+  void emitOneQuery(const Head &head, Expr query);
+
+  KernelBuilder &b;
+  nn::AttentionOp op;
+  /// As [batch, heads, positions, features].
+  Shape query, value;
+  int64_t depth, features, lanes;
+  double scale;
+  Tile tile;
+  int64_t width;
+  Value queries, weights, masks, sums;
+};
+} // namespace
+
+/// Queries are the columns of both products, whose rows are keys and features.
+static Tile chooseTile(const Target &target, const Extent &queries,
+                       int64_t features) {
+  return *llvm::find_if(rankTiles(target, features, queries),
+                        [](const Tile &tile) { return tile.vectors <= 3; });
+}
+
+AttentionEmitter::AttentionEmitter(KernelBuilder &b, nn::AttentionOp op)
+    : b(b), op(op), query(op.swapLayout(0, nn::getShape(op.getQuery()))),
+      value(op.swapLayout(2, nn::getShape(op.getValue()))),
+      depth(query[3].getConstantTerm()), features(value[3].getConstantTerm()),
+      lanes(b.target.lanes), scale(op.getScale().convertToDouble()),
+      tile(chooseTile(b.target, query[2], features)),
+      width(tile.vectors * lanes) {
+  auto reserve = [&](int64_t rows) {
+    // Whole vectors and tiles may reach past the end.
+    return b.getScratch((rows + std::max(lanes, tile.rows)) * width *
+                        floatBytes);
+  };
+  queries = reserve(depth);
+  weights = reserve(keyBlock);
+  masks = reserve(keyBlock);
+  sums = reserve(features);
+}
+
+AttentionEmitter::Head AttentionEmitter::locate(Expr batch, Expr head) {
+  auto find = [&](Value start, const Shape &strides) {
+    return Matrix{b.advance(start, batch * b.extent(strides[0]) +
+                                       head * b.extent(strides[1])),
+                  strides[2], strides[3]};
+  };
+  auto findOperand = [&](unsigned index) {
+    Value operand = op.getOperand(index);
+    return find(b.getInput(operand),
+                op.swapLayout(index, b.getView(operand).strides));
+  };
+  Head found{findOperand(0), findOperand(1), findOperand(2)};
+  if (Value mask = op.getMask())
+    found.mask =
+        find(b.getInput(mask),
+             plan::broadcastStrides(nn::getShape(mask), b.getView(mask).strides,
+                                    {query[0], query[1], query[2], value[2]}));
+  found.result =
+      find(b.getOutput(),
+           op.swapLayout(3, nn::getStrides(nn::getShape(op.getResult()))));
+  return found;
+}
+
+Value AttentionEmitter::getRow(const Matrix &matrix, Expr row, Expr column) {
+  return b.advance(matrix.start, row * b.extent(matrix.rowStride) +
+                                     column * b.extent(matrix.columnStride));
+}
+
+Expr AttentionEmitter::loadRow(const Matrix &matrix, Expr row, Expr column,
+                               Value mask) {
+  return b.loadOrRepeat(getRow(matrix, row, column), matrix.columnStride, mask);
+}
+
+Value AttentionEmitter::getSlot(Value buffer, Expr row, int64_t vector) {
+  return b.advance(buffer, row * width + vector * lanes);
+}
+
+/// Copies the rows of a block of queries to the lanes of the buffer `to`. A
+/// query past the end repeats the last one.
+void AttentionEmitter::loadAcross(const Matrix &matrix, Expr firstQuery,
+                                  Expr firstColumn, Expr columns, Value to,
+                                  double factor) {
+  b.repeat(b.index(0), b.index(width), lanes, [&](Expr lane) {
+    b.repeat(b.index(0), columns, lanes, [&](Expr column) {
+      Value mask = b.getMask(columns - column);
+      Values rows;
+      for (int64_t i = 0; i < lanes; ++i)
+        rows.push_back(
+            loadRow(matrix, (firstQuery + lane + i).min(b.extent(query[2] - 1)),
+                    firstColumn + column, mask) *
+            factor);
+      for (auto [i, row] : llvm::enumerate(b.transpose(rows)))
+        b.storeVector(b.advance(to, (column + i) * width + lane), row);
+    });
+  });
+}
+
+/// While every score has been minus infinity, all weights are 0.
+Expr AttentionEmitter::weigh(Expr score, Expr largest) {
+  return (score - largest.equals(-HUGE_VAL).select(largest.like(0), largest))
+      .apply<math::ExpOp>();
+}
+
+Expr AttentionEmitter::dropNaN(Expr weight) {
+  return op.getNanToZero() ? weight.equals(weight).select(weight, 0) : weight;
+}
+
+/// A total of 0 or NaN stands for a softmax that is NaN throughout.
+Expr AttentionEmitter::getFactor(Expr total) {
+  return (total > 0).select(total.like(1) / total, op.getNanToZero() ? 0 : NAN);
+}
+
+/// May skip a NaN, which reaches the result through the total.
+static Expr larger(Expr score, Expr largest) {
+  return (score > largest).select(score, largest);
+}
+
+Values AttentionEmitter::scoreBlock(const Head &head, Expr firstKey, Expr count,
+                                    Values largest) {
+  return b.forRange(
+      b.index(0), count, tile.rows, largest, [&](Expr first, Values most) {
+        TileOperands operands{.panel = queries,
+                              .panelStride = width,
+                              .masks = SmallVector<Value>(tile.vectors),
+                              .step = head.key.columnStride};
+        Values keys;
+        for (int64_t i = 0; i < tile.rows; ++i) {
+          keys.push_back((first + i).min(count - 1));
+          operands.rows.push_back(
+              getRow(head.key, firstKey + keys.back(), b.index(0)));
+        }
+        Values scores = multiply(
+            b, operands, depth,
+            Values(tile.rows * tile.vectors, b.constant(b.getVectorType(), 0)));
+        for (auto [i, score] : llvm::enumerate(scores)) {
+          Expr key = keys[i / tile.vectors];
+          int64_t v = static_cast<int64_t>(i) % tile.vectors;
+          if (op.getMask())
+            score = score + (head.mask.rowStride == 0
+                                 ? b.splat(b.loadScalar(getRow(
+                                       head.mask, b.index(0), firstKey + key)))
+                                 : b.loadVector(getSlot(masks, key, v)));
+          b.storeVector(getSlot(weights, key, v), score);
+          most[v] = larger(score, most[v]);
+        }
+        return most;
+      });
+}
+
+void AttentionEmitter::addValues(const Head &head, Expr firstKey, Expr count,
+                                 const Values &decays) {
+  b.repeat(b.index(0), b.index(features), tile.rows, [&](Expr first) {
+    TileOperands operands{.panel = weights,
+                          .panelStride = width,
+                          .masks = SmallVector<Value>(tile.vectors),
+                          .step = head.value.rowStride};
+    Values sofar;
+    for (int64_t i = 0; i < tile.rows; ++i) {
+      Expr feature =
+          features % tile.rows ? (first + i).min(features - 1) : first + i;
+      operands.rows.push_back(getRow(head.value, firstKey, feature));
+      for (int64_t v = 0; v < tile.vectors; ++v)
+        sofar.push_back(b.loadVector(getSlot(sums, feature, v)) * decays[v]);
+    }
+    for (auto [i, sum] :
+         llvm::enumerate(multiply(b, operands, count, value[2], sofar)))
+      b.storeVector(b.advance(sums, first * width + i * lanes), sum);
+  });
+}
+
+void AttentionEmitter::emitQueryBlock(const Head &head, Expr firstQuery) {
+  Expr zero = b.constant(b.getVectorType(), 0);
+  loadAcross(head.query, firstQuery, b.index(0), b.index(depth), queries,
+             scale);
+  b.repeat(b.index(0), b.index((features + lanes) * width), lanes,
+           [&](Expr at) { b.storeVector(b.advance(sums, at), zero); });
+
+  // The largest scores, then the totals.
+  Values state(tile.vectors, zero.like(-HUGE_VAL));
+  state.append(tile.vectors, zero);
+  Expr keys = b.extent(value[2]);
+  state = b.forRange(
+      b.index(0), keys, keyBlock, state, [&](Expr first, Values old) {
+        Expr count = (keys - first).min(keyBlock);
+        if (op.getMask() && head.mask.rowStride != 0)
+          loadAcross(head.mask, firstQuery, first, count, masks, 1);
+        Values largest = scoreBlock(
+            head, first, count, Values(ArrayRef(old).take_front(tile.vectors)));
+        Values decays, totals;
+        for (int64_t v = 0; v < tile.vectors; ++v) {
+          Expr decay = weigh(old[v], largest[v]);
+          totals.push_back(old[tile.vectors + v] * decay);
+          decays.push_back(dropNaN(decay));
+        }
+        totals = b.forRange(
+            b.index(0), count, 1, totals, [&](Expr key, Values sofar) {
+              for (int64_t v = 0; v < tile.vectors; ++v) {
+                Value slot = getSlot(weights, key, v);
+                Expr weight = weigh(b.loadVector(slot), largest[v]);
+                sofar[v] = sofar[v] + weight;
+                b.storeVector(slot, dropNaN(weight));
+              }
+              return sofar;
+            });
+        addValues(head, first, count, decays);
+        largest.append(totals);
+        return largest;
+      });
+
+  for (int64_t v = 0; v < tile.vectors; ++v)
+    b.storeVector(getSlot(weights, b.index(0), v),
+                  getFactor(state[tile.vectors + v]));
+  Expr count = (b.extent(query[2]) - firstQuery).min(width);
+  b.repeat(b.index(0), count, lanes, [&](Expr lane) {
+    Expr factor = b.loadVector(b.advance(weights, lane));
+    b.forVectors(features, {}, [&](Expr feature, Value mask, Values none) {
+      Values rows;
+      for (int64_t i = 0; i < lanes; ++i)
+        rows.push_back(
+            b.loadVector(b.advance(sums, (feature + i) * width + lane)) *
+            factor);
+      // Backwards, so that the last query overwrites its repeats.
+      rows = b.transpose(rows);
+      for (int64_t i = lanes; i-- > 0;)
+        b.storeVector(getRow(head.result,
+                             firstQuery + (lane + i).min(count - 1), feature),
+                      rows[i], mask);
+      return none;
+    });
+  });
+}
+
+void AttentionEmitter::emitOneQuery(const Head &head, Expr position) {
+  using vector::CombiningKind;
+  auto across = [&](CombiningKind kind, Expr x) {
+    return b.wrap(
+        b.create<vector::ReductionOp>(kind, x, arith::FastMathFlags::reassoc));
+  };
+  auto forFeatures = [&](function_ref<Expr(Expr, Value, Expr)> update) {
+    b.forVectors(features, {}, [&](Expr feature, Value mask, Values none) {
+      Value slot = b.advance(sums, feature);
+      b.storeVector(slot, update(feature, mask, b.loadVector(slot)));
+      return none;
+    });
+  };
+  Expr zero = b.constant(b.getVectorType(), 0), keys = b.extent(value[2]);
+  forFeatures([&](Expr, Value, Expr) { return zero; });
+
+  Values state = b.forRange(
+      b.index(0), keys, keyBlock, {b.constant(b.getF32Type(), -HUGE_VAL), zero},
+      [&](Expr first, Values old) {
+        Expr count = (keys - first).min(keyBlock);
+        Expr most =
+            b.forRange(b.index(0), count, 1, old[0], [&](Expr i, Values sofar) {
+              Expr dot = b.forVectors(
+                  depth, zero, [&](Expr at, Value mask, Values sum) {
+                    return Values{
+                        b.fma(loadRow(head.query, position, at, mask) * scale,
+                              loadRow(head.key, first + i, at, mask), sum[0])};
+                  })[0];
+              Expr score = across(CombiningKind::ADD, dot);
+              if (op.getMask())
+                score = score +
+                        b.loadScalar(getRow(head.mask, position, first + i));
+              b.storeScalar(b.advance(weights, i), score);
+              return Values{larger(score, sofar[0])};
+            })[0];
+
+        Expr largest = b.splat(most), decay = weigh(b.splat(old[0]), largest);
+        Expr total = b.forVectors(
+            count, std::nullopt, old[1] * decay,
+            [&](Expr i, Value mask, Values sum) {
+              Value slot = b.advance(weights, i);
+              Expr weight = weigh(b.loadVector(slot, mask), largest);
+              b.storeVector(slot, dropNaN(weight));
+              return Values{sum[0] +
+                            (mask ? b.wrap(mask).select(weight, 0) : weight)};
+            })[0];
+        forFeatures([&](Expr feature, Value mask, Expr sum) {
+          return b.forRange(b.index(0), count, 1, sum * dropNaN(decay),
+                            [&](Expr i, Values sofar) {
+                              return Values{b.fma(
+                                  b.splat(b.loadScalar(b.advance(weights, i))),
+                                  loadRow(head.value, first + i, feature, mask),
+                                  sofar[0])};
+                            })[0];
+        });
+        return Values{most, total};
+      });
+
+  Expr factor = getFactor(b.splat(across(CombiningKind::ADD, state[1])));
+  forFeatures([&](Expr feature, Value mask, Expr sum) {
+    b.storeVector(getRow(head.result, position, feature), sum * factor, mask);
+    return sum;
+  });
+}
+
+void AttentionEmitter::emit() {
+  const Extent &count = query[2];
+  Shape grid{query[0], query[1], Extent::ceilDiv(count, width)};
+  b.parallel(nn::product(grid), value[2] * ((depth + features) * tile.vectors),
+             [&](Expr unit) {
+               nn::Indices at = b.delinearize(grid, unit);
+               Head head = locate(at[0], at[1]);
+               auto few = [&] {
+                 b.repeat(b.index(0), b.extent(count), 1,
+                          [&](Expr position) { emitOneQuery(head, position); });
+               };
+               auto many = [&] { emitQueryBlock(head, at[2] * width); };
+               if (count.isStatic())
+                 return count.isAtMost(fewQueries) ? few() : many();
+               b.when(b.extent(count) <= fewQueries, few, many);
+             });
+}
+
+bool cpu::emitAttention(KernelBuilder &b) {
+  // Any more features would make the scratch larger than level 2.
+  constexpr int64_t maxFeatures = 1024;
+  auto op = dyn_cast<nn::AttentionOp>(b.anchor);
+  if (!op || !b.epilogue.empty() ||
+      !llvm::all_of(op->getOperands().take_front(3), [&](Value operand) {
+        std::optional<int64_t> features = nn::getShape(operand)[3].getStatic();
+        return features && *features <= maxFeatures;
+      }))
+    return false;
+  AttentionEmitter(b, op).emit();
+  return true;
+}

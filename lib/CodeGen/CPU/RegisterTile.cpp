@@ -1,0 +1,120 @@
+// The cost model of register tiles, and their loop over the depth.
+
+#include "RegisterTile.h"
+
+using namespace tenon;
+using namespace tenon::cpu;
+using Values = KernelBuilder::Values;
+
+SmallVector<Tile> cpu::rankTiles(const Target &target, const Extent &rows,
+                                 const Extent &columns) {
+  // A typical sequence length stands for what only a run knows.
+  int64_t height = rows.getStatic().value_or(128),
+          width = columns.getStatic().value_or(128);
+  SmallVector<Tile> tiles;
+  // Each row keeps a pointer, and x86-64 has room for about eight.
+  for (int64_t r = 1; r <= 8; ++r)
+    // The sums, one row of the panel and one broadcast all need registers.
+    for (int64_t v = 1; v <= 6 && (r + 1) * v < target.registers; ++v) {
+      // In FMA slots: two units with a latency of four need eight sums, and
+      // some to spare, to stay busy. Loads mostly hide behind them; those of
+      // the panel come from level 2 and hide less well.
+      auto slots = static_cast<double>(std::max<int64_t>(r * v, 10));
+      double step =
+          slots + 0.1 * static_cast<double>(r) + 0.5 * static_cast<double>(v);
+      tiles.push_back(
+          {r, v,
+           step * static_cast<double>(llvm::divideCeil(height, r)) *
+               static_cast<double>(llvm::divideCeil(width, v * target.lanes))});
+    }
+  std::ranges::stable_sort(tiles, {}, &Tile::cost);
+  return tiles;
+}
+
+Values cpu::multiplyStep(KernelBuilder &b, const TileOperands &tile, Expr k,
+                         Values sums) {
+  Value panelRow = b.advance(tile.panel, k * b.extent(tile.panelStride));
+  Values weights;
+  for (auto [v, mask] : llvm::enumerate(tile.masks))
+    weights.push_back(
+        b.loadVector(b.advance(panelRow, v * b.target.lanes), mask));
+  Expr offset = k * b.extent(tile.step);
+  Expr *sum = sums.begin();
+  for (Value row : tile.rows) {
+    Expr x = b.splat(b.loadScalar(b.advance(row, offset)));
+    for (Expr weight : weights) {
+      *sum = b.fma(x, weight, *sum);
+      ++sum;
+    }
+  }
+  return sums;
+}
+
+static void prefetchUpcoming(KernelBuilder &b, const TileOperands &tile,
+                             Expr k) {
+  // A short dynamic block leaves the rest to the hardware's prefetcher.
+  int64_t lines = llvm::divideCeilSigned(
+      tile.upcomingBytes.getStatic().value_or(lineBytes / depthUnroll) *
+          depthUnroll,
+      lineBytes);
+  Expr bytes = k * b.extent(tile.upcomingBytes);
+  for (int64_t line = 0; line < lines; ++line)
+    b.prefetch(
+        b.advance(tile.upcoming, bytes + line * lineBytes, b.getI8Type()),
+        /*soon=*/false);
+}
+
+Values cpu::multiply(KernelBuilder &b, const TileOperands &tile, Expr depth,
+                     const Extent &typical, Values sums) {
+  Expr whole = depth & -depthUnroll;
+  sums = b.forRange(b.index(0), whole, depthUnroll, sums,
+                    [&](Expr k, Values sofar) {
+                      if (tile.upcoming)
+                        prefetchUpcoming(b, tile, k);
+                      for (int64_t i = 0; i < depthUnroll; ++i)
+                        sofar = multiplyStep(b, tile, k + i, sofar);
+                      return sofar;
+                    });
+  // A loop even for a known count: beside the code that picks a tap's pointers,
+  // LLVM would hoist every broadcast of the last steps and spill the sums.
+  if (getRemainder(typical, depthUnroll) != 0)
+    sums = b.forRange(whole, depth, 1, sums, [&](Expr k, Values sofar) {
+      return multiplyStep(b, tile, k, std::move(sofar));
+    });
+  return sums;
+}
+
+Values TileColumns::loadBias(KernelBuilder &b, Value bias) const {
+  Values vectors;
+  for (auto [start, mask] : llvm::zip_equal(starts, masks))
+    vectors.push_back(bias ? b.loadVector(b.advance(bias, start), mask)
+                           : b.constant(b.getVectorType(), 0));
+  return vectors;
+}
+
+void cpu::withPanel(KernelBuilder &b, Expr first, int64_t vectors,
+                    const Extent &columns,
+                    function_ref<void(const TileColumns &)> body) {
+  int64_t lanes = b.target.lanes, width = vectors * lanes;
+  std::optional<int64_t> remainder = getRemainder(columns, width);
+  auto emit = [&](bool isLast) {
+    TileColumns tile;
+    for (int64_t start = 0; start < width; start += lanes) {
+      // A last panel of known width has only the vectors that it needs.
+      if (isLast && remainder && start >= *remainder)
+        break;
+      tile.starts.push_back(first + start);
+      bool isWhole = !isLast || (remainder && start + lanes <= *remainder);
+      tile.masks.push_back(
+          isWhole ? Value()
+                  : b.getMask(remainder ? b.index(*remainder - start)
+                                        : b.extent(columns) - first - start));
+    }
+    body(tile);
+  };
+  if (remainder == 0 || columns.isAtMost(width))
+    return emit(remainder != 0);
+  b.when(
+      first + width <= b.extent(columns), [&] { emit(false); },
+      [&] { emit(true); });
+}

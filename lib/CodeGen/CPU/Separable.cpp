@@ -1,0 +1,230 @@
+// Depthwise convolution and max pooling a row of the image at a time, alone or
+// between pointwise convolutions.
+//
+// In such a chain, the wide tensors in the middle never exist whole. The first
+// convolution fills a ring of as many rows as the window is high, and the last
+// reads each row that the window gives while it is still in the cache.
+
+#include "ElementMap.h"
+#include "RegisterTile.h"
+#include "TunedKernels.h"
+
+using namespace tenon;
+using namespace tenon::cpu;
+using Values = KernelBuilder::Values;
+
+namespace {
+/// A convolution or pool with its epilogue, which makes rows of pixels.
+struct Stage {
+  Stage(KernelBuilder &b, ArrayRef<Operation *> ops)
+      : op(ops.front()), map(b, op, ops.drop_front()),
+        shape(nn::getShape(op->getResult(0))),
+        pixels(shape[2].getConstantTerm()),
+        channels(shape[3].getConstantTerm()),
+        pitch(llvm::divideCeilSigned(channels, b.target.lanes) *
+              b.target.lanes) {}
+
+  /// Runs the epilogue on a vector of pixel `x` of row `row` of the batch. It
+  /// goes to the row at `to`, or to the kernel's result if that is null.
+  void finish(KernelBuilder &b, Value to, Expr row, Expr x, Expr channel,
+              Value mask, Expr value) {
+    ElementMap::Row addresses = map.getRow(row * pixels + x);
+    if (!to)
+      return map.emit(addresses, channel, mask, value);
+    b.storeVector(b.advance(to, x * pitch + channel),
+                  map.compute(addresses, channel, mask, value));
+  }
+
+  Operation *op;
+  ElementMap map;
+  Shape shape;
+  /// `pitch` is the floats of one pixel in the scratch.
+  int64_t pixels, channels, pitch;
+};
+} // namespace
+
+static Value getBias(KernelBuilder &b, nn::ConvOp conv) {
+  return conv.getBias() ? b.getInput(conv.getBias()) : Value();
+}
+
+/// The pixels at `from` are `pitch` floats apart.
+static void emitPointwiseRow(KernelBuilder &b, Stage &stage, Expr row,
+                             Value from, const Extent &pitch, Value to) {
+  auto conv = cast<nn::ConvOp>(stage.op);
+  Tile tile = rankTiles(b.target, stage.pixels, stage.channels).front();
+  int64_t depth = conv.getWeights().getType().getDimSize(1),
+          width = tile.vectors * b.target.lanes;
+  Value weights = b.getPacked(conv.getWeights(), {.depth = depth,
+                                                  .columns = stage.channels,
+                                                  .panelWidth = width,
+                                                  .isFilter = true});
+  b.repeat(b.index(0), b.index(stage.pixels), tile.rows, [&](Expr first) {
+    // The last tile overlaps the one before, and stores the same values.
+    first = first.min(stage.pixels - tile.rows);
+    b.repeat(b.index(0), b.index(stage.channels), width, [&](Expr column) {
+      withPanel(b, column, tile.vectors, stage.channels,
+                [&](const TileColumns &columns) {
+                  size_t vectors = columns.starts.size();
+                  TileOperands operands{.panel =
+                                            b.advance(weights, column * depth),
+                                        .panelStride = width,
+                                        .masks = SmallVector<Value>(vectors)};
+                  Values sums, biases = columns.loadBias(b, getBias(b, conv));
+                  for (int64_t i = 0; i < tile.rows; ++i) {
+                    operands.rows.push_back(
+                        b.advance(from, (first + i) * b.extent(pitch)));
+                    sums.append(biases);
+                  }
+                  sums = multiply(b, operands, depth, sums);
+                  for (auto [i, sum] : llvm::enumerate(sums))
+                    stage.finish(b, to, row, first + i / vectors,
+                                 columns.starts[i % vectors],
+                                 columns.masks[i % vectors], sum);
+                });
+    });
+  });
+}
+
+/// `getRow` gives a row of this image's input, with pixels `pitch` apart.
+static void emitWindowRow(KernelBuilder &b, Stage &stage,
+                          const nn::Window &window, Expr row, Expr top,
+                          function_ref<Value(Expr)> getRow, const Extent &pitch,
+                          Value to) {
+  auto conv = dyn_cast<nn::ConvOp>(stage.op);
+  Shape input = nn::getShape(stage.op->getOperand(0));
+  int64_t taps = window.shape[1].getConstantTerm(), stride = window.strides[1],
+          dilation = window.dilations[1],
+          before = window.padsBefore[1].getConstantTerm(),
+          limit = input[2].getConstantTerm();
+  Value weights = conv ? packDepthwise(b, conv) : Value();
+  TapRange rows = getTapRange(b, window, 0, top, input[1]);
+
+  // Neighbours share their loads. `start` has the same padding as `first`.
+  auto emitRun = [&](Expr first, int64_t start, int64_t count) {
+    b.forVectors(
+        stage.channels, {}, [&](Expr channel, Value mask, Values none) {
+          Values sums(count, conv ? TileColumns{{channel}, {mask}}.loadBias(
+                                        b, getBias(b, conv))[0]
+                                  : b.constant(b.getVectorType(), -HUGE_VAL));
+          sums = b.forRange(
+              rows.begin, rows.end, 1, sums, [&](Expr i, Values sofar) {
+                Value from = b.advance(
+                    getRow(top + i * window.dilations[0]),
+                    (first * stride - before) * b.extent(pitch) + channel);
+                Values factors;
+                for (int64_t j = 0; conv && j < taps; ++j)
+                  factors.push_back(b.loadVector(b.advance(
+                      weights, (i * taps + j) * stage.pitch + channel)));
+                for (int64_t x = 0;
+                     x <= (count - 1) * stride + (taps - 1) * dilation; ++x) {
+                  if (int64_t at = start * stride - before + x;
+                      at < 0 || at >= limit)
+                    continue;
+                  Expr value =
+                      b.loadVector(b.advance(from, b.extent(pitch * x)), mask);
+                  for (int64_t j = 0; j < taps; ++j)
+                    if (int64_t own = x - j * dilation;
+                        own >= 0 && own % stride == 0 && own / stride < count) {
+                      Expr &sum = sofar[own / stride];
+                      sum =
+                          conv ? b.fma(value, factors[j], sum) : sum.max(value);
+                    }
+                }
+                return sofar;
+              });
+          for (auto [i, sum] : llvm::enumerate(sums))
+            stage.finish(b, to, row, first + i, channel, mask, sum);
+          return none;
+        });
+  };
+
+  // Eight sums and seven weights fit in 16 registers.
+  int64_t run = llvm::divideCeilSigned(stage.pixels,
+                                       llvm::divideCeilSigned(stage.pixels, 8));
+  auto isInside = [&](int64_t start) {
+    return start + run <= stage.pixels && start * stride >= before &&
+           (start + run - 1) * stride + (taps - 1) * dilation - before < limit;
+  };
+  for (int64_t start = 0, end = 0; start < stage.pixels; start = end) {
+    end = std::min(start + run, stage.pixels);
+    int64_t count = end - start;
+    while (isInside(start) && isInside(end))
+      end += run;
+    b.repeat(b.index(start), b.index(end), run,
+             [&](Expr first) { emitRun(first, start, count); });
+  }
+}
+
+/// The kernel's ops without its views, cut before each convolution.
+static SmallVector<SmallVector<Operation *>> splitStages(KernelBuilder &b) {
+  SmallVector<SmallVector<Operation *>> stages;
+  for (Operation *op : b.prologue) {
+    if (isa<nn::ConvOp>(op))
+      stages.emplace_back();
+    if (isa<nn::ConvOp, nn::Elementwise>(op))
+      stages.back().push_back(op);
+  }
+  stages.push_back({b.anchor});
+  stages.back().append(b.epilogue);
+  return stages;
+}
+
+bool cpu::emitSeparable(KernelBuilder &b) {
+  std::optional<Stage> expand, middle, project;
+  for (ArrayRef<Operation *> ops : splitStages(b)) {
+    auto conv = dyn_cast<nn::ConvOp>(ops.front());
+    if (conv && !b.isConstant(conv.getWeights()))
+      return false;
+    if (plan::getRowWindow(ops.front()))
+      middle.emplace(b, ops);
+    else if (conv && plan::isChain(b.prologue))
+      (middle ? project : expand).emplace(b, ops);
+  }
+  std::optional<nn::Window> window =
+      middle ? plan::getRowWindow(middle->op) : std::nullopt;
+  if (!middle || !window)
+    return false;
+
+  Value input = (expand ? expand->op : middle->op)->getOperand(0);
+  Shape shape = nn::getShape(input), strides = b.getView(input).strides;
+  int64_t reach =
+      (window->shape[0].getConstantTerm() - 1) * window->dilations[0] + 1;
+  int64_t ringRow = expand ? expand->pixels * expand->pitch : 0;
+  Value ring = expand ? b.getScratch(reach * ringRow * floatBytes) : Value();
+  Value line = project
+                   ? b.getScratch(middle->pixels * middle->pitch * floatBytes)
+                   : Value();
+
+  const Extent &height = middle->shape[1];
+  // A thread that starts in the middle of an image has to fill the ring first,
+  // so it is given a few rows at least.
+  Extent work = expand ? Extent(KernelBuilder::taskCycles / reach)
+                       : nn::product(window->shape) * middle->pixels *
+                             (middle->pitch / b.target.lanes);
+  b.parallelRuns(
+      shape[0] * height, height, work, [&](Expr image, Expr begin, Expr end) {
+        auto getInputRow = [&](Expr y) {
+          return b.advance(b.getInput(input), image * b.extent(strides[0]) +
+                                                  y * b.extent(strides[1]));
+        };
+        auto getRow = [&](Expr y) {
+          return expand ? b.advance(ring, y % reach * ringRow) : getInputRow(y);
+        };
+        b.forRange(begin, end, 1, b.index(0), [&](Expr y, Values filled) {
+          Expr row = image * b.extent(height) + y;
+          Expr top = y * window->strides[0] - b.extent(window->padsBefore[0]);
+          Expr bottom = (top + reach).min(b.extent(shape[1])).max(0);
+          if (expand)
+            b.repeat(top.max(filled[0]), bottom, 1, [&](Expr next) {
+              emitPointwiseRow(b, *expand, image * b.extent(shape[1]) + next,
+                               getInputRow(next), strides[2], getRow(next));
+            });
+          emitWindowRow(b, *middle, *window, row, top, getRow,
+                        expand ? Extent(expand->pitch) : strides[2], line);
+          if (project)
+            emitPointwiseRow(b, *project, row, line, middle->pitch, {});
+          return Values{bottom};
+        });
+      });
+  return true;
+}

@@ -1,0 +1,290 @@
+// 3x3 convolution by Winograd's minimal filtering, F(2x2, 3x3) or F(4x4, 3x3).
+//
+// The result is cut into square patches. The transformed input of a patch has
+// 16 or 36 points, and each point is a matrix product over the channels with
+// weights that were transformed at compile time. That takes 4 or 2.25 products
+// for each output and pair of channels, in place of 9.
+//
+// A block of patches goes through all three steps in its thread's scratch.
+
+#include "ElementMap.h"
+#include "RegisterTile.h"
+#include "TunedKernels.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+using namespace tenon;
+using namespace tenon::cpu;
+using Values = KernelBuilder::Values;
+
+/// F(4, 3) interpolates at 0, +-near, +-far and infinity. These give a fraction
+/// of the error of the usual 1 and 2, and their powers are exact in float32.
+constexpr double near = 0.625, far = 1.5;
+
+SmallVector<std::array<double, 3>> cpu::getWinogradFilterRows(int64_t side) {
+  SmallVector<double> points{0, 1, -1};
+  if (side == 4)
+    points = {0, near, -near, far, -far};
+  SmallVector<std::array<double, 3>> rows;
+  for (double point : points) {
+    double divisor = 1;
+    for (double other : points)
+      divisor *= other == point ? 1 : point - other;
+    rows.push_back({1 / divisor, point / divisor, point * point / divisor});
+  }
+  rows.push_back({0, 0, 1});
+  return rows;
+}
+
+static Values transformInput(KernelBuilder &b, const Values &d) {
+  if (d.size() == 4)
+    return {d[2] - d[0], d[2] + d[1], d[2] - d[1], d[3] - d[1]};
+  constexpr double near2 = near * near, far2 = far * far;
+  auto outer = [&](size_t i) {
+    return b.fma(d[i], near2 * far2, b.fma(d[i + 2], -near2 - far2, d[i + 4]));
+  };
+  Values points{outer(0)};
+  for (auto [own, other2] : {std::pair(near, far2), std::pair(far, near2)}) {
+    Expr even = b.fma(d[2], -other2, d[4]), odd = b.fma(d[1], -other2, d[3]);
+    points.append({b.fma(odd, own, even), b.fma(odd, -own, even)});
+  }
+  points.push_back(outer(1));
+  return points;
+}
+
+static Values transformOutput(KernelBuilder &b, const Values &m) {
+  Expr nearSum = m[1] + m[2], nearDifference = m[1] - m[2];
+  if (m.size() == 4)
+    return {m[0] + nearSum, nearDifference + m[3]};
+  Expr farSum = m[3] + m[4], farDifference = m[3] - m[4];
+  return {m[0] + nearSum + farSum,
+          b.fma(nearDifference, near, farDifference * far),
+          b.fma(nearSum, near * near, farSum * (far * far)),
+          b.fma(nearDifference, near * near * near,
+                b.fma(farDifference, far * far * far, m[5]))};
+}
+
+/// Applies `transform` down the columns and then along the rows of a square.
+static void transformSquare(KernelBuilder &b, int64_t side,
+                            Values (*transform)(KernelBuilder &,
+                                                const Values &),
+                            function_ref<Expr(int64_t, int64_t)> read,
+                            function_ref<void(int64_t, const Values &)> write) {
+  SmallVector<Values> rows;
+  for (int64_t x = 0; x < side; ++x) {
+    Values column;
+    for (int64_t y = 0; y < side; ++y)
+      column.push_back(read(y, x));
+    column = transform(b, column);
+    rows.resize(column.size());
+    for (auto [row, value] : llvm::zip_equal(rows, column))
+      row.push_back(value);
+  }
+  for (int64_t y = 0; y < std::ssize(rows); ++y)
+    write(y, transform(b, rows[y]));
+}
+
+namespace {
+class WinogradEmitter {
+public:
+  WinogradEmitter(KernelBuilder &b, nn::ConvOp conv, int64_t side);
+  void emit();
+
+private:
+  void transformPatch(Expr patch, Value to);
+  void multiplyPoints(Expr panel, Expr rowTiles, size_t vectors);
+  void finishPatch(Expr patch, Value from, Expr firstColumn);
+
+  KernelBuilder &b;
+  nn::ConvOp conv;
+  ElementMap map;
+  /// A patch has `side` outputs and `span` points on each axis.
+  int64_t side, span, depth, columns;
+  Shape result, grid;
+  Tile tile;
+  int64_t width, blockTiles;
+  /// In floats: a patch's row of channels, and the matrix of one point.
+  int64_t inputPitch, inputPlane, productPlane;
+  Value weights, zeros, inputs, products;
+};
+} // namespace
+
+WinogradEmitter::WinogradEmitter(KernelBuilder &b, nn::ConvOp conv,
+                                 int64_t side)
+    : b(b), conv(conv), map(b), side(side), span(side + 2),
+      depth(conv.getWeights().getType().getDimSize(1)),
+      columns(conv.getWeights().getType().getDimSize(0)),
+      result(nn::getShape(conv.getResult())),
+      grid{result[0], Extent::ceilDiv(result[1], side),
+           Extent::ceilDiv(result[2], side)},
+      tile(rankTiles(b.target, nn::product(grid), columns).front()),
+      width(tile.vectors * b.target.lanes),
+      inputPitch(llvm::divideCeilSigned(depth, b.target.lanes) *
+                 b.target.lanes) {
+  // A block takes up to half of level 2, through which the weights pass. With
+  // fewer than 16 patches, though, they would not arrive in time.
+  int64_t tileBytes =
+      span * span * tile.rows * (inputPitch + width) * floatBytes;
+  blockTiles = std::max(b.target.cacheBytes * knob("WBLOCK", 4) / 8 / tileBytes,
+                        llvm::divideCeilSigned(knob("WLEAST", 16), tile.rows));
+  if (std::optional<int64_t> patches = nn::product(grid).getStatic()) {
+    int64_t tiles = llvm::divideCeilSigned(*patches, tile.rows);
+    int64_t blocks = llvm::divideCeilSigned(tiles, blockTiles);
+    blockTiles = llvm::divideCeilSigned(tiles, blocks);
+  }
+  // One more line keeps the points of a patch in different sets of the cache.
+  inputPlane = blockTiles * tile.rows * inputPitch + lineBytes / floatBytes;
+  productPlane = blockTiles * tile.rows * width + lineBytes / floatBytes;
+}
+
+void WinogradEmitter::transformPatch(Expr patch, Value to) {
+  Shape shape = nn::getShape(conv.getInput()),
+        strides = b.getView(conv.getInput()).strides;
+  nn::Indices at = b.delinearize(grid, patch);
+  Value image =
+      b.advance(b.getInput(conv.getInput()), at[0] * b.extent(strides[0]));
+  SmallVector<Value> pixels;
+  for (int64_t i = 0; i < span; ++i)
+    for (int64_t j = 0; j < span; ++j) {
+      Expr y = at[1] * side - b.extent(conv.getWindow().padsBefore[0]) + i;
+      Expr x = at[2] * side - b.extent(conv.getWindow().padsBefore[1]) + j;
+      pixels.push_back(b.createOrFold<arith::SelectOp>(
+          y.isBelow(b.extent(shape[1])) & x.isBelow(b.extent(shape[2])),
+          b.advance(image, y * b.extent(strides[1]) + x * b.extent(strides[2])),
+          zeros));
+    }
+  b.forVectors(depth, {}, [&](Expr channel, Value mask, Values none) {
+    transformSquare(
+        b, span, transformInput,
+        [&](int64_t i, int64_t j) {
+          return b.loadVector(b.advance(pixels[i * span + j], channel), mask);
+        },
+        [&](int64_t i, const Values &row) {
+          for (int64_t j = 0; j < span; ++j)
+            b.storeVector(b.advance(to, channel + (i * span + j) * inputPlane),
+                          row[j]);
+        });
+    return none;
+  });
+}
+
+void WinogradEmitter::multiplyPoints(Expr panel, Expr rowTiles,
+                                     size_t vectors) {
+  int64_t pointFloats = depth * width;
+  b.repeat(b.index(0), b.index(span * span), 1, [&](Expr point) {
+    b.repeat(b.index(0), rowTiles, 1, [&](Expr rowTile) {
+      Expr firstRow = rowTile * tile.rows;
+      TileOperands operands{
+          .panel =
+              b.advance(weights, (panel * (span * span) + point) * pointFloats),
+          .panelStride = width,
+          .masks = SmallVector<Value>(vectors)};
+      // Between them, the tiles fetch the weights of the next point.
+      operands.upcoming = b.advance(
+          operands.panel, rowTile * (pointFloats / blockTiles) + pointFloats);
+      operands.upcomingBytes = Extent::ceilDiv(width * floatBytes, blockTiles);
+      Value first =
+          b.advance(inputs, point * inputPlane + firstRow * inputPitch);
+      for (int64_t i = 0; i < tile.rows; ++i)
+        operands.rows.push_back(b.advance(first, i * inputPitch));
+
+      Values sums = multiply(
+          b, operands, depth,
+          Values(tile.rows * vectors, b.constant(b.getVectorType(), 0)));
+      Value to = b.advance(products, point * productPlane + firstRow * width);
+      for (auto [i, sum] : llvm::enumerate(sums))
+        b.storeVector(
+            b.advance(to, i / vectors * width + i % vectors * b.target.lanes),
+            sum);
+    });
+  });
+}
+
+void WinogradEmitter::finishPatch(Expr patch, Value from, Expr firstColumn) {
+  nn::Indices at = b.delinearize(grid, patch);
+  auto whenInside = [&](size_t axis, int64_t i, function_ref<void()> body) {
+    std::optional<int64_t> remainder = getRemainder(result[axis], side);
+    if (i == 0 || remainder == 0 || i < remainder.value_or(0))
+      return body();
+    b.when(at[axis] * side + i < b.extent(result[axis]), body);
+  };
+  Expr corner = b.linearize(ArrayRef(result).drop_back(),
+                            {at[0], at[1] * side, at[2] * side});
+
+  b.forVectors(
+      (b.index(columns) - firstColumn).min(width), columns % b.target.lanes, {},
+      [&](Expr offset, Value mask, Values none) {
+        Expr column = firstColumn + offset;
+        Expr bias = TileColumns{{column}, {mask}}.loadBias(
+            b, conv.getBias() ? b.getInput(conv.getBias()) : Value())[0];
+        transformSquare(
+            b, span, transformOutput,
+            [&](int64_t i, int64_t j) {
+              return b.loadVector(
+                  b.advance(from, offset + (i * span + j) * productPlane));
+            },
+            [&](int64_t i, const Values &row) {
+              whenInside(1, i, [&] {
+                for (int64_t j = 0; j < side; ++j)
+                  whenInside(2, j, [&] {
+                    map.emit(map.getRow(corner + b.extent(result[2] * i + j)),
+                             column, mask, row[j] + bias);
+                  });
+              });
+            });
+        return none;
+      });
+}
+
+void WinogradEmitter::emit() {
+  weights = b.getPacked(conv.getWeights(), {.taps = span * span,
+                                            .depth = depth,
+                                            .columns = columns,
+                                            .panelWidth = width,
+                                            .isFilter = true,
+                                            .winograd = side});
+  zeros = b.getZeros(depth);
+  inputs = b.getScratch(span * span * inputPlane * floatBytes);
+  products = b.getScratch(span * span * productPlane * floatBytes);
+
+  int64_t block = blockTiles * tile.rows,
+          panels = llvm::divideCeilSigned(columns, width);
+  Extent patches = nn::product(grid);
+  // Threads that share a block each transform its input, which takes about as
+  // long as the products for three columns.
+  b.parallelRuns(Extent::ceilDiv(patches, block) * panels, panels,
+                 span * span * block * depth * tile.vectors,
+                 [&](Expr run, Expr firstPanel, Expr endPanel) {
+                   Expr first = run * block,
+                        count = (b.extent(patches) - first).min(block);
+                   Expr rowTiles = (count + (tile.rows - 1)) / tile.rows;
+                   // Rows past the end repeat the last, as stale values might
+                   // be slow.
+                   b.repeat(b.index(0), rowTiles * tile.rows, 1, [&](Expr i) {
+                     transformPatch(first + i.min(count - 1),
+                                    b.advance(inputs, i * inputPitch));
+                   });
+                   b.repeat(firstPanel, endPanel, 1, [&](Expr panel) {
+                     withPanel(b, panel * width, tile.vectors,
+                               llvm::divideCeilSigned(columns, b.target.lanes) *
+                                   b.target.lanes,
+                               [&](const TileColumns &used) {
+                                 multiplyPoints(panel, rowTiles,
+                                                used.starts.size());
+                               });
+                     b.repeat(b.index(0), count, 1, [&](Expr i) {
+                       finishPatch(first + i, b.advance(products, i * width),
+                                   panel * width);
+                     });
+                   });
+                 });
+}
+
+bool cpu::emitWinograd(KernelBuilder &b) {
+  auto conv = dyn_cast<nn::ConvOp>(b.anchor);
+  auto side = b.anchor->getAttrOfType<IntegerAttr>(plan::winogradAttrName);
+  if (!conv || !side || (side.getInt() != 2 && side.getInt() != 4) ||
+      !plan::suitsWinograd(conv) || !b.isConstant(conv.getWeights()))
+    return false;
+  WinogradEmitter(b, conv, side.getInt()).emit();
+  return true;
+}

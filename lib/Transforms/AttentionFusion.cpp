@@ -1,0 +1,187 @@
+// Recognizes scaled dot-product attention, and takes the transposes that split
+// its heads into the op's layout.
+
+#include "Rewriting.h"
+#include "tenon/Registry/Registry.h"
+
+using namespace tenon;
+
+namespace {
+/// Walks from the last product back to the first, and collects the ops.
+struct AttentionMatch {
+  /// The op of type Op that makes `value` for no other user.
+  template <typename Op>
+  Op take(Value value) {
+    auto op = value.getDefiningOp<Op>();
+    if (!op || !op->hasOneUse())
+      return nullptr;
+    ops.push_back(op);
+    return op;
+  }
+
+  Value skipNaNGuard(Value weights);
+  Value skipScaling(Value value);
+  nn::MatMulOp takeProduct(Value scores);
+
+  SmallVector<Operation *> ops;
+  double scale = 1;
+  bool nanToZero = false;
+};
+} // namespace
+
+/// PyTorch writes `where(isnan(w), 0, w)` after the softmax.
+Value AttentionMatch::skipNaNGuard(Value weights) {
+  auto select = weights.getDefiningOp<nn::SelectOp>();
+  if (!select || !select->hasOneUse())
+    return weights;
+  Value condition = select.getCondition(), kept = select.getOnTrue(),
+        zero = select.getOnFalse();
+  if (auto negation = condition.getDefiningOp<nn::NotOp>();
+      negation && negation->hasOneUse()) {
+    condition = negation->getOperand(0);
+    std::swap(kept, zero);
+  }
+  auto equal = condition.getDefiningOp<nn::EqualOp>();
+  if (!equal || !equal->hasOneUse() || equal.getLhs() != kept ||
+      equal.getRhs() != kept || getScalarFor(zero, kept) != 0.0 ||
+      !kept.hasNUses(3))
+    return weights;
+  ops.push_back(select);
+  nanToZero = true;
+  return kept;
+}
+
+/// Only moderate factors are taken, so that moving them overflows nothing.
+Value AttentionMatch::skipScaling(Value value) {
+  Operation *op = value.getDefiningOp();
+  if (!isa_and_present<nn::MulOp, nn::DivOp>(op) || !op->hasOneUse())
+    return value;
+  for (auto [scaled, constant] : bothOrders(op)) {
+    std::optional<double> factor = getScalarFor(constant, scaled);
+    if (factor && *factor >= 1.0 / 256 && *factor <= 256) {
+      scale *= isa<nn::MulOp>(op) ? *factor : 1 / *factor;
+      ops.push_back(op);
+      return scaled;
+    }
+    if (isa<nn::DivOp>(op))
+      break;
+  }
+  return value;
+}
+
+nn::MatMulOp AttentionMatch::takeProduct(Value scores) {
+  AttentionMatch attempt = *this;
+  auto product = attempt.take<nn::MatMulOp>(attempt.skipScaling(scores));
+  if (!product || product.getBias())
+    return nullptr;
+  *this = attempt;
+  return product;
+}
+
+static LogicalResult fuseAttention(nn::MatMulOp root,
+                                   PatternRewriter &rewriter) {
+  AttentionMatch match{{root}};
+  Value weights = match.skipNaNGuard(root.getLhs());
+  auto softmax = weights.getDefiningOp<nn::SoftmaxOp>();
+  if (!softmax || !nn::hasKnownShape(root.getResult()))
+    return failure();
+  match.ops.push_back(softmax);
+  int64_t rank = softmax.getType().getRank();
+  if ((!match.nanToZero && !softmax->hasOneUse()) || root.getBias() ||
+      softmax.getAxisAttr().getInt() != rank - 1 || rank > 4 ||
+      !getElementTypeOrSelf(weights).isF32())
+    return rewriter.notifyMatchFailure(
+        root, "the softmax has other users, or is not over the last of at most "
+              "four axes of float32");
+
+  Value mask;
+  nn::MatMulOp product = match.takeProduct(softmax.getInput());
+  if (auto add = product ? nullptr : match.take<nn::AddOp>(softmax.getInput()))
+    for (auto [scores, other] : bothOrders(add))
+      if (!product && broadcastsInto(other, scores)) {
+        product = match.takeProduct(scores);
+        mask = other;
+      }
+  if (!product)
+    return rewriter.notifyMatchFailure(
+        root, "the softmax is not of a scaled product plus a mask that "
+              "broadcasts into it");
+
+  Value query = match.skipScaling(product.getLhs()),
+        key = match.skipScaling(product.getRhs()), value = root.getRhs();
+  nn::Shape shape = nn::getShape(root.getResult());
+  if (!llvm::all_of(ValueRange{query, key, value}, [&](Value operand) {
+        return ArrayRef(nn::getShape(operand)).drop_back(2) ==
+               ArrayRef(shape).drop_back(2);
+      }))
+    return rewriter.notifyMatchFailure(
+        root, "the query, key and value differ in their batch or heads");
+  if (!shape.back().isStatic() || !nn::getShape(query).back().isStatic())
+    return rewriter.notifyMatchFailure(root,
+                                       "the number of features is not static");
+
+  std::ranges::reverse(match.ops);
+  nn::GraphBuilder graph(rewriter, fuseLocations(match.ops));
+  auto order = llvm::to_vector(llvm::seq(rank));
+  std::swap(order[rank - 2], order[rank - 1]);
+  SmallVector<Value> operands{query, permute(graph, key, order), value};
+  for (Value &operand : operands)
+    if (operand && rank < 4) {
+      nn::Shape own = nn::getShape(operand);
+      own.insert(own.begin(), 4 - rank, 1);
+      operand = graph.reshape(operand, own);
+    }
+  if (mask)
+    operands.push_back(mask);
+  Value result = graph.create(
+      "attention", operands,
+      {graph.floatAttr("scale", match.scale),
+       {"heads_inner",
+        rewriter.getDenseBoolArrayAttr({false, false, false, false})},
+       graph.flagAttr("nan_to_zero", match.nanToZero)});
+  return replaceIfBuilt(rewriter, root, graph.reshape(result, shape));
+}
+
+static nn::TransposeOp getHeadSwap(Operation *op) {
+  auto transpose = dyn_cast_or_null<nn::TransposeOp>(op);
+  return transpose &&
+                 transpose.getPermutation() == ArrayRef<int64_t>{0, 2, 1, 3}
+             ? transpose
+             : nullptr;
+}
+
+static LogicalResult absorbHeadSwaps(nn::AttentionOp op,
+                                     PatternRewriter &rewriter) {
+  SmallVector<Value> operands(op->getOperands());
+  SmallVector<bool> layouts(op.getHeadsInner());
+  for (unsigned i = 0; i < 3; ++i)
+    if (nn::TransposeOp swap = getHeadSwap(operands[i].getDefiningOp())) {
+      operands[i] = swap.getInput();
+      layouts[i] = !layouts[i];
+    }
+  Operation *replaced = op;
+  if (op->hasOneUse() && getHeadSwap(*op->user_begin())) {
+    replaced = *op->user_begin();
+    layouts[3] = !layouts[3];
+  }
+  if (ArrayRef(layouts) == op.getHeadsInner())
+    return failure();
+  NamedAttrList attributes(op->getAttrs());
+  attributes.set("heads_inner", rewriter.getDenseBoolArrayAttr(layouts));
+  nn::GraphBuilder graph(
+      rewriter, replaced == op ? op.getLoc() : fuseLocations({op, replaced}));
+  return replaceIfBuilt(
+      rewriter, replaced,
+      graph.create("attention", operands, attributes.getAttrs()));
+}
+
+void tenon::registerAttentionFusions(Registry &registry) {
+  registry.fusions.add(
+      {"AttentionFusion",
+       "Makes one op of a product, a scale, a mask, a softmax and a product",
+       [](RewritePatternSet &patterns) { patterns.add(&fuseAttention); }});
+  registry.fusions.add(
+      {"AttentionLayoutFusion",
+       "Takes the transposes that split and join heads into the attention",
+       [](RewritePatternSet &patterns) { patterns.add(&absorbHeadSwaps); }});
+}

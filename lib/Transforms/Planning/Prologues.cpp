@@ -1,0 +1,241 @@
+// What CPU kernels take in before their anchors, and which convolutions use
+// Winograd's algorithm. None of it depends on the instruction set.
+
+#include "Planning.h"
+
+#include "tenon/Dialect/NN/Constants.h"
+#include "tenon/Dialect/Plan/Prologue.h"
+#include "tenon/Registry/Registry.h"
+
+#include <cmath>
+#include <cstring>
+
+using namespace tenon;
+using namespace tenon::plan;
+using nn::Extent;
+
+constexpr StringLiteral separableFusion = "SeparableConvFusion";
+constexpr StringLiteral concatFusion = "ConcatConvFusion";
+constexpr StringLiteral viewFusion = "ViewFusion";
+constexpr StringLiteral winograd = "Winograd";
+
+void plan::registerPrologueFusions(Registry &registry) {
+  auto add = [&](StringRef name, StringRef summary) {
+    registry.fusions.add({name.str(), summary.str(), /*populate=*/nullptr});
+  };
+  add(separableFusion, "Runs a depthwise convolution row by row with the "
+                       "pointwise ones beside it");
+  add(concatFusion,
+      "Lets a pointwise convolution read the parts of a concatenation");
+  add(viewFusion, "Reads slices and transposes through strides, with no copy");
+  add(winograd, "Computes 3x3 convolutions by Winograd's minimal filtering");
+}
+
+static bool isOnCPU(Operation *op) { return getDevice(op) == cpuDevice; }
+
+static bool isFloat32(Type type) { return getElementTypeOrSelf(type).isF32(); }
+
+/// The convolution that `op` is, if the tuned kernels take it.
+static nn::ConvOp getTunedConv(Operation *op) {
+  auto conv = dyn_cast<nn::ConvOp>(op);
+  return conv && isOnCPU(op) && conv.getChannelsLast() &&
+                 isFloat32(conv.getType()) && nn::getConstant(conv.getWeights())
+             ? conv
+             : nullptr;
+}
+
+//===----------------------------------------------------------------------===//
+// Winograd
+//===----------------------------------------------------------------------===//
+
+static bool areFinite(ArrayRef<char> floats) {
+  bool finite = true;
+  for (size_t at = 0; at < floats.size(); at += sizeof(float)) {
+    float value = 0;
+    std::memcpy(&value, &floats[at], sizeof value);
+    finite &= std::isfinite(value);
+  }
+  return finite;
+}
+
+/// The side of the cheapest patch, or 0 for direct convolution.
+static int64_t chooseWinograd(nn::ConvOp conv) {
+  ArrayRef<int64_t> weights = conv.getWeights().getType().getShape();
+  if (!suitsWinograd(conv) || weights[0] < 16 || weights[1] < 16)
+    return 0;
+  nn::Shape result = nn::getShape(conv.getResult());
+  // In products for each pair of channels. A weight comes from memory in the
+  // time of 11 products, and that overlaps with all but about 3.
+  auto estimate = [&](int64_t side, double points, double transforms) {
+    auto count = [&](size_t axis, int64_t typical, int64_t step) {
+      return static_cast<double>(llvm::divideCeilSigned(
+          result[axis].getStatic().value_or(typical), step));
+    };
+    double patches = count(0, 1, 1) * count(1, 28, side) * count(2, 28, side);
+    return points * (std::max(patches, 11.0) + 3 + patches * transforms);
+  };
+  // Transforming a point of a channel takes as long as four products.
+  double transforms =
+      4 / static_cast<double>(weights[0]) + 4 / static_cast<double>(weights[1]);
+  double direct = estimate(1, 9, 0), small = estimate(2, 16, transforms),
+         large = estimate(4, 36, transforms);
+  if (direct <= std::min(small, large) ||
+      !areFinite(nn::getBytes(nn::getConstant(conv.getWeights()))))
+    return 0;
+  return small < large ? 2 : 4;
+}
+
+//===----------------------------------------------------------------------===//
+// Views
+//===----------------------------------------------------------------------===//
+
+/// Whether the kernel for the owner of `use` loses little by reading `view`.
+static bool readsWell(OpOperand &use, const View &view) {
+  Operation *user = use.getOwner();
+  nn::Shape shape = nn::getShape(use.get());
+  if (shape.empty() || !isOnCPU(user))
+    return false;
+  bool isFirst = use.getOperandNumber() == 0;
+  if (nn::ConvOp conv = getTunedConv(user))
+    return isFirst &&
+           (view.hasWholeRows() ||
+            (conv.getGroups() == 1 && shape.back().isAtMost(shallowDepth)));
+  if (!view.hasWholeRows())
+    return false;
+  if (isa<nn::MatMulOp>(user))
+    return isFirst;
+  // Short rows that do not join up would leave most lanes idle.
+  return isa<nn::AttentionOp>(user) ||
+         (isa<nn::Elementwise, nn::ConcatOp>(user) &&
+          !shape.back().isAtMost(15));
+}
+
+/// The longest run of ops before `use` that its owner can read as a view, in
+/// program order.
+static SmallVector<Operation *> findView(OpOperand &use) {
+  constexpr size_t maxOps = 6;
+  SmallVector<Operation *> ops;
+  for (Operation *op = use.get().getDefiningOp();
+       isViewOp(op) && isOnCPU(op) && ops.size() < maxOps;
+       op = op->getOperand(0).getDefiningOp())
+    ops.insert(ops.begin(), op);
+  for (; !ops.empty(); ops.erase(ops.begin())) {
+    // A reshape of a dense tensor is free as it is.
+    if (isa<nn::ReshapeOp>(ops.front()))
+      continue;
+    std::optional<View> view = View::dense(ops.front()->getOperand(0));
+    for (Operation *op : ops)
+      view = view ? applyView(op, *view) : view;
+    if (view && readsWell(use, *view))
+      break;
+  }
+  return ops;
+}
+
+static bool absorbViews(KernelGroup &group,
+                        function_ref<bool(StringRef)> allows) {
+  SmallVector<Operation *> clones;
+  for (Operation *user : group.ops)
+    for (OpOperand &use : user->getOpOperands()) {
+      SmallVector<Operation *> ops = findView(use);
+      if (ops.empty() || !allows(viewFusion))
+        continue;
+      OpBuilder builder(user);
+      IRMapping mapping;
+      for (Operation *op : ops)
+        clones.push_back(builder.clone(*op, mapping));
+      use.set(clones.back()->getResult(0));
+    }
+  group.ops.insert(group.ops.begin(), clones.begin(), clones.end());
+  group.prologue += clones.size();
+  return !clones.empty();
+}
+
+//===----------------------------------------------------------------------===//
+// Chains
+//===----------------------------------------------------------------------===//
+
+/// Whether the tuned kernels take all of `group`, as no other could.
+static bool isTuned(const KernelGroup &group) {
+  auto suits = [](Type type) {
+    return isFloat32(type) && nn::product(nn::getShape(type)) != 0;
+  };
+  return llvm::all_of(group.ops, [&](Operation *op) {
+    return llvm::all_of(op->getOperandTypes(), suits) &&
+           llvm::all_of(op->getResultTypes(), suits);
+  });
+}
+
+/// Whether `link`, between a depthwise convolution and `neighbour`, is better
+/// never stored. It must be too large to stay in level 2, while the weights,
+/// which every row reads again, and a few rows must be small enough.
+static bool shouldChain(Value link, const KernelGroup &neighbour) {
+  constexpr int64_t largeFloats = 128 << 10, smallFloats = 32 << 10;
+  nn::ConvOp conv = getTunedConv(neighbour.ops.front());
+  if (!conv || !link.hasOneUse() || link.use_begin()->getOperandNumber() != 0 ||
+      !isPointwise(conv) || isDepthwise(conv) || neighbour.prologue ||
+      !isTuned(neighbour))
+    return false;
+  nn::Shape shape = nn::getShape(link);
+  int64_t weights = conv.getWeights().getType().getNumElements();
+  return Extent(largeFloats)
+             .isAtMost(nn::product(ArrayRef(shape).drop_front())) &&
+         (shape[2] * shape[3]).isAtMost(smallFloats) &&
+         Extent(8).isAtMost(shape[2]) && weights <= smallFloats;
+}
+
+/// Moves the ops of `first` to the prologue of `second`.
+static void prepend(KernelGroup &first, KernelGroup &second) {
+  second.ops.insert(second.ops.begin(), first.ops.begin(), first.ops.end());
+  second.prologue += first.ops.size();
+  first.ops.clear();
+}
+
+void plan::formPrologues(MutableArrayRef<KernelGroup> groups,
+                         function_ref<bool(StringRef)> allows) {
+  DenseMap<Operation *, KernelGroup *> groupOf;
+  for (KernelGroup &group : groups)
+    for (Operation *op : group.ops)
+      groupOf[op] = &group;
+  auto getProducer = [&](Value value) -> KernelGroup * {
+    KernelGroup *group = groupOf.lookup(value.getDefiningOp());
+    return group && !group->ops.empty() ? group : nullptr;
+  };
+
+  for (KernelGroup &group : groups) {
+    nn::ConvOp conv =
+        group.prologue ? nullptr : getTunedConv(group.ops.front());
+    if (!conv)
+      continue;
+    KernelGroup *before = getProducer(conv.getInput());
+    if (getRowWindow(conv) && isTuned(group) && allows(separableFusion)) {
+      Value result = group.ops.back()->getResult(0);
+      KernelGroup *after =
+          result.hasOneUse() ? groupOf.lookup(*result.user_begin()) : nullptr;
+      bool joinsBefore = before && shouldChain(conv.getInput(), *before);
+      bool joinsAfter = after && after->ops.front() == *result.user_begin() &&
+                        shouldChain(result, *after);
+      if (joinsBefore)
+        prepend(*before, group);
+      if (joinsAfter)
+        prepend(group, *after);
+      if (joinsBefore || joinsAfter)
+        recordFusion(conv, separableFusion);
+    } else if (auto concat = conv.getInput().getDefiningOp<nn::ConcatOp>();
+               concat && before && isOnCPU(concat) && concat->hasOneUse() &&
+               concat->getNumOperands() <= 8 && isPointwise(conv) &&
+               !isDepthwise(conv) && isTuned(group) &&
+               concat.getAxisAttr().getInt() + 1 ==
+                   concat.getType().getRank() &&
+               allows(concatFusion)) {
+      prepend(*before, group);
+      recordFusion(conv, concatFusion);
+    } else if (int64_t side = allows(winograd) ? chooseWinograd(conv) : 0) {
+      conv->setAttr(winogradAttrName, Builder(conv).getI64IntegerAttr(side));
+      recordFusion(conv, winograd);
+    }
+  }
+  for (KernelGroup &group : groups)
+    if (absorbViews(group, allows))
+      recordFusion(group.ops[group.prologue], viewFusion);
+}
