@@ -69,6 +69,12 @@ void Model::load() {
       tenon_model_output_count(model));
 }
 
+nb::tuple Model::describeChoice() {
+  load();
+  return nb::make_tuple(toPython(tenon_model_target(loaded.get())),
+                        toPython(tenon_model_fallback(loaded.get())));
+}
+
 /// Their threads stayed in the parent, so they can neither run nor end.
 void Model::forgetForkedSessions() {
   if (std::exchange(idleProcess, getpid()) == getpid())
@@ -167,6 +173,7 @@ static Model *openModel(nb::handle subject, nb::handle path,
 void python::bindModel(nb::module_ &module) {
   nb::class_<Model>(module, "Model")
       .def("describe", &Model::describe)
+      .def("describe_choice", &Model::describeChoice)
       .def("load", &Model::load)
       .def("get_plugins", &Model::getPlugins)
       .def("run", &Model::run)

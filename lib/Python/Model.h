@@ -23,6 +23,8 @@ public:
   nb::tuple describe() const;
   /// Loads the code, unless it is loaded.
   void load();
+  /// The target that is loaded, and why no better one is.
+  nb::tuple describeChoice();
   nb::list run(const nb::list &inputs, int64_t threads);
   void save(nb::handle path) const;
   nb::list getPlugins() const { return toPython(plugins); }

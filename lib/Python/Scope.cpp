@@ -253,6 +253,10 @@ static void bindWriting(nb::class_<Scope> &scope) {
            [](const Scope &self, nb::handle message) {
              self.call<&Api::warn>(fromPython(message).c_str());
            })
+      .def("set_device",
+           [](const Scope &self, int64_t op, nb::handle device) {
+             self.call<&Api::setDevice>(op, fromPython(device).c_str());
+           })
       .def("from_extents",
            [](const Scope &self, const Extents &list) {
              return self.call<&Api::fromExtents>(unwrap(list).data(),

@@ -65,6 +65,14 @@ def test_freezing_an_array_and_choosing_outputs():
     assert_matches(outputs["p"], x * s)
 
 
+def test_a_model_for_another_machine_can_be_saved(tmp_path):
+    model = tenon.compile(parse(SCALE), target="aarch64")
+    model.save(tmp_path / "arm.tenon")
+    assert [info.name for info in model.inputs] == ["x", "s"]
+    with pytest.raises(tenon.Error, match="needs the aarch64 architecture"):
+        run_scale(model, floats(1, 1))
+
+
 def test_errors_have_the_tool_s_text(tmp_path, capfd):
     broken = HEADER + "m (float[2] a, float[3] b) => (c) { [sum] c = Add(a, b) }"
     path = save_model(broken, tmp_path)

@@ -191,6 +191,20 @@ def test_a_graph_by_hand(tmp_path, kernel, monkeypatch):
         assert_matches(model.run({"a": x, "b": y})["mean"], (x + y) / 2)
 
 
+def test_devices_of_a_graph_by_hand(tmp_path):
+    g, x = tenon.GraphBuilder(), floats(4, 8)
+    first = g.create("softmax", [g.input("x", [4, 8])], axis=0, name="first")
+    g.output(g.create("softmax", [first], axis=1, name="second", device="cpu"))
+    g.save(tmp_path / "graph.tenon")
+    model = tenon.compile(tmp_path / "graph.tenon", target="opencl")
+    kernels = inspect(model, tmp_path)["kernels"]
+    placed = {node: kernel["device"] for kernel in kernels for node in kernel["nodes"]}
+    assert placed == {"first": "opencl", "second": "cpu"}
+    assert (model.target, model.fallback) == ("opencl", "")
+    inner = np.exp(np.exp(x) / np.exp(x).sum(0))
+    assert_matches(model.run({"x": x})["second"], inner / inner.sum(1, keepdims=True))
+
+
 def test_errors_of_a_graph_by_hand():
     g = tenon.GraphBuilder()
     g.output(g.create("matmul", [g.input("x", [2, 3]), floats(4, 5)], name="product"))

@@ -35,6 +35,10 @@ target_link_options(TenonWheelOptions INTERFACE -static-libstdc++
   LINKER:--exclude-libs=libstdc++.a LINKER:--gc-sections LINKER:--as-needed LINKER:--strip-all)
 
 file(GLOB upstream ${LLVM_LIBRARY_DIR}/libMLIR*.a ${LLVM_LIBRARY_DIR}/libLLVM*.a)
+# All of these, since only tenon-opt or an MLIR plugin may use them.
+foreach(name MLIROptLib MLIRIR MLIRPass MLIRRewrite MLIRRewritePDL MLIRTransformUtils)
+  list(APPEND archives $<TARGET_FILE:${name}>)
+endforeach()
 # A version of their own keeps these symbols apart from another LLVM's, such as an OpenCL driver's.
 set(exports ${PROJECT_BINARY_DIR}/Wheel.map)
 file(CONFIGURE OUTPUT ${exports} CONTENT "TENON_${PROJECT_VERSION} { global: *; };\n")

@@ -50,7 +50,7 @@ Executable tenon::writePortableGraph(ModuleOp module) {
 
 static const schema::Executable *findGraph(const ModelFile &file) {
   for (const schema::Executable *executable : *file.root().executables())
-    if (executable->architecture()->string_view() == portableTarget.data())
+    if (executable->architecture()->str() == portableTarget)
       return executable;
   return nullptr;
 }
@@ -73,7 +73,8 @@ static Result<> attachWeights(ModuleOp module, std::string_view rest) {
       return Failure("the file is damaged: its graph lacks some weights");
     weights.getRawHandle().getResource()->setBlob(
         HeapAsmResourceBlob::allocateAndCopyWithAlign(
-            ArrayRef(rest.data(), *size), segmentAlignment));
+            ArrayRef(rest.data(), rest.size()).take_front(*size),
+            segmentAlignment));
     rest.remove_prefix(alignSegment(*size));
   }
   return {};

@@ -35,6 +35,16 @@ class Model:
         inputs, outputs, self.targets = native.describe()
         self.inputs, self.outputs = group_ports(inputs), group_ports(outputs)
 
+    @property
+    def target(self) -> str:
+        """The best of those that this machine can run. Asking loads its code."""
+        return self._native.describe_choice()[0]
+
+    @property
+    def fallback(self) -> str:
+        """Why each better target cannot run here, or `""` if there is none."""
+        return self._native.describe_choice()[1]
+
     def _refuse(self, message: str) -> Error:
         return Error(f"{self._subject}: error: {message}")
 
