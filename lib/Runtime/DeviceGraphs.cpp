@@ -17,7 +17,7 @@ using Api = TenonDeviceApi;
 constexpr size_t maxGraphs = 32;
 
 Outcome DeviceSession::add(Command command, std::span<const int64_t> words) {
-  if (!device.canCapture() || isTimed) {
+  if (!captures) {
     command.end = words.size();
     return execute(command, words.data());
   }
@@ -35,9 +35,10 @@ Outcome DeviceSession::flush() {
     batches.resize(std::max(batches.size(), ++batchCount));
     kept = &batches[batchCount - 1];
     if (kept->commands == batch.commands && kept->words == batch.words) {
-      if (!kept->graph)
-        TENON_TRY(capture(*kept));
-      return replay(*kept);
+      // Graphs only save time, so the session can do without them.
+      captures = kept->graph || !capture(*kept).failed();
+      if (captures)
+        return replay(*kept);
     }
     *kept = std::move(batch);
   }

@@ -15,8 +15,9 @@ class DeviceSession {
 public:
   /// With `isTimed`, work has ended when the call that adds it returns.
   DeviceSession(const Accelerator &device, bool isTimed)
-      : device(device), isTimed(isTimed), kernels(device.kernels.size()),
-        events(device.kernels.size()) {}
+      : device(device), isTimed(isTimed),
+        captures(device.canCapture() && !isTimed),
+        kernels(device.kernels.size()), events(device.kernels.size()) {}
 
   Outcome start();
   /// Waits for all work, also after an error, and reports a check that failed.
@@ -82,7 +83,7 @@ private:
   Outcome replay(const Batch &batch);
 
   const Accelerator &device;
-  bool isTimed;
+  bool isTimed, captures;
   /// By the index of their kernel in the plan.
   std::vector<Owned<TenonDeviceKernel>> kernels;
   std::vector<Owned<TenonDeviceEvent>> events;

@@ -280,6 +280,16 @@ def test_weights_go_up_once_and_runs_replay(build, capfd):
     )
 
 
+def test_a_failed_capture_costs_only_time(build, monkeypatch, capfd):
+    # The first run has 11 launches.
+    monkeypatch.setenv("VENDOR_FAIL", "launch:15")
+    runs = [pair(2) for _ in range(3)]
+    assert_runs(build(BRANCHES, "--disable-fusion"), *runs, plugins=[VENDOR])
+    counts = vendor_counts(capfd.readouterr().err)
+    assert counts["capture"] == 1
+    assert "replay" not in counts
+
+
 def test_shapes_change_between_runs(build):
     runs = [pair(rows) for rows in (2, 2, 2, 3, 3, 40, 40, 0, 2, 2)]
     assert_runs_on_both(build(BRANCHES, "--disable-fusion"), *runs)
