@@ -135,7 +135,7 @@ class User:
         return "built and tested"
 
     def try_embeddings(self) -> str:
-        self.pip("tokenizers", "huggingface_hub")
+        self.pip("transformers")
         script = (EXAMPLES / "embeddings/embed.py").read_text()
         other = script.replace("import tenon as ort", "import onnxruntime as ort")
         if "tenon" in other:

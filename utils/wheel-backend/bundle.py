@@ -77,11 +77,12 @@ def bundle(package: Path, toolchain: Path) -> set[str]:
             edits += ["--set-soname", file.name]
         if edits:
             run("patchelf", *edits, file)
-        run("patchelf", "--remove-rpath", file)
-        if needed:
-            # Unlike a RUNPATH, this goes before LD_LIBRARY_PATH.
-            place = f"$ORIGIN/{os.path.relpath(libraries, file.parent)}"
-            run("patchelf", "--force-rpath", "--set-rpath", place, file)
+        # Unlike a RUNPATH, an RPATH goes before LD_LIBRARY_PATH.
+        place = f"$ORIGIN/{os.path.relpath(libraries, file.parent)}"
+        search = (
+            ["--force-rpath", "--set-rpath", place] if needed else ["--remove-rpath"]
+        )
+        run("patchelf", *search, file)
     return copied
 
 

@@ -5,12 +5,11 @@ import sys
 import numpy as np
 import tenon as ort
 from huggingface_hub import hf_hub_download
-from tokenizers import Tokenizer
+from transformers import AutoTokenizer
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 
-tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-tokenizer.enable_padding()
+tokenizer = AutoTokenizer.from_pretrained(REPOSITORY)
 options = ort.SessionOptions()
 options.intra_op_num_threads = 2
 session = ort.InferenceSession(
@@ -19,12 +18,7 @@ session = ort.InferenceSession(
     providers=["CPUExecutionProvider"],
 )
 
-encoded = tokenizer.encode_batch(sys.argv[2:])
-feed = {
-    "input_ids": np.array([e.ids for e in encoded]),
-    "attention_mask": np.array([e.attention_mask for e in encoded]),
-    "token_type_ids": np.array([e.type_ids for e in encoded]),
-}
+feed = dict(tokenizer(sys.argv[2:], padding=True, return_tensors="np"))
 (tokens,) = session.run([session.get_outputs()[0].name], feed)
 
 # The mean over each sentence's own tokens, scaled to length 1.
