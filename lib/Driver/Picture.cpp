@@ -59,7 +59,7 @@ public:
 private:
   void drawSteps(int64_t owner, int64_t body, int depth);
   void drawStep(int64_t index);
-  void drawEdges(int64_t index);
+  void drawEdges();
   std::string getLegend(const CompiledModel &model, StringRef title) const;
 
   std::vector<Step> steps;
@@ -149,16 +149,37 @@ void Drawing::drawSteps(int64_t owner, int64_t body, int depth) {
   }
 }
 
-void Drawing::drawEdges(int64_t index) {
-  for (const Input &input : steps[index].inputs) {
-    if (input.from < 0 || input.from >= std::ssize(steps))
-      continue;
-    std::string from = steps[input.from].getPlace(),
-                to = steps[index].getPlace();
-    bool crosses = !from.empty() && !to.empty() && from != to;
-    dot += joinText("n", input.from, " -> n", index, " [label=< ",
-                    escape(input.type), " >",
-                    crosses ? ", style=dashed, color=red3" : "", "];\n");
+void Drawing::drawEdges() {
+  // A mask that every layer reads would trail lines down the whole picture, and
+  // make the layout take minutes. Far readers get a note of the source instead.
+  constexpr int64_t farthest = 24;
+  std::vector<int64_t> depths(steps.size());
+  std::map<int64_t, int64_t> firstReaderDepths;
+  for (auto [index, step] : llvm::enumerate(steps)) {
+    llvm::erase_if(step.inputs, [&](const Input &input) {
+      return input.from < 0 || input.from >= std::ssize(steps);
+    });
+    for (const Input &input : step.inputs)
+      depths[index] = std::max(depths[index], depths[input.from] + 1);
+    for (auto [number, input] : llvm::enumerate(step.inputs)) {
+      const Step &source = steps[input.from];
+      std::string tail = joinText("n", input.from);
+      int64_t nearest = firstReaderDepths.try_emplace(input.from, depths[index])
+                            .first->second;
+      if (depths[index] - nearest > farthest) {
+        tail = joinText("far", index, "_", number);
+        dot += joinText(tail,
+                        " [shape=plain, style=\"\", fontsize=9, label=<from ",
+                        escape(source.nodes.empty() ? source.ops.back()
+                                                    : source.nodes.back()),
+                        ">];\n");
+      }
+      bool crosses = !source.device.empty() && !step.device.empty() &&
+                     source.getPlace() != step.getPlace();
+      dot +=
+          joinText(tail, " -> n", index, " [label=< ", escape(input.type), " >",
+                   crosses ? ", style=dashed, color=red3" : "", "];\n");
+    }
   }
 }
 
@@ -194,7 +215,7 @@ std::string Drawing::draw(const CompiledModel &model, StringRef title) {
   // The limits keep the layout of a thousand steps to seconds.
   dot = joinText(
       "digraph model {\n"
-      "graph [fontname=Helvetica, fontsize=11, ranksep=0.25, nslimit=20, "
+      "graph [fontname=Helvetica, fontsize=11, ranksep=0.25, nslimit=5, "
       "mclimit=0.5, labelloc=t, labeljust=l, label=<",
       getLegend(model, title),
       ">];\n"
@@ -202,8 +223,7 @@ std::string Drawing::draw(const CompiledModel &model, StringRef title) {
       "style=\"rounded,filled\", color=gray40];\n"
       "edge [fontname=Helvetica, fontsize=9, color=gray40, arrowsize=0.7];\n");
   drawSteps(-1, 0, 0);
-  for (int64_t index = 0; index < std::ssize(steps); ++index)
-    drawEdges(index);
+  drawEdges();
   return dot + "}\n";
 }
 

@@ -206,7 +206,7 @@ def test_neon_tiles_keep_their_sums_in_registers(tmp_path):
         strides=[2, 2],
         pads=[1] * 4,
     )
-    g.result("Conv", x, floats(48, 128, 1, 1))
+    g.result("Conv", g.node("Relu", x), floats(48, 128, 1, 1))
     flags = ["--target", "aarch64", "--emit", "asm", "-o", "-"]
     text = tool("tenon", "compile", save_model(g, tmp_path), *flags).stdout
     loops = re.findall(r"(?m)^(\.LBB\w+):.*\n((?:(?!\.LBB).*\n)*?)\tb\.\w+\t\1\n", text)
@@ -294,9 +294,9 @@ def test_dynamic_shapes(tmp_path):
     check_all(Session(library, 2, enough))
     with pytest.raises(ValueError, match=f"^5: .* needs at least {enough} bytes"):
         check_all(Session(library, 2, enough - 1))
-    with pytest.raises(ValueError, match="^1: the memory has 100 bytes, but"):
+    with pytest.raises(ValueError, match=r"^1: the memory has 100 bytes, but"):
         Session(library, 1, 100)
-    with pytest.raises(ValueError, match="^1: .* from 0 to 1024, but is -1"):
+    with pytest.raises(ValueError, match=r"^1: .* from 0 to 1024, but is -1"):
         Session(library, -1)
 
     x, rows = runs[0]

@@ -1,5 +1,8 @@
 """Tests `tenon inspect --svg`."""
 
+# Shapes are drawn with multiplication signs.
+# ruff: noqa: RUF001
+
 import subprocess
 from xml.etree import ElementTree
 
@@ -65,6 +68,19 @@ def test_devices_and_the_portable_target(tmp_path):
     assert softmax[-1].startswith("opencl, stream ")
     _, edges, _ = draw(compile_model(model, "--target", "portable"))
     assert ("x", "softmax", "float32 n×6") in edges
+
+
+def test_far_readers_get_a_note(tmp_path):
+    g = Graph()
+    y = x = g.input("x", [2])
+    for _ in range(30):
+        y = g.node("Neg", y)
+    g.result("Add", y, x)
+    _, edges, _ = draw(save_model(g, tmp_path))
+    assert {edge[:2] for edge in edges if "x" in edge[0]} == {
+        ("x", "neg"),
+        ("from x", "add"),
+    }
 
 
 def test_bodies(tmp_path):

@@ -65,14 +65,14 @@ GraphDescriber::GraphDescriber(func::FuncOp main)
     return json::Array{text ? toText(text) : ""};
   };
   for (auto [i, input] : llvm::enumerate(main.getArguments()))
-    sources[input] =
-        addStep(json::Array{"input"}, name(main.getArgAttr(i, nn::nameAttrName)));
+    sources[input] = addStep(json::Array{"input"},
+                             name(main.getArgAttr(i, nn::nameAttrName)));
   for (Operation &op : main.getOps())
     addOp(&op);
   for (auto [i, output] :
        llvm::enumerate(main.front().getTerminator()->getOperands()))
-    connect(output,
-            addStep(json::Array{"output"}, name(main.getResultAttr(i, nn::nameAttrName))));
+    connect(output, addStep(json::Array{"output"},
+                            name(main.getResultAttr(i, nn::nameAttrName))));
 }
 
 size_t GraphDescriber::addStep(json::Array ops, json::Array nodes) {

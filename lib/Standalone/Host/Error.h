@@ -25,7 +25,7 @@ public:
     return *this << (tensor.rank ? "" : "scalar");
   }
 
-  static inline thread_local char text[512];
+  static inline thread_local char text[512] = {};
 
 private:
   Error &append(const char *format, auto value) {

@@ -7,12 +7,14 @@
 #include "Workers.h"
 
 /// The writer of the library defines it.
+// NOLINTNEXTLINE(bugprone-dynamic-static-initializers): it is only data.
 extern "C" const tenon::standalone::Description tenon_description;
 
 namespace tenon::standalone {
 
 struct Session {
   /// The table through which generated code reaches its session.
+  // NOLINTNEXTLINE(bugprone-dynamic-static-initializers): it is constinit.
   static const TenonHostApi api;
 
   TenonStatus run(const TenonTensor *inputs, size_t count);
