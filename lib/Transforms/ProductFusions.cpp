@@ -283,7 +283,8 @@ static LogicalResult batchMatMuls(nn::ConcatOp concat,
           concat, "the products do not take the parts of one tensor in order");
   }
 
-  nn::Extent count = std::ssize(products), columns = right.back();
+  nn::Extent count = std::ssize(products);
+  const nn::Extent &columns = right.back();
   products.push_back(concat);
   nn::GraphBuilder graph(rewriter, fuseLocations(products));
   auto stackAs = [&](size_t i, const nn::Extent &rows, const nn::Extent &row) {

@@ -175,7 +175,8 @@ static LogicalResult gatherShift(nn::AddOp sum, Value shifted,
   SmallVector<Operation *> ops;
   Value source = shifted;
   auto take = [&]<typename Op>(Op &op) {
-    if ((op = source.getDefiningOp<Op>())) {
+    op = source.getDefiningOp<Op>();
+    if (op) {
       ops.insert(ops.begin(), op);
       source = op.getInput();
     }

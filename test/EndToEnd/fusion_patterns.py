@@ -273,10 +273,10 @@ def relative_attention(g, alike):
         g.result("MatMul", g.node("Softmax", scores), value)
 
 
-@pattern("GLUFusion", "kernels", 2, 3)
+@pattern("GLUFusion", "kernels", 1, 2)
 def glu(g, alike):
-    value, gate = split(g, data(g, 3, 8), 2)
-    g.result("Mul", data(g, 3, 4) if alike else value, g.node("Sigmoid", gate))
+    value, gate = split(g, data(g, 3, 40), 2)
+    g.result("Mul", data(g, 3, 20) if alike else value, g.node("Sigmoid", gate))
 
 
 @pattern("ConstFoldPass", "exp", 0, 1, "far larger")

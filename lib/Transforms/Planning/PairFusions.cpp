@@ -85,7 +85,7 @@ static constexpr PairFusion pairFusions[] = {
      "Computes an activation of `x * a + b` in the kernel of that sum"},
     {"AffineActivationFusion", isAffineActivation,
      "Computes an activation in the kernel that AffineFusion gives"},
-    {"GLUFusion", isGlu,
+    {plan::gluFusion, isGlu,
      "Computes `a * sigmoid(b)`, for two slices of one tensor, in the kernel "
      "that reads `b`"},
     {"TfliteLstmCellFusion", isLstmGate,

@@ -13,6 +13,8 @@ class Registry;
 
 namespace tenon::plan {
 
+constexpr StringLiteral gluFusion = "GLUFusion";
+
 void registerPairFusions(Registry &registry);
 
 /// Whether `skip` names a fusion of these two, which then share no kernel.

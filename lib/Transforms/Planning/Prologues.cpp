@@ -1,6 +1,7 @@
 // What CPU kernels take in before their anchors, and which convolutions use
 // Winograd's algorithm. None of it depends on the instruction set.
 
+#include "PairFusions.h"
 #include "Planning.h"
 
 #include "tenon/Dialect/NN/Constants.h"
@@ -138,7 +139,8 @@ static bool absorbViews(KernelGroup &group,
   for (Operation *user : group.ops)
     for (OpOperand &use : user->getOpOperands()) {
       SmallVector<Operation *> ops = findView(use);
-      if (ops.empty() || !allows(viewFusion))
+      if (ops.empty() || !allows(viewFusion) ||
+          (isGluGate(ops.back()) && !allows(gluFusion)))
         continue;
       OpBuilder builder(user);
       IRMapping mapping;
