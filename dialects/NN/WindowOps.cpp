@@ -1,40 +1,26 @@
 // Convolution and pooling.
 
-#include "tenon/Dialect/NN/LoopBuilder.h"
-#include "tenon/Dialect/NN/NN.h"
+#include "tenon/Dialect/NN/Sliding.h"
 #include "tenon/Dialect/NN/Tap.h"
 
 using namespace tenon;
 using namespace tenon::nn;
 
-template <typename Op>
-static Window makeWindow(Op op, Shape shape, bool ceilMode) {
-  ArrayRef<Extent> pads = op.getPads().getValues();
-  size_t half = pads.size() / 2;
-  return {std::move(shape),
-          op.getStrides(),
-          op.getDilations(),
-          pads.take_front(half),
-          pads.drop_front(half),
-          op.getChannelsLast(),
-          ceilMode};
-}
-
-template <typename Op>
-static LogicalResult verifyWindow(Op op, ArrayRef<int64_t> shape = {}) {
-  size_t rank = op.getStrides().size();
-  if (!rank || op.getDilations().size() != rank ||
-      op.getPads().getValues().size() != 2 * rank)
-    return op.emitOpError() << "each spatial axis needs a stride, a dilation "
-                               "and two pads, but there are "
-                            << rank << ", " << op.getDilations().size()
-                            << " and " << op.getPads().getValues().size();
-  for (int64_t value : llvm::concat<const int64_t>(
-           op.getStrides(), op.getDilations(), ArrayRef(shape)))
+static LogicalResult verifyWindow(Operation *op, const Window &window,
+                                  size_t numPads,
+                                  ArrayRef<int64_t> shape = {}) {
+  size_t rank = window.rank();
+  if (!rank || window.dilations.size() != rank || numPads != 2 * rank)
+    return op->emitOpError()
+           << "each spatial axis needs a stride, a dilation "
+              "and two pads, but there are "
+           << rank << ", " << window.dilations.size() << " and " << numPads;
+  for (int64_t value :
+       llvm::concat<const int64_t>(window.strides, window.dilations, shape))
     if (value < 1)
-      return op.emitOpError() << "strides, dilations and window extents must "
-                                 "be positive, but one is "
-                              << value;
+      return op->emitOpError() << "strides, dilations and window extents must "
+                                  "be positive, but one is "
+                               << value;
   return success();
 }
 
@@ -44,7 +30,8 @@ static LogicalResult verifyPool(Op op) {
     return op.emitOpError()
            << "the window has rank " << op.getWindowShape().size()
            << ", but there are " << op.getStrides().size() << " strides";
-  return verifyWindow(op, op.getWindowShape());
+  return verifyWindow(op, op.getWindow(), op.getPads().getValues().size(),
+                      op.getWindowShape());
 }
 
 /// The input's shape with the spatial extents of the result.
@@ -98,34 +85,22 @@ Expr Tap::load(LoopBuilder &b, Value input, Expr padding) const {
       [&] { return padding; });
 }
 
-// nn.conv
-
-LogicalResult ConvOp::verify() {
-  if (static_cast<int64_t>(getGroups()) < 1)
-    return emitOpError() << "the number of groups must be positive, but is "
-                         << static_cast<int64_t>(getGroups());
-  return verifyWindow(*this);
+LogicalResult Convolution::verify() const {
+  if (groups < 1)
+    return op->emitOpError()
+           << "the number of groups must be positive, but is " << groups;
+  return verifyWindow(op, window, numPads);
 }
 
-Window ConvOp::getWindow() {
-  return makeWindow(
-      *this,
-      Shape(ArrayRef(getShape(getWeights())).take_back(getStrides().size())),
-      /*ceilMode=*/false);
-}
-
-LogicalResult ConvOp::inferShapes(ShapeContext &context) {
-  Shape weights = getShape(getWeights());
-  if (weights.size() != getStrides().size() + 2)
+FailureOr<Shape> Convolution::inferShape(ShapeContext &context) const {
+  Shape weights = getShape(op->getOperand(1));
+  if (weights.size() != window.rank() + 2)
     return context.fail("the weights must have rank " +
-                        Twine(getStrides().size() + 2) + ", but have rank " +
+                        Twine(window.rank() + 2) + ", but have rank " +
                         Twine(weights.size()));
-  (void)context.requireElements(getOperands(), ElementClass::Number);
-  Window window = getWindow();
-  FailureOr<Shape> shape = slide(window, getInput(), context);
+  FailureOr<Shape> shape = slide(window, op->getOperand(0), context);
   if (failed(shape))
     return failure();
-  auto groups = static_cast<int64_t>(getGroups());
   Extent &channels = (*shape)[window.channelAxis()];
   (void)context.requireEqual(
       channels, weights[1] * groups,
@@ -133,42 +108,64 @@ LogicalResult ConvOp::inferShapes(ShapeContext &context) {
   (void)context.requireEqual(
       weights[0], Extent::floorDiv(weights[0], groups) * groups,
       "{0} output channels do not divide into " + Twine(groups) + " groups");
-  if (getBias())
-    (void)context.requireList(getBias(), weights[0], "bias");
   channels = weights[0];
+  return shape;
+}
+
+Expr Convolution::sum(LoopBuilder &b, ArrayRef<Expr> at, Expr initial,
+                      Expr padding,
+                      function_ref<Expr(Expr, Expr)> multiply) const {
+  Value input = op->getOperand(0), weights = op->getOperand(1);
+  Shape shape = getShape(weights);
+  Expr output = at[window.channelAxis()];
+  Expr group = output / b.extent(Extent::floorDiv(shape[0], groups)).max(1);
+  Expr firstInput = group * b.extent(shape[1]);
+  return b.accumulate(
+      window.shape, initial, [&](ArrayRef<Expr> offsets, Expr sofar) {
+        Tap tap(b, window, input, at, offsets);
+        return b.accumulate(
+            shape[1], sofar, [&](ArrayRef<Expr> channel, Expr partial) {
+              tap.indices[window.channelAxis()] = firstInput + channel[0];
+              Indices position{output, channel[0]};
+              llvm::append_range(position, offsets);
+              Expr x = tap.load(b, input, padding);
+              return partial + multiply(x, b.load(weights, position));
+            });
+      });
+}
+
+// nn.conv
+
+LogicalResult ConvOp::verify() { return Convolution(*this).verify(); }
+
+Window ConvOp::getWindow() { return Convolution(*this).window; }
+
+LogicalResult ConvOp::inferShapes(ShapeContext &context) {
+  (void)context.requireElements(getOperands(), ElementClass::Number);
+  FailureOr<Shape> shape = Convolution(*this).inferShape(context);
+  if (failed(shape))
+    return failure();
+  if (getBias())
+    (void)context.requireList(getBias(), getShape(getWeights())[0], "bias");
   return context.addResult(*shape, inferElementType());
 }
 
 void ConvOp::lower(LoopBuilder &b) {
-  Window window = getWindow();
-  Shape weights = getShape(getWeights());
-  Extent groupOutputs =
-      Extent::floorDiv(weights[0], static_cast<int64_t>(getGroups()));
+  Convolution conv(*this);
   b.forEach(getShape(getResult()), [&](ArrayRef<Expr> at) {
-    Expr output = at[window.channelAxis()],
-         zero = b.constant(getSignlessType(inferElementType()), 0);
-    Expr group = output / b.extent(groupOutputs).max(1);
-    Expr firstInput = group * b.extent(weights[1]);
-    Expr total =
-        b.accumulate(window.shape, zero, [&](ArrayRef<Expr> offsets, Expr sum) {
-          Tap tap(b, window, getInput(), at, offsets);
-          return b.accumulate(
-              weights[1], sum, [&](ArrayRef<Expr> channel, Expr partial) {
-                tap.indices[window.channelAxis()] = firstInput + channel[0];
-                Indices position{output, channel[0]};
-                llvm::append_range(position, offsets);
-                Expr x = tap.load(b, getInput(), zero);
-                return partial + x * b.load(getWeights(), position);
-              });
-        });
+    Expr zero = b.constant(getSignlessType(inferElementType()), 0);
+    Expr total = conv.sum(b, at, zero, zero, std::multiplies());
     b.store(getResult(), at,
-            getBias() ? total + b.load(getBias(), output) : total);
+            getBias() ? total + b.load(getBias(), at[conv.window.channelAxis()])
+                      : total);
   });
 }
 
 template <typename Op>
 static LogicalResult inferPool(Op op, ShapeContext &context) {
-  (void)context.requireElements(op.getInput(), ElementClass::Float);
+  // The largest of some codes is the code of the largest.
+  if (!std::is_same_v<Op, MaxPoolOp> || !op.inferElementType().isInteger(8))
+    (void)context.requireElements(op.getInput(), ElementClass::Float);
   FailureOr<Shape> shape = slide(op.getWindow(), op.getInput(), context);
   return failed(shape) ? failure()
                        : context.addResult(*shape, op.inferElementType());
@@ -189,11 +186,16 @@ LogicalResult MaxPoolOp::inferShapes(ShapeContext &context) {
 void MaxPoolOp::lower(LoopBuilder &b) {
   Window window = getWindow();
   b.forEach(getShape(getResult()), [&](ArrayRef<Expr> at) {
-    Expr lowest = b.constant(inferElementType(), -HUGE_VAL);
+    Type type = inferElementType();
+    Expr lowest = b.constant(getSignlessType(type),
+                             isa<FloatType>(type)       ? -HUGE_VAL
+                             : type.isUnsignedInteger() ? 0
+                                                        : INT8_MIN);
     Expr largest = b.accumulate(
         window.shape, lowest, [&](ArrayRef<Expr> offsets, Expr most) {
-          return most.max(Tap(b, window, getInput(), at, offsets)
-                              .load(b, getInput(), lowest));
+          return b.extreme(/*isMax=*/true, type, most,
+                           Tap(b, window, getInput(), at, offsets)
+                               .load(b, getInput(), lowest));
         });
     b.store(getResult(), at, largest);
   });

@@ -7,6 +7,7 @@ tenon_add_library(TenonCodeGen
   Common/Manifest.cpp
   Common/Summary.cpp
   CPU/Attention.cpp
+  CPU/BlockGemm.cpp
   CPU/ConvertToLLVM.cpp
   CPU/ElementMap.cpp
   CPU/Gemm.cpp
@@ -16,12 +17,16 @@ tenon_add_library(TenonCodeGen
   CPU/HostCustomCall.cpp
   CPU/HostDevice.cpp
   CPU/Imports.cpp
+  CPU/IntegerGemm.cpp
+  CPU/IntegerWindows.cpp
+  CPU/Interleaving.cpp
   CPU/KernelBuilder.cpp
   CPU/Link.cpp
   CPU/LowerToCPU.cpp
   CPU/MachineCode.cpp
   CPU/MovementKernels.cpp
   CPU/Packing.cpp
+  CPU/QuantizedKernels.cpp
   CPU/RegisterTile.cpp
   CPU/RowKernels.cpp
   CPU/Separable.cpp

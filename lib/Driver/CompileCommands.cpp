@@ -44,9 +44,8 @@ std::vector<cli::Flag> driver::getCompileFlags(CommandOptions &options) {
   flags.insert(
       flags.end(),
       {{"--target", "T,...",
-        "host (the default), opencl, cuda, x86-64, x86-64-v3, x86-64-v4 or "
-        "aarch64. Of "
-        "several, the "
+        "host (the default), opencl, cuda, x86-64, x86-64-v3, x86-64-v4, "
+        "x86-64-v4-vnni or aarch64. Of several, the "
         "runtime picks the best that its machine can run. portable stores the "
         "graph, so that the file can be compiled again.",
         [&](std::string_view value) -> Result<> {

@@ -8,7 +8,7 @@
 #include "TensorFlow/Reader.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Verifier.h"
-#include "tenon/Dialect/NN/NN.h"
+#include "tenon/Dialect/QNN/QNN.h"
 #include "tenon/Frontend/Portable.h"
 #include "llvm/Support/FileSystem.h"
 
@@ -87,7 +87,7 @@ static OwningOpRef<ModuleOp> load(MLIRContext &context, ImportRequest request,
     return fail(parser.message());
   format = (*parser)->format;
 
-  context.loadDialect<func::FuncDialect, nn::NNDialect>();
+  context.loadDialect<func::FuncDialect, nn::NNDialect, qnn::QNNDialect>();
   OwningOpRef<ModuleOp> module = (*parser)->parse(context, request);
   if (!module || failed(verify(*module)))
     return {};

@@ -116,7 +116,7 @@ struct FoldConstantsPass
     ConstantNodes nodes = keepNodes ? ConstantNodes::Keep
                           : count   ? ConstantNodes::FoldAndCount
                                     : ConstantNodes::Fold;
-    if (failed(foldConstants(getOperation(), evaluate, nodes)))
+    if (failed(foldConstants(getOperation(), evaluate, nodes, keepQuantized)))
       signalPassFailure();
   }
 };

@@ -168,7 +168,8 @@ static std::string getPassList(const CompileOptions &options, StringRef target,
   addStage(Stage::AfterInferShape);
   add("canonicalize");
   add("cse");
-  add("tenon-fold-constants", folding);
+  add("tenon-fold-constants",
+      joinText(folding, fuse ? " keep-quantized=true" : ""));
   if (fuse)
     add("tenon-fuse", skip);
   addStage(Stage::AfterFusion);

@@ -17,6 +17,7 @@
 #include "tenon/CodeGen/CodeGen.h"
 #include "tenon/Dialect/Loops/Loops.h"
 #include "tenon/Dialect/Plan/Plan.h"
+#include "tenon/Dialect/QNN/QNN.h"
 #include "tenon/Frontend/Frontend.h"
 #include "tenon/Transforms/Linalg/Passes.h"
 #include "tenon/Transforms/Passes.h"
@@ -60,6 +61,7 @@ void tenon::registerTenon(DialectRegistry &dialects) {
                   func::FuncDialect, linalg::LinalgDialect, LLVM::LLVMDialect,
                   math::MathDialect, scf::SCFDialect, tensor::TensorDialect,
                   ub::UBDialect, vector::VectorDialect>();
-  dialects.insert<loops::LoopsDialect, nn::NNDialect, plan::PlanDialect>();
+  dialects.insert<loops::LoopsDialect, nn::NNDialect, plan::PlanDialect,
+                  qnn::QNNDialect>();
   Registry::addInitializer(dialects, registerBuiltins);
 }

@@ -6,15 +6,18 @@ tenon_add_library(TenonTransforms
   ConstantFolding.cpp
   Fuse.cpp
   GeluFusions.cpp
+  IntegerFusions.cpp
   LayerNormFusion.cpp
   LinearFusions.cpp
   MovementFusions.cpp
   Passes.cpp
   ProductFusions.cpp
+  QuantizedFusions.cpp
   Rewriting.cpp
   ScaleFusions.cpp
   SequenceFusions.cpp
   Simplify.cpp
+  WeightOnlyFusion.cpp
   Weights.cpp
   LINK TenonRegistry)
 

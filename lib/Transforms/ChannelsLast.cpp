@@ -5,6 +5,7 @@
 #include "Rewriting.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "tenon/Dialect/QNN/QNN.h"
 #include "tenon/Transforms/Passes.h"
 
 #include <cstring>
@@ -40,9 +41,11 @@ static bool hasKnownShapes(Operation *op) {
 
 /// Whether `op` is one of those that the layout is changed for.
 static bool wantsChannelsLast(Operation *op) {
-  return isa<nn::ConvOp, nn::MaxPoolOp, nn::AveragePoolOp>(op) &&
-         !op->hasAttr("channels_last") && hasKnownShapes(op) &&
-         getElementTypeOrSelf(op->getResult(0)).isF32();
+  if (!isa<nn::ConvOp, nn::MaxPoolOp, nn::AveragePoolOp, qnn::ConvOp>(op) ||
+      op->hasAttr("channels_last") || !hasKnownShapes(op))
+    return false;
+  Type element = getElementTypeOrSelf(op->getOperand(0));
+  return element.isF32() || element.isInteger(8);
 }
 
 /// If `op` works in either layout, the operands whose layout it would share.
@@ -203,7 +206,7 @@ Value LayoutChanger::buildTwin(nn::GraphBuilder &graph, Operation *op) {
     set(graph.extentsAttr(name, values));
   };
   llvm::TypeSwitch<Operation *>(op)
-      .Case<nn::ConvOp, nn::MaxPoolOp, nn::AveragePoolOp>(
+      .Case<nn::ConvOp, nn::MaxPoolOp, nn::AveragePoolOp, qnn::ConvOp>(
           [&](auto) { set(graph.flagAttr("channels_last", true)); })
       .Case<nn::ConcatOp, nn::GatherOp, nn::BatchNormOp>([&](auto along) {
         set(graph.intAttr("axis", newAxis[along.getAxis()]));

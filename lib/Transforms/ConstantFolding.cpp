@@ -6,6 +6,7 @@
 #include "Rewriting.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "tenon/Dialect/NN/ControlFlow.h"
+#include "tenon/Dialect/QNN/QNN.h"
 #include "tenon/Registry/FusionReport.h"
 #include "tenon/Support/Origin.h"
 
@@ -71,11 +72,26 @@ static DenseSet<Operation *> findOpsOfConstantNodes(ModuleOp module) {
   return {ops.begin(), ops.end()};
 }
 
+/// Whether `op` dequantizes weights that a fusion may want as codes. None does
+/// for a convolution of floats.
+static bool isQuantizedWeight(Operation *op) {
+  return isa<qnn::DequantizeOp>(op) &&
+         nn::getShape(op->getResult(0)).size() > 1 &&
+         llvm::any_of(op->getUsers(), [](Operation *user) {
+           Operation *source = user->getOperand(0).getDefiningOp();
+           while (isa_and_present<nn::ReshapeOp, nn::TransposeOp, nn::SliceOp,
+                                  nn::GatherOp, nn::MaxPoolOp>(source))
+             source = source->getOperand(0).getDefiningOp();
+           return !isa<nn::ConvOp>(user) ||
+                  isa_and_present<qnn::DequantizeOp>(source);
+         });
+}
+
 namespace {
 class ConstantFolder {
 public:
-  ConstantFolder(ModuleOp module, ConstantNodes nodes)
-      : module(module), nodes(nodes) {
+  ConstantFolder(ModuleOp module, ConstantNodes nodes, bool keepQuantized)
+      : module(module), nodes(nodes), keepQuantized(keepQuantized) {
     if (nodes != ConstantNodes::Fold)
       nodeOps = findOpsOfConstantNodes(module);
   }
@@ -99,6 +115,7 @@ private:
 
   ModuleOp module;
   ConstantNodes nodes;
+  bool keepQuantized;
   /// The ops of the nodes to keep or to count.
   DenseSet<Operation *> nodeOps;
   DenseSet<Location> counted;
@@ -126,7 +143,7 @@ void ConstantFolder::visit(Operation *op) {
       sources.namedElements = more.namedElements;
     }
   }
-  if (!isStatic(op))
+  if (!isStatic(op) || (keepQuantized && isQuantizedWeight(op)))
     return;
   int64_t elements = 0;
   for (Value result : op->getResults())
@@ -248,6 +265,6 @@ LogicalResult ConstantFolder::run(ConstantEvaluator evaluate) {
 }
 
 LogicalResult tenon::foldConstants(ModuleOp module, ConstantEvaluator evaluate,
-                                   ConstantNodes nodes) {
-  return ConstantFolder(module, nodes).run(evaluate);
+                                   ConstantNodes nodes, bool keepQuantized) {
+  return ConstantFolder(module, nodes, keepQuantized).run(evaluate);
 }

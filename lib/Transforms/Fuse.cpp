@@ -51,6 +51,7 @@ static constexpr StringLiteral lateFusions[] = {
     "ScaleScaleFusion"};
 
 void tenon::registerGraphFusions(Registry &registry) {
+  registerQuantizedFusions(registry);
   registerLinearFusions(registry);
   registerLayerNormFusions(registry);
   registerGeluFusions(registry);

@@ -85,6 +85,7 @@ void registerMovementFusions(Registry &registry);
 void registerProductFusions(Registry &registry);
 void registerScaleFusions(Registry &registry);
 void registerSequenceFusions(Registry &registry);
+void registerQuantizedFusions(Registry &registry);
 void registerLinearFusions(Registry &registry);
 void registerLayerNormFusions(Registry &registry);
 void registerGeluFusions(Registry &registry);

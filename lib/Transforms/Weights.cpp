@@ -2,6 +2,8 @@
 
 #include "Weights.h"
 
+#include "tenon/Dialect/QNN/QNN.h"
+
 #include <cmath>
 #include <cstring>
 #include <numeric>
@@ -122,7 +124,7 @@ SmallVector<double> tenon::getFactors(nn::BatchNormOp norm) {
 
 bool tenon::isRoundedSoon(Value value, int steps) {
   return llvm::any_of(value.getUsers(), [&](Operation *user) {
-    if (isa<nn::RoundOp, nn::FloorOp, nn::CeilOp>(user))
+    if (isa<nn::RoundOp, nn::FloorOp, nn::CeilOp, qnn::QuantizeOp>(user))
       return true;
     if (auto cast = dyn_cast<nn::CastOp>(user);
         cast && cast.getTo().isInteger())

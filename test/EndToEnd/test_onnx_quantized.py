@@ -228,14 +228,14 @@ def test_matmul_n_bits(check, bits):
     check(g, {"a": floats(1, depth)}, {"a": floats(6, depth)}, atol=2e-4)
 
 
-def test_quantized_weights_fold(tmp_path):
+def test_quantized_weights_stay_codes(tmp_path):
     g = Graph()
     x, sizes = g.input("x", [2, 128]), {"K": 128, "N": 90, "block_size": 32}
     weights = codes(ml_dtypes.int4, 128, 90), scales(3, 90)
     g.result("MatMul", x, g.node("DequantizeLinear", *weights, axis=0, block_size=48))
     g.result("MatMulNBits", x, codes(U8, 90, 4, 16), scales(360), **sizes, **MS)
     report = tool("tenon", "inspect", compile_model(save_model(g, tmp_path)), "--json")
-    assert json.loads(report.stdout)["ops"] == {"matmul": 2}
+    assert json.loads(report.stdout)["ops"] == {"qnn.block_matmul": 2}
 
 
 def test_qlinear_float_ops(check):

@@ -29,6 +29,8 @@ def FoldConstantsPass : Pass<"tenon-fold-constants", "::mlir::ModuleOp"> {
     Option<"keepNodes", "keep-nodes", "bool", "false",
            "Leave the source nodes that read only constants, and fold only within others">,
     Option<"count", "count", "bool", "true", "Count each such node as a use of ConstFoldPass">,
+    Option<"keepQuantized", "keep-quantized", "bool", "false",
+           "Leave quantized weights for the fusions that use their codes">,
   ];
 }
 

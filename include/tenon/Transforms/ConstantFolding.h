@@ -24,8 +24,9 @@ enum class ConstantNodes : uint8_t { Keep, Fold, FoldAndCount };
 
 /// Replaces the ops that depend only on constants by their values, unless those
 /// are much larger than what they are made from. Calls `evaluate` at most once.
+/// `keepQuantized` leaves the weights that a fusion may use as codes.
 LogicalResult foldConstants(ModuleOp module, ConstantEvaluator evaluate,
-                            ConstantNodes nodes);
+                            ConstantNodes nodes, bool keepQuantized = false);
 
 } // namespace tenon
 

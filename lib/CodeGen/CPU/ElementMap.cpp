@@ -3,6 +3,7 @@
 #include "ElementMap.h"
 
 #include "TunedKernels.h"
+#include "tenon/Dialect/QNN/QNN.h"
 
 using namespace tenon;
 using namespace tenon::cpu;
@@ -44,11 +45,15 @@ bool ElementMap::canVectorize(KernelBuilder &b) {
   };
   return llvm::all_of(
       getElementwiseOps(b.anchor, b.epilogue), [&](Operation *op) {
-        // These take vectors of any type, which keeps the products of
-        // half-precision and quantized models in the tuned kernels.
+        Type element = getElementTypeOrSelf(op->getOperand(0));
+        // On integers, these check each element or loop over its bits.
+        if (isa<nn::DivOp, nn::RemOp, nn::PowOp>(op))
+          return element.isF32();
         return isa<nn::CastOp, nn::SelectOp, nn::AddOp, nn::SubOp>(op) ||
-               (llvm::all_of(op->getOperandTypes(), isFloatOrBool) &&
-                llvm::all_of(op->getResultTypes(), isFloatOrBool));
+               (isa<nn::NNDialect, qnn::QNNDialect>(op->getDialect())
+                    ? !isa<nn::BitcastOp>(op) && !element.isF64()
+                    : llvm::all_of(op->getOperandTypes(), isFloatOrBool) &&
+                          llvm::all_of(op->getResultTypes(), isFloatOrBool));
       });
 }
 

@@ -3,6 +3,7 @@
 
 #include "ElementMap.h"
 #include "Lowering.h"
+#include "QuantizedKernels.h"
 #include "TunedKernels.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
@@ -34,7 +35,7 @@ static bool emitTuned(KernelBuilder &b) {
       !llvm::all_of(b.anchor->getOperandTypes(), hasElements) ||
       !hasElements(b.anchor->getResult(0).getType()))
     return false;
-  return emitMap(b) || emitMovement(b) ||
+  return emitMap(b) || emitMovement(b) || emitQuantized(b) ||
          (getElementTypeOrSelf(b.anchor->getResult(0)).isF32() &&
           (emitSeparable(b) || emitWindow(b) || emitWinograd(b) ||
            emitGemm(b) || emitAttention(b) || emitRows(b)));

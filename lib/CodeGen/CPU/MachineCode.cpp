@@ -35,10 +35,13 @@ createMachine(const cpu::Target &target, bool tuned) {
   llvm::Triple triple(target.architecture + "-unknown-linux-gnu");
   StringRef processor = triple.isX86() ? target.name : "generic";
   std::string unused;
+  // Without the second, LLVM splits each vpdpwssd into two instructions.
+  StringRef extensions =
+      processor.consume_back("-vnni") ? "+avx512vnni,+fast-dpwssd" : "";
   return std::unique_ptr<llvm::TargetMachine>(
       llvm::TargetRegistry::lookupTarget(triple, unused)
-          ->createTargetMachine(triple, processor, "", {}, llvm::Reloc::PIC_,
-                                std::nullopt,
+          ->createTargetMachine(triple, processor, extensions, {},
+                                llvm::Reloc::PIC_, std::nullopt,
                                 tuned ? llvm::CodeGenOptLevel::Default
                                       : llvm::CodeGenOptLevel::Less));
 }

@@ -35,6 +35,8 @@ static void packWinograd(const char *source, float *to, const cpu::Packing &p) {
 }
 
 ElementsAttr cpu::pack(ElementsAttr weights, const Packing &p) {
+  if (p.interleaving)
+    return interleave(weights, *p.interleaving);
   int64_t panels = llvm::divideCeilSigned(p.columns, p.panelWidth);
   auto type =
       RankedTensorType::get({p.groups, panels, p.taps, p.depth, p.panelWidth},

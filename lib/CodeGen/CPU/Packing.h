@@ -3,6 +3,7 @@
 #ifndef TENON_LIB_CODEGEN_CPU_PACKING_H
 #define TENON_LIB_CODEGEN_CPU_PACKING_H
 
+#include "Interleaving.h"
 #include "mlir/IR/BuiltinAttributeInterfaces.h"
 #include "tenon/Support/LLVM.h"
 
@@ -20,6 +21,8 @@ struct Packing {
   /// If not 0, the side of the Winograd patches for which a 3x3 filter is
   /// transformed. `taps` then counts their points.
   int64_t winograd = 0;
+  /// For quantized weights, in place of all the above.
+  std::optional<Interleaving> interleaving;
 
   auto operator<=>(const Packing &) const = default;
 };

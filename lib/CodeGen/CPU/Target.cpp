@@ -11,11 +11,12 @@ using namespace tenon::cpu;
 
 #define V3_FEATURES                                                            \
   "sse3 ssse3 sse4.1 sse4.2 popcnt avx avx2 fma f16c bmi bmi2 lzcnt movbe"
+#define V4_FEATURES V3_FEATURES " avx512f avx512vl avx512bw avx512dq avx512cd"
 
 /// Best first.
 static constexpr Target targets[] = {
-    {"x86-64-v4", V3_FEATURES " avx512f avx512vl avx512bw avx512dq avx512cd",
-     16, 32, 1 << 20},
+    {"x86-64-v4-vnni", V4_FEATURES " avx512vnni", 16, 32, 1 << 20},
+    {"x86-64-v4", V4_FEATURES, 16, 32, 1 << 20},
     {"x86-64-v3", V3_FEATURES, 8, 16, 512 << 10},
     {"x86-64", "", 4, 16, 256 << 10},
     {.name = "aarch64",
@@ -25,6 +26,10 @@ static constexpr Target targets[] = {
      .cacheBytes = 512 << 10,
      .architecture = "aarch64"},
 };
+
+bool Target::has(StringRef feature) const {
+  return llvm::is_contained(llvm::split(features, ' '), feature);
+}
 
 static bool runsHere(const Target &target) {
   static const llvm::StringMap<bool> host = llvm::sys::getHostCPUFeatures();

@@ -10,7 +10,8 @@
 namespace tenon::cpu {
 
 struct Target {
-  /// The name for `--target`, which on x86 is also LLVM's name for the CPU.
+  /// The name for `--target`. On x86 it is LLVM's name for the CPU, and then
+  /// perhaps "-vnni".
   StringRef name;
   /// The extensions that a machine needs, separated by spaces.
   StringRef features;
@@ -21,6 +22,8 @@ struct Target {
   int64_t cacheBytes;
   /// As in LLVM's triples.
   StringRef architecture = "x86_64";
+
+  bool has(StringRef feature) const;
 };
 
 /// Finds a target by name; "host" is the best one that this machine runs.

@@ -3,6 +3,8 @@
 
 #include "Quantization.h"
 
+#include "tenon/Dialect/NN/Algorithms.h"
+
 using namespace tenon;
 using namespace tenon::onnx_frontend;
 using nn::TensorExpr;
@@ -53,7 +55,7 @@ static LogicalResult parseQGemm(Node &node) {
   if (!node.hasInput(7))
     return product.setOutput(sums * scale);
   return product.setOutput(
-      quantize(node, sums * (scale / getScale(node, 7)), getScale(node, 8)));
+      quantize(node, sums * (scale / getScale(node, 7)), 1, getScale(node, 8)));
 }
 
 /// Splits each byte of a matrix into fields of `bits`, the lowest first, and
@@ -96,9 +98,7 @@ static LogicalResult parseMatMulNBits(Node &node) {
     return node.error() << "the weights must be uint8, but are "
                         << nn::getDTypeName(packed.type());
   int64_t blocks = llvm::divideCeilSigned(depth, block);
-  TensorExpr codes =
-      unpackRows(packed.reshape({columns, blocks * block * bits / 8}), bits,
-                 blocks * block);
+  TensorExpr codes = packed.reshape({columns, blocks * block * bits / 8});
   TensorExpr zeroPoints = packed.like(1 << (bits - 1));
   if (node.hasInput(3)) {
     zeroPoints = packed.like(node.getInput(3));
@@ -107,17 +107,22 @@ static LogicalResult parseMatMulNBits(Node &node) {
           unpackRows(zeroPoints.reshape(
                          {columns, llvm::divideCeilSigned(blocks * bits, 8)}),
                      bits, blocks);
-    zeroPoints = zeroPoints.reshape({columns, blocks, 1});
+    zeroPoints = zeroPoints.reshape({columns, blocks});
   }
-  TensorExpr scales =
-      packed.like(node.getInput(2)).reshape({columns, blocks, 1});
-  TensorExpr weights =
-      (center(codes.reshape({columns, blocks, block}), zeroPoints) * scales)
-          .reshape({columns, blocks * block})
-          .slice(1, 0, depth)
-          .transpose({1, 0});
-  bool isRow = a.shape().size() == 1;
-  TensorExpr y = (isRow ? a.reshape({1, depth}) : a).apply("matmul", {weights});
+  TensorExpr scales = packed.like(node.getInput(2)).reshape({columns, blocks});
+  Shape rows = a.shape();
+  if (!a || rows.empty())
+    return a ? node.error() << "the input may not be a scalar" : failure();
+  if (failed(nn::requireEqual(graph, rows.back(), depth,
+                              "the input has {0} columns, but 'K' is {1}")))
+    return failure();
+  bool isRow = rows.size() == 1;
+  rows.back() = depth;
+  if (isRow)
+    rows.insert(rows.begin(), 1);
+  TensorExpr y = a.reshape(rows).apply(
+      "qnn.block_matmul", {codes, scales, zeroPoints},
+      {graph.intAttr("bits", bits), graph.intAttr("block_size", block)});
   return node.setOutput(addBias(node, isRow ? y.reshape({columns}) : y, 5));
 }
 
@@ -128,8 +133,8 @@ static LogicalResult parseMatMulNBits(Node &node) {
 /// Input `index`, whose scale and zero point are the two after it.
 static TensorExpr dequantizeInput(Node &node, size_t index) {
   TensorExpr x(node.getGraph(), node.getInput(index));
-  return center(x, getZeroPoint(node, index + 2, x.type())) *
-         getScale(node, index + 1);
+  TensorExpr zeroPoint = getZeroPoint(node, index + 2, x.type());
+  return dequantize(x, getScale(node, index + 1), zeroPoint);
 }
 
 /// The output has the type of input `like`, and its scale and zero point are
@@ -139,8 +144,9 @@ static LogicalResult quantizeOutput(Node &node, TensorExpr y, size_t index,
   if (!y)
     return failure();
   Type type = getElementTypeOrSelf(node.getInput(like));
-  return node.setOutput(quantize(node, y / getScale(node, index),
-                                 getZeroPoint(node, index + 1, type)));
+  TensorExpr scale = getScale(node, index);
+  return node.setOutput(
+      quantize(node, y, scale, getZeroPoint(node, index + 1, type)));
 }
 
 static auto binary(StringRef op) {

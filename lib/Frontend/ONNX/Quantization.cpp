@@ -2,6 +2,8 @@
 
 #include "Quantization.h"
 
+#include "tenon/Dialect/QNN/QNN.h"
+
 using namespace tenon;
 using namespace tenon::onnx_frontend;
 using nn::TensorExpr;
@@ -73,7 +75,8 @@ TensorExpr onnx_frontend::getZeroPoint(Node &node, size_t index, Type type,
   return zeroPoint.like(Value());
 }
 
-TensorExpr onnx_frontend::center(TensorExpr x, TensorExpr zeroPoint) {
+/// `x - zeroPoint`, in float32.
+static TensorExpr center(TensorExpr x, TensorExpr zeroPoint) {
   if (zeroPoint && getKnownScalar(zeroPoint) == Extent(0))
     return toFloat32(x);
   // float32 holds the difference of any narrower integers.
@@ -82,7 +85,15 @@ TensorExpr onnx_frontend::center(TensorExpr x, TensorExpr zeroPoint) {
   return toFloat32(x) - toFloat32(zeroPoint);
 }
 
-TensorExpr onnx_frontend::quantize(Node &node, TensorExpr steps,
+TensorExpr onnx_frontend::dequantize(TensorExpr x, TensorExpr scale,
+                                     TensorExpr zeroPoint) {
+  if (qnn::isCodeType(x.type()))
+    return x.apply("qnn.dequantize", {scale, zeroPoint});
+  return center(x, zeroPoint) * scale;
+}
+
+TensorExpr onnx_frontend::quantize(Node &node, TensorExpr x,
+                                   const TensorExpr::Operand &scale,
                                    TensorExpr zeroPoint) {
   Type type = zeroPoint.type();
   if (!type)
@@ -92,6 +103,9 @@ TensorExpr onnx_frontend::quantize(Node &node, TensorExpr steps,
     node.error() << "it cannot quantize to " << nn::getDTypeName(type);
     return zeroPoint.like(Value());
   }
+  if (x && x.type().isF32() && type.isInteger())
+    return x.apply("qnn.quantize", {scale, zeroPoint});
+  TensorExpr steps = x / scale;
   if (isa<FloatType>(type))
     return castAsNodeSays(node, steps + zeroPoint.to(steps.type()), type);
   double count = 1 << width, low = type.isUnsignedInteger() ? 0 : -count / 2;
@@ -102,16 +116,23 @@ TensorExpr onnx_frontend::quantize(Node &node, TensorExpr steps,
 
 DynamicallyQuantized::DynamicallyQuantized(Node &node, TensorExpr x)
     : scale(x), zeroPoint(x), values(x) {
-  auto axes = llvm::to_vector(llvm::seq<int64_t>(std::ssize(x.shape())));
-  TensorExpr low = x.reduce("min", axes).min(0);
-  TensorExpr range = x.reduce("max", axes).max(0) - low;
+  // Threads share the rows. The rows of an image are too short for that.
+  Shape shape = x.shape();
+  size_t outer = shape.size() > 3 ? 2 : std::max<size_t>(shape.size(), 1) - 1;
+  TensorExpr bounds =
+      x.reshape({nn::product(ArrayRef(shape).take_front(outer)),
+                 nn::product(ArrayRef(shape).drop_front(outer))})
+          .apply("qnn.bounds")
+          .reduce("max", {0})
+          .max(0);
+  TensorExpr below = bounds.at(0, 0), range = bounds.reduce("sum", {0});
   // The specification would divide 0 by 0 for a tensor of zeros. This scale is
   // ONNX Runtime's.
   scale = range.equals(0).select(1, range / 255);
   Type uint8 = node.getGraph().getBuilder().getIntegerType(8, false);
   zeroPoint =
-      quantize(node, -low / scale, TensorExpr::of(node.getGraph(), 0, uint8));
-  values = quantize(node, x / scale, zeroPoint);
+      quantize(node, below, scale, TensorExpr::of(node.getGraph(), 0, uint8));
+  values = quantize(node, x, scale, zeroPoint);
 }
 
 QuantizedProduct::QuantizedProduct(Node &node, Value left, Value right)
@@ -124,7 +145,8 @@ QuantizedProduct::QuantizedProduct(Node &node, Value left, Value right)
 }
 
 /// Two centred bytes multiply to less than 2^16, so float32 adds this many
-/// products exactly, in any order. That lets the tuned kernel do the work.
+/// products exactly, in any order. That lets its tuned kernel do the work where
+/// the right side cannot be packed at compile time.
 constexpr int64_t exactDepth = 256;
 /// Bounds the kernels that one product becomes.
 constexpr int64_t maxPieces = 64;
@@ -139,6 +161,10 @@ TensorExpr QuantizedProduct::multiply(TensorExpr lhsZero,
                    << nn::getDTypeName(operand.type());
       return lhs.like(Value());
     }
+  if (lhs.type().isInteger() && rhs.type().isInteger() && qnn::isWeight(rhs) &&
+      rhs.shape().size() == 2 && nn::product(lhsZero.shape()) == 1)
+    return lhs.like(qnn::IntegerProduct{lhs, rhs, lhsZero, rhsZero}.buildMatMul(
+        node.getGraph()));
   TensorExpr a = center(lhs, lhsZero), b = center(rhs, rhsZero);
   if (isa<FloatType>(lhs.type()) || isa<FloatType>(rhs.type()))
     return a.apply("matmul", {b});

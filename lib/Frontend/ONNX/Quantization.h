@@ -28,11 +28,12 @@ nn::TensorExpr getScale(Node &node, size_t index,
 nn::TensorExpr getZeroPoint(Node &node, size_t index, Type type,
                             const Granularity &where = {});
 
-/// `x - zeroPoint`, in float32.
-nn::TensorExpr center(nn::TensorExpr x, nn::TensorExpr zeroPoint);
-/// Rounds a float tensor that is in units of the scale, adds the zero point,
-/// and saturates to that one's type.
-nn::TensorExpr quantize(Node &node, nn::TensorExpr steps,
+/// `(x - zeroPoint) * scale`, in float32.
+nn::TensorExpr dequantize(nn::TensorExpr x, nn::TensorExpr scale,
+                          nn::TensorExpr zeroPoint);
+/// Rounds `x / scale`, adds the zero point, and saturates to that one's type.
+nn::TensorExpr quantize(Node &node, nn::TensorExpr x,
+                        const nn::TensorExpr::Operand &scale,
                         nn::TensorExpr zeroPoint);
 
 /// A float32 tensor as uint8, over a range that holds it and 0.

@@ -2,6 +2,8 @@
 
 #include "Quantization.h"
 
+#include "tenon/Dialect/QNN/QNN.h"
+
 using namespace tenon;
 using namespace tenon::onnx_frontend;
 using nn::TensorExpr;
@@ -114,10 +116,12 @@ LogicalResult onnx_frontend::parseQuantizeLinear(Node &node) {
     value = value.to(precision);
     return precision.isF64() ? value : toFloat32(value);
   };
-  TensorExpr steps = limit(blocks->splitInput(limit(x)) /
-                           blocks->splitParameter(limit(scale)));
-  return node.setOutput(
-      blocks->join(quantize(node, steps, blocks->splitParameter(zeroPoint))));
+  x = blocks->splitInput(limit(x));
+  scale = blocks->splitParameter(limit(scale));
+  zeroPoint = blocks->splitParameter(zeroPoint);
+  return node.setOutput(blocks->join(
+      precision.isF32() ? quantize(node, x, scale, zeroPoint)
+                        : quantize(node, limit(x / scale), 1, zeroPoint)));
 }
 
 LogicalResult onnx_frontend::parseDequantizeLinear(Node &node) {
@@ -133,9 +137,9 @@ LogicalResult onnx_frontend::parseDequantizeLinear(Node &node) {
   Type type = getTypeOr(node, "output_dtype", scale.type());
   if (type && !type.isF32() && !nn::isHalf(type))
     return node.error() << "it cannot dequantize to " << nn::getDTypeName(type);
-  TensorExpr y =
-      center(blocks->splitInput(x), blocks->splitParameter(zeroPoint)) *
-      blocks->splitParameter(toFloat32(scale));
+  x = blocks->splitInput(x);
+  scale = blocks->splitParameter(toFloat32(scale));
+  TensorExpr y = dequantize(x, scale, blocks->splitParameter(zeroPoint));
   return node.setOutput(blocks->join(y.to(type)));
 }
 
@@ -156,7 +160,7 @@ static TensorExpr requantize(Node &node, TensorExpr sums, TensorExpr lhsScale,
                              TensorExpr rhsScale) {
   TensorExpr factor =
       toFloat32(lhsScale) * toFloat32(rhsScale) / toFloat32(getScale(node, 6));
-  return quantize(node, toFloat32(sums) * factor, getScale(node, 7));
+  return quantize(node, toFloat32(sums) * factor, 1, getScale(node, 7));
 }
 
 static LogicalResult parseQLinearMatMul(Node &node) {
@@ -176,16 +180,23 @@ static TensorExpr convolve(Node &node, size_t weightsIndex, size_t inputZero,
   TensorExpr x(graph, node.getInput(0)), w(graph, node.getInput(weightsIndex));
   Granularity filters =
       w.shape().empty() ? Granularity() : Granularity::along(w.shape(), 0);
-  // Padding follows the subtraction, so it stands for the zero point.
-  Type i32 = graph.getBuilder().getI32Type();
-  SmallVector<Value> operands{
-      x.to(i32) - getZeroPoint(node, inputZero, x.type()).to(i32),
-      w.to(i32) - getZeroPoint(node, weightsZero, w.type(), filters).to(i32)};
-  if (bias)
-    operands.push_back(bias);
-  return applyStandardOp(
-      node, "Conv", 11, operands,
+  // The standard op, on integers of one type, works out the window.
+  Value model = applyStandardOp(
+      node, "Conv", 11, {x.toInt64(), w.toInt64()},
       {graph.stringAttr("auto_pad", "NOTSET"), graph.intAttr("group", 1)});
+  auto conv = model ? model.getDefiningOp<nn::ConvOp>() : nn::ConvOp();
+  if (!conv)
+    return x.like(Value());
+  qnn::IntegerProduct product{
+      x, w, getZeroPoint(node, inputZero, x.type()),
+      getZeroPoint(node, weightsZero, w.type(), filters), bias};
+  Value sums = product.buildConv(graph, conv->getAttrs());
+  SmallVector<Value> casts(conv->getOperands());
+  conv.erase();
+  for (Value cast : casts)
+    if (cast != x && cast != w && cast.use_empty())
+      cast.getDefiningOp()->erase();
+  return x.like(sums);
 }
 
 static LogicalResult parseConvInteger(Node &node) {

@@ -157,13 +157,9 @@ static LogicalResult parseMaxPool(Node &node) {
     return failure();
   GraphBuilder &graph = node.getGraph();
   TensorExpr x(graph, node.getInput(0));
-  Type element = x.type();
-  // nn pools floats, which hold MaxPool's 8-bit integers exactly.
-  if (element.isInteger(8))
-    x = x.to(graph.getBuilder().getF32Type());
   TensorExpr largest = pool->apply("max_pool", x);
   bool isColumnMajor = node.getInt("storage_order", 0);
-  if (failed(node.setOutput(largest.to(element))))
+  if (failed(node.setOutput(largest)))
     return failure();
   if (!node.isOutputUsed(1))
     return success();

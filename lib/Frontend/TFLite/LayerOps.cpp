@@ -2,6 +2,8 @@
 
 #include "Kernels.h"
 
+#include "tenon/Dialect/QNN/QNN.h"
+
 #include <cmath>
 
 using namespace tenon;
@@ -24,11 +26,14 @@ struct Product {
   bool sharesLastAxis = false;
   /// Works on floats. The bias may be null.
   std::function<TensorExpr(TensorExpr x, TensorExpr weights, Value bias)> apply;
+  /// The same on 8-bit codes, for the ops that `qnn` has.
+  std::function<TensorExpr(qnn::IntegerProduct)> applyToCodes;
 };
 } // namespace
 
-/// Floats add integers exactly while the sums are small. So 8-bit operands use
-/// the tuned float32 kernels, on as many pieces as that takes.
+/// The sums as int64. Where `qnn` cannot give them, floats add integers exactly
+/// while the sums are small, so the operands use the tuned float32 kernels, on
+/// as many pieces as that takes.
 static TensorExpr sumExactly(Node &node, const Product &product,
                              const Quantization &from,
                              const Quantization &weighting) {
@@ -40,8 +45,19 @@ static TensorExpr sumExactly(Node &node, const Product &product,
       reach = std::max(reach, half + std::abs(zero - middle));
     return reach;
   };
-  int64_t safeDepth =
-      (1 << 24) / (getReach(x, from) * getReach(weights, weighting));
+  int64_t largest = getReach(x, from) * getReach(weights, weighting);
+  if (product.applyToCodes && x.type().isInteger(8) &&
+      weights.type().isInteger(8) && qnn::isWeight(weights) &&
+      product.depth.isAtMost(INT32_MAX / largest)) {
+    std::optional<TensorExpr> inputZero = from.getZeroCodes(node, x),
+                              weightsZero =
+                                  weighting.getZeroCodes(node, weights);
+    if (inputZero && weightsZero)
+      return product.applyToCodes({x, weights, *inputZero, *weightsZero})
+          .toInt64();
+  }
+
+  int64_t safeDepth = (1 << 24) / largest;
   int64_t channels = weights.shape().back().getStatic().value_or(0), piece = 0;
   bool fits = product.depth.isAtMost(safeDepth);
   if (!fits && product.sharesLastAxis && product.depth.isStatic() && channels)
@@ -142,21 +158,36 @@ static LogicalResult parseFullyConnected(Node &node) {
   bool isLastAxis = !shape.empty() && shape.back() == depth;
   if (keepsAxes && shape.empty())
     return node.error() << "the input may not be a scalar";
-  auto apply = [&](TensorExpr x, TensorExpr w, Value bias) {
+  using Multiply = function_ref<Value(TensorExpr, TensorExpr)>;
+  auto asMatrices = [&](TensorExpr x, TensorExpr w, Multiply multiply) {
     if (!x || !w)
       return x.like(Value());
     Shape outer = x.shape();
     Extent rows =
         isLastAxis || keepsAxes ? nn::product(ArrayRef(outer).drop_back()) : -1;
-    TensorExpr y = x.reshape({rows, w.shape()[1]})
-                       .apply("matmul", withBias(w.transpose({1, 0}), bias));
+    TensorExpr matrix = x.reshape({rows, w.shape()[1]});
+    TensorExpr y = x.like(multiply(matrix, w.transpose({1, 0})));
     if (!keepsAxes)
       return y;
     outer.back() = w.shape()[0];
     return y.reshape(outer);
   };
-  return setProduct(
-      node, {.depth = depth, .sharesLastAxis = isLastAxis, .apply = apply});
+  auto apply = [&](TensorExpr x, TensorExpr w, Value bias) {
+    return asMatrices(x, w, [&](TensorExpr lhs, TensorExpr rhs) {
+      return lhs.apply("matmul", withBias(rhs, bias));
+    });
+  };
+  auto applyToCodes = [&](qnn::IntegerProduct codes) {
+    return asMatrices(input, weights, [&](Value lhs, Value rhs) {
+      codes.input = lhs;
+      codes.weights = rhs;
+      return codes.buildMatMul(node.getGraph());
+    });
+  };
+  return setProduct(node, {.depth = depth,
+                           .sharesLastAxis = isLastAxis,
+                           .apply = apply,
+                           .applyToCodes = applyToCodes});
 }
 
 static LogicalResult parseBatchMatMul(Node &node) {
@@ -250,16 +281,21 @@ static Parser convolve(SmallVector<int64_t> order) {
     int64_t channels = input.shape().back().getStatic().value_or(0);
     int64_t perGroup = shape[1].getStatic().value_or(0);
     int64_t groups = perGroup ? std::max<int64_t>(channels / perGroup, 1) : 1;
+    SmallVector<NamedAttribute> attributes = sliding->getAttributes(input);
+    attributes.push_back(node.getGraph().intAttr("groups", groups));
     auto apply = [&](TensorExpr x, TensorExpr w, Value bias) {
-      SmallVector<NamedAttribute> attributes = sliding->getAttributes(input);
-      attributes.push_back(node.getGraph().intAttr("groups", groups));
       return x.apply("conv", withBias(w.transpose(order), bias), attributes);
+    };
+    auto applyToCodes = [&](qnn::IntegerProduct codes) {
+      codes.weights = weights.transpose(order);
+      return input.like(codes.buildConv(node.getGraph(), attributes));
     };
     return setProduct(
         node, {.outputAxis = order[0],
                .depth = nn::product(ArrayRef(shape).drop_front()),
                .sharesLastAxis = channels == perGroup && order[1] == rank - 1,
-               .apply = apply});
+               .apply = apply,
+               .applyToCodes = applyToCodes});
   };
 }
 

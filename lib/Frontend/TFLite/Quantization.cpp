@@ -2,6 +2,7 @@
 
 #include "Quantization.h"
 
+#include "tenon/Dialect/QNN/QNN.h"
 #include "tenon/Support/Result.h"
 
 #include <cmath>
@@ -162,6 +163,17 @@ std::pair<double, double> tflite_frontend::getRange(Type type) {
   return {lowest, lowest + count - 1};
 }
 
+std::optional<TensorExpr> Quantization::getZeroCodes(Node &node,
+                                                     TensorExpr x) const {
+  if (!qnn::isCodeType(x.type()))
+    return std::nullopt;
+  auto [low, high] = getRange(x.type());
+  for (int64_t zero : zeroPoints)
+    if (static_cast<double>(zero) < low || static_cast<double>(zero) > high)
+      return std::nullopt;
+  return along<int64_t>(node, x, axis, zeroPoints).to(x.type());
+}
+
 TensorExpr tflite_frontend::saturate(TensorExpr x, Type type) {
   auto [low, high] = getRange(type);
   return x.clamp(low, high);
@@ -192,9 +204,13 @@ LogicalResult tflite_frontend::setQuantized(Node &node, TensorExpr steps,
 
 TensorExpr tflite_frontend::dequantize(Node &node, TensorExpr x,
                                        const Quantization &from) {
-  TensorExpr steps = from.center(node, x, getFloat32(node));
-  return steps * along<float>(node, steps, from.axis,
-                              llvm::to_vector_of<float>(from.scales));
+  TensorExpr scales =
+      along<float>(node, x, from.axis, llvm::to_vector_of<float>(from.scales));
+  if (!scales)
+    return scales;
+  if (std::optional<TensorExpr> zeros = from.getZeroCodes(node, x))
+    return x.apply("qnn.dequantize", {scales, *zeros});
+  return from.center(node, x, getFloat32(node)) * scales;
 }
 
 TensorExpr tflite_frontend::quantize(Node &node, TensorExpr x,

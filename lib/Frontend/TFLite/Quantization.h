@@ -35,6 +35,9 @@ struct Quantization {
   double zeroPoint() const { return static_cast<double>(zeroPoints.front()); }
   /// `x - zeroPoint`, as `type`.
   TensorExpr center(Node &node, TensorExpr x, Type type) const;
+  /// The zero points with the type of `x`, shaped to broadcast against it, if
+  /// that type holds them and `qnn` takes it.
+  std::optional<TensorExpr> getZeroCodes(Node &node, TensorExpr x) const;
 };
 
 bool isNarrowInteger(Type type);

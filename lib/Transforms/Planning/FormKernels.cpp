@@ -7,6 +7,7 @@
 #include "PairFusions.h"
 #include "Planning.h"
 
+#include "tenon/Dialect/QNN/QNN.h"
 #include "tenon/Registry/Registry.h"
 #include "tenon/Support/Origin.h"
 #include "tenon/Transforms/Planning/Passes.h"
@@ -72,9 +73,9 @@ public:
 
   void fuse(Block &graph) {
     for (Operation &op : graph) {
-      if (isa<nn::ConvOp>(op))
+      if (isa<nn::ConvOp, qnn::ConvOp>(op))
         absorbEpilogue(&op, convActivation, convResidual);
-      else if (isa<nn::MatMulOp>(op))
+      else if (isa<nn::MatMulOp, qnn::MatMulOp, qnn::BlockMatMulOp>(op))
         absorbEpilogue(&op, matMulActivation, matMulResidual);
       else if (isGluGate(&op))
         absorbEpilogue(&op, elementwiseFusion, elementwiseFusion);
@@ -153,6 +154,14 @@ void Grouping::absorbEpilogue(Operation *anchor, StringRef activation,
   fusions.truncate(numAbsorbed);
   for (StringRef name : SetVector<StringRef>(fusions.begin(), fusions.end()))
     recordFusion(anchor, name);
+  // A residual is read as codes, and dequantized in registers.
+  for (Operation *op : Group(ArrayRef(group).drop_front()))
+    for (Value operand : op->getOperands())
+      if (auto codes = operand.getDefiningOp<qnn::DequantizeOp>();
+          codes && codes->hasOneUse() && canShareKernel(codes, anchor) &&
+          !groupOf.contains(codes) && !llvm::is_contained(group, codes) &&
+          group.size() < maxKernelOps)
+        group.insert(llvm::find(group, op), codes);
   groups.push_back(group);
   for (Operation *op : group)
     groupOf[op] = &groups.back();

@@ -620,9 +620,9 @@ func.func @main(%a: tensor<1x3x8x8xf32>, %b: tensor<4x3x3x3xf32>, %c: tensor<3xf
 
 // -----
 
-func.func @main(%a: tensor<1x3x8x8xi8>) {
-  // expected-error @+1 {{expected floats, but the element type is int8}}
-  %0 = nn.max_pool %a {strides = array<i64: 1, 1>, dilations = array<i64: 1, 1>, pads = #nn.extents<0, 0, 0, 0>, window_shape = array<i64: 2, 2>} : (tensor<1x3x8x8xi8>) -> tensor<*xf32>
+func.func @main(%a: tensor<1x3x8x8xi16>) {
+  // expected-error @+1 {{expected floats, but the element type is int16}}
+  %0 = nn.max_pool %a {strides = array<i64: 1, 1>, dilations = array<i64: 1, 1>, pads = #nn.extents<0, 0, 0, 0>, window_shape = array<i64: 2, 2>} : (tensor<1x3x8x8xi16>) -> tensor<*xf32>
   return
 }
 
