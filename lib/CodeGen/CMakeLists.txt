@@ -36,6 +36,7 @@ tenon_add_library(TenonCodeGen
   GPU/Attention.cpp
   GPU/DeviceBuilder.cpp
   GPU/Generate.cpp
+  GPU/Halves.cpp
   GPU/Math.cpp
   GPU/OpenCLPrinter.cpp
   GPU/PTX.cpp

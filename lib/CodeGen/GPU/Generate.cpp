@@ -12,6 +12,7 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/IR/IRMapping.h"
+#include "mlir/IR/Verifier.h"
 #include "mlir/Transforms/CSE.h"
 #include "tenon/Support/Origin.h"
 
@@ -176,6 +177,8 @@ LogicalResult Generator::add(plan::KernelOp kernel) {
 }
 
 FailureOr<DeviceCode> Generator::finish() {
+  if (failed(verify(*module)))
+    return failure();
   IRRewriter rewriter(module->getContext());
   DominanceInfo dominance;
   eliminateCommonSubExpressions(rewriter, dominance, *module);
