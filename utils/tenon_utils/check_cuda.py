@@ -123,7 +123,8 @@ def prepare_model(name: str, folder: Path, scratch: Path) -> None:
 def prepare(names: list[str], folder: Path, scratch: Path) -> None:
     for name in names:
         prepare_model(name, folder / "models" / Path(name).stem, scratch)
-    shutil.copy(BUILD / "bin/tenon-run", folder)
+    runner = [BUILD / "bin/tenon-run", "-o", folder / "tenon-run"]
+    subprocess.run(["llvm-strip", *map(str, runner)], check=True)
     shutil.copy(ROOT / "utils/cuda/run", folder)
     source, program = ROOT / "utils/cuda/TimeLibraries.cu", folder / "time-libraries"
     # The toolchain's compilers come first on PATH, and nvcc does not know them.
