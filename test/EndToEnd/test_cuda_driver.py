@@ -17,6 +17,7 @@ from harness import (
     save_model,
     tool,
 )
+
 from tenon_utils import ptx
 
 pytestmark = pytest.mark.usefixtures("mock_cuda")
@@ -66,7 +67,9 @@ def repeat(compiled):
     inputs = floats(5, 8, 16)
     np.save(compiled.with_name("all.npy"), inputs)
     subprocess.run([sys.executable, "-c", REPEAT, compiled], check=True)
-    for x, found in zip(inputs, np.load(compiled.with_name("results.npy")), strict=True):
+    for x, found in zip(
+        inputs, np.load(compiled.with_name("results.npy")), strict=True
+    ):
         (expected,) = run_reference(compiled.with_suffix(".onnx"), {"x": x})
         assert_matches(found, expected)
     return collections.Counter(read_calls(compiled))
@@ -82,7 +85,8 @@ def test_later_runs_replay_a_graph(compiled):
 
 
 @pytest.mark.parametrize(
-    "call", ["cuStreamBeginCapture", "cuStreamEndCapture", "cuGraphInstantiateWithFlags"]
+    "call",
+    ["cuStreamBeginCapture", "cuStreamEndCapture", "cuGraphInstantiateWithFlags"],
 )
 def test_runs_go_on_if_no_graph_can_be_made(compiled, monkeypatch, call):
     monkeypatch.setenv("MOCK_CUDA_FAIL", f"{call}:1:801")
@@ -109,7 +113,9 @@ def test_each_failed_call_is_an_error_and_leaks_nothing(compiled, monkeypatch):
 
 
 def test_messages(compiled, monkeypatch):
-    assert "the device is out of memory" in fail(compiled, monkeypatch, "cuMemAlloc:1:2")
+    assert "the device is out of memory" in fail(
+        compiled, monkeypatch, "cuMemAlloc:1:2"
+    )
     assert "'MatMul_0'" in fail(compiled, monkeypatch, "cuLaunchKernel:1:701")
     assert "assembler's log" in fail(compiled, monkeypatch, "cuModuleLoadDataEx:1:218")
     monkeypatch.setenv("MOCK_CUDA_MAJOR", "7")
@@ -166,7 +172,9 @@ def test_the_folder_for_a_gpu_tells_right_from_wrong(compiled, tmp_path):
     prepare = ["--prepare", folder, compiled.with_suffix(".onnx")]
     subprocess.run([ROOT / "utils/check-cuda", *prepare], check=True)
     assert (folder / "models/model/layers.txt").read_text() == "gemm 1 8 16 16 32\n" * 2
-    done = subprocess.run([folder / "run", "--no-times"], capture_output=True, text=True)
+    done = subprocess.run(
+        [folder / "run", "--no-times"], capture_output=True, text=True
+    )
     assert done.returncode == 0 and done.stdout.endswith("1 passed, 0 failed\n")
 
     expected = folder / "models/model/expected.bin"

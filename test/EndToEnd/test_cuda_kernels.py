@@ -5,10 +5,10 @@ import math
 import numpy as np
 import pytest
 import test_kernels
-from harness import Graph, compile_model, floats, run_model, save_model, tool
+from harness import Graph, compile_model, floats, run_model, save_model, tool, whole
 from onnx import TensorProto
+
 from tenon_utils import ptx
-from test_kernels import whole
 
 FLAGS = ["--target", "cuda", "--no-fallback"]
 pytestmark = pytest.mark.usefixtures("mock_cuda")
@@ -73,7 +73,9 @@ def test_other_products_keep_their_precision(check, weight):
 
 def test_ptxas_accepts_the_kernels_with_no_spills(tmp_path):
     g = half_products()
-    x = g.node("Conv", g.feed(floats(1, 3, 224, 224)), floats(64, 3, 7, 7), pads=[3] * 4)
+    x = g.node(
+        "Conv", g.feed(floats(1, 3, 224, 224)), floats(64, 3, 7, 7), pads=[3] * 4
+    )
     x = g.node("MaxPool", g.node("Relu", x), kernel_shape=[3, 3], strides=[8, 8])
     x = g.node("Add", g.node("Conv", x, floats(64, 64, 3, 3), pads=[1] * 4), x)
     x = g.node("Conv", x, floats(64, 1, 3, 3), group=64)
@@ -83,10 +85,16 @@ def test_ptxas_accepts_the_kernels_with_no_spills(tmp_path):
     y = g.node("LayerNormalization", y, floats(384))
     g.result("Softmax", g.node("MatMul", y, g.input("keys", ["b", 384, "t"])))
     g.result("Pow", g.node("Sin", y), g.node("Log", y))
+    g.result("TopK", g.node("Cast", y, to=TensorProto.DOUBLE), [3], outputs=2)
+    heads = g.input("heads", ["b", 12, "s", 32])
+    scores = g.node("MatMul", heads, g.node("Transpose", heads, perm=[0, 1, 3, 2]))
+    g.result("MatMul", g.node("Softmax", g.node("Mul", scores, 0.25)), heads)
     code = emit(tmp_path, g)
     for gpu in ptx.GPUS:
         kernels = ptx.assemble(code, gpu)
-        assert len(kernels) > 15 and not any(k.spilled_bytes for k in kernels), kernels
+        anchors = {kernel.name.partition("_")[2] for kernel in kernels}
+        assert anchors >= {"attention", "conv", "layer_norm", "matmul", "reduce"}
+        assert not any(kernel.spilled_bytes for kernel in kernels), kernels
 
 
 def spread(dtype, count):

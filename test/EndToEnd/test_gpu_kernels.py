@@ -17,9 +17,9 @@ from harness import (
     run_reference,
     save_model,
     tool,
+    whole,
 )
 from onnx import TensorProto
-from test_kernels import whole
 
 
 @pytest.fixture(params=["opencl", "cuda"])
@@ -77,11 +77,19 @@ def test_rows(verify):
     g.result("LayerNormalization", x, *(g.input(name, ["c"]) for name in "sb"))
     g.result("ReduceMean", g.feed(floats(2, 70001) + 1), [1])
     sizes = [(1, 1), (7, 101)]
-    verify(g, *({"x": floats(a, 5, c), "s": floats(c), "b": floats(c)} for a, c in sizes))
+    verify(
+        g, *({"x": floats(a, 5, c), "s": floats(c), "b": floats(c)} for a, c in sizes)
+    )
 
 
 def test_rows_keep_their_range(verify):
-    rows = [[1e30, -1e30], [4e6 + 1, 4e6 - 1], [1e-30, -1e-30], [3e38, 3e38], [np.inf, 1]]
+    rows = [
+        [1e30, -1e30],
+        [4e6 + 1, 4e6 - 1],
+        [1e-30, -1e-30],
+        [3e38, 3e38],
+        [np.inf, 1],
+    ]
     x = np.tile(np.float32(rows), 50)
     g = Graph()
     g.result("LayerNormalization", g.feed(x), np.ones(100, np.float32), epsilon=1e-12)

@@ -14,12 +14,8 @@ GPUS = ["sm_80", "sm_90"]
 
 @functools.cache
 def find_toolkit() -> Path:
-    command = [
-        ROOT / "utils/setup/install",
-        "cuda",
-        ROOT / "utils/cuda/environment.yml",
-    ]
-    return Path(subprocess.check_output(command, text=True).strip())
+    script, spec = ROOT / "utils/setup/install", ROOT / "utils/cuda/environment.yml"
+    return Path(subprocess.check_output([script, "cuda", spec], text=True).strip())
 
 
 @dataclass
