@@ -7,7 +7,7 @@
 
 #include "RegisterTile.h"
 #include "TunedKernels.h"
-#include "mlir/Dialect/Math/IR/Math.h"
+
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace tenon;
@@ -150,8 +150,8 @@ void AttentionEmitter::loadAcross(const Matrix &matrix, Expr firstQuery,
 
 /// While every score has been minus infinity, all weights are 0.
 Expr AttentionEmitter::weigh(Expr score, Expr largest) {
-  return (score - largest.equals(-HUGE_VAL).select(largest.like(0), largest))
-      .apply<math::ExpOp>();
+  return codegen::expOfNegative(
+      b, score - largest.equals(-HUGE_VAL).select(largest.like(0), largest));
 }
 
 Expr AttentionEmitter::dropNaN(Expr weight) {

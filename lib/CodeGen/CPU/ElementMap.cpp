@@ -142,21 +142,45 @@ Expr ElementMap::read(Value value, const Row &row, Expr column, Value mask) {
                         stride, mask, element);
 }
 
-Expr ElementMap::compute(const Row &row, Expr column, Value mask,
-                         Value anchorValue) {
-  auto readHere = [&](Value value) { return read(value, row, column, mask); };
-  Value result = anchor->getResult(0);
-  DenseMap<Value, Value> known;
-  if (!isa<nn::Elementwise>(anchor))
-    known[result] = anchorValue ? anchorValue : readHere(result);
-  return ops.empty() ? b.wrap(known[result])
-                     : b.computeElements(ops, known, readHere);
+size_t ElementMap::getBatch() const {
+  // These are chains of 20 to 40 instructions, of which a core's window holds
+  // too few to hide their latency.
+  bool isLong =
+      llvm::any_of(ops, llvm::IsaPred<nn::SigmoidOp, nn::GeluOp, nn::GeluTanhOp,
+                                      nn::TanhOp, nn::ErfOp, nn::ExpOp>);
+  bool isFloat = llvm::all_of(ops, [](Operation *op) {
+    return getElementTypeOrSelf(op->getResult(0)).isF32();
+  });
+  return isLong && isFloat ? knob("BATCH", b.target.registers / 8) : 1;
 }
 
-void ElementMap::emit(const Row &row, Expr column, Value mask,
-                      Value anchorValue) {
-  Expr result = compute(row, column, mask, anchorValue);
-  b.storeVector(b.advance(row.back(), column, resultElement), result, mask);
+void ElementMap::emit(ArrayRef<Piece> pieces,
+                      function_ref<void(size_t, Expr)> take) {
+  for (size_t done = 0; done < pieces.size();) {
+    ArrayRef<Piece> batch = pieces.slice(
+        done, std::bit_floor(std::min(getBatch(), pieces.size() - done)));
+    Value result = anchor->getResult(0);
+    auto readAll = [&](Value value) {
+      return b.join(llvm::map_to_vector(batch, [&](const Piece &piece) {
+        return value == result && piece.anchorValue
+                   ? b.wrap(piece.anchorValue)
+                   : read(value, piece.row, piece.column, piece.mask);
+      }));
+    };
+    DenseMap<Value, Value> known;
+    if (!isa<nn::Elementwise>(anchor))
+      known[result] = readAll(result);
+    Expr joined = ops.empty() ? b.wrap(known[result])
+                              : b.computeElements(ops, known, readAll);
+    for (auto [piece, value] : llvm::zip_equal(batch, b.split(joined))) {
+      if (take)
+        take(done, value);
+      else
+        b.storeVector(b.advance(piece.row.back(), piece.column, resultElement),
+                      value, piece.mask);
+      ++done;
+    }
+  }
 }
 
 /// Describes an anchor that only moves elements to `map`, if its rows are
@@ -189,8 +213,22 @@ bool cpu::emitMap(KernelBuilder &b) {
     nn::Indices at = b.delinearize({map.getRows(), chunks}, unit);
     ElementMap::Row row = map.getRow(at[0]);
     Expr first = at[1] * chunk;
-    b.forVectors((b.extent(columns) - first).min(chunk),
-                 getRemainder(columns, b.target.lanes), {},
+    Expr count = (b.extent(columns) - first).min(chunk);
+    int64_t wide = static_cast<int64_t>(map.getBatch()) * b.target.lanes;
+    if (wide > b.target.lanes && !columns.isAtMost(wide - 1)) {
+      Expr whole = count & -wide;
+      b.repeat(first, first + whole, wide, [&](Expr column) {
+        SmallVector<ElementMap::Piece> pieces;
+        for (int64_t at = 0; at < wide; at += b.target.lanes)
+          pieces.push_back({row, column + at});
+        map.emit(pieces);
+      });
+      if (getRemainder(columns, wide) == 0)
+        return;
+      first = first + whole;
+      count = count - whole;
+    }
+    b.forVectors(count, getRemainder(columns, b.target.lanes), {},
                  [&](Expr column, Value mask, auto none) {
                    map.emit(row, first + column, mask);
                    return none;

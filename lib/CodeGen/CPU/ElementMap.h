@@ -17,6 +17,14 @@ public:
   /// The address of one row in each tensor that is read, then in the result.
   using Row = SmallVector<Value>;
 
+  /// One vector of the result. `anchorValue` is for an anchor that the caller
+  /// computes.
+  struct Piece {
+    Row row;
+    Expr column;
+    Value mask, anchorValue;
+  };
+
   /// For the epilogue of `b`, and for its anchor if that is elementwise.
   explicit ElementMap(KernelBuilder &b) : ElementMap(b, b.anchor, b.epilogue) {}
   /// For one stage of a chain.
@@ -38,11 +46,15 @@ public:
 
   /// Prefetches the line at `column` of each tensor that differs by row.
   void prefetch(const Row &row, Expr column);
-  /// Computes and stores one vector. `anchorValue` is for an anchor that the
-  /// caller computes.
-  void emit(const Row &row, Expr column, Value mask, Value anchorValue = {});
-  /// As above, with no store.
-  Expr compute(const Row &row, Expr column, Value mask, Value anchorValue);
+  /// Computes the pieces and stores them, or gives each to `take` with its
+  /// index.
+  void emit(ArrayRef<Piece> pieces,
+            function_ref<void(size_t, Expr)> take = nullptr);
+  void emit(const Row &row, Expr column, Value mask, Value anchorValue = {}) {
+    emit(Piece{row, column, mask, anchorValue});
+  }
+  /// How many pieces are best computed at once.
+  size_t getBatch() const;
 
 private:
   struct Stream {

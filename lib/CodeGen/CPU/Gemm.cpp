@@ -249,12 +249,14 @@ void GemmEmitter::emitTile(Place place, const TileColumns &columns) {
   sums = p.window ? emitWindow(place, sums) : emitPlain(place, sums);
 
   auto finish = [&] {
-    for (auto [i, row] : llvm::enumerate(place.rows)) {
+    SmallVector<ElementMap::Piece> pieces;
+    for (Expr row : place.rows) {
       ElementMap::Row addresses = map.getRow(firstRow + row);
       for (size_t v = 0; v < vectors; ++v)
-        map.emit(addresses, shift + columns.starts[v], columns.masks[v],
-                 sums[i * vectors + v]);
+        pieces.push_back({addresses, shift + columns.starts[v],
+                          columns.masks[v], sums[pieces.size()]});
     }
+    map.emit(pieces);
   };
   if (!slab)
     return finish();
@@ -311,7 +313,7 @@ Values GemmEmitter::emitWindow(const Place &place, const Values &sums) {
   SmallVector<WindowOrigin> origins;
   for (Expr row : place.rows)
     origins.push_back(getWindowOrigin(b, window, row));
-  if (!p.depth.isAtMost(plan::shallowDepth) || p.taps == 1)
+  if (!(p.depth * tile.vectors).isAtMost(knob("INSIDE", 128)) || p.taps == 1)
     return emitTaps(place, origins, /*isInside=*/false, sums);
 
   // With few channels, picking pointers for each tap would take as long as its
@@ -365,7 +367,7 @@ Values GemmEmitter::emitTaps(const Place &place, ArrayRef<WindowOrigin> origins,
     return operands;
   };
   auto emitTap = [&](Values sofar) {
-    if (isInside) {
+    if (isInside && p.depth.isAtMost(plan::shallowDepth)) {
       TileOperands operands = getOperands(b.index(0));
       for (int64_t k = 0; k < p.depth.getConstantTerm(); ++k)
         sofar = multiplyStep(b, operands, b.index(k), sofar);

@@ -175,6 +175,28 @@ Expr KernelBuilder::splat(Expr scalar) {
                                                 scalar));
 }
 
+Expr KernelBuilder::join(ArrayRef<Expr> parts) {
+  if (parts.size() == 1)
+    return parts[0];
+  Value first = join(parts.take_front(parts.size() / 2)),
+        second = join(parts.drop_front(parts.size() / 2));
+  return wrap(create<vector::ShuffleOp>(
+      first, second,
+      llvm::to_vector(llvm::seq(std::ssize(parts) * target.lanes))));
+}
+
+KernelBuilder::Values KernelBuilder::split(Expr joined) {
+  int64_t length = cast<VectorType>(joined.getType()).getNumElements();
+  if (length == target.lanes)
+    return {joined};
+  Values parts;
+  for (int64_t at = 0; at < length; at += target.lanes)
+    parts.push_back(wrap(create<vector::ShuffleOp>(
+        Value(joined), Value(joined),
+        llvm::to_vector(llvm::seq(at, at + target.lanes)))));
+  return parts;
+}
+
 KernelBuilder::Values KernelBuilder::transpose(Values rows) {
   // Each round swaps the off-diagonal squares of one size.
   for (int64_t size = 1; size < target.lanes; size *= 2) {

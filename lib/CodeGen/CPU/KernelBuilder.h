@@ -83,6 +83,10 @@ public:
   Expr splat(Expr scalar);
   /// The mask of the first `count` lanes, for any `count`.
   Value getMask(Expr count);
+  /// Puts vectors, as many as a power of two, end to end. LLVM interleaves the
+  /// instructions for the parts, so that long chains of them overlap.
+  Expr join(ArrayRef<Expr> parts);
+  Values split(Expr joined);
   /// Transposes a square of vectors.
   Values transpose(Values rows);
 

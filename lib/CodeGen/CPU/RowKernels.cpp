@@ -79,30 +79,79 @@ struct RowAccess {
 };
 } // namespace
 
-static bool emitSoftmax(KernelBuilder &b, nn::SoftmaxOp op) {
-  Shape shape = nn::getShape(op.getInput());
-  if (nn::product(ArrayRef(shape).drop_front(op.getAxis() + 1)) != 1)
-    return false;
-  const Extent &length = shape[op.getAxis()];
-  b.parallel(
-      nn::product(ArrayRef(shape).take_front(op.getAxis())), length * 2,
-      [&](Expr index) {
-        RowAccess row(b, index, length);
-        // The maximum may skip a NaN, which reaches every result through the
-        // sum.
-        Expr largest = b.splat(row.reduce(CombiningKind::MAXNUMF));
-        Expr total = reduceRow(
-            b, CombiningKind::ADD, length, [&](Expr column, Value mask) {
-              Expr weight =
-                  (row.load(column, mask) - largest).apply<math::ExpOp>();
-              row.store(column, mask, weight);
-              return weight;
-            });
-        Expr scale = b.splat((total.like(1) / total).to(b.getF32Type()));
-        row.fill([&](Expr column, Value mask) {
-          return row.loadFrom(b.getOutput(), column, mask) * scale;
+/// Gives `body` each vector of columns of each of `outer` matrices.
+static void forColumns(KernelBuilder &b, const Extent &outer,
+                       const Extent &columns, const Extent &work,
+                       function_ref<void(Expr, Expr, Value)> body) {
+  Extent vectors = Extent::ceilDiv(columns, b.target.lanes);
+  b.parallel(outer * vectors, work, [&](Expr unit) {
+    nn::Indices at = b.delinearize({outer, vectors}, unit);
+    Expr column = at[1] * b.target.lanes;
+    body(at[0], column,
+         getRemainder(columns, b.target.lanes) == 0
+             ? Value()
+             : b.getMask(b.extent(columns) - column));
+  });
+}
+
+/// Each lane has a softmax of its own.
+static void emitColumnSoftmax(KernelBuilder &b, const Extent &outer,
+                              const Extent &length, const Extent &inner) {
+  forColumns(
+      b, outer, inner, length * 16, [&](Expr matrix, Expr column, Value mask) {
+        auto getRow = [&](ArrayRef<Expr> i) {
+          return RowAccess(b, matrix * b.extent(length) + i[0], inner);
+        };
+        Expr largest =
+            b.accumulate(length, getIdentity(b, CombiningKind::MAXNUMF),
+                         [&](auto i, Expr sofar) {
+                           return combine(b, CombiningKind::MAXNUMF, sofar,
+                                          getRow(i).load(column, mask));
+                         });
+        Expr total =
+            b.accumulate(length, getIdentity(b, CombiningKind::ADD),
+                         [&](auto i, Expr sofar) {
+                           Expr weight = codegen::expOfNegative(
+                               b, getRow(i).load(column, mask) - largest);
+                           getRow(i).store(column, mask, weight);
+                           return combine(b, CombiningKind::ADD, sofar, weight);
+                         });
+        Expr scale = (total.like(1) / total).to(b.getF32Type());
+        b.loop(length, [&](ArrayRef<Expr> i) {
+          getRow(i).store(column, mask,
+                          getRow(i).loadFrom(b.getOutput(), column, mask) *
+                              scale);
         });
       });
+}
+
+static bool emitSoftmax(KernelBuilder &b, nn::SoftmaxOp op) {
+  Shape shape = nn::getShape(op.getInput());
+  const Extent &length = shape[op.getAxis()];
+  if (Extent inner = nn::product(ArrayRef(shape).drop_front(op.getAxis() + 1));
+      inner != 1) {
+    emitColumnSoftmax(b, nn::product(ArrayRef(shape).take_front(op.getAxis())),
+                      length, inner);
+    return true;
+  }
+  b.parallel(nn::product(ArrayRef(shape).take_front(op.getAxis())), length * 2,
+             [&](Expr index) {
+               RowAccess row(b, index, length);
+               // The maximum may skip a NaN, which reaches every result through
+               // the sum.
+               Expr largest = b.splat(row.reduce(CombiningKind::MAXNUMF));
+               Expr total = reduceRow(
+                   b, CombiningKind::ADD, length, [&](Expr column, Value mask) {
+                     Expr weight = codegen::expOfNegative(
+                         b, row.load(column, mask) - largest);
+                     row.store(column, mask, weight);
+                     return weight;
+                   });
+               Expr scale = b.splat((total.like(1) / total).to(b.getF32Type()));
+               row.fill([&](Expr column, Value mask) {
+                 return row.loadFrom(b.getOutput(), column, mask) * scale;
+               });
+             });
   return true;
 }
 
@@ -182,20 +231,15 @@ static bool emitReduce(KernelBuilder &b, nn::ReduceOp op) {
     return true;
   }
 
-  Extent vectors = Extent::ceilDiv(inner, b.target.lanes);
-  b.parallel(outer * vectors, length * 4, [&](Expr unit) {
-    nn::Indices at = b.delinearize({outer, vectors}, unit);
-    Expr column = at[1] * b.target.lanes;
-    Value mask = getRemainder(inner, b.target.lanes) == 0
-                     ? Value()
-                     : b.getMask(b.extent(inner) - column);
-    Expr total = b.accumulate(
-        length, getIdentity(b, kind), [&](ArrayRef<Expr> i, Expr sofar) {
-          RowAccess row(b, at[0] * b.extent(length) + i[0], inner);
-          return combine(b, kind, sofar, row.load(column, mask));
-        });
-    RowAccess(b, at[0], inner).store(column, mask, finish(total));
-  });
+  forColumns(
+      b, outer, inner, length * 4, [&](Expr matrix, Expr column, Value mask) {
+        Expr total = b.accumulate(
+            length, getIdentity(b, kind), [&](ArrayRef<Expr> i, Expr sofar) {
+              RowAccess row(b, matrix * b.extent(length) + i[0], inner);
+              return combine(b, kind, sofar, row.load(column, mask));
+            });
+        RowAccess(b, matrix, inner).store(column, mask, finish(total));
+      });
   return true;
 }
 

@@ -24,15 +24,23 @@ struct Stage {
         pitch(llvm::divideCeilSigned(channels, b.target.lanes) *
               b.target.lanes) {}
 
-  /// Runs the epilogue on a vector of pixel `x` of row `row` of the batch. It
-  /// goes to the row at `to`, or to the kernel's result if that is null.
-  void finish(KernelBuilder &b, Value to, Expr row, Expr x, Expr channel,
-              Value mask, Expr value) {
-    ElementMap::Row addresses = map.getRow(row * pixels + x);
+  /// Runs the epilogue on a tile, which starts at pixel `x` of row `row` of the
+  /// batch. It goes to the row at `to`, or to the kernel's result if that is
+  /// null.
+  void finish(KernelBuilder &b, Value to, Expr row, Expr x,
+              const TileColumns &columns, const Values &sums) {
+    size_t vectors = columns.starts.size();
+    SmallVector<ElementMap::Piece> pieces;
+    for (auto [i, sum] : llvm::enumerate(sums))
+      pieces.push_back({map.getRow(row * pixels + x + i / vectors),
+                        columns.starts[i % vectors], columns.masks[i % vectors],
+                        sum});
     if (!to)
-      return map.emit(addresses, channel, mask, value);
-    b.storeVector(b.advance(to, x * pitch + channel),
-                  map.compute(addresses, channel, mask, value));
+      return map.emit(pieces);
+    map.emit(pieces, [&](size_t i, Expr value) {
+      b.storeVector(b.advance(to, (x + i / vectors) * pitch + pieces[i].column),
+                    value);
+    });
   }
 
   Operation *op;
@@ -75,11 +83,8 @@ static void emitPointwiseRow(KernelBuilder &b, Stage &stage, Expr row,
                         b.advance(from, (first + i) * b.extent(pitch)));
                     sums.append(biases);
                   }
-                  sums = multiply(b, operands, depth, sums);
-                  for (auto [i, sum] : llvm::enumerate(sums))
-                    stage.finish(b, to, row, first + i / vectors,
-                                 columns.starts[i % vectors],
-                                 columns.masks[i % vectors], sum);
+                  stage.finish(b, to, row, first, columns,
+                               multiply(b, operands, depth, sums));
                 });
     });
   });
@@ -132,8 +137,7 @@ static void emitWindowRow(KernelBuilder &b, Stage &stage,
                 }
                 return sofar;
               });
-          for (auto [i, sum] : llvm::enumerate(sums))
-            stage.finish(b, to, row, first + i, channel, mask, sum);
+          stage.finish(b, to, row, first, {{channel}, {mask}}, sums);
           return none;
         });
   };

@@ -63,7 +63,8 @@ static Values transformOutput(KernelBuilder &b, const Values &m) {
                 b.fma(farDifference, far * far * far, m[5]))};
 }
 
-/// Applies `transform` down the columns and then along the rows of a square.
+/// Applies `transform` down the columns and then along the rows of a square,
+/// the last row first.
 static void transformSquare(KernelBuilder &b, int64_t side,
                             Values (*transform)(KernelBuilder &,
                                                 const Values &),
@@ -79,7 +80,7 @@ static void transformSquare(KernelBuilder &b, int64_t side,
     for (auto [row, value] : llvm::zip_equal(rows, column))
       row.push_back(value);
   }
-  for (int64_t y = 0; y < std::ssize(rows); ++y)
+  for (int64_t y = std::ssize(rows); y-- > 0;)
     write(y, transform(b, rows[y]));
 }
 
@@ -201,11 +202,13 @@ void WinogradEmitter::multiplyPoints(Expr panel, Expr rowTiles,
 
 void WinogradEmitter::finishPatch(Expr patch, Value from, Expr firstColumn) {
   nn::Indices at = b.delinearize(grid, patch);
-  auto whenInside = [&](size_t axis, int64_t i, function_ref<void()> body) {
+  // An output past the edge goes to the place of the last one inside, which is
+  // stored later.
+  auto clamp = [&](size_t axis, int64_t i) {
     std::optional<int64_t> remainder = getRemainder(result[axis], side);
     if (i == 0 || remainder == 0 || i < remainder.value_or(0))
-      return body();
-    b.when(at[axis] * side + i < b.extent(result[axis]), body);
+      return b.index(i);
+    return (b.extent(result[axis] - 1) - at[axis] * side).min(i);
   };
   Expr corner = b.linearize(ArrayRef(result).drop_back(),
                             {at[0], at[1] * side, at[2] * side});
@@ -223,13 +226,12 @@ void WinogradEmitter::finishPatch(Expr patch, Value from, Expr firstColumn) {
                   b.advance(from, offset + (i * span + j) * productPlane));
             },
             [&](int64_t i, const Values &row) {
-              whenInside(1, i, [&] {
-                for (int64_t j = 0; j < side; ++j)
-                  whenInside(2, j, [&] {
-                    map.emit(map.getRow(corner + b.extent(result[2] * i + j)),
-                             column, mask, row[j] + bias);
-                  });
-              });
+              SmallVector<ElementMap::Piece> pieces;
+              Expr start = corner + clamp(1, i) * b.extent(result[2]);
+              for (int64_t j = side; j-- > 0;)
+                pieces.push_back({map.getRow(start + clamp(2, j)), column, mask,
+                                  row[j] + bias});
+              map.emit(pieces);
             });
         return none;
       });

@@ -19,34 +19,61 @@ static Expr atMost(Expr x, double limit) {
   return (x > limit).select(x.like(limit), x);
 }
 
-static Expr emitExp(KernelLoops &b, Expr x) {
-  // Below -104 the result is 0. Computing it would pass through subnormal
-  // numbers, which some CPUs handle slowly, and masked attention is full of
-  // such inputs. At 89 it is already infinite.
-  Expr vanishes = x < -104;
-  x = vanishes.select(x.like(0), atMost(x, 89));
+/// Adding this rounds to an integer, and leaves that in the low bits.
+constexpr double rounder = 0x1.8p23;
 
-  // x = n ln 2 + r. Adding 1.5 * 2^23 rounds to an integer and leaves it in the
-  // low bits. ln 2 is split so that n times its high part is exact.
-  constexpr double rounder = 0x1.8p23, ln2High = 355.0 / 512;
-  Expr shifted = b.fma(x, std::numbers::log2e, rounder);
-  Expr n = shifted - rounder;
+/// Splits x into n ln 2 + r. Gives `scale` exp(r), and the bits of the float
+/// `rounder + bias + n`.
+static std::pair<Expr, Expr> reduceExp(KernelLoops &b, Expr x, double bias,
+                                       double scale) {
+  // ln 2 is split so that n times its high part is exact.
+  constexpr double ln2High = 355.0 / 512;
+  Expr shifted = b.fma(x, std::numbers::log2e, rounder + bias);
+  Expr n = shifted - (rounder + bias);
   Expr r = b.fma(n, ln2High - std::numbers::ln2, b.fma(n, -ln2High, x));
   // exp(r) for |r| <= ln(2) / 2.
-  Expr power = b.polynomial(r, {0.00138168619, 0.00836864486, 0.0416683406,
-                                0.166665211, 0.49999994, 1, 1});
-
-  // 2^n may not be a normal number, but each of its two halves is.
-  Type floats = x.getType(), integers = b.getI32Type();
-  if (auto vector = dyn_cast<VectorType>(floats))
+  std::array coefficients{
+      0.00138168619, 0.00836864486, 0.0416683406, 0.166665211,
+      0.49999994,    1.0,           1.0};
+  for (double &coefficient : coefficients)
+    coefficient *= scale;
+  Type integers = b.getI32Type();
+  if (auto vector = dyn_cast<VectorType>(x.getType()))
     integers = vector.clone(integers);
-  Expr exponent = b.wrap(b.create<arith::BitcastOp>(integers, shifted)) -
-                  std::bit_cast<int32_t>(static_cast<float>(rounder));
+  return {b.polynomial(r, coefficients),
+          b.wrap(b.create<arith::BitcastOp>(integers, shifted))};
+}
+
+/// `x` times the power of two whose exponent field is the low bits of `field`.
+static Expr scaleBy(KernelLoops &b, Expr x, Expr field) {
+  return x *
+         b.create<arith::BitcastOp>(x.getType(), field.apply<arith::ShLIOp>(23))
+             .getResult();
+}
+
+Expr codegen::expOfNegative(KernelLoops &b, Expr x) {
+  // 2^(n + 64) is a normal number for every result above 0. At the floor, n is
+  // -191 and the field is 0, so masked attention meets no subnormal number,
+  // which some CPUs handle slowly.
+  constexpr double floor = -191 * std::numbers::ln2;
+  auto [power, field] =
+      reduceExp(b, (x < floor).select(x.like(floor), x), 127 + 64, 0x1p-64);
+  return scaleBy(b, power, field);
+}
+
+static Expr emitExp(KernelLoops &b, Expr x) {
+  if (auto negation = Value(x).getDefiningOp<arith::NegFOp>();
+      negation && negation.getOperand().getDefiningOp<math::AbsFOp>())
+    return expOfNegative(b, x);
+  // Below -104 the result is 0, and at 89 it is already infinite.
+  Expr vanishes = x < -104;
+  auto [power, bits] =
+      reduceExp(b, vanishes.select(x.like(0), atMost(x, 89)), 0, 1);
+  // 2^n may not be a normal number, but each of its two halves is.
+  Expr exponent = bits - std::bit_cast<int32_t>(static_cast<float>(rounder));
   Expr half = exponent.apply<arith::ShRSIOp>(1);
   for (Expr part : {half, exponent - half})
-    power = power * b.create<arith::BitcastOp>(
-                         floats, (part + 127).apply<arith::ShLIOp>(23))
-                        .getResult();
+    power = scaleBy(b, power, part + 127);
   return vanishes.select(x.like(0), power);
 }
 
@@ -64,7 +91,7 @@ static Expr emitErfcOfAbs(KernelLoops &b, Expr x) {
   Expr square = z * z;
   Expr excess = b.fma(-z, z, square);
   scaled = b.fma(scaled, excess, scaled);
-  return scaled * emitExp(b, -square);
+  return scaled * expOfNegative(b, -square);
 }
 
 static Expr emitErfc(KernelLoops &b, Expr x) {
@@ -89,8 +116,9 @@ static Expr emitTanh(KernelLoops &b, Expr x) {
       x * b.polynomial(x * x, {-0.00572163751, 0.020655226, -0.0537451468,
                                0.133315146, -0.333332837, 1});
   Expr z = x.apply<math::AbsFOp>();
-  Expr grown = emitExp(b, z * 2) + 1;
-  Expr large = (x.like(-2) / grown + 1).apply<math::CopySignOp>(x);
+  Expr decayed = expOfNegative(b, z * -2);
+  Expr large =
+      ((x.like(1) - decayed) / (decayed + 1)).apply<math::CopySignOp>(x);
   return (z < 0.625).select(small, large);
 }
 
@@ -104,7 +132,8 @@ void codegen::expandFloatMath(KernelLoops &b, Operation *function, Type type) {
             .Case([](math::ErfcOp) { return emitErfc; })
             .Case([](math::TanhOp) { return emitTanh; })
             .Default([](Operation *) { return nullptr; });
-    if (!emit || op->getResult(0).getType() != type)
+    if (!emit || !getElementTypeOrSelf(op->getResult(0)).isF32() ||
+        isa<VectorType>(op->getResult(0).getType()) != isa<VectorType>(type))
       return;
     b.setInsertionPoint(op);
     op->getResult(0).replaceAllUsesWith(emit(b, b.wrap(op->getOperand(0))));

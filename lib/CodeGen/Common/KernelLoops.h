@@ -66,8 +66,12 @@ std::optional<int64_t> getRemainder(const nn::Extent &count, int64_t divisor);
 /// All that a kernel's code depends on. Equal keys share one function.
 std::vector<uintptr_t> getKey(plan::KernelOp kernel);
 
-/// Replaces each exp, erf, erfc and tanh in `function` whose type is `type`,
-/// which is f32 or a vector of it.
+/// exp of f32, or a vector of it, that is NaN or at most 0. It takes half the
+/// instructions of the general one.
+Expr expOfNegative(KernelLoops &b, Expr x);
+
+/// Replaces each exp, erf, erfc and tanh in `function` on f32, or else on
+/// vectors of it if `type` is one.
 void expandFloatMath(KernelLoops &b, Operation *function, Type type);
 
 /// Turns the `scf` ops in `root` into blocks. Structured loops cannot return,
