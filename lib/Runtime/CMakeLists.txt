@@ -22,7 +22,7 @@ target_include_directories(TenonFormat SYSTEM PUBLIC ${TENON_FLATBUFFERS_INCLUDE
 add_dependencies(TenonFormat tenon-schema)
 
 tenon_add_plain_library(TenonRuntime
-  Accelerator.cpp CudaDriver.cpp DeviceGraphs.cpp DeviceSession.cpp OpenCLDriver.cpp
+  Accelerator.cpp CpuQuota.cpp CudaDriver.cpp DeviceGraphs.cpp DeviceSession.cpp OpenCLDriver.cpp
   CustomKernels.cpp Host.cpp Model.cpp Processor.cpp Runtime.cpp Session.cpp ThreadPool.cpp
   LINK TenonFiles TenonFormat TenonPluginLibrary Threads::Threads ${CMAKE_DL_LIBS})
 

@@ -20,5 +20,5 @@ size_t runtime::availableCpus() {
   cpu_set_t sets[8192 / CPU_SETSIZE];
   if (sched_getaffinity(0, sizeof sets, sets) != 0)
     return 1;
-  return std::max(CPU_COUNT_S(sizeof sets, sets), 1);
+  return std::clamp<size_t>(CPU_COUNT_S(sizeof sets, sets), 1, cpuQuota());
 }

@@ -4,12 +4,14 @@
 #include "ThreadPool.h"
 
 #include "Host.h"
+#include "tenon/Runtime.h"
 
 #include <algorithm>
 #include <climits>
 #include <csignal>
 #include <cstring>
 #include <linux/futex.h>
+#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -19,13 +21,21 @@ using namespace std::chrono_literals;
 
 namespace {
 
-/// A claim takes half of what is left, so a share goes in about six claims, and
-/// threads finish within 1/32 of a share of each other.
+/// An owner claims two thirds of what is left, so its share goes in four calls
+/// of the kernel, and threads finish within 1/32 of a share of each other.
 constexpr int64_t unitsPerShare = 32;
+
+/// How long a thread waits before it takes others' tasks. Moving a task's data
+/// to another cache costs about as much, and so does looking at every share.
+constexpr std::chrono::nanoseconds patience = 2us;
 
 /// Longer than the serial stretches between a model's kernels, since waking a
 /// thread costs tens of microseconds; short enough that an idle pool is idle.
-constexpr std::chrono::microseconds defaultSpinTime = 500us;
+constexpr std::chrono::nanoseconds defaultSpinTime = 500us;
+
+/// After this, a spinning thread offers its CPU to any other that wants it,
+/// which may be the very one that it waits for.
+constexpr std::chrono::nanoseconds selfishTime = 30us;
 
 /// As much as a main thread usually has, so that any thread can run any task.
 constexpr size_t stackBytes = size_t{8} << 20;
@@ -38,45 +48,66 @@ void relax() {
 #endif
 }
 
-} // namespace
-
+/// Tells whether `done` became true within `time`.
 template <typename Predicate>
-uint32_t ThreadPool::Signal::await(std::chrono::microseconds spinTime,
-                                   Predicate done) {
+bool spin(std::chrono::nanoseconds time, Predicate done) {
   using Clock = std::chrono::steady_clock;
-  uint32_t seen = value.load();
-  if (done(seen))
-    return seen;
-  for (auto end = Clock::now() + spinTime; Clock::now() < end;)
-    for (int i = 0; i < 64; ++i) {
-      if (seen = value.load(); done(seen))
-        return seen;
+  if (done())
+    return true;
+  Clock::time_point start = Clock::now();
+  for (auto spent = 0ns; spent < time; spent = Clock::now() - start) {
+    if (spent > selfishTime)
+      sched_yield();
+    for (int i = 0; i < 16; ++i) {
       relax();
+      if (done())
+        return true;
     }
-  // This counts itself and then reads the value; a waker writes the value and
-  // then reads the count. At least one of them sees the other.
-  ++sleepers;
-  for (seen = value.load(); !done(seen); seen = value.load())
-    syscall(SYS_futex, &value, FUTEX_WAIT_PRIVATE, seen, nullptr, nullptr, 0);
-  --sleepers;
-  return seen;
+  }
+  return false;
 }
 
-void ThreadPool::Signal::wake() {
-  if (sleepers.load() != 0)
-    syscall(SYS_futex, &value, FUTEX_WAKE_PRIVATE, INT_MAX, nullptr, nullptr,
+/// Where part `index` starts if `total` is cut into `parts` even ones. Rounding
+/// up gives spare work to the caller, which starts first.
+int64_t boundary(int64_t total, int64_t parts, int64_t index) {
+  return total / parts * index + (total % parts * index + parts - 1) / parts;
+}
+
+} // namespace
+
+// A sleeper sets the flag and then tests its condition; a ringer makes the
+// condition true and then reads the flag. At least one of them sees the other.
+template <typename Predicate>
+void ThreadPool::Bell::await(std::chrono::nanoseconds spinTime,
+                             Predicate done) {
+  if (spin(spinTime, done))
+    return;
+  while (!done())
+    if (uint32_t flagged = state.fetch_or(1) | 1; !done())
+      syscall(SYS_futex, &state, FUTEX_WAIT_PRIVATE, flagged, nullptr, nullptr,
+              0);
+}
+
+// Clearing the flag spares later launches the call while the sleepers wake up.
+void ThreadPool::Bell::ring() {
+  uint32_t seen = state.load();
+  if (seen % 2 == 1 && state.compare_exchange_strong(seen, seen + 1))
+    syscall(SYS_futex, &state, FUTEX_WAKE_PRIVATE, INT_MAX, nullptr, nullptr,
             0);
 }
 
 // With more threads than CPUs, a spinning thread takes time from a working one.
 ThreadPool::ThreadPool(size_t threads)
-    : shares(threads),
-      spinTime(threads <= availableCpus() ? defaultSpinTime : 0us) {}
+    : members(threads),
+      spinTime(threads > 1 && threads <= availableCpus() ? defaultSpinTime
+                                                         : 0ns) {
+  static_assert(TENON_MAX_THREADS * unitsPerShare < 1 << 16,
+                "a Launch must hold the units");
+}
 
 ThreadPool::~ThreadPool() {
-  stopping = true;
-  ++epoch.value;
-  epoch.wake();
+  job.stopping = true;
+  announce(0);
   for (pthread_t worker : workers)
     pthread_join(worker, nullptr);
 }
@@ -95,15 +126,15 @@ Result<> ThreadPool::start() {
   pthread_sigmask(SIG_BLOCK, &blocked, &previous);
 
   auto entry = [](void *argument) -> void * {
-    auto *share = static_cast<Share *>(argument);
-    share->pool->serve(share - share->pool->shares.data());
+    auto *member = static_cast<Member *>(argument);
+    member->pool->serve(member - member->pool->members.data());
     return nullptr;
   };
   int code = 0;
   for (size_t i = 1; i < size() && code == 0; ++i) {
-    shares[i].pool = this;
+    members[i].pool = this;
     pthread_t worker{};
-    code = pthread_create(&worker, &attributes, entry, &shares[i]);
+    code = pthread_create(&worker, &attributes, entry, &members[i]);
     if (code == 0)
       workers.push_back(worker);
   }
@@ -114,77 +145,97 @@ Result<> ThreadPool::start() {
   return {};
 }
 
+ThreadPool::Launch ThreadPool::announce(int64_t units) {
+  Launch launch = job.launch.load(std::memory_order_relaxed);
+  ++launch.number;
+  launch.units = units;
+  job.launch.store(launch);
+  launched.ring();
+  return launch;
+}
+
 int32_t ThreadPool::run(TenonKernel kernel, const int64_t *args,
                         int64_t tasks) {
   if (tasks <= 0)
     return 0;
-  auto threads = static_cast<int64_t>(size());
-  if (tasks == 1 || threads == 1)
-    return kernel(args, 0, tasks, shares[0].scratch);
+  if (tasks == 1 || size() == 1)
+    return kernel(args, 0, tasks, members[0].scratch);
 
-  int64_t units = std::min(tasks, threads * unitsPerShare);
+  int64_t units = std::min(tasks, std::ssize(members) * unitsPerShare);
+  issued += units;
   job.kernel = kernel;
   job.args = args;
-  job.unitTasks = tasks / units;
-  job.longUnits = tasks % units;
+  job.tasks = tasks;
   job.status.store(0, std::memory_order_relaxed);
-  unfinished.value.store(units, std::memory_order_relaxed);
-  // Rounding up gives the spare units to the caller, which starts first.
-  auto boundary = [&](int64_t thread) {
-    return static_cast<uint32_t>((units * thread + threads - 1) / threads);
-  };
-  for (int64_t i = 0; i < threads; ++i)
-    shares[i].unclaimed.store({boundary(i), boundary(i + 1)},
-                              std::memory_order_release);
-  ++epoch.value;
-  epoch.wake();
+  Launch launch = announce(units);
 
-  work(0);
-  unfinished.await(spinTime, [](uint32_t count) { return count == 0; });
+  auto allFinished = [this] {
+    uint64_t sum = 0;
+    for (const Member &member : members)
+      sum += member.finished.load();
+    return sum == issued;
+  };
+  drain(launch, 0, 0);
+  if (!spin(patience, allFinished)) {
+    steal(launch, 0);
+    progressed.await(spinTime, allFinished);
+  }
   return job.status.load(std::memory_order_relaxed);
 }
 
 void ThreadPool::serve(size_t self) {
-  for (uint32_t seen = 0;;) {
-    seen = epoch.await(spinTime, [seen](uint32_t now) { return now != seen; });
-    if (stopping)
+  Launch launch{};
+  auto isOver = [&] { return job.launch.load().number != launch.number; };
+  while (true) {
+    launched.await(spinTime, isOver);
+    launch = job.launch.load();
+    if (job.stopping)
       return;
-    work(self);
+    drain(launch, self, self);
+    if (!spin(patience, isOver))
+      steal(launch, self);
   }
 }
 
-void ThreadPool::work(size_t self) {
-  for (size_t i = 0; i < size(); ++i) {
-    uint32_t finished =
-        drain(shares[(self + i) % size()], i == 0, shares[self].scratch);
-    if (finished && unfinished.value.fetch_sub(finished) == finished) {
-      unfinished.wake();
-      return;
-    }
-  }
+void ThreadPool::steal(Launch launch, size_t self) {
+  // Each thread starts with its neighbour, so thieves seldom meet.
+  for (size_t i = 1; i < size() && job.launch.load().number == launch.number;
+       ++i)
+    drain(launch, (self + i) % size(), self);
 }
 
-/// Runs units of the share until it is empty, and returns how many.
-uint32_t ThreadPool::drain(Share &share, bool fromFront, void *scratch) {
-  uint32_t finished = 0;
-  Range left = share.unclaimed.load(std::memory_order_relaxed);
-  while (left.begin < left.end) {
-    uint32_t count = (left.end - left.begin + 1) / 2;
-    uint32_t cut = fromFront ? left.begin + count : left.end - count;
-    Range front{left.begin, cut}, back{cut, left.end};
-    if (!share.unclaimed.compare_exchange_weak(left, fromFront ? back : front,
-                                               std::memory_order_acquire,
-                                               std::memory_order_relaxed))
+// When a launch is over, each share that had units bears its number or a later
+// one. So a thread that comes too late can claim nothing.
+void ThreadPool::drain(Launch launch, size_t owner, size_t self) {
+  int64_t units = launch.units, index = static_cast<int64_t>(owner);
+  int64_t first = boundary(units, std::ssize(members), index);
+  uint64_t length = boundary(units, std::ssize(members), index + 1) - first;
+  std::atomic<Unclaimed> &share = members[owner].share;
+  Member &me = members[self];
+  uint64_t finished = 0;
+  for (Unclaimed seen = share.load(); seen.launch <= launch.number;) {
+    Unclaimed left = seen.launch == launch.number
+                         ? seen
+                         : Unclaimed{launch.number, 0, length};
+    int count = left.end - left.begin;
+    if (count == 0)
+      break;
+    Unclaimed claimed = left;
+    if (owner == self)
+      claimed.end = left.begin += count - count / 3;
+    else
+      claimed.begin = left.end -= count - count / 2;
+    if (!share.compare_exchange_weak(seen, left))
       continue;
-    auto firstTask = [this](int64_t unit) {
-      return unit * job.unitTasks + std::min(unit, job.longUnits);
-    };
-    Range claimed = fromFront ? front : back;
-    if (int32_t status = job.kernel(job.args, firstTask(claimed.begin),
-                                    firstTask(claimed.end), scratch))
+    if (int32_t status = job.kernel(
+            job.args, boundary(job.tasks, units, first + claimed.begin),
+            boundary(job.tasks, units, first + claimed.end), me.scratch))
       job.status.store(status, std::memory_order_relaxed);
-    finished += count;
-    left = share.unclaimed.load(std::memory_order_relaxed);
+    finished += claimed.end - claimed.begin;
+    seen = share.load();
   }
-  return finished;
+  if (finished) {
+    me.finished += finished;
+    progressed.ring();
+  }
 }

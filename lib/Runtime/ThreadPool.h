@@ -13,11 +13,14 @@
 
 namespace tenon::runtime {
 
-/// Each thread starts on its own contiguous share of the tasks, which keeps its
-/// data in its own cache from one kernel to the next, and then takes from the
-/// ends of the others' shares. The caller waits for tasks and never for
-/// threads, so a worker that is asleep or descheduled holds up only the tasks
-/// that it has already claimed.
+/// Thread i of n starts on the i-th n-th of the tasks, which keeps its data in
+/// its own cache from one kernel to the next. Only a thread that has then
+/// waited a while takes from the ends of the others' shares.
+///
+/// However many threads there are, a launch writes one cache line, and in a
+/// balanced kernel no two threads write the same one. The caller waits for
+/// tasks and never for threads, so a worker that is asleep or descheduled holds
+/// up only the tasks that it has already claimed.
 class ThreadPool {
 public:
   /// `threads` counts the caller.
@@ -27,12 +30,12 @@ public:
   /// Starts the workers. Without them, the caller does all the work.
   Result<> start();
 
-  size_t size() const { return shares.size(); }
+  size_t size() const { return members.size(); }
 
   /// Gives each thread the next `bytes` of `memory`, to pass to kernels.
   void setScratch(char *memory, size_t bytes) {
     for (size_t i = 0; i < size(); ++i)
-      shares[i].scratch = memory + i * bytes;
+      members[i].scratch = memory + i * bytes;
   }
 
   /// Runs tasks [0, tasks). Returns 0, or a nonzero status of the kernel.
@@ -42,51 +45,62 @@ private:
   /// Two cache lines, since processors fetch them in pairs.
   static constexpr size_t apart = 128;
 
-  /// A range of units. A unit is the least that a thread claims: one task, or a
-  /// run of them if there are very many.
-  struct alignas(8) Range {
-    uint32_t begin, end;
+  /// Names a launch, and says into how many units its tasks are cut. A unit is
+  /// the least that a thread claims.
+  struct Launch {
+    uint64_t number : 48, units : 16;
   };
 
-  struct alignas(apart) Share {
-    std::atomic<Range> unclaimed;
+  /// The units of a share that are left, from its start. While `launch` is an
+  /// earlier one, that is all of them, so a launch resets no share.
+  struct Unclaimed {
+    uint64_t launch : 48, begin : 8, end : 8;
+  };
+
+  struct Member {
+    alignas(apart) std::atomic<Unclaimed> share;
     ThreadPool *pool = nullptr;
     void *scratch = nullptr;
+    /// The units that this thread has ever run. The caller polls it, and so it
+    /// has a line of its own.
+    alignas(apart) std::atomic<uint64_t> finished = 0;
   };
 
-  /// A word that threads wait on: first spinning, then asleep.
-  struct alignas(apart) Signal {
-    std::atomic<uint32_t> value = 0;
-    std::atomic<uint32_t> sleepers = 0;
+  /// Where threads sleep until a condition holds.
+  struct alignas(apart) Bell {
+    /// Twice the number of rings, plus 1 if a thread waits for the next.
+    std::atomic<uint32_t> state = 0;
 
     template <typename Predicate>
-    uint32_t await(std::chrono::microseconds spinTime, Predicate done);
-    void wake();
+    void await(std::chrono::nanoseconds spinTime, Predicate done);
+    /// Call after making the condition true.
+    void ring();
   };
 
-  /// Written only while no unit is unfinished, and read only by a thread that
-  /// holds one. So a late worker can never see a stale job.
+  /// But for `launch`, it is written only while no unit is unfinished, and read
+  /// only by a thread that holds one. So no worker sees a stale job.
   struct alignas(apart) Job {
+    std::atomic<Launch> launch;
     TenonKernel kernel = nullptr;
     const int64_t *args = nullptr;
-    /// The first `longUnits` units have one task more than `unitTasks`.
-    int64_t unitTasks = 0, longUnits = 0;
+    int64_t tasks = 0;
     std::atomic<int32_t> status = 0;
+    std::atomic<bool> stopping = false;
   };
 
+  Launch announce(int64_t units);
   void serve(size_t self);
-  void work(size_t self);
-  uint32_t drain(Share &share, bool fromFront, void *scratch);
+  /// Runs units of `owner`'s share until none is left.
+  void drain(Launch launch, size_t owner, size_t self);
+  void steal(Launch launch, size_t self);
 
   Job job;
-  /// Counts the launches.
-  Signal epoch;
-  /// Counts the units of the job that are not finished.
-  Signal unfinished;
-  std::vector<Share> shares;
+  Bell launched, progressed;
+  /// The caller's count of all units so far.
+  alignas(apart) uint64_t issued = 0;
+  alignas(apart) std::vector<Member> members;
   std::vector<pthread_t> workers;
-  std::chrono::microseconds spinTime;
-  std::atomic<bool> stopping = false;
+  std::chrono::nanoseconds spinTime;
 };
 
 } // namespace tenon::runtime

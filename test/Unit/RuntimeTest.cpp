@@ -8,6 +8,8 @@
 #include "tenon/Runtime/Checksum.h"
 #include "tenon/Runtime/ModelFile.h"
 
+#include <latch>
+#include <mutex>
 #include <thread>
 
 using namespace tenon;
@@ -491,6 +493,66 @@ TEST(ThreadPool, TheCallerTakesOverFromWorkersThatNeverCome) {
     return 0;
   });
   EXPECT_EQ(total, 1000);
+}
+
+TEST(ThreadPool, SharesAreEvenAndInOrder) {
+  runtime::ThreadPool pool(4);
+  valueOf(pool.start());
+  std::map<std::thread::id, int64_t> places;
+  for (int64_t tasks : {4, 200, 4000}) {
+    std::mutex mutex;
+    std::map<std::thread::id, int64_t> starts;
+    std::latch allStarted(4);
+    launch(pool, tasks, [&](int64_t begin, int64_t) {
+      std::unique_lock lock(mutex);
+      bool isFirst = starts.emplace(std::this_thread::get_id(), begin).second;
+      lock.unlock();
+      if (isFirst)
+        allStarted.arrive_and_wait();
+      return 0;
+    });
+    for (auto [thread, start] : starts) {
+      int64_t place = places.emplace(thread, start).first->second;
+      EXPECT_EQ(start, place * tasks / 4);
+    }
+  }
+}
+
+TEST(ThreadPool, AnIdlePoolUsesNoTime) {
+  runtime::ThreadPool pool(2);
+  valueOf(pool.start());
+  launch(pool, 2, [](int64_t, int64_t) { return 0; });
+  std::clock_t before = std::clock();
+  std::this_thread::sleep_for(200ms);
+  EXPECT_LT(std::clock() - before, CLOCKS_PER_SEC / 50);
+}
+
+TEST(Host, TheQuotaIsTheLeastOfAllEnclosingGroups) {
+  Scratch root;
+  auto write = [&](const std::string &name, std::string_view text) {
+    std::filesystem::create_directories(
+        std::filesystem::path(root.path(name)).parent_path());
+    root.write(name, text);
+  };
+  auto quota = [&] { return runtime::cpuQuota(root.path("")); };
+  EXPECT_EQ(quota(), SIZE_MAX);
+  write("proc/self/cgroup",
+        "3:cpuset:/other\n2:cpu,cpuacct:/box/job\n0::/a/b\n");
+  write("proc/self/mountinfo",
+        "30 1 0:26 / /two rw shared:4 - cgroup2 cgroup2 rw\n"
+        "31 1 0:27 /box /one rw - cgroup cgroup rw,cpu,cpuacct\n");
+  write("two/a/b/cpu.max", "max 100000\n");
+  write("one/job/cpu.cfs_quota_us", "-1\n");
+  write("one/job/cpu.cfs_period_us", "50000\n");
+  EXPECT_EQ(quota(), SIZE_MAX);
+  write("two/a/b/cpu.max", "800000 100000\n");
+  EXPECT_EQ(quota(), 8U);
+  write("two/a/cpu.max", "450000 100000\n");
+  EXPECT_EQ(quota(), 5U);
+  write("one/job/cpu.cfs_quota_us", "150000\n");
+  EXPECT_EQ(quota(), 3U);
+  write("two/cpu.max", "1000 100000\n");
+  EXPECT_EQ(quota(), 1U);
 }
 
 TEST(ThreadPool, WakesSleepingWorkersAndWaitsForThem) {
