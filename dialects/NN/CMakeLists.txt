@@ -27,5 +27,6 @@ tenon_add_library(TenonNN
   SourceOps.cpp
   TensorExpr.cpp
   Types.cpp
+  Weights.cpp
   WindowOps.cpp
-  LINK TenonSupport)
+  LINK TenonFiles TenonSupport)

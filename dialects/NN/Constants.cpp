@@ -43,10 +43,14 @@ ElementsAttr nn::makeElements(RankedTensorType type, AsmResourceBlob blob) {
   auto *entry = DenseResourceElementsHandle::getManagerInterface(context)
                     .getBlobManager()
                     .lookup(name);
-  if (entry && entry->getBlob() && entry->getBlob()->getData() == bytes)
-    return DenseResourceElementsAttr::get(
-        type, {entry, context->getLoadedDialect<BuiltinDialect>()});
-  return DenseResourceElementsAttr::get(type, name, std::move(blob));
+  const AsmResourceBlob *known = entry ? entry->getBlob() : nullptr;
+  // An empty one has been freed.
+  if (known && known->getData().empty())
+    entry->setBlob(std::move(blob));
+  else if (!known || known->getData() != bytes)
+    return DenseResourceElementsAttr::get(type, name, std::move(blob));
+  return DenseResourceElementsAttr::get(
+      type, {entry, context->getLoadedDialect<BuiltinDialect>()});
 }
 
 ElementsAttr nn::getConstant(Value value) {

@@ -116,6 +116,17 @@ typedef struct TenonKernelInfo {
   const char *const *nodes;
 } TenonKernelInfo;
 
+/// One run of a kernel. It may grow at the end.
+typedef struct TenonLaunchInfo {
+  /// The index for tenon_model_kernel.
+  size_t kernel;
+  /// In seconds: its start, from that of the model's run, and its length.
+  double start, seconds;
+  /// Two for each multiply-add of its products and convolutions, as the model
+  /// states them, and the bytes of its inputs and results. 0 if not known.
+  int64_t operations, bytes;
+} TenonLaunchInfo;
+
 /// Options grow at the end. Set `size` to the struct's size; zero is the
 /// default of every other field, and a null pointer stands for all defaults.
 typedef struct TenonLoadOptions {
@@ -199,6 +210,11 @@ const TenonTensor *tenon_session_output(const TenonSession *session,
 
 /// The seconds that the latest run spent in a kernel, if the session profiles.
 double tenon_session_kernel_seconds(const TenonSession *session, size_t index);
+
+/// The launches of the latest run in order, if the session profiles, and null
+/// after the last. They are valid until the next run.
+const TenonLaunchInfo *tenon_session_launch(const TenonSession *session,
+                                            size_t index);
 
 #ifdef __cplusplus
 }

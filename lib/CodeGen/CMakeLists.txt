@@ -6,6 +6,7 @@ tenon_add_library(TenonCodeGen
   Common/DeviceProgram.cpp
   Common/Manifest.cpp
   Common/Summary.cpp
+  Common/Work.cpp
   CPU/Attention.cpp
   CPU/BlockGemm.cpp
   CPU/ConvertToLLVM.cpp

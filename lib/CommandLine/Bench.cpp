@@ -1,8 +1,9 @@
 // The `bench` command.
 
-#include "Runner.h"
+#include "Profile.h"
 
 #include "tenon/Support/DataTypes.h"
+#include "tenon/Support/Files.h"
 
 #include <algorithm>
 #include <bit>
@@ -78,16 +79,10 @@ Result<> sampleMissingInputs(std::span<Runner::Input> inputs) {
   return {};
 }
 
-struct KernelTime {
-  const TenonKernelInfo *info;
-  double meanMs = 0;
-};
-
 struct Timings {
   /// In rising order.
   std::vector<double> runMs;
-  /// Slowest first.
-  std::vector<KernelTime> kernels;
+  std::optional<Profile> profile;
 
   double meanMs() const {
     return std::reduce(runMs.begin(), runMs.end()) /
@@ -113,10 +108,9 @@ std::optional<Timings> measure(Runner &runner, const BenchOptions &options) {
   } while (millisecondsSince(start) < warmUpMs);
 
   Timings timings;
-  auto &[runMs, kernels] = timings;
+  auto &[runMs, profile] = timings;
   if (options.profile)
-    for (size_t i = 0; i < tenon_model_kernel_count(runner.model.get()); ++i)
-      kernels.push_back({tenon_model_kernel(runner.model.get(), i)});
+    profile.emplace(runner);
   start = Clock::now();
   while (options.runs ? std::cmp_less(runMs.size(), options.runs)
                       : runMs.size() < leastDefaultRuns ||
@@ -125,30 +119,14 @@ std::optional<Timings> measure(Runner &runner, const BenchOptions &options) {
     if (!runner.run())
       return std::nullopt;
     runMs.push_back(millisecondsSince(runStart));
-    for (size_t i = 0; i < kernels.size(); ++i)
-      kernels[i].meanMs +=
-          1000 * tenon_session_kernel_seconds(runner.session.get(), i);
+    if (profile)
+      profile->addRun(runMs.back());
   }
-  for (KernelTime &kernel : kernels)
-    kernel.meanMs /= static_cast<double>(runMs.size());
   std::ranges::sort(runMs);
-  std::ranges::stable_sort(kernels, std::greater(), &KernelTime::meanMs);
   return timings;
 }
 
-template <typename Range, typename Format>
-std::string commaSeparated(const Range &items, Format format) {
-  std::string text;
-  for (const char *separator = ""; const auto &item : items)
-    text += joinText(std::exchange(separator, ", "), format(item));
-  return text;
-}
-
-std::span<const char *const> nodesOf(const KernelTime &kernel) {
-  return {kernel.info->nodes, kernel.info->nodeCount};
-}
-
-void printJson(const Runner &runner, const Timings &timings, bool profile) {
+void printJson(const Runner &runner, const Timings &timings) {
   std::string inputs = commaSeparated(runner.inputs, [](const auto &input) {
     return joinText("{\"name\": ", quoteJson(input.info->name),
                     ", \"shape\": [",
@@ -162,15 +140,8 @@ void printJson(const Runner &runner, const Timings &timings, bool profile) {
               tenon_session_threads(runner.session.get()),
               quoteJson(tenon_model_target(runner.model.get())).c_str(),
               inputs.c_str());
-  if (profile) {
-    std::printf(", \"kernels\": [");
-    for (const char *separator = ""; const KernelTime &kernel : timings.kernels)
-      std::printf("%s{\"name\": %s, \"mean_ms\": %.6f, \"nodes\": [%s]}",
-                  std::exchange(separator, ", "),
-                  quoteJson(kernel.info->name).c_str(), kernel.meanMs,
-                  commaSeparated(nodesOf(kernel), quoteJson).c_str());
-    std::printf("]");
-  }
+  if (timings.profile)
+    timings.profile->printJson();
   std::printf("}\n");
 }
 
@@ -185,17 +156,8 @@ void printText(const Runner &runner, const Timings &timings) {
       countOf(timings.runMs.size(), "run").c_str(),
       countOf(tenon_session_threads(runner.session.get()), "thread").c_str(),
       tenon_model_target(runner.model.get()));
-  if (timings.kernels.empty())
-    return;
-  int width = std::strlen("kernel");
-  for (const KernelTime &kernel : timings.kernels)
-    width = std::max(width, static_cast<int>(std::strlen(kernel.info->name)));
-  std::printf("\n   mean ms   share  %-*s  nodes\n", width, "kernel");
-  double totalMs = timings.meanMs();
-  for (const KernelTime &kernel : timings.kernels)
-    std::printf("%10.4f  %5.1f%%  %-*s  %s\n", kernel.meanMs,
-                100 * kernel.meanMs / totalMs, width, kernel.info->name,
-                commaSeparated(nodesOf(kernel), std::identity()).c_str());
+  if (timings.profile)
+    timings.profile->printText();
 }
 
 } // namespace
@@ -216,8 +178,16 @@ Command cli::benchCommand(const std::string &name, BenchOptions &options) {
                  "second, and at least 5.",
                  setInteger(options.runs, 1, mostRuns)},
                 {"--profile", "",
-                 "Also give each kernel's time and its source nodes.",
+                 "Also give each kernel's time, its share of the machine's "
+                 "peak and its source nodes.",
                  setTrue(options.profile)},
+                {"--trace", "FILE",
+                 "Profile, and write the fastest run as a trace for Perfetto "
+                 "or chrome://tracing.",
+                 [&options](std::string_view value) {
+                   options.profile = true;
+                   return setString(options.tracePath)(value);
+                 }},
                 {"--json", "", "Print one JSON object.",
                  setTrue(options.json)}},
       .examples = {name + " model.tenon --threads 1",
@@ -240,8 +210,15 @@ int cli::benchModel(const ModelSource &source, const BenchOptions &options) {
                  stderr);
     return exitFailure;
   }
+  if (std::optional<Profile> &profile = timings->profile) {
+    profile->finish();
+    if (!options.tracePath.empty())
+      if (Result<> written = writeFile(options.tracePath, profile->makeTrace());
+          !written)
+        return reportError(options.tracePath, written.message());
+  }
   if (options.json)
-    printJson(runner, *timings, options.profile);
+    printJson(runner, *timings);
   else
     printText(runner, *timings);
   return exitSuccess;

@@ -5,6 +5,7 @@
 #include "tenon/CodeGen/CodeGen.h"
 #include "tenon/CommandLine/Messages.h"
 #include "tenon/CommandLine/RunCommands.h"
+#include "tenon/Dialect/NN/Weights.h"
 #include "tenon/Driver/Console.h"
 #include "tenon/Emit/ModelWriter.h"
 #include "tenon/Frontend/Frontend.h"
@@ -318,11 +319,21 @@ int driver::compileInMemory(MLIRContext &context, const cli::Command &command,
     return status;
 
   Console console(context, options.source.path);
+  DenseSet<nn::Weight *> older(llvm::from_range, nn::getWeights(context));
   FailureOr<Compilation> result =
       compile(context, options, [&](StringRef step) { console.setStep(step); });
   if (failed(result))
     return cli::exitFailure;
-  Result<MappedBytes> bytes = writeModelToMemory(result->model);
+  // The copy replaces the weights that this compilation made.
+  DenseMap<const char *, nn::Weight *> weights;
+  for (nn::Weight *weight : nn::getWeights(context))
+    if (!older.contains(weight))
+      weights[weight->getBlob()->getData().data()] = weight;
+  Result<MappedBytes> bytes =
+      writeModelToMemory(result->model, [&](const char *copied) {
+        if (nn::Weight *weight = weights.lookup(copied))
+          nn::freeWeight(*weight);
+      });
   if (!bytes)
     return console.fail(bytes.message());
   file = std::move(*bytes);

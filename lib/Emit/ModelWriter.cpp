@@ -1,5 +1,5 @@
-// Lays out a .tenon file as a list of byte ranges, so that no weight is copied
-// on its way to the disk.
+// Lays out a .tenon file as a list of byte ranges, so that it reaches the disk
+// without ever being whole in memory.
 
 #include "tenon/Emit/ModelWriter.h"
 
@@ -229,13 +229,27 @@ Result<> tenon::writeModelFile(const CompiledModel &model,
   Result<OutputFile> file = OutputFile::create(path);
   if (!file)
     return file.failure();
-  file->write(*header);
+  // Linux caches a file in pages no larger than the writes that made it. Huge
+  // ones spare a run that follows most of its page faults and TLB misses.
+  constexpr size_t hugePageBytes = size_t{2} << 20;
+  std::string page;
+  body.ranges.insert(body.ranges.begin(), *header);
   for (std::string_view range : body.ranges)
-    file->write(range);
+    while (!range.empty()) {
+      std::string_view part = range.substr(0, hugePageBytes - page.size());
+      range.remove_prefix(part.size());
+      if ((page += part).size() == hugePageBytes) {
+        file->write(page);
+        page.clear();
+      }
+    }
+  file->write(page);
   return file->commit();
 }
 
-Result<MappedBytes> tenon::writeModelToMemory(const CompiledModel &model) {
+Result<MappedBytes>
+tenon::writeModelToMemory(const CompiledModel &model,
+                          const std::function<void(const char *)> &onCopied) {
   Body body;
   Result<std::string> header = layOut(model, body);
   if (!header)
@@ -244,7 +258,13 @@ Result<MappedBytes> tenon::writeModelToMemory(const CompiledModel &model) {
   if (!bytes)
     return bytes;
   char *next = std::ranges::copy(*header, bytes->data()).out;
+  std::map<const char *, size_t> uses;
   for (std::string_view range : body.ranges)
+    ++uses[range.data()];
+  for (std::string_view range : body.ranges) {
     next = std::ranges::copy(range, next).out;
+    if (onCopied && --uses[range.data()] == 0)
+      onCopied(range.data());
+  }
   return bytes;
 }

@@ -10,6 +10,7 @@
 #include "tenon/CodeGen/Summary.h"
 #include "tenon/Dialect/NN/NN.h"
 #include "tenon/Dialect/NN/Parts.h"
+#include "tenon/Dialect/NN/Weights.h"
 #include "tenon/Frontend/Frontend.h"
 #include "tenon/Frontend/Portable.h"
 #include "tenon/Pipeline/Registration.h"
@@ -53,7 +54,7 @@ static std::string getLabel(const Pass &pass) {
 }
 
 namespace {
-/// Reports each step, and writes the IR after it.
+/// Reports each step, and after it writes the IR and frees unused weights.
 class Watcher {
 public:
   Watcher(const CompileOptions &options, StepObserver onStep)
@@ -105,17 +106,17 @@ LogicalResult Watcher::runPipeline(ModuleOp module, StringRef text) {
   // Unlike an instrumentation, an action handler also sees the passes of a
   // stage, which have a pass manager of their own.
   MLIRContext *context = module.getContext();
-  if (onStep || !folder.empty())
-    context->registerActionHandler(
-        [&](function_ref<void()> run, const tracing::Action &action) {
-          const auto *execution = dyn_cast<PassExecutionAction>(&action);
-          if (!execution || execution->getOp() != module)
-            return run();
-          std::string label = getLabel(execution->getPass());
-          announce("running " + label);
-          run();
-          dump(module, label);
-        });
+  context->registerActionHandler(
+      [&](function_ref<void()> run, const tracing::Action &action) {
+        const auto *execution = dyn_cast<PassExecutionAction>(&action);
+        if (!execution || execution->getOp() != module)
+          return run();
+        std::string label = getLabel(execution->getPass());
+        announce("running " + label);
+        run();
+        dump(module, label);
+        nn::WeightScope::releaseUnused(module);
+      });
   if (reportFusions)
     module->setAttr(reportFusionsAttrName, UnitAttr::get(context));
   LogicalResult result = runPipelineText(module, text);
@@ -189,9 +190,12 @@ FailureOr<Compilation> tenon::compile(MLIRContext &context,
       targets, [](StringRef target) { return target != portableTarget; });
   for (const std::string &target : targets) {
     watcher.announce("importing");
+    nn::WeightScope weights(context);
     OwningOpRef<ModuleOp> module = importModel(context, options.source);
+    MappedBytes::dropPages(options.source.content.value_or(""));
     std::string pipeline = getPipelineText(options, target, &registry);
     auto run = [&](ModuleOp current, StringRef text) {
+      weights.setOwner(current);
       return watcher.runPipeline(current, text);
     };
     if (!module ||

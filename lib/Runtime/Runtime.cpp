@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <sys/mman.h>
 
 using namespace tenon;
 using namespace tenon::runtime;
@@ -109,6 +110,9 @@ TenonStatus tenon_model_load_file(const char *path,
     if (!storage)
       return {TENON_INVALID_MODEL, storage.message()};
     std::string_view bytes = storage->view();
+    // What is not yet cached is then read into huge pages, where the file
+    // system has them.
+    madvise(storage->data(), bytes.size(), MADV_HUGEPAGE);
     return load(bytes, std::move(*storage), options, *model);
   });
 }
@@ -226,4 +230,9 @@ void runtime::swapOutput(TenonSession &session, size_t index,
 
 double tenon_session_kernel_seconds(const TenonSession *session, size_t index) {
   return session ? session->kernelSeconds(index) : 0;
+}
+
+const TenonLaunchInfo *tenon_session_launch(const TenonSession *session,
+                                            size_t index) {
+  return session ? elementOf(session->launches(), index) : nullptr;
 }

@@ -54,6 +54,7 @@ const TenonHostApi &Session::hostApi() {
       .fail = forward<&Session::fail>,
       .draw = forward<&Session::draw>,
       .custom = forward<&Session::runCustom>,
+      .count = forward<&Session::count>,
       .reserve = forwardToDevice<&DeviceSession::reserve>,
       .enqueue = timeOnDevice<&DeviceSession::enqueue>,
       .upload = timeOnDevice<&DeviceSession::upload>,
@@ -117,7 +118,11 @@ Outcome Session::run(std::span<const TenonTensor> inputs) {
     return checked;
   protectInputs(inputs);
 
-  std::ranges::fill(seconds, 0);
+  if (!seconds.empty()) {
+    std::ranges::fill(seconds, 0);
+    timeline.clear();
+    runStart = std::chrono::steady_clock::now();
+  }
   error = {};
 
   int32_t status =
@@ -215,8 +220,23 @@ auto Session::timeKernel(int64_t index, Body body) {
   using Clock = std::chrono::steady_clock;
   Clock::time_point begin = Clock::now();
   auto result = body();
-  seconds[index] += std::chrono::duration<double>(Clock::now() - begin).count();
+  std::chrono::duration<double> length = Clock::now() - begin,
+                                start = begin - runStart;
+  seconds[index] += length.count();
+  try {
+    timeline.push_back(
+        {static_cast<size_t>(index), start.count(), length.count()});
+  } catch (const std::bad_alloc &) {
+    error.status = TENON_OUT_OF_RESOURCES;
+  }
   return result;
+}
+
+void Session::count(int64_t operations, int64_t bytes) {
+  if (timeline.empty())
+    return;
+  timeline.back().operations = operations;
+  timeline.back().bytes = bytes;
 }
 
 int32_t Session::launch(int64_t index, TenonKernel kernel, const int64_t *args,

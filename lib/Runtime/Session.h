@@ -27,6 +27,7 @@ public:
   const TenonTensor *output(size_t index) const;
   MappedBytes &outputStorage(size_t index) { return outputs[index].storage; }
   double kernelSeconds(size_t index) const;
+  const std::vector<TenonLaunchInfo> &launches() const { return timeline; }
 
 private:
   struct Output {
@@ -60,6 +61,7 @@ private:
   /// Runs `body`, and adds its time to the kernel's if the session profiles.
   template <typename Body>
   auto timeKernel(int64_t index, Body body);
+  void count(int64_t operations, int64_t bytes);
   void fail(const char *pattern, int64_t first, int64_t second);
 
   ThreadPool pool;
@@ -76,6 +78,8 @@ private:
   std::vector<int64_t> extents;
   /// Empty unless the session profiles.
   std::vector<double> seconds;
+  std::vector<TenonLaunchInfo> timeline;
+  std::chrono::steady_clock::time_point runStart;
   /// The first error of the run.
   Outcome error;
   bool succeeded = false;

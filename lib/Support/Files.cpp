@@ -12,6 +12,8 @@
 #include <cstring>
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <map>
+#include <mutex>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
@@ -34,6 +36,18 @@ Failure cannotRead(int code) {
 Failure cannotWrite(int code) {
   return Failure("cannot write the file: ", std::strerror(code));
 }
+
+/// The size of each mapping of a file, by its start.
+struct FileMappings {
+  std::mutex mutex;
+  std::map<const char *, size_t, std::greater<>> sizes;
+
+  /// Never destroyed, as a static object may own a mapping.
+  static FileMappings &get() {
+    static auto *const mappings = new FileMappings;
+    return *mappings;
+  }
+};
 
 struct Closer {
   int descriptor;
@@ -106,7 +120,22 @@ int openDirectly(const Destination &destination, const struct stat &status) {
 } // namespace
 
 void MappedBytes::Unmap::operator()(char *address) const {
+  if (isFile) {
+    std::scoped_lock lock(FileMappings::get().mutex);
+    FileMappings::get().sizes.erase(address);
+  }
   ::munmap(address, bytes);
+}
+
+void MappedBytes::dropPages(std::string_view bytes) {
+  auto &[mutex, sizes] = FileMappings::get();
+  std::scoped_lock lock(mutex);
+  auto found = sizes.lower_bound(bytes.data());
+  if (found == sizes.end() || bytes.end() > found->first + found->second)
+    return;
+  size_t lead = (bytes.data() - found->first) % ::getpagesize();
+  ::madvise(const_cast<char *>(bytes.data()) - lead, lead + bytes.size(),
+            MADV_DONTNEED);
 }
 
 Result<MappedBytes> MappedBytes::open(const std::string &path) {
@@ -134,7 +163,11 @@ Result<MappedBytes> MappedBytes::open(const std::string &path) {
   if (address == MAP_FAILED)
     return errno == ENODEV ? announce(readStream(descriptor))
                            : cannotRead(errno);
-  bytes.memory = {static_cast<char *>(address), Unmap{bytes.length}};
+  bytes.memory = {static_cast<char *>(address), Unmap{bytes.length, true}};
+  {
+    std::scoped_lock lock(FileMappings::get().mutex);
+    FileMappings::get().sizes[bytes.data()] = bytes.length;
+  }
   return announce(std::move(bytes));
 }
 
@@ -160,7 +193,7 @@ Result<MappedBytes> MappedBytes::allocate(size_t size) {
     ::madvise(start, kept, MADV_HUGEPAGE);
   }
   MappedBytes bytes;
-  bytes.memory = {start, Unmap{kept}};
+  bytes.memory = {start, Unmap{kept, false}};
   bytes.length = size;
   return bytes;
 }

@@ -1,11 +1,12 @@
-// Gathers all that depends only on constants into one module, has it evaluated
-// once, and puts the values back.
+// Gathers all that depends only on constants into one module, has it evaluated,
+// and puts the values back.
 
 #include "tenon/Transforms/ConstantFolding.h"
 
 #include "Rewriting.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "tenon/Dialect/NN/ControlFlow.h"
+#include "tenon/Dialect/NN/Weights.h"
 #include "tenon/Dialect/QNN/QNN.h"
 #include "tenon/Registry/FusionReport.h"
 #include "tenon/Support/Origin.h"
@@ -19,6 +20,9 @@ constexpr int64_t smallResultElements = 4096;
 /// A larger one may be this many times the size of its sources, which leaves
 /// room for padding a weight.
 constexpr int64_t maxGrowth = 2;
+/// An evaluation holds its results twice, beside their sources, so large
+/// weights are folded about this much at a time.
+constexpr int64_t batchBytes = 64 << 20;
 
 static int64_t countElements(Value value) {
   return cast<ShapedType>(value.getType()).getNumElements();
@@ -112,6 +116,8 @@ private:
   OwningOpRef<ModuleOp> extract(ArrayRef<Value> results,
                                 SmallVectorImpl<ElementsAttr> &arguments) const;
   void replace(Value value, ElementsAttr elements);
+  SmallVector<Operation *> getOrderedOps() const;
+  LogicalResult fold(ArrayRef<Value> results, ConstantEvaluator evaluate);
 
   ModuleOp module;
   ConstantNodes nodes;
@@ -119,7 +125,8 @@ private:
   /// The ops of the nodes to keep or to count.
   DenseSet<Operation *> nodeOps;
   DenseSet<Location> counted;
-  /// The ops whose results can be known now, each after its operands.
+  /// The ops whose results can be known now, each after its operands, but for
+  /// the constants that have replaced some.
   llvm::MapVector<Operation *, Sources> known;
   int64_t storedElements = 0;
 };
@@ -184,15 +191,23 @@ SmallVector<Value> ConstantFolder::findResults() const {
   return results;
 }
 
+/// The known ops, each after its operands.
+SmallVector<Operation *> ConstantFolder::getOrderedOps() const {
+  auto ops = llvm::to_vector(llvm::make_first_range(known));
+  std::ranges::stable_partition(ops, llvm::IsaPred<nn::ConstantOp>);
+  return ops;
+}
+
 /// Builds the module that computes `results`. Weights become its arguments, so
 /// that the evaluator reads them where they lie.
 OwningOpRef<ModuleOp>
 ConstantFolder::extract(ArrayRef<Value> results,
                         SmallVectorImpl<ElementsAttr> &arguments) const {
+  SmallVector<Operation *> ops = getOrderedOps();
   DenseSet<Operation *> needed;
   for (Value result : results)
     needed.insert(result.getDefiningOp());
-  for (Operation *op : llvm::make_first_range(llvm::reverse(known)))
+  for (Operation *op : llvm::reverse(ops))
     if (needed.contains(op))
       for (Value operand : op->getOperands())
         needed.insert(operand.getDefiningOp());
@@ -205,7 +220,7 @@ ConstantFolder::extract(ArrayRef<Value> results,
   Block *body = main.addEntryBlock();
   builder.setInsertionPointToEnd(body);
   IRMapping mapping;
-  for (Operation *op : llvm::make_first_range(known)) {
+  for (Operation *op : ops) {
     if (!needed.contains(op))
       continue;
     auto constant = dyn_cast<nn::ConstantOp>(op);
@@ -236,14 +251,9 @@ void ConstantFolder::replace(Value value, ElementsAttr elements) {
   value.replaceAllUsesWith(constant);
 }
 
-LogicalResult ConstantFolder::run(ConstantEvaluator evaluate) {
-  // An op in a body or a region might never run, so its errors must wait.
-  for (auto function : module.getOps<func::FuncOp>())
-    for (Operation &op : function.getOps())
-      if (function.isPublic() || !nn::canFail(&op))
-        visit(&op);
-
-  SmallVector<Value> results = findResults();
+/// Replaces `results` by their values, and erases what that leaves unused.
+LogicalResult ConstantFolder::fold(ArrayRef<Value> results,
+                                   ConstantEvaluator evaluate) {
   if (!results.empty()) {
     SmallVector<ElementsAttr> arguments;
     OwningOpRef<ModuleOp> scratch = extract(results, arguments);
@@ -253,9 +263,39 @@ LogicalResult ConstantFolder::run(ConstantEvaluator evaluate) {
     for (auto [result, elements] : llvm::zip_equal(results, *values))
       replace(result, elements);
   }
-  for (Operation *op : llvm::make_first_range(llvm::reverse(known)))
-    if (op->use_empty())
+  DenseSet<Operation *> erased;
+  SmallVector<Operation *> ops = getOrderedOps();
+  for (Operation *op : llvm::reverse(ops))
+    if (op->use_empty()) {
+      erased.insert(op);
       op->erase();
+    }
+  known.remove_if(
+      [&](const auto &entry) { return erased.contains(entry.first); });
+  return success();
+}
+
+LogicalResult ConstantFolder::run(ConstantEvaluator evaluate) {
+  // An op in a body or a region might never run, so its errors must wait.
+  for (auto function : module.getOps<func::FuncOp>())
+    for (Operation &op : function.getOps())
+      if (function.isPublic() || !nn::canFail(&op))
+        visit(&op);
+
+  SmallVector<Value> batch;
+  int64_t bytes = 0;
+  for (Value result : findResults()) {
+    batch.push_back(result);
+    bytes += nn::getByteSize(result.getType()).getConstantTerm();
+    if (bytes < batchBytes)
+      continue;
+    if (failed(fold(std::exchange(batch, {}), evaluate)))
+      return failure();
+    bytes = 0;
+    nn::WeightScope::releaseUnused(module);
+  }
+  if (failed(fold(batch, evaluate)))
+    return failure();
   for (auto function : module.getOps<func::FuncOp>()) {
     for (Operation &op : function.getOps())
       nn::sinkConstants(&op);

@@ -11,9 +11,16 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from tenon_utils import mobilenet, models, runtime
-from tenon_utils.bench import best_times, describe_cpu, positive
+from tenon_utils.bench import timing
+from tenon_utils.bench.report import describe_cpu
 
 LIMIT = 1.1
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError
+    return int(text)
 
 
 def main() -> None:
@@ -32,7 +39,8 @@ def main() -> None:
         for name, path in ({p.name: p for p in files} | {"control": first}).items():
             session = runtime.Session(Path(f"{path}.tenon"), args.threads, files[path])
             sessions[name] = stack.enter_context(closing(session))
-        times = best_times([s.run for s in sessions.values()], args.rounds)
+        entries = {n: [timing.Contender(s.run, s.outputs)] for n, s in sessions.items()}
+        times = [c.best() for c in timing.race(entries, 0, args.rounds).values()]
         errors = [
             models.relative_error(s.outputs(), expected) for s in sessions.values()
         ]

@@ -21,8 +21,7 @@ def run(compiled: Path, inputs: Mapping[str, Array]) -> list[Array]:
         files, out = [], Path(scratch, "out")
         for index, (name, array) in enumerate(inputs.items()):
             np.save(file := Path(scratch, f"{index}.npy"), array)
-            escaped = name.replace(",", "\\,").replace("=", "\\=")
-            files += ["--input", f"{escaped}={file}"]
+            files += ["--input", f"{models.escape(name)}={file}"]
         models.tenon("run", compiled, *files, "--output-dir", out)
         count = len(list(out.glob("output_*.npy")))
         return [np.load(out / f"output_{index}.npy") for index in range(count)]

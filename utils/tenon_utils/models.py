@@ -3,8 +3,7 @@
 import os
 import subprocess
 import sys
-import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +15,10 @@ from tenon_utils import BUILD, CACHE
 
 Array = NDArray[Any]
 
-BENCHMARKS = ["resnet18", "resnet50", "minilm"]
 CHECKED = [
-    *BENCHMARKS,
+    "resnet18",
+    "resnet50",
+    "minilm",
     "minilm-int8",
     "distilbert",
     "vit",
@@ -54,16 +54,26 @@ def find(model: str) -> Path:
     return path
 
 
-def tenon(*arguments: str | Path) -> float:
-    """Runs $TENON_PROGRAM or build/bin/tenon, and returns the seconds taken."""
-    program = Path(os.environ.get("TENON_PROGRAM", BUILD / "bin/tenon"))
+def find_program(name: str) -> Path:
+    """A program of build/bin. $TENON_PROGRAM may name another `tenon`."""
+    program = BUILD / "bin" / name
+    if name == "tenon":
+        program = Path(os.environ.get("TENON_PROGRAM", program))
     if not program.exists():
         sys.exit(f"error: {program} does not exist; run utils/build")
-    start = time.perf_counter()
+    return program
+
+
+def escape(name: str) -> str:
+    """A tensor's name, as the flags of Tenon's programs take it."""
+    return name.replace(",", "\\,").replace("=", "\\=")
+
+
+def tenon(*arguments: str | Path) -> None:
+    program = find_program("tenon")
     done = subprocess.run([program, *arguments], stdout=subprocess.DEVNULL)
     if done.returncode:
         sys.exit(f"error: tenon {arguments[0]} ended with status {done.returncode}")
-    return time.perf_counter() - start
 
 
 def open_reference(model: Path) -> ort.InferenceSession:
@@ -81,13 +91,19 @@ def make_inputs(
     length: int,
     padded: bool = False,
     seed: int = 0,
+    named: Mapping[str, int] | None = None,
 ) -> dict[str, Array]:
-    """Random inputs. A dynamic extent is `batch` on the first axis, else `length`."""
+    """Random inputs.
+
+    A dynamic extent that is not `named` is `batch` on the first axis, else `length`.
+    """
     random = np.random.default_rng(seed)
     inputs: dict[str, Array] = {}
     for info in session.get_inputs():
         shape = [
-            extent if isinstance(extent, int) else length if axis else batch
+            extent
+            if isinstance(extent, int)
+            else (named or {}).get(extent, length if axis else batch)
             for axis, extent in enumerate(info.shape)
         ]
         element = info.type.removeprefix("tensor(").removesuffix(")")

@@ -3,7 +3,7 @@
 import ctypes
 from collections.abc import Mapping, Sequence
 from ctypes import POINTER, byref, c_char_p, c_int, c_int32, c_int64, c_size_t, c_void_p
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -41,15 +41,14 @@ def library() -> ctypes.CDLL:
     for name, result, *arguments in (
         ("last_error", c_char_p),
         ("model_load_file", c_int, c_char_p, c_void_p, c_void_p),
-        ("model_free", None, c_void_p),
         ("model_target", c_char_p, c_void_p),
+        ("model_free", None, c_void_p),
         ("model_input_count", c_size_t, c_void_p),
         ("model_output_count", c_size_t, c_void_p),
         # The name is the first field of a TenonTensorInfo.
         ("model_input", POINTER(c_char_p), c_void_p, c_size_t),
         ("session_create", c_int, c_void_p, c_void_p, c_void_p),
         ("session_free", None, c_void_p),
-        ("session_run", c_int, c_void_p, c_void_p, c_size_t),
         ("session_output", POINTER(Tensor), c_void_p, c_size_t),
     ):
         function = getattr(loaded, f"tenon_{name}")
@@ -95,10 +94,14 @@ class Session:
             tensor.shape = (c_int64 * array.ndim)(*array.shape)
             tensor.data = array.ctypes.data
 
-    def run(self) -> None:
-        check(
-            library().tenon_session_run(self.session, self.tensors, len(self.tensors))
+        # Converting the arguments on each call would cost more than a tiny model does.
+        self.call = partial(
+            api["tenon_session_run"], self.session, self.tensors, c_size_t(count)
         )
+
+    def run(self) -> None:
+        if status := self.call():
+            check(status)
 
     def outputs(self) -> list[Array]:
         """Copies of the latest run's outputs."""

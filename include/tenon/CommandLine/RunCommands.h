@@ -36,6 +36,8 @@ struct BenchOptions {
   int64_t runs = 0;
   bool profile = false;
   bool json = false;
+  /// With `profile`, where to write a trace, if anywhere.
+  std::string tracePath;
 };
 
 /// `--plugin`, which every command that reads a model takes.

@@ -79,6 +79,9 @@ typedef struct TenonHostApi {
   /// extents. Returns 1, or 0 after an error was recorded.
   int32_t (*custom)(TenonCall *call, int64_t index, const int64_t *args);
 
+  /// Tells a profile how much the latest launch computed and moved.
+  void (*count)(TenonCall *call, int64_t operations, int64_t bytes);
+
   // The rest is for an executable with a device. The file gives the stream of
   // the plan's kernel `index`. Each returns 1, or 0 after an error was
   // recorded.

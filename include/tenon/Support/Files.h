@@ -25,6 +25,9 @@ public:
                                std::string_view bytes) = nullptr;
   /// Returns writable zeros. Large blocks ask for huge pages.
   static Result<MappedBytes> allocate(size_t size);
+  /// If `bytes` lie in a file that `open` has mapped, lets them stop taking
+  /// this process's memory until they are read again.
+  static void dropPages(std::string_view bytes);
 
   char *data() const { return memory.get(); }
   size_t size() const { return length; }
@@ -33,9 +36,10 @@ public:
 private:
   struct Unmap {
     size_t bytes;
+    bool isFile;
     void operator()(char *address) const;
   };
-  std::unique_ptr<char, Unmap> memory{nullptr, Unmap{0}};
+  std::unique_ptr<char, Unmap> memory{nullptr, Unmap{0, false}};
   size_t length = 0;
 };
 

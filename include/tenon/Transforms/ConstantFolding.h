@@ -23,7 +23,8 @@ constexpr StringLiteral constantFoldingName = "ConstFoldPass";
 enum class ConstantNodes : uint8_t { Keep, Fold, FoldAndCount };
 
 /// Replaces the ops that depend only on constants by their values, unless those
-/// are much larger than what they are made from. Calls `evaluate` at most once.
+/// are much larger than what they are made from. Calls `evaluate` more than
+/// once only for many megabytes of results.
 /// `keepQuantized` leaves the weights that a fusion may use as codes.
 LogicalResult foldConstants(ModuleOp module, ConstantEvaluator evaluate,
                             ConstantNodes nodes, bool keepQuantized = false);

@@ -1,5 +1,6 @@
 // tenon_main: size arithmetic, run-time checks, buffers and launches.
 
+#include "../Common/Work.h"
 #include "HostEmitter.h"
 #include "tenon/Runtime/HostApi.h"
 #include "tenon/Support/Origin.h"
@@ -229,6 +230,11 @@ void HostEmitter::emitGeneratedCall(plan::KernelOp op) {
                      writeList(arguments), tasks}));
   for (auto [i, message] : llvm::enumerate(code.checks))
     b.check(!status.equals(i + 1), describe(escapeBraces(message)));
+  codegen::Work work = codegen::countWork(op);
+  b.callRuntime(offsetof(TenonHostApi, count), {},
+                {function.getArgument(0), evaluate(work.operations),
+                 evaluate(work.bytes)});
+  weights.releaseSources(op);
 }
 
 void HostEmitter::emitArena(plan::ArenaOp op) {

@@ -20,8 +20,24 @@ int64_t WeightSegment::getOffset(ElementsAttr constant) {
     pieces.emplace_back(place->second, constant);
     size =
         place->second + nn::getByteSize(constant.getType()).getConstantTerm();
+    if (auto resource = dyn_cast<DenseResourceElementsAttr>(constant))
+      placed.insert(resource.getRawHandle().getResource());
   }
   return place->second;
+}
+
+void WeightSegment::releaseSources(plan::KernelOp kernel) {
+  DenseSet<nn::Weight *> sources = nn::findWeights(kernel);
+  auto module = kernel->getParentOfType<ModuleOp>();
+  if (readers.empty() && !sources.empty())
+    for (auto function : module.getOps<func::FuncOp>())
+      for (Operation &op : function.getOps())
+        if (!isa<nn::ConstantOp, nn::ReshapeOp>(op))
+          for (nn::Weight *weight : nn::findWeights(&op))
+            ++readers[weight];
+  for (nn::Weight *weight : sources)
+    if (--readers[weight] == 0 && !placed.contains(weight))
+      nn::WeightScope::release(module, weight);
 }
 
 SmallVector<plan::KernelOp> codegen::getKernels(ModuleOp module) {
@@ -210,6 +226,13 @@ FailureOr<Manifest> codegen::readManifest(ModuleOp module) {
   if (!attr)
     return emitError(module.getLoc(),
                      "the module has not been lowered to code");
+  // The writer would fill the place of a freed weight with zeros.
+  auto findFreed = [](DenseResourceElementsAttr weights) {
+    return weights.getData().empty() ? WalkResult::interrupt()
+                                     : WalkResult::advance();
+  };
+  if (Attribute(attr).walk(findFreed).wasInterrupted())
+    return emitError(module.getLoc(), "the bytes of a weight are missing");
 
   Manifest manifest{{}, attr.getAs<BoolAttr>("tuned").getValue()};
   for (DictionaryAttr record : getRecords(attr, "inputs"))

@@ -5,6 +5,7 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
+#include "tenon/Dialect/NN/Weights.h"
 #include "tenon/Dialect/Plan/Plan.h"
 #include "tenon/Emit/CompiledModel.h"
 #include "tenon/Support/LLVM.h"
@@ -21,11 +22,16 @@ public:
   ArrayRef<std::pair<int64_t, ElementsAttr>> getPieces() const {
     return pieces;
   }
+  /// Call when all that `kernel` reads has its place. Frees the weights that
+  /// have none, having been packed, and that no other op will read.
+  void releaseSources(plan::KernelOp kernel);
 
 private:
   SmallVector<std::pair<int64_t, ElementsAttr>> pieces;
   DenseMap<Attribute, int64_t> offsets;
   int64_t size = 0;
+  DenseSet<nn::Weight *> placed;
+  DenseMap<nn::Weight *, int64_t> readers;
 };
 
 /// The kernels of all functions, in the order of the manifest's list.

@@ -189,4 +189,5 @@ constinit const TenonHostApi Session::api = {
     .fail =
         [](TenonCall *call, const char *pattern, int64_t first,
            int64_t second) { getSession(call).fail(pattern, first, second); },
-    .draw = [](TenonCall *call) { return getSession(call).draw(); }};
+    .draw = [](TenonCall *call) { return getSession(call).draw(); },
+    .count = [](TenonCall *, int64_t, int64_t) {}};

@@ -1,0 +1,78 @@
+// Finds which resources are still in use, and empties the others.
+
+#include "tenon/Dialect/NN/Weights.h"
+
+#include "mlir/IR/BuiltinDialect.h"
+#include "tenon/Dialect/NN/NN.h"
+#include "tenon/Support/Files.h"
+
+using namespace tenon;
+using namespace tenon::nn;
+
+static thread_local WeightScope *innermost = nullptr;
+
+SmallVector<Weight *> nn::getWeights(MLIRContext &context) {
+  DialectResourceBlobManager &manager =
+      DenseResourceElementsHandle::getManagerInterface(&context)
+          .getBlobManager();
+  SmallVector<Weight *> weights;
+  manager.getBlobMap([&](const llvm::StringMap<Weight> &entries) {
+    for (const auto &entry : entries)
+      if (const AsmResourceBlob *blob = entry.second.getBlob();
+          blob && !blob->getData().empty())
+        weights.push_back(const_cast<Weight *>(&entry.second));
+  });
+  return weights;
+}
+
+DenseSet<Weight *> nn::findWeights(Operation *root) {
+  DenseSet<Weight *> found;
+  AttrTypeWalker walker;
+  walker.addWalk([&](DenseResourceElementsAttr elements) {
+    found.insert(elements.getRawHandle().getResource());
+  });
+  root->walk([&](Operation *op) { walker.walk(op->getAttrDictionary()); });
+  for (Value operand : root->getOperands()) {
+    while (auto reshape = operand.getDefiningOp<ReshapeOp>())
+      operand = reshape.getInput();
+    if (auto constant = operand.getDefiningOp<ConstantOp>())
+      walker.walk(constant.getValue());
+  }
+  return found;
+}
+
+static void dropPages(const Weight &weight) {
+  if (const AsmResourceBlob *blob = weight.getBlob())
+    MappedBytes::dropPages({blob->getData().data(), blob->getData().size()});
+}
+
+void nn::freeWeight(Weight &weight) {
+  // Other weights may keep its file mapped.
+  dropPages(weight);
+  // Assigning to a blob frees what it held.
+  weight.setBlob(AsmResourceBlob());
+}
+
+WeightScope::WeightScope(MLIRContext &context)
+    : outer(std::exchange(innermost, this)),
+      older(llvm::from_range, getWeights(context)) {}
+
+WeightScope::~WeightScope() { innermost = outer; }
+
+void WeightScope::release(ModuleOp module, Weight *weight) {
+  if (innermost && innermost->owner == module &&
+      !innermost->older.contains(weight))
+    freeWeight(*weight);
+}
+
+void WeightScope::releaseUnused(ModuleOp module) {
+  if (!innermost || innermost->owner != module)
+    return;
+  SmallVector<Weight *> weights = getWeights(*module.getContext());
+  if (weights.size() == innermost->older.size())
+    return;
+  DenseSet<Weight *> used = findWeights(module);
+  for (Weight *weight : weights)
+    if (!used.contains(weight))
+      release(module, weight);
+}

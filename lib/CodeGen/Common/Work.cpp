@@ -1,0 +1,52 @@
+// Counts a kernel's arithmetic and bytes from the shapes of its ops.
+
+#include "Work.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace tenon;
+using nn::Extent;
+using nn::getShape;
+
+static Extent countResults(Operation *op) {
+  return nn::product(getShape(op->getResult(0)));
+}
+
+static Extent countMultiplyAdds(Operation *any) {
+  return llvm::TypeSwitch<Operation *, Extent>(any)
+      .Case([](nn::MatMulOp op) {
+        return countResults(op) * getShape(op.getLhs()).back();
+      })
+      .Case([](nn::ConvOp op) {
+        nn::Shape filters = getShape(op.getWeights());
+        return countResults(op) * nn::product(ArrayRef(filters).drop_front());
+      })
+      .Case([](nn::AttentionOp op) {
+        Extent keys = op.swapLayout(1, getShape(op.getKey()))[2];
+        return (nn::product(getShape(op.getQuery())) + countResults(op)) * keys;
+      })
+      .Default([](Operation *) { return Extent(0); });
+}
+
+/// A gather or a slice reads only what it gives.
+static Extent countBytesRead(BlockArgument input) {
+  Extent picked = 0;
+  for (OpOperand &use : input.getUses()) {
+    if (!isa<nn::GatherOp, nn::SliceOp>(use.getOwner()) ||
+        use.getOperandNumber() != 0)
+      return nn::getByteSize(input.getType());
+    picked = picked + nn::getByteSize(use.getOwner()->getResult(0).getType());
+  }
+  return picked;
+}
+
+codegen::Work codegen::countWork(plan::KernelOp kernel) {
+  Extent operations = 0, bytes = 0;
+  for (Operation &op : *kernel.getBody())
+    operations = operations + 2 * countMultiplyAdds(&op);
+  for (BlockArgument input : kernel.getBody()->getArguments())
+    bytes = bytes + countBytesRead(input);
+  for (Type result : kernel.getResultTypes())
+    bytes = bytes + nn::getByteSize(result);
+  return {operations.isValid() ? operations : 0, bytes.isValid() ? bytes : 0};
+}

@@ -1,0 +1,1 @@
+"""The code of utils/bench. docs/benchmark.md gives its method."""
