@@ -32,6 +32,7 @@ tenon_add_library(TenonCodeGen
   CPU/RowKernels.cpp
   CPU/Separable.cpp
   CPU/Target.cpp
+  CPU/Tuning.cpp
   CPU/WindowKernels.cpp
   CPU/Winograd.cpp
   GPU/Attention.cpp

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <bit>
 #include <chrono>
+#include <cmath>
 #include <cstdio>
 #include <cstring>
 #include <map>
@@ -192,6 +193,32 @@ Command cli::benchCommand(const std::string &name, BenchOptions &options) {
                  setTrue(options.json)}},
       .examples = {name + " model.tenon --threads 1",
                    name + " model.tenon --input image.npy --profile"}};
+}
+
+std::optional<std::vector<double>> cli::timeKernels(const ModelSource &source) {
+  Runner runner;
+  if (!runner.load(source, /*threads=*/1, /*profile=*/true))
+    return std::nullopt;
+  if (Result<> sampled = sampleMissingInputs(runner.inputs); !sampled) {
+    reportError(source.path, sampled.message());
+    return std::nullopt;
+  }
+  std::vector<double> seconds(tenon_model_kernel_count(runner.model.get()),
+                              HUGE_VAL);
+  // A small model needs few runs to show its best.
+  constexpr size_t enoughRuns = 200;
+  Clock::time_point start = Clock::now();
+  for (size_t runs = 0;
+       runs < leastDefaultRuns ||
+       (runs < enoughRuns && millisecondsSince(start) < defaultBudgetMs);
+       ++runs) {
+    if (!runner.run())
+      return std::nullopt;
+    for (size_t i = 0; i < seconds.size(); ++i)
+      seconds[i] = std::min(
+          seconds[i], tenon_session_kernel_seconds(runner.session.get(), i));
+  }
+  return seconds;
 }
 
 int cli::benchModel(const ModelSource &source, const BenchOptions &options) {

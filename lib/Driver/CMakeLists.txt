@@ -9,6 +9,7 @@ tenon_add_library(TenonDriver
   Picture.cpp
   ReportCommands.cpp
   RunOpCommand.cpp
+  Tuning.cpp
   LINK TenonBuild TenonPipeline TenonCommandLine)
 
 # The projects that `tenon new` writes are examples of the manual, as rows of a C++ table.

@@ -87,6 +87,9 @@ std::vector<cli::Flag> driver::getCompileFlags(CommandOptions &options) {
        {"--config", "FILE",
         "A converter.cfg, which names plugins and turns fusions off.",
         cli::setString(options.configPath)},
+       {"--tuning", "FILE",
+        "Use the tiles and blocks that `tenon compile --tune` stored.",
+        cli::setString(options.tuningPath)},
        reservedFlag("--verify"),
        {"--no-fallback", "",
         "Refuse an op that the accelerator cannot run, where otherwise it runs "
@@ -112,6 +115,8 @@ int driver::prepareContext(MLIRContext &context, const cli::Command &command,
   if (!config)
     return cli::reportError(options.configPath, config.message());
   config->addPlugins(options);
+  if (int status = readTuning(options))
+    return status;
   Console console(context, "tenon");
   if (failed(loadPlugins(context, options.plugins)))
     return cli::exitFailure;
@@ -177,7 +182,7 @@ static Result<> checkFile(const std::string &path,
     return {};
   const ImportRequest &source = options.source;
   std::vector<std::string> inputs{source.path, source.weightsPath,
-                                  options.configPath};
+                                  options.configPath, options.tuningPath};
   llvm::append_range(inputs, options.plugins);
   llvm::append_range(inputs, *source.dataFiles);
   for (const FrozenInput &frozen : source.frozenInputs)
@@ -264,7 +269,7 @@ int driver::compileMain(Arguments arguments) {
 
 int driver::compileWith(Arguments arguments, PipelineRunner runner) {
   CommandOptions options;
-  std::string output;
+  std::string output, tunePath;
   bool printPipeline = false;
   cli::Command command{
       "tenon compile",
@@ -280,6 +285,10 @@ int driver::compileWith(Arguments arguments, PipelineRunner runner) {
         "libMODEL.a.",
         cli::setString(output)},
        getEmitFlag(options),
+       {"--tune", "FILE",
+        "First time other tiles and blocks on this machine, and add the "
+        "fastest to FILE, which --tuning reads.",
+        cli::setString(tunePath)},
        {"--print-pipeline", "",
         "Print the passes for `tenon-opt --pass-pipeline`, and do nothing "
         "else.",
@@ -294,6 +303,11 @@ int driver::compileWith(Arguments arguments, PipelineRunner runner) {
   if (parsed.exitStatus)
     return *parsed.exitStatus;
   options.source.path = parsed.operands.front();
+  if (!tunePath.empty()) {
+    if (int status = tune(command, options, tunePath))
+      return status;
+    options.tuningPath = tunePath;
+  }
 
   std::unique_ptr<MLIRContext> context = createContext();
   if (int status = prepareContext(*context, command, options))
@@ -314,14 +328,15 @@ int driver::compileWith(Arguments arguments, PipelineRunner runner) {
 //===----------------------------------------------------------------------===//
 
 int driver::compileInMemory(MLIRContext &context, const cli::Command &command,
-                            CommandOptions &options, MappedBytes &file) {
+                            CommandOptions &options, MappedBytes &file,
+                            PipelineRunner runner) {
   if (int status = prepareContext(context, command, options))
     return status;
 
   Console console(context, options.source.path);
   DenseSet<nn::Weight *> older(llvm::from_range, nn::getWeights(context));
-  FailureOr<Compilation> result =
-      compile(context, options, [&](StringRef step) { console.setStep(step); });
+  FailureOr<Compilation> result = compile(
+      context, options, [&](StringRef step) { console.setStep(step); }, runner);
   if (failed(result))
     return cli::exitFailure;
   // The copy replaces the weights that this compilation made.

@@ -11,7 +11,7 @@ namespace tenon::driver {
 
 struct CommandOptions : CompileOptions {
   /// A converter.cfg, which `prepareContext` merges into the rest.
-  std::string configPath;
+  std::string configPath, tuningPath;
 };
 
 /// The import flags and the code flags. `options` must outlive them.
@@ -30,7 +30,15 @@ int compileToFile(MLIRContext &context, CommandOptions options,
 /// Prepares the context, compiles the model into `file`, and returns the exit
 /// status.
 int compileInMemory(MLIRContext &context, const cli::Command &command,
-                    CommandOptions &options, MappedBytes &file);
+                    CommandOptions &options, MappedBytes &file,
+                    PipelineRunner runner = nullptr);
+
+/// Fills `options.schedules` from the tuning file, and returns the exit status.
+int readTuning(CommandOptions &options);
+/// Times the schedules of the model's products, adds the best to the tuning
+/// file at `path`, and returns the exit status.
+int tune(const cli::Command &command, CommandOptions options,
+         const std::string &path);
 
 /// The flag --emit. `options` must outlive it.
 cli::Flag getEmitFlag(CompileOptions &options);

@@ -194,8 +194,13 @@ static std::string getPassList(const CompileOptions &options, StringRef target,
   add("tenon-derive-waits");
   add("tenon-plan-memory");
   addForDevice("tenon-verify-plan");
-  add("tenon-lower-to-cpu", joinText("target=", target.str(), " tuned=",
-                                     options.tuned ? "true" : "false"));
+  std::string lowering = joinText("target=", target.str(),
+                                  " tuned=", options.tuned ? "true" : "false");
+  if (options.trial >= 0)
+    lowering += joinText(" trial=", options.trial);
+  if (!options.schedules.empty())
+    lowering += " schedules=" + llvm::join(options.schedules, ",");
+  add("tenon-lower-to-cpu", lowering);
   return llvm::join(passes, ",");
 }
 

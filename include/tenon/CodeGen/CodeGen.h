@@ -10,6 +10,9 @@
 
 namespace tenon {
 
+/// After a trial of schedules: for each kernel, a list of "PRODUCT:SCHEDULE".
+constexpr StringLiteral schedulesAttrName = "tenon.schedules";
+
 /// Registers `tenon-lower-to-cpu{target=NAME tuned=BOOL}`, the last pass of the
 /// pipeline. It replaces the planned `@main` with functions in the LLVM dialect
 /// and records the signature, the kernels and the weights as attributes of the

@@ -15,6 +15,10 @@ def LowerToCPU : Pass<"tenon-lower-to-cpu", "::mlir::ModuleOp"> {
            "A target of `tenon compile`, such as opencl, host, x86-64, x86-64-v3 or x86-64-v4">,
     Option<"tuned", "tuned", "bool", "true",
            "Use vector kernels where they exist, in place of each op's plain loops">,
+    ListOption<"schedules", "schedules", "std::string",
+               "PRODUCT:SCHEDULE, in place of the cost model's choice">,
+    Option<"trial", "trial", "int64_t", "-1",
+           "Take each product's candidate of this number, and list them in `tenon.schedules`">,
   ];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::cf::ControlFlowDialect", "::mlir::LLVM::LLVMDialect",

@@ -52,6 +52,10 @@ Command benchCommand(const std::string &name, BenchOptions &options);
 int runModel(const ModelSource &source, const RunOptions &options);
 int benchModel(const ModelSource &source, const BenchOptions &options);
 
+/// Each kernel's least time in seconds, on one thread and generated inputs.
+/// Gives nothing after printing an error.
+std::optional<std::vector<double>> timeKernels(const ModelSource &source);
+
 } // namespace tenon::cli
 
 #endif // TENON_COMMANDLINE_RUNCOMMANDS_H

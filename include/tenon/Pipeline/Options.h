@@ -40,6 +40,10 @@ struct CompileOptions {
   bool noFallback = false;
   /// The device that a source node must run on, by the node's name.
   std::map<std::string, std::string> pins;
+  /// "PRODUCT:SCHEDULE", from a tuning file.
+  std::vector<std::string> schedules;
+  /// If not negative, each product takes its candidate schedule of this number.
+  int64_t trial = -1;
   /// A textual pipeline for each stage. `addPasses` appends to one.
   std::array<std::string, stageCount> stagePasses;
   EmitKind emit = EmitKind::Model;

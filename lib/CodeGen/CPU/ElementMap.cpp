@@ -151,7 +151,7 @@ size_t ElementMap::getBatch() const {
   bool isFloat = llvm::all_of(ops, [](Operation *op) {
     return getElementTypeOrSelf(op->getResult(0)).isF32();
   });
-  return isLong && isFloat ? knob("BATCH", b.target.registers / 8) : 1;
+  return isLong && isFloat ? 2 : 1;
 }
 
 void ElementMap::emit(ArrayRef<Piece> pieces,

@@ -6,8 +6,8 @@
 // at zeros where the tap is in the padding. No patches are copied.
 
 #include "ElementMap.h"
-#include "RegisterTile.h"
 #include "TunedKernels.h"
+#include "Tuning.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
 using namespace tenon;
@@ -61,6 +61,7 @@ private:
   KernelBuilder &b;
   Problem p;
   ElementMap map;
+  Schedule schedule;
   Tile tile;
   /// `slab` is the depth that all tiles of a block cover before any goes on, or
   /// 0 if each covers all of it at once.
@@ -72,9 +73,13 @@ private:
 
 GemmEmitter::GemmEmitter(KernelBuilder &b, Problem problem)
     : b(b), p(std::move(problem)), map(b),
-      tile(rankTiles(b.target, p.rows, p.columns).front()),
-      width(tile.vectors * b.target.lanes), slab(chooseSlab()),
-      rowTiles(Extent::ceilDiv(p.rows, tile.rows)),
+      schedule(pickSchedule(b,
+                            p.window     ? "window"
+                            : p.isPacked ? "packed"
+                                         : "matmul",
+                            p.rows, p.columns, p.depth * p.taps)),
+      tile(schedule.tile), width(tile.vectors * b.target.lanes),
+      slab(chooseSlab()), rowTiles(Extent::ceilDiv(p.rows, tile.rows)),
       panels(Extent::ceilDiv(p.columns, width)),
       blockTiles(chooseBlockTiles()) {}
 
@@ -102,13 +107,11 @@ Extent GemmEmitter::chooseBlockTiles() const {
   Extent weightBytes = p.depth * p.columns * p.taps * floatBytes;
   if (!slab && weightBytes.isAtMost(b.target.cacheBytes / 4))
     return 1;
-  // Otherwise a block of rows takes up to half of level 2, which leaves room
-  // for two panels. Blocks are equal, so that none is too short to pay for a
-  // panel.
+  // Otherwise a block of rows stays there. Blocks are equal, so that none is
+  // too short to pay for a panel.
   Extent tileBytes = Extent::max(p.rowFootprint, 1) * tile.rows * floatBytes;
-  Extent most = Extent::max(
-      Extent::floorDiv(b.target.cacheBytes * knob("BLOCK", 4) / 8, tileBytes),
-      knob("LEAST", 8));
+  Extent most = Extent::max(Extent::floorDiv(schedule.blockBytes, tileBytes),
+                            knob("LEAST", 8));
   if (slab)
     most = Extent::min(most, slabTiles);
   Extent blocks = Extent::max(Extent::ceilDiv(rowTiles, most), 1);
@@ -158,10 +161,12 @@ GemmEmitter::Place GemmEmitter::locate(ArrayRef<Expr> at, Expr slabStart) {
     operands.upcoming =
         b.advance(operands.panel, slabStart * width + share + b.extent(floats));
     operands.upcomingBytes = Extent::ceilDiv(width * floatBytes, blockTiles);
-  } else if (rowTiles == 1 && knob("AHEAD", 1024)) {
+  } else if (rowTiles == 1 && !(panelFloats * panels * floatBytes)
+                                   .isAtMost(2 * b.target.cacheBytes)) {
     // Each weight is used once, so memory sets the pace. The hardware's
     // prefetcher stops at the end of each page.
-    operands.upcoming = b.advance(operands.panel, knob("AHEAD", 1024));
+    operands.upcoming = b.advance(operands.panel, knob("AHEAD", 512));
+    operands.isSoon = knob("SOON", 1);
     operands.upcomingBytes = width * floatBytes;
   }
   return place;

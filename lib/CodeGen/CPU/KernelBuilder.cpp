@@ -13,9 +13,10 @@ using namespace tenon;
 using namespace tenon::cpu;
 
 KernelBuilder::KernelBuilder(ModuleOp module, StringRef name,
-                             plan::KernelOp kernel, const Target &target)
+                             plan::KernelOp kernel, const Target &target,
+                             Tuning tuning)
     : KernelLoops(kernel.getAnchor(), kernel.getEpilogue()), target(target),
-      prologue(plan::getPrologue(kernel)), kernel(kernel) {
+      tuning(tuning), prologue(plan::getPrologue(kernel)), kernel(kernel) {
   setInsertionPointToEnd(module.getBody());
   Type pointer = getType<LLVM::LLVMPointerType>();
   auto type = LLVM::LLVMFunctionType::get(

@@ -36,6 +36,14 @@ struct KernelCode {
   int64_t scratchBytes = 0;
   /// The message for each status that it may return, from 1 on.
   SmallVector<std::string> checks;
+  /// "PRODUCT:SCHEDULE" for each product that can be tuned.
+  SmallVector<std::string, 1> schedules;
+};
+
+/// What is to be used in place of the cost model's schedules. See Tuning.h.
+struct Tuning {
+  ArrayRef<std::string> schedules;
+  int64_t trial = -1;
 };
 
 /// Emits a function of the type TenonKernel. Tensors are named by the values in
@@ -44,10 +52,14 @@ class KernelBuilder final : public codegen::KernelLoops {
 public:
   /// Adds the function at the end of `module`.
   KernelBuilder(ModuleOp module, StringRef name, plan::KernelOp kernel,
-                const Target &target);
+                const Target &target, Tuning tuning);
   KernelCode finish();
+  void noteSchedule(std::string text) {
+    code.schedules.push_back(std::move(text));
+  }
 
   const Target &target;
+  const Tuning tuning;
   const SmallVector<Operation *> prologue;
 
   // The plain lowering's view.

@@ -42,10 +42,11 @@ static bool emitTuned(KernelBuilder &b) {
 }
 
 static KernelCode emitKernel(plan::KernelOp kernel, size_t number,
-                             const Target &target, bool tuned) {
+                             const Target &target, bool tuned, Tuning tuning) {
   std::string name = "kernel" + std::to_string(number) + "_" +
                      kernel.getAnchor()->getName().stripDialect().str();
-  KernelBuilder b(kernel->getParentOfType<ModuleOp>(), name, kernel, target);
+  KernelBuilder b(kernel->getParentOfType<ModuleOp>(), name, kernel, target,
+                  tuning);
   // Plain loops can read views, and nothing else of a prologue.
   bool needsTuned = !llvm::all_of(b.prologue, plan::isViewOp);
   bool isDone = (tuned || needsTuned) && emitTuned(b);
@@ -117,17 +118,30 @@ struct LowerToCPUPass : tenon::impl::LowerToCPUBase<LowerToCPUPass> {
         return failure();
 
     std::map<std::vector<uintptr_t>, KernelCode> codes;
+    DenseMap<Operation *, const KernelCode *> codeOf;
     auto getCode = [&](plan::KernelOp kernel) -> const KernelCode & {
       auto [entry, isNew] = codes.try_emplace(codegen::getKey(kernel));
       if (isNew)
-        entry->second = emitKernel(kernel, codes.size() - 1, *machine, tuned);
-      return entry->second;
+        entry->second = emitKernel(kernel, codes.size() - 1, *machine, tuned,
+                                   {*schedules, trial});
+      return *(codeOf[kernel] = &entry->second);
     };
     codegen::WeightSegment weights;
     codegen::DeviceProgram device;
     if (failed(device.generate(module, splitTarget(target).device, tuned)) ||
         failed(emitHostCode(main, getCode, weights, device)))
       return failure();
+    if (trial >= 0) {
+      Builder builder(module);
+      SmallVector<Attribute> lists;
+      for (plan::KernelOp kernel : codegen::getKernels(module)) {
+        SmallVector<StringRef> list;
+        if (const KernelCode *code = codeOf.lookup(kernel))
+          llvm::append_range(list, code->schedules);
+        lists.push_back(builder.getStrArrayAttr(list));
+      }
+      module->setAttr(schedulesAttrName, builder.getArrayAttr(lists));
+    }
     std::string name = machine->name.str();
     if (!device.kind.empty())
       name = device.kind.str() + (device.kind == target ? "" : "+" + name);

@@ -61,7 +61,7 @@ static void prefetchUpcoming(KernelBuilder &b, const TileOperands &tile,
   for (int64_t line = 0; line < lines; ++line)
     b.prefetch(
         b.advance(tile.upcoming, bytes + line * lineBytes, b.getI8Type()),
-        /*soon=*/false);
+        tile.isSoon);
 }
 
 Values cpu::multiply(KernelBuilder &b, const TileOperands &tile, Expr depth,

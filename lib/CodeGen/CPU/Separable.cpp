@@ -90,6 +90,12 @@ static void emitPointwiseRow(KernelBuilder &b, Stage &stage, Expr row,
   });
 }
 
+/// NaN if either is, in two instructions. Of two zeros it gives either.
+static Expr keepLarger(Expr sofar, Expr value) {
+  return sofar.equals(sofar).select((sofar > value).select(sofar, value),
+                                    sofar);
+}
+
 /// `getRow` gives a row of this image's input, with pixels `pitch` apart.
 static void emitWindowRow(KernelBuilder &b, Stage &stage,
                           const nn::Window &window, Expr row, Expr top,
@@ -131,8 +137,8 @@ static void emitWindowRow(KernelBuilder &b, Stage &stage,
                     if (int64_t own = x - j * dilation;
                         own >= 0 && own % stride == 0 && own / stride < count) {
                       Expr &sum = sofar[own / stride];
-                      sum =
-                          conv ? b.fma(value, factors[j], sum) : sum.max(value);
+                      sum = conv ? b.fma(value, factors[j], sum)
+                                 : keepLarger(sum, value);
                     }
                 }
                 return sofar;

@@ -8,8 +8,8 @@
 // A block of patches goes through all three steps in its thread's scratch.
 
 #include "ElementMap.h"
-#include "RegisterTile.h"
 #include "TunedKernels.h"
+#include "Tuning.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
 using namespace tenon;
@@ -101,6 +101,7 @@ private:
   /// A patch has `side` outputs and `span` points on each axis.
   int64_t side, span, depth, columns;
   Shape result, grid;
+  Schedule schedule;
   Tile tile;
   int64_t width, blockTiles;
   /// In floats: a patch's row of channels, and the matrix of one point.
@@ -117,16 +118,17 @@ WinogradEmitter::WinogradEmitter(KernelBuilder &b, nn::ConvOp conv,
       result(nn::getShape(conv.getResult())),
       grid{result[0], Extent::ceilDiv(result[1], side),
            Extent::ceilDiv(result[2], side)},
-      tile(rankTiles(b.target, nn::product(grid), columns).front()),
-      width(tile.vectors * b.target.lanes),
+      schedule(pickSchedule(b, side == 2 ? "winograd2" : "winograd4",
+                            nn::product(grid), columns, depth)),
+      tile(schedule.tile), width(tile.vectors * b.target.lanes),
       inputPitch(llvm::divideCeilSigned(depth, b.target.lanes) *
                  b.target.lanes) {
-  // A block takes up to half of level 2, through which the weights pass. With
+  // A block stays in level 2, through which the weights pass. With
   // fewer than 16 patches, though, they would not arrive in time.
   int64_t tileBytes =
       span * span * tile.rows * (inputPitch + width) * floatBytes;
-  blockTiles = std::max(b.target.cacheBytes * knob("WBLOCK", 4) / 8 / tileBytes,
-                        llvm::divideCeilSigned(knob("WLEAST", 16), tile.rows));
+  blockTiles = std::max(schedule.blockBytes / tileBytes,
+                        llvm::divideCeilSigned(16, tile.rows));
   if (std::optional<int64_t> patches = nn::product(grid).getStatic()) {
     int64_t tiles = llvm::divideCeilSigned(*patches, tile.rows);
     int64_t blocks = llvm::divideCeilSigned(tiles, blockTiles);

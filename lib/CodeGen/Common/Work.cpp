@@ -2,6 +2,7 @@
 
 #include "Work.h"
 
+#include "tenon/Dialect/QNN/QNN.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace tenon;
@@ -14,11 +15,11 @@ static Extent countResults(Operation *op) {
 
 static Extent countMultiplyAdds(Operation *any) {
   return llvm::TypeSwitch<Operation *, Extent>(any)
-      .Case([](nn::MatMulOp op) {
-        return countResults(op) * getShape(op.getLhs()).back();
+      .Case<nn::MatMulOp, qnn::MatMulOp, qnn::BlockMatMulOp>([](Operation *op) {
+        return countResults(op) * getShape(op->getOperand(0)).back();
       })
-      .Case([](nn::ConvOp op) {
-        nn::Shape filters = getShape(op.getWeights());
+      .Case<nn::ConvOp, qnn::ConvOp>([](Operation *op) {
+        nn::Shape filters = getShape(op->getOperand(1));
         return countResults(op) * nn::product(ArrayRef(filters).drop_front());
       })
       .Case([](nn::AttentionOp op) {
