@@ -35,12 +35,10 @@ Shape plan::broadcastStrides(ArrayRef<Extent> from, ArrayRef<Extent> strides,
   return result;
 }
 
-/// A reshape may split a run of evenly spaced elements, but not join two runs.
-static std::optional<Shape> reshapeStrides(ArrayRef<Extent> from,
-                                           ArrayRef<Extent> strides,
-                                           ArrayRef<Extent> to) {
+std::pair<Shape, Shape> plan::mergeAxes(ArrayRef<Extent> shape,
+                                        ArrayRef<Extent> strides) {
   Shape sizes, steps;
-  for (auto [size, stride] : llvm::zip_equal(from, strides)) {
+  for (auto [size, stride] : llvm::zip_equal(shape, strides)) {
     if (size == 1)
       continue;
     if (!steps.empty() && steps.back() == stride * size) {
@@ -51,6 +49,14 @@ static std::optional<Shape> reshapeStrides(ArrayRef<Extent> from,
       steps.push_back(stride);
     }
   }
+  return {sizes, steps};
+}
+
+/// A reshape may split a run of evenly spaced elements, but not join two runs.
+static std::optional<Shape> reshapeStrides(ArrayRef<Extent> from,
+                                           ArrayRef<Extent> strides,
+                                           ArrayRef<Extent> to) {
+  auto [sizes, steps] = plan::mergeAxes(from, strides);
   Shape result(to.size(), Extent(1));
   Extent covered = 1;
   for (size_t axis = to.size(); axis-- > 0;) {

@@ -67,6 +67,17 @@ bool spin(std::chrono::nanoseconds time, Predicate done) {
   return false;
 }
 
+/// Moves this thread to another of its CPUs, and leaves its affinity as it was.
+void leave(int cpu) {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+    return;
+  cpu_set_t others = allowed;
+  CPU_CLR(cpu, &others);
+  if (sched_setaffinity(0, sizeof others, &others) == 0)
+    sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
 /// Where part `index` starts if `total` is cut into `parts` even ones. Rounding
 /// up gives spare work to the caller, which starts first.
 int64_t boundary(int64_t total, int64_t parts, int64_t index) {
@@ -166,6 +177,7 @@ int32_t ThreadPool::run(TenonKernel kernel, const int64_t *args,
   job.kernel = kernel;
   job.args = args;
   job.tasks = tasks;
+  job.callerCpu.store(sched_getcpu(), std::memory_order_relaxed);
   job.status.store(0, std::memory_order_relaxed);
   Launch launch = announce(units);
 
@@ -186,11 +198,21 @@ int32_t ThreadPool::run(TenonKernel kernel, const int64_t *args,
 void ThreadPool::serve(size_t self) {
   Launch launch{};
   auto isOver = [&] { return job.launch.load().number != launch.number; };
+  std::chrono::steady_clock::time_point lastMove;
   while (true) {
     launched.await(spinTime, isOver);
     launch = job.launch.load();
     if (job.stopping)
       return;
+    // Linux may wake a worker on the caller's CPU, and leave the two there for
+    // seconds beside an idle one.
+    if (int cpu = sched_getcpu();
+        spinTime > 0ns && cpu >= 0 &&
+        cpu == job.callerCpu.load(std::memory_order_relaxed))
+      if (auto now = std::chrono::steady_clock::now(); now - lastMove > 2ms) {
+        lastMove = now;
+        leave(cpu);
+      }
     drain(launch, self, self);
     if (!spin(patience, isOver))
       steal(launch, self);

@@ -86,6 +86,7 @@ private:
     int64_t tasks = 0;
     std::atomic<int32_t> status = 0;
     std::atomic<bool> stopping = false;
+    std::atomic<int> callerCpu = -1;
   };
 
   Launch announce(int64_t units);

@@ -195,3 +195,21 @@ def test_attention_look_alikes(check):
         if kind == "shared":
             g.output(weights)
     assert "AttentionFusion" not in fusions(check(g)["tuned"])
+
+
+def test_matrix_times_vector_from_memory(check, flags):
+    g = Graph()
+    g.result("MatMul", g.feed(whole(1, 1003)), whole(1003, 601))
+    check(g, flags=flags, rtol=0, atol=0)
+
+
+def test_long_epilogues_and_inner_softmax(check, flags):
+    g = Graph()
+    y = g.node("MatMul", g.feed(floats(13, 9)), floats(9, 75))
+    g.result("Mul", g.node("Sigmoid", y), g.feed(floats(13, 1)))
+    x = g.input("x", ["p", 5, "q"])
+    g.result("Add", g.node("Tanh", x), x)
+    g.result("Softmax", x, axis=1)
+    special = floats(2, 5, 83)
+    special[0, 1, :3] = [np.nan, np.inf, -np.inf]
+    check(g, {"x": floats(1, 5, 1)}, {"x": special}, flags=flags)

@@ -11,18 +11,7 @@ using namespace tenon::cpu;
 Expr cpu::getOffset(KernelBuilder &b, ArrayRef<Extent> shape,
                     ArrayRef<Extent> strides, Expr position) {
   // Each axis that merges with its neighbour saves a division.
-  Shape sizes, steps;
-  for (auto [size, stride] : llvm::zip_equal(shape, strides)) {
-    if (size == 1)
-      continue;
-    if (!steps.empty() && steps.back() == stride * size) {
-      sizes.back() = sizes.back() * size;
-      steps.back() = stride;
-    } else {
-      sizes.push_back(size);
-      steps.push_back(stride);
-    }
-  }
+  auto [sizes, steps] = plan::mergeAxes(shape, strides);
   Expr offset = b.index(0);
   for (auto [index, step] :
        llvm::zip_equal(b.delinearize(sizes, position), steps))

@@ -91,7 +91,7 @@ int64_t GemmEmitter::chooseSlab() const {
     return 0;
   int64_t depth = p.depth.getConstantTerm();
   int64_t slabs = llvm::divideCeilSigned(depth * width * floatBytes,
-                                         b.target.cacheBytes / knob("SLAB", 8));
+                                         b.target.cacheBytes / 8);
   return slabs == 1
              ? 0
              : llvm::divideCeilSigned(depth, slabs * depthUnroll) * depthUnroll;
@@ -110,8 +110,8 @@ Extent GemmEmitter::chooseBlockTiles() const {
   // Otherwise a block of rows stays there. Blocks are equal, so that none is
   // too short to pay for a panel.
   Extent tileBytes = Extent::max(p.rowFootprint, 1) * tile.rows * floatBytes;
-  Extent most = Extent::max(Extent::floorDiv(schedule.blockBytes, tileBytes),
-                            knob("LEAST", 8));
+  Extent most =
+      Extent::max(Extent::floorDiv(schedule.blockBytes, tileBytes), 8);
   if (slab)
     most = Extent::min(most, slabTiles);
   Extent blocks = Extent::max(Extent::ceilDiv(rowTiles, most), 1);
@@ -161,14 +161,11 @@ GemmEmitter::Place GemmEmitter::locate(ArrayRef<Expr> at, Expr slabStart) {
     operands.upcoming =
         b.advance(operands.panel, slabStart * width + share + b.extent(floats));
     operands.upcomingBytes = Extent::ceilDiv(width * floatBytes, blockTiles);
-  } else if (rowTiles == 1 && !(panelFloats * panels * floatBytes)
-                                   .isAtMost(2 * b.target.cacheBytes)) {
-    // Each weight is used once, so memory sets the pace. The hardware's
-    // prefetcher stops at the end of each page.
-    operands.upcoming = b.advance(operands.panel, knob("AHEAD", 512));
-    operands.isSoon = knob("SOON", 1);
-    operands.upcomingBytes = width * floatBytes;
   }
+  // A matrix times a vector, whose weights do not stay in level 2.
+  operands.isStreamed =
+      !p.window && p.rows.isAtMost(2) && blockTiles == 1 &&
+      !(panelFloats * panels * floatBytes).isAtMost(2 * b.target.cacheBytes);
   return place;
 }
 
@@ -241,15 +238,15 @@ void GemmEmitter::emitTile(Place place, const TileColumns &columns) {
         });
   }
   // The result and any residual arrive while the sums are computed.
-  if (knob("PREOUT", 1))
-    b.when(isLast, [&] {
-      for (Expr row : place.rows) {
-        ElementMap::Row addresses = map.getRow(firstRow + row);
-        for (size_t v = 0; v < vectors;
-             v += lineBytes / floatBytes / b.target.lanes)
-          map.prefetch(addresses, shift + columns.starts[v]);
-      }
-    });
+
+  b.when(isLast, [&] {
+    for (Expr row : place.rows) {
+      ElementMap::Row addresses = map.getRow(firstRow + row);
+      for (size_t v = 0; v < vectors;
+           v += lineBytes / floatBytes / b.target.lanes)
+        map.prefetch(addresses, shift + columns.starts[v]);
+    }
+  });
 
   sums = p.window ? emitWindow(place, sums) : emitPlain(place, sums);
 
@@ -318,7 +315,7 @@ Values GemmEmitter::emitWindow(const Place &place, const Values &sums) {
   SmallVector<WindowOrigin> origins;
   for (Expr row : place.rows)
     origins.push_back(getWindowOrigin(b, window, row));
-  if (!(p.depth * tile.vectors).isAtMost(knob("INSIDE", 128)) || p.taps == 1)
+  if (!(p.depth * tile.vectors).isAtMost(128) || p.taps == 1)
     return emitTaps(place, origins, /*isInside=*/false, sums);
 
   // With few channels, picking pointers for each tap would take as long as its

@@ -61,20 +61,43 @@ static void prefetchUpcoming(KernelBuilder &b, const TileOperands &tile,
   for (int64_t line = 0; line < lines; ++line)
     b.prefetch(
         b.advance(tile.upcoming, bytes + line * lineBytes, b.getI8Type()),
-        tile.isSoon);
+        /*soon=*/false);
+}
+
+/// Reads parts of the panel side by side, as one stream of addresses gets only
+/// three quarters of a core's bandwidth. The hardware's prefetcher stops at the
+/// end of each page, so each part is also fetched ahead.
+static Values multiplyStreams(KernelBuilder &b, const TileOperands &tile,
+                              Expr depth, const Values &sums) {
+  constexpr int64_t floatsAhead = 512;
+
+  int64_t stride = tile.panelStride.getConstantTerm();
+  Expr part = depth / depthUnroll;
+  return b.forRange(b.index(0), part, 1, sums, [&](Expr k, Values sofar) {
+    for (int64_t i = 0; i < depthUnroll; ++i) {
+      Expr at = k + part * i;
+      for (int64_t line = 0; line < stride; line += lineBytes / floatBytes)
+        b.prefetch(b.advance(tile.panel, at * stride + (line + floatsAhead)),
+                   /*soon=*/false);
+      sofar = multiplyStep(b, tile, at, sofar);
+    }
+    return sofar;
+  });
 }
 
 Values cpu::multiply(KernelBuilder &b, const TileOperands &tile, Expr depth,
                      const Extent &typical, Values sums) {
   Expr whole = depth & -depthUnroll;
-  sums = b.forRange(b.index(0), whole, depthUnroll, sums,
-                    [&](Expr k, Values sofar) {
-                      if (tile.upcoming)
-                        prefetchUpcoming(b, tile, k);
-                      for (int64_t i = 0; i < depthUnroll; ++i)
-                        sofar = multiplyStep(b, tile, k + i, sofar);
-                      return sofar;
-                    });
+  sums = tile.isStreamed
+             ? multiplyStreams(b, tile, whole, sums)
+             : b.forRange(b.index(0), whole, depthUnroll, sums,
+                          [&](Expr k, Values sofar) {
+                            if (tile.upcoming)
+                              prefetchUpcoming(b, tile, k);
+                            for (int64_t i = 0; i < depthUnroll; ++i)
+                              sofar = multiplyStep(b, tile, k + i, sofar);
+                            return sofar;
+                          });
   // A loop even for a known count: beside the code that picks a tap's pointers,
   // LLVM would hoist every broadcast of the last steps and spill the sums.
   if (getRemainder(typical, depthUnroll) != 0)

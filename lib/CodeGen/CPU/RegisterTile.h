@@ -37,8 +37,8 @@ struct TileOperands {
   /// Memory to bring into level 2 on the way, and how many bytes for each step.
   Value upcoming;
   Extent upcomingBytes;
-  /// Whether it goes on into level 1.
-  bool isSoon = false;
+  /// Whether the panel comes from memory and is used once.
+  bool isStreamed = false;
 };
 
 /// Adds the product for position `k` of the depth to `sums`, which are in

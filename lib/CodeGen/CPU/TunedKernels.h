@@ -28,10 +28,6 @@ bool emitRows(KernelBuilder &b);
 /// channels that is filled up to whole vectors.
 Value packDepthwise(KernelBuilder &b, nn::ConvOp conv);
 
-inline int64_t knob(const char *name, int64_t value) {
-  return getenv(name) ? atoll(getenv(name)) : value;
-}
-
 /// The taps of a window along one axis that fall inside the input.
 struct TapRange {
   Expr begin, end;

@@ -7,7 +7,7 @@
 
 namespace tenon::cpu {
 
-/// How one product is cut up. No choice changes the order of any sum.
+/// How one product is cut up.
 struct Schedule {
   Tile tile;
   /// The level 2 cache that a block of rows may take.

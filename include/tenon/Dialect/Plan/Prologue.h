@@ -44,6 +44,10 @@ std::optional<View> applyView(Operation *op, View input);
 /// is invalid if strides cannot express them.
 View getView(Value tensor);
 
+/// The same elements under as few extents and strides as will do.
+std::pair<nn::Shape, nn::Shape> mergeAxes(ArrayRef<nn::Extent> shape,
+                                          ArrayRef<nn::Extent> strides);
+
 /// The strides with which a tensor of shape `from` and `strides` is read when
 /// it is broadcast to `to`.
 nn::Shape broadcastStrides(ArrayRef<nn::Extent> from,
