@@ -2,8 +2,8 @@
 //
 // Each query keeps its largest score so far, the sum of its weights and its
 // weighted values, and rescales the last two when the first grows. Queries lie
-// along the lanes. So the softmax needs no step across lanes, and the keys and
-// values are read where they are.
+// along the lanes. So the softmax needs no step across lanes, and the keys need
+// no transposing.
 
 #include "RegisterTile.h"
 #include "TunedKernels.h"
@@ -49,8 +49,8 @@ private:
 
   Values scoreBlock(const Head &head, Expr firstKey, Expr count,
                     Values largest);
-  void addValues(const Head &head, Expr firstKey, Expr count,
-                 const Values &decays);
+  void fetch(const Head &head, Expr firstKey, Expr key);
+  void addValues(Expr count, const Values &decays);
   void emitQueryBlock(const Head &head, Expr firstQuery);
   void emitOneQuery(const Head &head, Expr query);
 
@@ -62,15 +62,22 @@ private:
   double scale;
   Tile tile;
   int64_t width;
-  Value queries, weights, masks, sums;
+  Value queries, weights, masks, sums, values;
+  /// The floats from one row of `values` to the next.
+  int64_t pitch;
 };
 } // namespace
 
 /// Queries are the columns of both products, whose rows are keys and features.
 static Tile chooseTile(const Target &target, const Extent &queries,
                        int64_t features) {
-  return *llvm::find_if(rankTiles(target, features, queries),
-                        [](const Tile &tile) { return tile.vectors <= 3; });
+  // Each block of queries reads all keys and values again.
+  return std::ranges::min(
+      rankTiles(target, features, queries), {}, [](const Tile &tile) {
+        return tile.vectors > 4
+                   ? HUGE_VAL
+                   : tile.cost * (1 + 0.15 / static_cast<double>(tile.vectors));
+      });
 }
 
 AttentionEmitter::AttentionEmitter(KernelBuilder &b, nn::AttentionOp op)
@@ -79,7 +86,8 @@ AttentionEmitter::AttentionEmitter(KernelBuilder &b, nn::AttentionOp op)
       depth(query[3].getConstantTerm()), features(value[3].getConstantTerm()),
       lanes(b.target.lanes), scale(op.getScale().convertToDouble()),
       tile(chooseTile(b.target, query[2], features)),
-      width(tile.vectors * lanes) {
+      width(tile.vectors * lanes),
+      pitch(llvm::divideCeilSigned(features, lanes) * lanes) {
   auto reserve = [&](int64_t rows) {
     // Whole vectors and tiles may reach past the end.
     return b.getScratch((rows + std::max(lanes, tile.rows)) * width *
@@ -89,6 +97,7 @@ AttentionEmitter::AttentionEmitter(KernelBuilder &b, nn::AttentionOp op)
   weights = reserve(keyBlock);
   masks = reserve(keyBlock);
   sums = reserve(features);
+  values = b.getScratch(keyBlock * pitch * floatBytes);
 }
 
 AttentionEmitter::Head AttentionEmitter::locate(Expr batch, Expr head) {
@@ -148,10 +157,12 @@ void AttentionEmitter::loadAcross(const Matrix &matrix, Expr firstQuery,
   });
 }
 
-/// While every score has been minus infinity, all weights are 0.
+/// While every score has been minus infinity, all weights are 0. A
+/// subnormal weight would change nothing, and slow down each product with it.
 Expr AttentionEmitter::weigh(Expr score, Expr largest) {
   return codegen::expOfNegative(
-      b, score - largest.equals(-HUGE_VAL).select(largest.like(0), largest));
+      b, score - largest.equals(-HUGE_VAL).select(largest.like(0), largest),
+      /*flush=*/true);
 }
 
 Expr AttentionEmitter::dropNaN(Expr weight) {
@@ -200,18 +211,34 @@ Values AttentionEmitter::scoreBlock(const Head &head, Expr firstKey, Expr count,
       });
 }
 
-void AttentionEmitter::addValues(const Head &head, Expr firstKey, Expr count,
-                                 const Values &decays) {
+/// The rows of one head lie far apart, where they share few sets of the cache
+/// and the hardware does not prefetch them. So, while the exponentials leave
+/// the load units idle, this copies a value and asks for the next block.
+void AttentionEmitter::fetch(const Head &head, Expr firstKey, Expr key) {
+  for (int64_t at = 0; at < features; at += lanes)
+    b.storeVector(b.advance(values, key * pitch + at),
+                  loadRow(head.value, firstKey + key, b.index(at),
+                          at + lanes <= features
+                              ? Value()
+                              : b.getMask(b.index(features - at))));
+  for (auto [matrix, length] :
+       {std::pair(head.key, depth), std::pair(head.value, features)})
+    for (int64_t at = 0; at < length; at += lineBytes / floatBytes)
+      b.prefetch(getRow(matrix, firstKey + key + keyBlock, b.index(at)),
+                 /*soon=*/false);
+}
+
+void AttentionEmitter::addValues(Expr count, const Values &decays) {
   b.repeat(b.index(0), b.index(features), tile.rows, [&](Expr first) {
     TileOperands operands{.panel = weights,
                           .panelStride = width,
                           .masks = SmallVector<Value>(tile.vectors),
-                          .step = head.value.rowStride};
+                          .step = pitch};
     Values sofar;
     for (int64_t i = 0; i < tile.rows; ++i) {
       Expr feature =
           features % tile.rows ? (first + i).min(features - 1) : first + i;
-      operands.rows.push_back(getRow(head.value, firstKey, feature));
+      operands.rows.push_back(b.advance(values, feature));
       for (int64_t v = 0; v < tile.vectors; ++v)
         sofar.push_back(b.loadVector(getSlot(sums, feature, v)) * decays[v]);
     }
@@ -247,6 +274,7 @@ void AttentionEmitter::emitQueryBlock(const Head &head, Expr firstQuery) {
         }
         totals = b.forRange(
             b.index(0), count, 1, totals, [&](Expr key, Values sofar) {
+              fetch(head, first, key);
               for (int64_t v = 0; v < tile.vectors; ++v) {
                 Value slot = getSlot(weights, key, v);
                 Expr weight = weigh(b.loadVector(slot), largest[v]);
@@ -255,7 +283,7 @@ void AttentionEmitter::emitQueryBlock(const Head &head, Expr firstQuery) {
               }
               return sofar;
             });
-        addValues(head, first, count, decays);
+        addValues(count, decays);
         largest.append(totals);
         return largest;
       });

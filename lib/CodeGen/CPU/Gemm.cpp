@@ -192,8 +192,10 @@ void GemmEmitter::emit() {
   };
   Shape grid{p.groups, Extent::ceilDiv(rowTiles, blockTiles), panels,
              blockTiles};
+  // Loading a vector of weights takes as long as using it for four rows.
   Extent units = nn::product(grid),
-         work = p.depth * (p.taps * tile.rows * tile.vectors);
+         work = p.depth *
+                (p.taps * std::max<int64_t>(tile.rows, 4) * tile.vectors);
   if (!slab)
     return b.parallel(units, work, [&](Expr unit) {
       emitAt(b.delinearize(grid, unit), b.index(0));

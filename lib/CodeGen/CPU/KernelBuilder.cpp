@@ -233,6 +233,9 @@ void KernelBuilder::withUnits(const Extent &units, const Extent &work,
     return;
   Extent perTask =
       Extent::max(Extent::floorDiv(taskCycles, Extent::max(work, 1)), 1);
+  // Equal tasks, so that a few of them still spread evenly.
+  if (units.isStatic() && perTask.isStatic())
+    perTask = Extent::ceilDiv(units, Extent::ceilDiv(units, perTask));
   code.tasks = Extent::max(code.tasks, Extent::ceilDiv(units, perTask));
   auto firstUnit = [&](unsigned argument) {
     Expr task = wrap(code.function.getArgument(argument)).to(getIndexType());

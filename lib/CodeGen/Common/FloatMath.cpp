@@ -9,6 +9,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "llvm/ADT/TypeSwitch.h"
 
+#include <cmath>
 #include <numbers>
 
 using namespace tenon;
@@ -51,13 +52,14 @@ static Expr scaleBy(KernelLoops &b, Expr x, Expr field) {
              .getResult();
 }
 
-Expr codegen::expOfNegative(KernelLoops &b, Expr x) {
-  // 2^(n + 64) is a normal number for every result above 0. At the floor, n is
-  // -191 and the field is 0, so masked attention meets no subnormal number,
-  // which some CPUs handle slowly.
-  constexpr double floor = -191 * std::numbers::ln2;
-  auto [power, field] =
-      reduceExp(b, (x < floor).select(x.like(floor), x), 127 + 64, 0x1p-64);
+Expr codegen::expOfNegative(KernelLoops &b, Expr x, bool flush) {
+  // 2^(n + 64) is a normal number for every result above 0. At the floor the
+  // exponent field is 0, so masked attention meets no subnormal number, which
+  // some CPUs handle slowly.
+  int shift = flush ? -2 : 64;
+  double floor = -(127 + shift) * std::numbers::ln2;
+  auto [power, field] = reduceExp(b, (x < floor).select(x.like(floor), x),
+                                  127 + shift, std::ldexp(1.0, -shift));
   return scaleBy(b, power, field);
 }
 

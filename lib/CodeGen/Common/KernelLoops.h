@@ -67,8 +67,9 @@ std::optional<int64_t> getRemainder(const nn::Extent &count, int64_t divisor);
 std::vector<uintptr_t> getKey(plan::KernelOp kernel);
 
 /// exp of f32, or a vector of it, that is NaN or at most 0. It takes half the
-/// instructions of the general one.
-Expr expOfNegative(KernelLoops &b, Expr x);
+/// instructions of the general one. With `flush`, results below 1e-35 may be 0,
+/// and none is subnormal.
+Expr expOfNegative(KernelLoops &b, Expr x, bool flush = false);
 
 /// Replaces each exp, erf, erfc and tanh in `function` on f32, or else on
 /// vectors of it if `type` is one.
