@@ -282,8 +282,8 @@ LogicalResult AttentionOp::inferShapes(ShapeContext &context) {
         query[1], other[1],
         "the query has {0} heads, but the key or value has {1}");
   }
-  (void)context.requireEqual(
-      query[3], key[3], "the query has {0} features, but the key has {1}");
+  (void)context.requireEqual(query[3], key[3],
+                             "the query has {0} features, but the key has {1}");
   (void)context.requireEqual(
       key[2], value[2], "the key has {0} positions, but the value has {1}");
   if (getMask()) {

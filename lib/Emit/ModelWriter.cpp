@@ -238,7 +238,8 @@ Result<> tenon::writeModelFile(const CompiledModel &model,
     while (!range.empty()) {
       std::string_view part = range.substr(0, hugePageBytes - page.size());
       range.remove_prefix(part.size());
-      if ((page += part).size() == hugePageBytes) {
+      page += part;
+      if (page.size() == hugePageBytes) {
         file->write(page);
         page.clear();
       }

@@ -3,6 +3,7 @@
 #include "tenon/Pipeline/Config.h"
 
 #include "tenon/Support/Files.h"
+#include "tenon/Support/Nearest.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/ConvertUTF.h"
@@ -14,10 +15,7 @@ using namespace tenon;
 /// The one of `names` that `word` spells in any letter case.
 static Result<std::string> lookUp(StringRef word, StringRef kind,
                                   ArrayRef<StringRef> names) {
-  StringRef nearest = *llvm::min_element(names, [&](auto lhs, auto rhs) {
-    return word.edit_distance_insensitive(lhs) <
-           word.edit_distance_insensitive(rhs);
-  });
+  StringRef nearest = findNearest(word, names);
   if (word.equals_insensitive(nearest))
     return nearest.str();
   return Failure("unknown ", kind.str(), " '", word.str(), "'; did you mean '",

@@ -3,6 +3,7 @@
 #include "Weights.h"
 #include "mlir/Rewrite/PatternApplicator.h"
 #include "tenon/Registry/FusionReport.h"
+#include "tenon/Support/Nearest.h"
 #include "tenon/Transforms/ConstantFolding.h"
 #include "tenon/Transforms/Passes.h"
 
@@ -86,11 +87,7 @@ static LogicalResult checkFusionName(const Registry &registry, StringRef name,
                           [](auto *row) { return StringRef(row->key); });
   if (names.empty())
     return error;
-  StringRef nearest = *llvm::min_element(names, [&](auto lhs, auto rhs) {
-    return name.edit_distance_insensitive(lhs) <
-           name.edit_distance_insensitive(rhs);
-  });
-  error << "; did you mean '" << nearest << "'?";
+  error << "; did you mean '" << findNearest(name, names) << "'?";
   error.attachNote() << "the fusions are " << llvm::join(names, ", ");
   return error;
 }

@@ -1,6 +1,6 @@
-// RUN: tenon-opt %s --split-input-file --tenon-pipeline=target=x86-64-v4 \
+// RUN: tenon-opt %s --split-input-file --tenon-pipeline='target=x86-64-v4 skip=FullConnectedFusion' \
 // RUN:   | FileCheck %s --check-prefixes=CHECK,TUNED -DLANES=16
-// RUN: tenon-opt %s --split-input-file --tenon-pipeline=target=x86-64-v3 \
+// RUN: tenon-opt %s --split-input-file --tenon-pipeline='target=x86-64-v3 skip=FullConnectedFusion' \
 // RUN:   | FileCheck %s --check-prefixes=CHECK,TUNED -DLANES=8
 // RUN: tenon-opt %s --split-input-file --tenon-pipeline='O0 target=x86-64-v3' \
 // RUN:   | FileCheck %s --check-prefixes=CHECK,PLAIN --implicit-check-not='vector<'

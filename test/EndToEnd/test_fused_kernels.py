@@ -94,6 +94,14 @@ def test_separable_chains(check, flags):
     assert fusions(files["tuned"])["SeparableConvFusion"] == 3
 
 
+def test_chain_reads_a_planar_image(check):
+    g = Graph()
+    y = conv(g, g.feed(whole(1, 3, 50, 50)), whole(60, 3, 1, 1))
+    g.output(conv(g, y, whole(60, 1, 3, 3), group=60))
+    counts = fusions(check(g, rtol=0, atol=0)["tuned"])
+    assert counts["SeparableConvFusion"] == counts["ViewFusion"] == 1
+
+
 def test_views_and_concatenations(check, flags):
     g = Graph()
     x = conv(g, g.input("x", ["n", 3, "h", 11]), whole(57, 3, 3, 3), pads=[1] * 4)
@@ -164,6 +172,17 @@ def test_attention(check, flags):
         for b, m, n in [(1, 1, 1), (2, 3, 257), (1, 70, 129)]
     ]
     assert fusions(check(g, *runs, flags=flags)["tuned"])["AttentionFusion"] == 5
+
+
+def test_attention_to_no_keys_is_zero(check):
+    g = Graph()
+    k = g.input("k", [1, "n", 2, 8])
+    for m in [2, 20]:
+        attend(g, g.feed(floats(1, m, 2, 8)), k, k)
+    zeros = [np.zeros((1, m, 2, 8), np.float32) for m in [2, 20]]
+    for flags in [[], ["--target", "opencl"]]:
+        files = check(g, {"k": floats(1, 0, 2, 8)}, flags=flags, expected=zeros)
+        assert fusions(files["tuned"])["AttentionFusion"] == 2
 
 
 def test_attention_with_masks_that_are_not_finite(check):

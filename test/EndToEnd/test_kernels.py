@@ -9,7 +9,6 @@ from harness import (
     Graph,
     compile_model,
     floats,
-    integers,
     run_arguments,
     run_model,
     save_model,

@@ -32,7 +32,9 @@ def test_each_schedule_changes_the_code_and_not_the_result(model, tmp_path):
     for schedule in ["1x1b4", "8x1b2", "8x1b8", "1x6b8"]:
         file.write_text(f"\ufeff# Saved on Windows\r\n{PRODUCT}\t{schedule} \r\n")
         flags = [*TARGET, "--tuning", file]
-        texts.add(tool("tenon", "compile", model, *flags, "--emit=asm", "-o", "-").stdout)
+        texts.add(
+            tool("tenon", "compile", model, *flags, "--emit=asm", "-o", "-").stdout
+        )
         (found,) = run_model(compile_model(model, *flags), {"a": A})
         np.testing.assert_array_equal(found, A @ B)
     assert len(texts) >= 3

@@ -48,7 +48,7 @@ private:
   Expr getFactor(Expr total);
 
   Values scoreBlock(const Head &head, Expr firstKey, Expr count,
-                    Values largest);
+                    const Values &largest);
   void fetch(const Head &head, Expr firstKey, Expr key);
   void addValues(Expr count, const Values &decays);
   void emitQueryBlock(const Head &head, Expr firstQuery);
@@ -169,9 +169,12 @@ Expr AttentionEmitter::dropNaN(Expr weight) {
   return op.getNanToZero() ? weight.equals(weight).select(weight, 0) : weight;
 }
 
-/// A total of 0 or NaN stands for a softmax that is NaN throughout.
+/// A total of 0 or NaN stands for a softmax that is NaN throughout, unless
+/// there are no keys, whose sum is 0.
 Expr AttentionEmitter::getFactor(Expr total) {
-  return (total > 0).select(total.like(1) / total, op.getNanToZero() ? 0 : NAN);
+  Expr otherwise = (b.extent(value[2]) > 0)
+                       .select(total.like(op.getNanToZero() ? 0 : NAN), 0);
+  return (total > 0).select(total.like(1) / total, otherwise);
 }
 
 /// May skip a NaN, which reaches the result through the total.
@@ -180,7 +183,7 @@ static Expr larger(Expr score, Expr largest) {
 }
 
 Values AttentionEmitter::scoreBlock(const Head &head, Expr firstKey, Expr count,
-                                    Values largest) {
+                                    const Values &largest) {
   return b.forRange(
       b.index(0), count, tile.rows, largest, [&](Expr first, Values most) {
         TileOperands operands{.panel = queries,
@@ -221,7 +224,7 @@ void AttentionEmitter::fetch(const Head &head, Expr firstKey, Expr key) {
                           at + lanes <= features
                               ? Value()
                               : b.getMask(b.index(features - at))));
-  for (auto [matrix, length] :
+  for (const auto &[matrix, length] :
        {std::pair(head.key, depth), std::pair(head.value, features)})
     for (int64_t at = 0; at < length; at += lineBytes / floatBytes)
       b.prefetch(getRow(matrix, firstKey + key + keyBlock, b.index(at)),

@@ -168,7 +168,7 @@ void BlockGemm::emitTile(const Values &rows, Expr firstVector,
       blocks == 1 ? steps : static_cast<int64_t>(op.getBlockSize()) / fields;
   Values sums(rows.size() * vectors, b.constant(b.getVectorType(), 0));
   sums = b.forRange(
-      b.index(0), b.index(blocks), 1, sums, [&](Expr i, Values sofar) {
+      b.index(0), b.index(blocks), 1, sums, [&](Expr i, const Values &sofar) {
         Block block = loadBlock(tile, i);
         Expr begin = i * blockSteps, end = (begin + blockSteps).min(steps);
         return addBlock(tile, block, sofar, [&](const Values &initial) {

@@ -55,9 +55,10 @@ static Value getBias(KernelBuilder &b, nn::ConvOp conv) {
   return conv.getBias() ? b.getInput(conv.getBias()) : Value();
 }
 
-/// The pixels at `from` are `pitch` floats apart.
+/// The pixels at `from` are `pitch` floats apart, and their channels `step`.
 static void emitPointwiseRow(KernelBuilder &b, Stage &stage, Expr row,
-                             Value from, const Extent &pitch, Value to) {
+                             Value from, const Extent &pitch,
+                             const Extent &step, Value to) {
   auto conv = cast<nn::ConvOp>(stage.op);
   Tile tile = rankTiles(b.target, stage.pixels, stage.channels).front();
   int64_t depth = conv.getWeights().getType().getDimSize(1),
@@ -76,7 +77,8 @@ static void emitPointwiseRow(KernelBuilder &b, Stage &stage, Expr row,
                   TileOperands operands{.panel =
                                             b.advance(weights, column * depth),
                                         .panelStride = width,
-                                        .masks = SmallVector<Value>(vectors)};
+                                        .masks = SmallVector<Value>(vectors),
+                                        .step = step};
                   Values sums, biases = columns.loadBias(b, getBias(b, conv));
                   for (int64_t i = 0; i < tile.rows; ++i) {
                     operands.rows.push_back(
@@ -227,12 +229,13 @@ bool cpu::emitSeparable(KernelBuilder &b) {
           if (expand)
             b.repeat(top.max(filled[0]), bottom, 1, [&](Expr next) {
               emitPointwiseRow(b, *expand, image * b.extent(shape[1]) + next,
-                               getInputRow(next), strides[2], getRow(next));
+                               getInputRow(next), strides[2], strides[3],
+                               getRow(next));
             });
           emitWindowRow(b, *middle, *window, row, top, getRow,
                         expand ? Extent(expand->pitch) : strides[2], line);
           if (project)
-            emitPointwiseRow(b, *project, row, line, middle->pitch, {});
+            emitPointwiseRow(b, *project, row, line, middle->pitch, 1, {});
           return Values{bottom};
         });
       });
