@@ -6,6 +6,8 @@
 #include "tenon/Dialect/NN/NN.h"
 #include "tenon/Support/Files.h"
 
+#include <malloc.h>
+
 using namespace tenon;
 using namespace tenon::nn;
 
@@ -49,8 +51,13 @@ static void dropPages(const Weight &weight) {
 void nn::freeWeight(Weight &weight) {
   // Other weights may keep its file mapped.
   dropPages(weight);
+  const AsmResourceBlob *blob = weight.getBlob();
+  bool isLarge = blob && blob->getData().size() >= 1 << 20;
   // Assigning to a blob frees what it held.
   weight.setBlob(AsmResourceBlob());
+  // Once glibc has seen a large block freed, it keeps later ones for itself.
+  if (isLarge)
+    malloc_trim(0);
 }
 
 WeightScope::WeightScope(MLIRContext &context)

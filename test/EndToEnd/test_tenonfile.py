@@ -282,7 +282,7 @@ def test_each_stage_resumes_with_the_same_bytes(project):
 def test_stages_share_their_weights(project):
     g = Graph()
     weights = floats(256, 256)
-    x = g.node("MatMul", g.input("x", [1, 256]), weights)
+    x = g.node("Relu", g.node("MatMul", g.input("x", [1, 256]), weights))
     g.result("MatMul", x, g.node("Exp", weights))
     onnx.save(g.model(), project / "net.onnx")
     project.write("Tenonfile", 'model(name = "net", src = "net.onnx")')
