@@ -1,6 +1,7 @@
 """A fixed set of generated graphs, and the means by which a fault is found."""
 
 import pytest
+
 from tenon_utils.graphs.compare import find_fault, shrink
 from tenon_utils.graphs.steps import generate
 

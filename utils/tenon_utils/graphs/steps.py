@@ -111,8 +111,8 @@ def normalize(b: Builder, x: str) -> str:
         return b.node("Softmax", x, axis=pick_axis(b, x))
     if b.chance(0.5):
         # A small epsilon would magnify the rounding of a row that is nearly flat.
-        scale, bias = b.operand(shape[-1:]), b.operand(shape[-1:])
-        return b.node("LayerNormalization", x, scale, bias, epsilon=0.1)
+        parameters = b.operand(shape[-1:]), b.operand(shape[-1:])
+        return b.node("LayerNormalization", x, *parameters, epsilon=0.1)
     scale, bias, mean, deviation = (b.floats(shape[1:2]) for _ in range(4))
     return b.node("BatchNormalization", x, scale, bias, mean, deviation**2 + 1)
 
