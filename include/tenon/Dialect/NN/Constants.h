@@ -20,8 +20,8 @@ ElementsAttr makeElements(RankedTensorType type, AsmResourceBlob blob);
 /// that of the constant, which may differ from that of `value`.
 ElementsAttr getConstant(Value value);
 
-/// The row-major bytes of a constant, with one byte per bool. They live as long
-/// as the context, but are not always aligned for their type.
+/// The row-major bytes of a constant, with one byte per bool. They may not be
+/// aligned, and may be freed once the module no longer has the constant.
 ArrayRef<char> getBytes(ElementsAttr elements);
 
 /// The one value that every element of a small float constant has.
