@@ -1,7 +1,7 @@
 // Feeds the Tenonfile's interpreter with mutations of sample files. The same
 // seed gives the same inputs, and the latest one is kept in LAST.
 //
-//   tenon-fuzz-tenonfile SEED RUNS LAST SAMPLE...
+//   tenon-mutate-tenonfile SEED RUNS LAST SAMPLE...
 
 #include "Build/Language/Interpreter.h"
 #include "tenon/CommandLine/Flags.h"
@@ -148,7 +148,7 @@ int main(int argc, char **argv) {
   for (int i = 4; i < argc; ++i)
     mutator.addSamples(argv[i]);
   if (!mutator.hasSamples()) {
-    std::cerr << "usage: tenon-fuzz-tenonfile SEED RUNS LAST SAMPLE...\n";
+    std::cerr << "usage: tenon-mutate-tenonfile SEED RUNS LAST SAMPLE...\n";
     return cli::exitUsage;
   }
   int64_t runs = std::strtoll(argv[2], nullptr, 10), accepted = 0;
