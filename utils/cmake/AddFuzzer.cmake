@@ -4,7 +4,10 @@
 set(TENON_SANITIZERS -fsanitize=address,undefined -fno-sanitize-recover=all)
 set(TENON_FUZZ_FLAGS ${TENON_COMPILER_FLAGS} ${TENON_SANITIZERS} -fsanitize=fuzzer-no-link
   -gline-tables-only -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS)
-tenon_precompile(tenon-fuzz-pch TENON_FUZZ_PCH_FLAGS "${TENON_FUZZ_FLAGS}")
+# Only LLVM's assertions see a wrong cast, or an index past a SmallVector's end but within its
+# inline storage. The macro lowers some limits; see Limits.h.
+set(TENON_FUZZ_MLIR_FLAGS -UNDEBUG -DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
+tenon_precompile(tenon-fuzz-pch TENON_FUZZ_PCH_FLAGS "${TENON_FUZZ_FLAGS};${TENON_FUZZ_MLIR_FLAGS}")
 
 # Sets RESULT to a sanitized object library of one source of the target OWNER.
 function(_tenon_sanitize result owner source)
@@ -21,11 +24,15 @@ function(_tenon_sanitize result owner source)
   # The ordinary build gives the warnings.
   target_compile_options(${name} PRIVATE ${TENON_FUZZ_FLAGS} -w)
   target_compile_definitions(${name} PRIVATE $<TARGET_PROPERTY:${owner},COMPILE_DEFINITIONS>)
+  foreach(property COMPILE_DEFINITIONS COMPILE_OPTIONS INCLUDE_DIRECTORIES)
+    get_property(own SOURCE ${source} TARGET_DIRECTORY ${owner} PROPERTY ${property})
+    set_property(TARGET ${name} APPEND PROPERTY ${property} ${own})
+  endforeach()
   target_include_directories(${name} PRIVATE $<TARGET_PROPERTY:${owner},INCLUDE_DIRECTORIES>)
   add_dependencies(${name} ${owner})
   get_target_property(libraries ${owner} LINK_LIBRARIES)
   if(MLIR IN_LIST libraries)
-    target_compile_options(${name} PRIVATE ${TENON_FUZZ_PCH_FLAGS})
+    target_compile_options(${name} PRIVATE ${TENON_FUZZ_MLIR_FLAGS} ${TENON_FUZZ_PCH_FLAGS})
     add_dependencies(${name} tenon-fuzz-pch)
   endif()
 endfunction()
@@ -50,13 +57,14 @@ function(tenon_add_fuzzer name)
   target_link_libraries(tenon-replay-${name} PRIVATE ${harness})
 
   set(fuzzer tenon-fuzz-${name})
-  add_executable(${fuzzer} EXCLUDE_FROM_ALL LibFuzzer.cpp)
+  add_executable(${fuzzer} EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/test/Fuzz/LibFuzzer.cpp)
   set_target_properties(${fuzzer} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/fuzz)
   list(JOIN ARG_OPTIONS : options)
   target_compile_definitions(${fuzzer} PRIVATE TENON_ASAN_OPTIONS="${options}")
   target_link_options(${fuzzer} PRIVATE ${TENON_SANITIZERS} -fsanitize=fuzzer)
   # A linker takes from an archive only what no object has defined.
   target_link_libraries(${fuzzer} PRIVATE ${harness})
+  list(REMOVE_DUPLICATES ARG_SANITIZE)
   foreach(part ${harness} ${ARG_SANITIZE})
     string(REPLACE : ";" sources ${part})
     list(POP_FRONT sources owner)
