@@ -17,6 +17,7 @@ tenon_add_library(TenonCodeGen
   CPU/HostControlFlow.cpp
   CPU/HostCustomCall.cpp
   CPU/HostDevice.cpp
+  CPU/HostParts.cpp
   CPU/Imports.cpp
   CPU/IntegerGemm.cpp
   CPU/IntegerWindows.cpp

@@ -293,6 +293,10 @@ LogicalResult GraphImporter::importOutputs(func::FuncOp main,
                                            ArrayRef<StringRef> outputs) {
   SmallVector<Value> results;
   SmallVector<DictionaryAttr> ports;
+  llvm::StringSet<> optionals;
+  for (const DeclaredTensor &hint : graph.hints)
+    if (hint.isOptional)
+      optionals.insert(hint.name);
   for (StringRef name : outputs) {
     Value value = scope.getValue(name);
     if (!value)
@@ -300,9 +304,7 @@ LogicalResult GraphImporter::importOutputs(func::FuncOp main,
     Bundle bundle = Bundle::of(value);
     // The signature of an optional does not depend on whether it may be empty.
     ValueKind kind = bundle.kind;
-    kind.isOptional |= llvm::any_of(graph.hints, [&](const auto &hint) {
-      return hint.isOptional && hint.name == name;
-    });
+    kind.isOptional |= optionals.contains(name);
     nn::GraphBuilder within(builder, value.getLoc());
     results.append(bundle.getParts(within, kind));
     for (StringRef role : kind.getPartRoles())

@@ -68,7 +68,7 @@ const TenonHostApi &Session::hostApi() {
 Session::Session(std::shared_ptr<const Model> loaded, size_t threads,
                  bool profile)
     : pool(threads), model(std::move(loaded)), outputs(model->outputs.size()),
-      addresses(model->inputs.size()),
+      addresses(model->inputs.size()), sortedAddresses(addresses.size()),
       seconds(profile ? model->kernels.size() : 0) {
   for (size_t i = 0; i < outputs.size(); ++i) {
     const TenonTensorInfo &info = model->outputs[i];
@@ -99,14 +99,13 @@ Outcome Session::start() {
 /// Notes the inputs' addresses, and keeps the run from writing over them.
 void Session::protectInputs(std::span<const TenonTensor> inputs) {
   for (size_t i = 0; i < inputs.size(); ++i)
-    addresses[i] = inputs[i].data;
+    sortedAddresses[i] =
+        reinterpret_cast<uintptr_t>(addresses[i] = inputs[i].data);
+  std::ranges::sort(sortedAddresses);
   for (Output &output : outputs) {
-    auto isInOutput = [&](const void *address) {
-      return reinterpret_cast<uintptr_t>(address) -
-                 reinterpret_cast<uintptr_t>(output.storage.data()) <
-             output.storage.size();
-    };
-    if (std::ranges::any_of(addresses, isInOutput))
+    auto start = reinterpret_cast<uintptr_t>(output.storage.data());
+    auto next = std::ranges::lower_bound(sortedAddresses, start);
+    if (next != sortedAddresses.end() && *next - start < output.storage.size())
       std::swap(output.storage, output.spare);
     output.tensor.data = nullptr;
   }

@@ -75,6 +75,7 @@ private:
   std::optional<std::mt19937_64> generator;
   std::vector<Output> outputs;
   std::vector<const void *> addresses;
+  std::vector<uintptr_t> sortedAddresses;
   std::vector<int64_t> extents;
   /// Empty unless the session profiles.
   std::vector<double> seconds;

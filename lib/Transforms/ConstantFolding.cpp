@@ -23,6 +23,9 @@ constexpr int64_t maxGrowth = 2;
 /// An evaluation holds its results twice, beside their sources, so large
 /// weights are folded about this much at a time.
 constexpr int64_t batchBytes = 64 << 20;
+/// The code for a result takes far more memory than a small result does. But
+/// each batch also costs a walk of the graph, so their number is bounded.
+constexpr size_t batchResults = 2048, maxBatchesByCount = 16;
 
 static int64_t countElements(Value value) {
   return cast<ShapedType>(value.getType()).getNumElements();
@@ -284,10 +287,12 @@ LogicalResult ConstantFolder::run(ConstantEvaluator evaluate) {
 
   SmallVector<Value> batch;
   int64_t bytes = 0;
-  for (Value result : findResults()) {
+  SmallVector<Value> results = findResults();
+  size_t most = std::max(batchResults, results.size() / maxBatchesByCount);
+  for (Value result : results) {
     batch.push_back(result);
     bytes += nn::getByteSize(result.getType()).getConstantTerm();
-    if (bytes < batchBytes)
+    if (bytes < batchBytes && batch.size() < most)
       continue;
     if (failed(fold(std::exchange(batch, {}), evaluate)))
       return failure();

@@ -13,7 +13,7 @@
 // CHECK: llvm.func internal @kernel0_matmul
 // TUNED: llvm.intr.fmuladd{{.*}} -> vector<[[LANES]]xf32>
 // PLAIN: llvm.fmul
-// CHECK-NOT: llvm.func internal
+// CHECK-NOT: llvm.func internal @kernel
 // CHECK: llvm.func @tenon_init
 func.func @main(%x: tensor<6x64xf32> {nn.name = "x"}) -> (tensor<6x64xf32> {nn.name = "y"}) {
   %w = nn.constant dense<2.0> : tensor<64x64xf32>

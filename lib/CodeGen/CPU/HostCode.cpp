@@ -219,21 +219,15 @@ void HostEmitter::emitLaunch(plan::KernelOp op) {
 
 void HostEmitter::emitGeneratedCall(plan::KernelOp op) {
   const KernelCode &code = getCode(op);
-  SmallVector<Value> arguments;
+  codegen::Work work = codegen::countWork(op);
+  SmallVector<Value> arguments{
+      function.getArgument(0), b.integer(kernelNumbers[op]),
+      evaluate(code.tasks), evaluate(work.operations), evaluate(work.bytes)};
   for (const Parameter &parameter : code.parameters)
     arguments.push_back(getArgument(op, parameter));
-  Value tasks = evaluate(code.tasks);
-  Expr status = b.wrap(
-      b.callRuntime(offsetof(TenonHostApi, launch), b.getI32Type(),
-                    {function.getArgument(0), b.integer(kernelNumbers[op]),
-                     b.create<LLVM::AddressOfOp>(code.function),
-                     writeList(arguments), tasks}));
+  Expr status = callLauncher(code.function, arguments);
   for (auto [i, message] : llvm::enumerate(code.checks))
     b.check(!status.equals(i + 1), describe(escapeBraces(message)));
-  codegen::Work work = codegen::countWork(op);
-  b.callRuntime(offsetof(TenonHostApi, count), {},
-                {function.getArgument(0), evaluate(work.operations),
-                 evaluate(work.bytes)});
   weights.releaseSources(op);
 }
 
@@ -307,27 +301,21 @@ void HostEmitter::emitGraph(func::FuncOp graph) {
     reject("a body must be run from one place");
     return;
   }
-  for (Operation &op : graph.getOps())
-    emit(current = &op);
+  emitInParts(graph);
   current = caller;
 }
 
 LogicalResult HostEmitter::run() {
   current = main;
-  function = b.startFunction("tenon_main", b.getI32Type(),
-                             SmallVector<Type>(4, b.pointer));
-  // It is long and straight: optimizing it would take much time and gain none.
-  function.setNoInline(true);
-  function.setOptimizeNone(true);
-  list = b.create<LLVM::AllocaOp>(b.pointer, b.getI64Type(), b.integer(1));
-  readInputs();
   for (plan::KernelOp kernel :
        codegen::getKernels(main->getParentOfType<ModuleOp>()))
     kernelNumbers.try_emplace(kernel, kernelNumbers.size());
-  emitGraph(main);
-  b.create<LLVM::ReturnOp>(Value(b.constant(b.getI32Type(), 0)));
-  b.setInsertionPoint(list);
-  list.getArraySizeMutable().assign(b.integer(listLength));
+  emitFunction("tenon_main", SmallVector<Type>(4, b.pointer), [&] {
+    readInputs();
+    emitGraph(main);
+    return b.constant(b.getI32Type(), 0);
+  });
+  connectParts();
   return failure(isRejected);
 }
 

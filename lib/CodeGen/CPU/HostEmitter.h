@@ -1,5 +1,5 @@
-// Emits tenon_main. HostControlFlow.cpp has its branches and loops, and
-// HostDevice.cpp what drives an accelerator.
+// Emits tenon_main. HostControlFlow.cpp has its branches and loops,
+// HostDevice.cpp what drives an accelerator, and HostParts.cpp its functions.
 
 #ifndef TENON_LIB_CODEGEN_CPU_HOSTEMITTER_H
 #define TENON_LIB_CODEGEN_CPU_HOSTEMITTER_H
@@ -53,6 +53,17 @@ private:
   void emitCustomCall(plan::KernelOp op);
   void emitArena(plan::ArenaOp op);
   void emitOutput(plan::OutputOp op);
+
+  /// Adds a function that returns the status which `emitBody` gives.
+  LLVM::LLVMFuncOp emitFunction(StringRef name, ArrayRef<Type> arguments,
+                                function_ref<Value()> emitBody);
+  /// `arguments` holds the call, the kernel's number, its tasks, operations and
+  /// bytes, and then its own arguments. Gives its status.
+  Expr callLauncher(LLVM::LLVMFuncOp kernel, ValueRange arguments);
+  /// A part uses the values of other functions freely, until `connectParts`.
+  void emitInParts(func::FuncOp graph);
+  void connectParts();
+  Value getFrame(LLVM::LLVMFuncOp user);
 
   void emitOnDevice(Operation *op);
   void emitDeviceKernel(plan::KernelOp op);
@@ -114,7 +125,11 @@ private:
   codegen::WeightSegment &weights;
   codegen::DeviceProgram &device;
 
+  /// The one being emitted, and all so far, from tenon_main on.
   LLVM::LLVMFuncOp function;
+  SmallVector<LLVM::LLVMFuncOp> functions;
+  DenseMap<Operation *, LLVM::LLVMFuncOp> launchers;
+  LLVM::AllocaOp frame;
   Operation *current = nullptr;
   bool isRejected = false;
   Scope scope;

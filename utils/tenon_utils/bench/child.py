@@ -6,17 +6,29 @@ which is large, cannot measure its own children.
 
 import os
 import re
+import resource
 import sys
 import time
 from pathlib import Path
 
 
-def run_program(*command: str) -> tuple[float, int]:
-    start = time.perf_counter()
+def wait_for(command: tuple[str, ...]) -> resource.struct_rusage:
     _, status, usage = os.wait4(os.posix_spawn(command[0], command, os.environ), 0)
     if status:
         sys.exit(f"error: {command[0]} ended with {os.waitstatus_to_exitcode(status)}")
+    return usage
+
+
+def run_program(*command: str) -> tuple[float, int]:
+    start = time.perf_counter()
+    usage = wait_for(command)
     return time.perf_counter() - start, usage.ru_maxrss * 1024
+
+
+def use_processor(*command: str) -> tuple[float, int]:
+    """As above, in CPU seconds."""
+    usage = wait_for(command)
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024
 
 
 def read_memory(field: str) -> int:
@@ -39,5 +51,9 @@ def start_onnxruntime(model: str, inputs: str, threads: str) -> tuple[float, int
 
 
 if __name__ == "__main__":
-    job = {"program": run_program, "onnxruntime": start_onnxruntime}[sys.argv[1]]
+    job = {
+        "program": run_program,
+        "processor": use_processor,
+        "onnxruntime": start_onnxruntime,
+    }[sys.argv[1]]
     print(*job(*sys.argv[2:]))  # type: ignore[operator]
