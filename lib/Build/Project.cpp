@@ -151,14 +151,18 @@ static Result<std::string> readText(const std::string &path) {
   return std::string(file->view());
 }
 
-Result<> Project::read(const std::string &path,
-                       std::span<const cli::Flag> modelFlags) {
+starlark::Host Project::getSystemHost() {
   auto print = [](const std::string &line) {
     std::fwrite(line.data(), 1, line.size(), stdout);
     std::fputc('\n', stdout);
   };
-  interpreter = std::make_unique<starlark::Interpreter>(
-      starlark::Host{readText, print, getRules(*this, modelFlags)});
+  return {readText, print};
+}
+
+Result<> Project::read(const std::string &path,
+                       std::span<const cli::Flag> modelFlags, starlark::Host host) {
+  host.functions = getRules(*this, modelFlags);
+  interpreter = std::make_unique<starlark::Interpreter>(std::move(host));
   if (Result<> ran = interpreter->run(path); !ran)
     return ran;
   for (Target &target : targets)

@@ -67,8 +67,12 @@ std::string_view getRuleName(Target::Kind kind);
 /// A failure's message is the whole report.
 class Project {
 public:
-  /// The flags must outlive the project.
-  Result<> read(const std::string &path, std::span<const cli::Flag> modelFlags);
+  /// Reads files from the disk, and prints to standard output.
+  static starlark::Host getSystemHost();
+
+  /// The flags must outlive the project. The rules become the host's functions.
+  Result<> read(const std::string &path, std::span<const cli::Flag> modelFlags,
+                starlark::Host host = getSystemHost());
 
   /// The named targets, or else all, with what they need, in an order in which
   /// they can be built. Pipelines are left out, as they do nothing.

@@ -255,18 +255,23 @@ static Result<MappedBytes> layOut(StringRef dot) {
   return MappedBytes::open(std::string(paths[1]));
 }
 
-Result<> driver::writePicture(const CompiledModel &model, StringRef source,
-                              const std::string &path) {
-  if (fs::is_regular_file(source) && fs::equivalent(source, path))
-    return Failure("the picture would replace the model; name another file");
+Result<std::string> driver::drawAsDot(const CompiledModel &model, StringRef title) {
   auto steps = json::parse<std::vector<Step>>(model.graph);
   if (!steps) {
     llvm::consumeError(steps.takeError());
     return Failure("the model holds no graph that can be drawn");
   }
-  Result<MappedBytes> svg =
-      layOut(Drawing(std::move(*steps))
-                 .draw(model, llvm::sys::path::filename(source)));
+  return Drawing(std::move(*steps)).draw(model, title);
+}
+
+Result<> driver::writePicture(const CompiledModel &model, StringRef source,
+                              const std::string &path) {
+  if (fs::is_regular_file(source) && fs::equivalent(source, path))
+    return Failure("the picture would replace the model; name another file");
+  Result<std::string> dot = drawAsDot(model, llvm::sys::path::filename(source));
+  if (!dot)
+    return dot.failure();
+  Result<MappedBytes> svg = layOut(*dot);
   if (!svg)
     return svg.failure();
   return writeFile(path, svg->view());

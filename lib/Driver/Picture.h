@@ -9,6 +9,9 @@
 
 namespace tenon::driver {
 
+/// The graph in Graphviz's language, under a title.
+Result<std::string> drawAsDot(const CompiledModel &model, StringRef title);
+
 /// Writes an SVG file at `path`, for the model that was read from `source`.
 Result<> writePicture(const CompiledModel &model, StringRef source,
                       const std::string &path);

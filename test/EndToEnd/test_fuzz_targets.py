@@ -3,6 +3,7 @@
 import subprocess
 
 import pytest
+
 from tenon_utils import BUILD, fuzz
 
 
