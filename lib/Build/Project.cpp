@@ -142,12 +142,16 @@ Result<> Project::linkTest(Target &test) {
 }
 
 static Result<std::string> readText(const std::string &path) {
+  // The limit on steps does not bound the memory that parsing takes.
+  constexpr size_t maxFileBytes = 16 << 20;
   // A device or a pipe might never end.
   if (llvm::sys::fs::exists(path) && !llvm::sys::fs::is_regular_file(path))
     return Failure("this is not a regular file");
   Result<MappedBytes> file = MappedBytes::open(path);
   if (!file)
     return file.failure();
+  if (file->size() > maxFileBytes)
+    return Failure("the file has more than ", maxFileBytes >> 20, " MiB");
   return std::string(file->view());
 }
 
@@ -160,7 +164,8 @@ starlark::Host Project::getSystemHost() {
 }
 
 Result<> Project::read(const std::string &path,
-                       std::span<const cli::Flag> modelFlags, starlark::Host host) {
+                       std::span<const cli::Flag> modelFlags,
+                       starlark::Host host) {
   host.functions = getRules(*this, modelFlags);
   interpreter = std::make_unique<starlark::Interpreter>(std::move(host));
   if (Result<> ran = interpreter->run(path); !ran)

@@ -255,8 +255,26 @@ static Result<MappedBytes> layOut(StringRef dot) {
   return MappedBytes::open(std::string(paths[1]));
 }
 
-Result<std::string> driver::drawAsDot(const CompiledModel &model, StringRef title) {
-  auto steps = json::parse<std::vector<Step>>(model.graph);
+/// LLVM's JSON parser recurses without a limit.
+static bool nestsTooDeeply(StringRef text) {
+  constexpr int64_t deepest = 64;
+  int64_t depth = 0;
+  bool inString = false;
+  for (size_t i = 0; i < text.size() && depth <= deepest; ++i) {
+    inString ^= text[i] == '"';
+    if (inString)
+      i += text[i] == '\\';
+    else
+      depth +=
+          StringRef("[{").contains(text[i]) - StringRef("]}").contains(text[i]);
+  }
+  return depth > deepest;
+}
+
+Result<std::string> driver::drawAsDot(const CompiledModel &model,
+                                      StringRef title) {
+  auto steps = json::parse<std::vector<Step>>(
+      nestsTooDeeply(model.graph) ? "" : StringRef(model.graph));
   if (!steps) {
     llvm::consumeError(steps.takeError());
     return Failure("the model holds no graph that can be drawn");

@@ -12,6 +12,8 @@
 
 using namespace tenon;
 
+static constexpr size_t maxConfigBytes = 1 << 20;
+
 /// The one of `names` that `word` spells in any letter case.
 static Result<std::string> lookUp(StringRef word, StringRef kind,
                                   ArrayRef<StringRef> names) {
@@ -85,6 +87,8 @@ Result<> ConfigReader::set(StringRef key, StringRef value, size_t number) {
 }
 
 Result<> ConfigReader::readLine(StringRef line, size_t number) {
+  if (line.contains('\0'))
+    return Failure("there is a zero byte; save the file as UTF-8 text");
   // Text that is copied from a web page has no-break spaces.
   std::string plain =
       llvm::join(llvm::to_vector(llvm::split(line, "\xC2\xA0")), " ");
@@ -125,6 +129,9 @@ Result<ConverterConfig> ConverterConfig::read(const std::string &path) {
   if (!file)
     return file.failure();
   StringRef text = file->view();
+  if (text.size() > maxConfigBytes)
+    return Failure("the file has more than ", maxConfigBytes >> 20,
+                   " MiB, which is too much for a converter.cfg");
   std::string converted;
   if (ArrayRef bytes(file->data(), file->size());
       llvm::hasUTF16ByteOrderMark(bytes)) {

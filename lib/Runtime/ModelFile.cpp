@@ -3,6 +3,7 @@
 #include "tenon/Runtime/ModelFile.h"
 
 #include "tenon/Runtime/Checksum.h"
+#include "tenon/Support/Impostors.h"
 
 #include <cstddef>
 #include <cstring>
@@ -25,6 +26,8 @@ bool hasIdentifier(std::string_view bytes) {
 Result<Preamble> readPreamble(std::string_view bytes) {
   if (bytes.empty())
     return Failure("the file is empty");
+  if (Result<> real = refuseImpostor(bytes, "a model"); !real)
+    return real.failure();
   if (!hasIdentifier(bytes))
     return Failure("this is not a .tenon file; 'tenon compile' makes one from "
                    "a source model");

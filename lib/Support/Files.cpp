@@ -78,6 +78,40 @@ std::string folderOf(const std::string &path) {
   return slash == std::string::npos ? "./" : path.substr(0, slash + 1);
 }
 
+/// The system would take such a path to end early, at another file.
+bool hasZeroByte(const std::string &path) {
+  return path.find('\0') != std::string::npos;
+}
+
+std::string pathOfDescriptor(int descriptor) {
+  return joinText("/proc/self/fd/", descriptor);
+}
+
+/// Opens a file with no name yet, which not even a killed process leaves
+/// behind. Returns -1 where the system could not name it later.
+int openUnnamed(const std::string &folder) {
+  int descriptor =
+      ::open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+  if (descriptor >= 0 &&
+      ::access(pathOfDescriptor(descriptor).c_str(), F_OK) != 0)
+    ::close(std::exchange(descriptor, -1));
+  return descriptor;
+}
+
+/// Has `create` try names beside `target` until one is free. Returns that, or
+/// else nothing, with errno set.
+template <typename Create>
+std::string claimTemporaryName(const std::string &target, Create create) {
+  static std::atomic<uint64_t> serial;
+  do {
+    std::string name = joinText(folderOf(target), ".tenon-", ::getpid(), "-",
+                                serial++, ".tmp");
+    if (create(name.c_str()) >= 0)
+      return name;
+  } while (errno == EEXIST);
+  return {};
+}
+
 struct Destination {
   std::string path;
   /// It is a link in /proc, which stands for an open file and not for a name.
@@ -139,6 +173,8 @@ void MappedBytes::dropPages(std::string_view bytes) {
 }
 
 Result<MappedBytes> MappedBytes::open(const std::string &path) {
+  if (hasZeroByte(path))
+    return cannotRead(EINVAL);
   int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY);
   if (descriptor < 0)
     return cannotRead(errno);
@@ -199,6 +235,8 @@ Result<MappedBytes> MappedBytes::allocate(size_t size) {
 }
 
 Result<OutputFile> OutputFile::create(const std::string &path) {
+  if (hasZeroByte(path))
+    return cannotWrite(EINVAL);
   Result<Destination> destination = followLinks(path);
   if (!destination)
     return destination.failure();
@@ -210,6 +248,7 @@ Result<OutputFile> OutputFile::create(const std::string &path) {
   if (!exists && (errno != ENOENT || path.empty()))
     return cannotWrite(errno);
   if (exists && (destination->isOpenFile || !S_ISREG(status.st_mode))) {
+    file.target.clear();
     file.descriptor = openDirectly(*destination, status);
     if (file.descriptor < 0)
       return cannotWrite(errno);
@@ -219,17 +258,14 @@ Result<OutputFile> OutputFile::create(const std::string &path) {
   if (exists && ::access(file.target.c_str(), W_OK) != 0)
     return cannotWrite(errno);
 
-  static std::atomic<uint64_t> serial;
-  while (file.descriptor < 0) {
-    std::string name = joinText(folderOf(file.target), ".tenon-", ::getpid(),
-                                "-", serial++, ".tmp");
-    file.descriptor =
-        ::open(name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (file.descriptor >= 0)
-      file.temporary = std::move(name);
-    else if (errno != EEXIST)
-      return cannotWrite(errno);
-  }
+  file.descriptor = openUnnamed(folderOf(file.target));
+  if (file.descriptor < 0)
+    file.temporary = claimTemporaryName(file.target, [&](const char *name) {
+      return file.descriptor =
+                 ::open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    });
+  if (file.descriptor < 0)
+    return cannotWrite(errno);
   if (exists)
     ::fchmod(file.descriptor, status.st_mode & 0777);
   return file;
@@ -257,10 +293,18 @@ Result<> OutputFile::close() {
   if (descriptor >= 0) {
     // After a power cut, a renamed file may lack its data. That is worth a wait
     // only where it would cost the user an older file.
-    bool replaces = !temporary.empty() && ::access(target.c_str(), F_OK) == 0;
+    bool replaces = !target.empty() && ::access(target.c_str(), F_OK) == 0;
     if (!errorCode && replaces && ::fdatasync(descriptor) != 0 &&
         errno != EINVAL)
       errorCode = errno;
+    if (!errorCode && !target.empty() && temporary.empty()) {
+      std::string source = pathOfDescriptor(descriptor);
+      temporary = claimTemporaryName(target, [&](const char *name) {
+        return ::linkat(AT_FDCWD, source.c_str(), AT_FDCWD, name,
+                        AT_SYMLINK_FOLLOW);
+      });
+      errorCode = temporary.empty() ? errno : 0;
+    }
     if (::close(std::exchange(descriptor, -1)) != 0 && !errorCode)
       errorCode = errno;
   }

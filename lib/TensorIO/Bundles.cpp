@@ -52,6 +52,8 @@ Result<HostTensor> readStrings(std::string_view bytes) {
   if (!fields || fields->scalar(typeField) != stringType)
     return Failure("this is not an ONNX TensorProto of strings");
   const std::vector<uint64_t> &dims = fields->numbers[dimsField];
+  if (dims.size() > maxFileRank)
+    return tooManyAxes();
   HostTensor tensor{.dtype = TENON_UINT8, .shape = {dims.begin(), dims.end()}};
   const std::vector<std::string_view> &strings = fields->payloads[stringsField];
   if (tensorByteSize(tensor.shape, 1) != strings.size())
@@ -104,8 +106,6 @@ Result<Tensors> readSequence(std::string_view bytes,
     width = std::max(width, member->shape.size());
     rows.push_back(std::move(member->shape));
   }
-  if (!rows.empty() && width > INT_MAX / sizeof(int64_t) / rows.size())
-    return Failure("the members have too many axes");
   elements.shape = {static_cast<int64_t>(elements.data.size() / type.bytes)};
 
   HostTensor shapes{.dtype = TENON_INT64,

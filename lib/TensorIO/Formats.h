@@ -11,6 +11,14 @@
 namespace tenon::tensorio {
 
 inline constexpr std::string_view npyMagic = "\x93NUMPY";
+/// NumPy's own limit.
+inline constexpr size_t maxFileRank = 64;
+/// For all the compressed members of an archive together.
+inline constexpr uint64_t maxInflatedBytes = uint64_t{8} << 30;
+
+inline Failure tooManyAxes() {
+  return Failure("the tensor has more than ", maxFileRank, " axes");
+}
 
 Result<HostTensor> readNpy(std::string_view bytes);
 Result<std::vector<HostTensor>> readNpz(std::string_view bytes);

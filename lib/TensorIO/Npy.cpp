@@ -27,6 +27,8 @@ public:
     bool valid = take("{") && takeItems("}", [&] { return takeEntry(header); });
     if (isStructured)
       return Failure("the array has a structured type, which is not supported");
+    if (header.shape && header.shape->size() > maxFileRank)
+      return tooManyAxes();
     if (!valid || !header.descr || !header.fortranOrder || !header.shape)
       return Failure("the .npy header is malformed");
     return header;
@@ -76,7 +78,7 @@ private:
         std::from_chars(begin, begin + rest.size(), shape.emplace_back());
     rest.remove_prefix(end - begin);
     take("L"); // Python 2 marks its long integers.
-    return error == std::errc();
+    return error == std::errc() && shape.size() <= maxFileRank;
   }
 
   bool takeEntry(Header &header) {
@@ -162,7 +164,8 @@ Result<HostTensor> tensorio::readNpy(std::string_view bytes) {
   std::string_view descr = header->descr.value_or("");
   const DataTypeInfo *type = findTypeCode(descr);
   if (!type)
-    return Failure("the array's type '", descr, "' is not supported");
+    return Failure("the array's type '", descr.substr(0, 40),
+                   "' is not supported");
   HostTensor tensor{.dtype = type->type,
                     .shape = header->shape.value_or(std::vector<int64_t>())};
   std::optional<size_t> size = tensorByteSize(tensor.shape, type->bytes);
@@ -189,6 +192,8 @@ Result<std::string> tensorio::npyHeader(const DataTypeInfo &type,
   if (!type.kind)
     return Failure("the .npy format has no type for ", type.name,
                    "; use the format pb or bin");
+  if (shape.size() > maxFileRank)
+    return Failure("rank ", shape.size(), " is too high for a .npy file");
   std::string text =
       joinText("{'descr': '", type.bytes == 1 ? '|' : '<', typeCode(type),
                "', 'fortran_order': False, 'shape': (");
@@ -199,8 +204,6 @@ Result<std::string> tensorio::npyHeader(const DataTypeInfo &type,
   size_t prefixBytes = npyMagic.size() + 4;
   text.append(63 - (prefixBytes + text.size()) % 64, ' ');
   text += '\n';
-  if (text.size() > UINT16_MAX)
-    return Failure("rank ", shape.size(), " is too high for a .npy file");
   return joinText(npyMagic, '\1', '\0', static_cast<char>(text.size()),
                   static_cast<char>(text.size() >> 8), text);
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <memory>
 
 #define ZLIB_CONST
 #include <zlib.h>
@@ -88,7 +89,7 @@ std::optional<Member> readEntry(std::string_view archive, uint64_t &offset) {
 }
 
 /// Whether `packed` expands to exactly the size of `out`.
-bool inflateInto(std::string_view packed, std::string &out) {
+bool inflateInto(std::string_view packed, std::span<char> out) {
   z_stream stream{};
   if (inflateInit2(&stream, -MAX_WBITS) != Z_OK)
     return false;
@@ -121,14 +122,15 @@ Result<HostTensor> readMember(std::string_view archive, const Member &member) {
     return Failure("it lies outside the archive");
 
   std::string_view contents = local.substr(start, member.packedBytes);
-  std::string inflated;
+  std::unique_ptr<char[]> inflated;
   if (member.method == methodDeflated) {
     if (member.bytes / maxExpansion > contents.size())
       return Failure("its size is impossible");
-    inflated.resize(member.bytes);
-    if (!inflateInto(contents, inflated))
+    // Left uninitialised, a size that is a lie costs no time.
+    inflated = std::make_unique_for_overwrite<char[]>(member.bytes);
+    if (!inflateInto(contents, {inflated.get(), member.bytes}))
       return Failure("its compressed data is damaged");
-    contents = inflated;
+    contents = {inflated.get(), member.bytes};
   }
   if (crc32_z(0, reinterpret_cast<const Bytef *>(contents.data()),
               contents.size()) != member.checksum)
@@ -136,27 +138,49 @@ Result<HostTensor> readMember(std::string_view archive, const Member &member) {
   return readNpy(contents);
 }
 
+/// Bounds the memory that the members need, before any of them is read.
+Result<std::vector<Member>> listMembers(std::string_view archive) {
+  Failure damaged("the .npz archive is truncated or damaged");
+  std::optional<Directory> directory = findDirectory(archive);
+  if (!directory)
+    return damaged;
+  std::vector<Member> members;
+  // Members that share bytes would let a small archive fill any memory.
+  uint64_t unclaimed = archive.size(), allowed = maxInflatedBytes;
+  for (uint64_t i = 0; i < directory->count; ++i) {
+    std::optional<Member> member = readEntry(archive, directory->offset);
+    if (!member || member->packedBytes > unclaimed)
+      return damaged;
+    unclaimed -= member->packedBytes;
+    if (member->method != methodStored) {
+      if (member->bytes > allowed)
+        return Failure("the archive expands to more than ",
+                       maxInflatedBytes >> 30,
+                       " GiB; save it without compression");
+      allowed -= member->bytes;
+    }
+    members.push_back(*member);
+  }
+  if (members.empty())
+    return Failure("the .npz archive is empty");
+  return members;
+}
+
 } // namespace
 
 Result<std::vector<HostTensor>> tensorio::readNpz(std::string_view bytes) {
-  Failure damaged("the .npz archive is truncated or damaged");
-  std::optional<Directory> directory = findDirectory(bytes);
-  if (!directory)
-    return damaged;
+  Result<std::vector<Member>> members = listMembers(bytes);
+  if (!members)
+    return members.failure();
   std::vector<HostTensor> tensors;
-  for (uint64_t i = 0; i < directory->count; ++i) {
-    std::optional<Member> member = readEntry(bytes, directory->offset);
-    if (!member)
-      return damaged;
-    Result<HostTensor> tensor = readMember(bytes, *member);
+  for (Member &member : *members) {
+    Result<HostTensor> tensor = readMember(bytes, member);
     if (!tensor)
-      return Failure("member '", member->name, "': ", tensor.message());
-    if (member->name.ends_with(".npy"))
-      member->name.remove_suffix(4);
-    tensor->name = member->name;
+      return Failure("member '", member.name, "': ", tensor.message());
+    if (member.name.ends_with(".npy"))
+      member.name.remove_suffix(4);
+    tensor->name = member.name;
     tensors.push_back(std::move(*tensor));
   }
-  if (tensors.empty())
-    return Failure("the .npz archive is empty");
   return tensors;
 }

@@ -77,6 +77,8 @@ Result<HostTensor> tensorio::readTensorProto(std::string_view bytes) {
     return Failure("ONNX element type ", code, " is not supported");
 
   const std::vector<uint64_t> &dims = message->numbers[Dims];
+  if (dims.size() > maxFileRank)
+    return tooManyAxes();
   HostTensor tensor{.dtype = type->type, .shape = {dims.begin(), dims.end()}};
   std::optional<size_t> size = tensorByteSize(tensor.shape, type->bytes);
   if (!size)

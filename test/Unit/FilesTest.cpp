@@ -50,6 +50,39 @@ TEST(OutputFile, AFailedWriteKeepsTheOldFile) {
   EXPECT_EQ(scratch.count(), 1);
 }
 
+TEST(OutputFile, AKilledWriterLeavesNothing) {
+  Scratch scratch;
+  std::string path = scratch.write("f", "old");
+  int unnamed = open(scratch.path("").c_str(), O_TMPFILE | O_WRONLY, 0600);
+  if (unnamed < 0)
+    GTEST_SKIP() << "this file system has no unnamed files";
+  close(unnamed);
+  auto die = [&] {
+    OutputFile file = valueOf(OutputFile::create(path));
+    file.write("half");
+    std::raise(SIGKILL);
+  };
+  EXPECT_EXIT(die(), testing::KilledBySignal(SIGKILL), "");
+  EXPECT_EQ(contentsOf(path), "old");
+  EXPECT_EQ(scratch.count(), 1);
+}
+
+TEST(OutputFile, OfTwoWritersTheLastWinsWhole) {
+  Scratch scratch;
+  std::string path = scratch.path("f");
+  OutputFile first = valueOf(OutputFile::create(path)),
+             second = valueOf(OutputFile::create(path));
+  first.write("a long ");
+  second.write("short");
+  first.write("text");
+  valueOf(second.close());
+  valueOf(first.commit());
+  EXPECT_EQ(contentsOf(path), "a long text");
+  valueOf(second.commit());
+  EXPECT_EQ(contentsOf(path), "short");
+  EXPECT_EQ(scratch.count(), 1);
+}
+
 TEST(OutputFile, WritesThroughLinks) {
   Scratch scratch;
   fs::create_symlink("f", scratch.path("link"));
@@ -93,6 +126,9 @@ TEST(Files, NameTheCauseOfAFailure) {
   EXPECT_HAS(errorOf(writeFile(scratch.path(""), "")), "Is a directory");
   EXPECT_HAS(errorOf(writeFile(scratch.path("no/f"), "")), "No such file");
   EXPECT_HAS(errorOf(MappedBytes::open(scratch.path(""))), "Is a directory");
+  std::string cut = joinText(scratch.write("f", "old"), '\0', "g");
+  EXPECT_HAS(errorOf(MappedBytes::open(cut)), "Invalid argument");
+  EXPECT_HAS(errorOf(writeFile(cut, "new")), "Invalid argument");
 }
 
 TEST(MappedBytes, ReadsEmptyFilesAndPipes) {

@@ -62,8 +62,8 @@ public:
 private:
   OutputFile() = default;
 
-  std::string target;
-  /// Empty if the target is written directly, and after `commit`.
+  std::string target; ///< Empty if it is written directly.
+  /// The new file's name until `commit`. It may have none before `close`.
   std::string temporary;
   int descriptor = -1;
   int errorCode = 0;
