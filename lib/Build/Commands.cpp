@@ -277,8 +277,14 @@ int BuildCommand::run(cli::Command command, Arguments arguments) {
 
   if (Result<> entered = enterProject(path); !entered)
     return cli::reportError(path, entered.message());
+  starlark::Host host = Project::getSystemHost();
+  // Graphviz could not read what the Tenonfile prints.
+  if (graph)
+    host.print = [](const std::string &line) {
+      writeToDescriptor(STDERR_FILENO, line + "\n");
+    };
   Project project;
-  if (Result<> read = project.read(path, tools.modelFlags); !read) {
+  if (Result<> read = project.read(path, tools.modelFlags, host); !read) {
     std::fflush(stdout);
     writeToDescriptor(STDERR_FILENO, read.message() + "\n");
     return cli::exitFailure;

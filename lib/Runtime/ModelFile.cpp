@@ -3,7 +3,7 @@
 #include "tenon/Runtime/ModelFile.h"
 
 #include "tenon/Runtime/Checksum.h"
-#include "tenon/Support/Impostors.h"
+#include "tenon/Support/StandIns.h"
 
 #include <cstddef>
 #include <cstring>
@@ -26,8 +26,8 @@ bool hasIdentifier(std::string_view bytes) {
 Result<Preamble> readPreamble(std::string_view bytes) {
   if (bytes.empty())
     return Failure("the file is empty");
-  if (Result<> real = refuseImpostor(bytes, "a model"); !real)
-    return real.failure();
+  if (std::string what = explainStandIn(bytes, "a model"); !what.empty())
+    return Failure("this is ", what);
   if (!hasIdentifier(bytes))
     return Failure("this is not a .tenon file; 'tenon compile' makes one from "
                    "a source model");

@@ -3,7 +3,7 @@
 #include "Formats.h"
 
 #include "tenon/Support/Files.h"
-#include "tenon/Support/Impostors.h"
+#include "tenon/Support/StandIns.h"
 
 #include <algorithm>
 #include <climits>
@@ -83,8 +83,8 @@ Result<Tensors> decode(std::string_view path, std::string_view bytes,
   if (path.ends_with(".bin"))
     if (Result<HostTensor> raw = readRaw(bytes, expected))
       return single(std::move(raw));
-  if (Result<> real = refuseImpostor(bytes, "a tensor"); !real)
-    return real.failure();
+  if (std::string what = explainStandIn(bytes, "a tensor"); !what.empty())
+    return Failure("this is ", what);
   if (bytes.starts_with("PK\3\4") || bytes.starts_with("PK\5\6"))
     return readNpz(bytes);
   Result<HostTensor> proto = readTensorProto(bytes);
