@@ -6,6 +6,7 @@
 #include "tenon/Dialect/NN/ControlFlow.h"
 #include "tenon/Dialect/NN/NN.h"
 #include "tenon/Support/Origin.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace tenon;
 using namespace tenon::nn;
@@ -87,10 +88,17 @@ Value GraphBuilder::constant(ElementsAttr elements) {
 
 Value GraphBuilder::scalar(double value, Type elementType) {
   Attribute number;
-  if (isa<FloatType>(elementType))
+  if (isa<FloatType>(elementType)) {
     number = builder.getFloatAttr(elementType, value);
-  else
-    number = builder.getIntegerAttr(elementType, static_cast<int64_t>(value));
+  } else if (value >= -0x1p63 && value < 0x1p63) {
+    number = builder.getIntegerAttr(
+        elementType, APInt(64, static_cast<int64_t>(value))
+                         .trunc(elementType.getIntOrFloatBitWidth()));
+  } else {
+    emitNodeError(loc) << "the number " << llvm::formatv("{0:e}", value).str()
+                       << " does not fit " << getDTypeName(elementType);
+    return {};
+  }
   return constant(
       DenseElementsAttr::get(RankedTensorType::get({}, elementType), number));
 }

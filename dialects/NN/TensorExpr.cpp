@@ -3,6 +3,7 @@
 #include "tenon/Dialect/NN/TensorExpr.h"
 
 #include "mlir/IR/TypeUtilities.h"
+#include "tenon/Support/Origin.h"
 
 using namespace tenon;
 using namespace tenon::nn;
@@ -83,10 +84,20 @@ TensorExpr TensorExpr::appendAxes(size_t count) const {
   return reshape(longer);
 }
 
+/// False for a null value, and after an error.
+static bool hasAxis(const TensorExpr &x, size_t axis) {
+  size_t rank = x.shape().size();
+  if (x && axis >= rank)
+    emitNodeError(x.getGraph().getLoc())
+        << "axis " << static_cast<int64_t>(axis) << " is out of range for rank "
+        << rank;
+  return axis < rank;
+}
+
 TensorExpr TensorExpr::slice(size_t axis, const Extent &start,
                              const Extent &size, int64_t step) const {
-  if (!value)
-    return *this;
+  if (!hasAxis(*this, axis))
+    return like(Value());
   Shape sizes = shape(), starts(sizes.size(), Extent(0));
   SmallVector<int64_t> steps(sizes.size(), 1);
   starts[axis] = start;
@@ -99,8 +110,8 @@ TensorExpr TensorExpr::slice(size_t axis, const Extent &start,
 }
 
 TensorExpr TensorExpr::at(size_t axis, const Extent &index) const {
-  if (!value)
-    return *this;
+  if (!hasAxis(*this, axis))
+    return like(Value());
   Shape rest = shape();
   rest.erase(rest.begin() + axis);
   return slice(axis, index, 1).reshape(rest);
@@ -108,8 +119,8 @@ TensorExpr TensorExpr::at(size_t axis, const Extent &index) const {
 
 TensorExpr TensorExpr::pad(size_t axis, const Extent &before,
                            const Extent &after, const Operand &fill) const {
-  if (!value)
-    return *this;
+  if (!hasAxis(*this, axis))
+    return like(Value());
   size_t rank = shape().size();
   Shape pads(2 * rank, Extent(0));
   pads[axis] = before;

@@ -5,6 +5,7 @@
 #include "mlir/IR/BuiltinOps.h"
 #include "tenon/Dialect/NN/TensorExpr.h"
 #include "tenon/Support/Origin.h"
+#include "tenon/Support/Limits.h"
 
 using namespace tenon;
 using nn::GraphBuilder;
@@ -202,7 +203,8 @@ Value tenon::makeTextBytes(GraphBuilder &graph, ArrayRef<int64_t> shape,
   size_t width = 0;
   for (StringRef string : strings) {
     width = std::max(width, string.size());
-    if (string.contains('\0') || width > INT_MAX / strings.size()) {
+    if (string.contains('\0') ||
+        width > limits::expandedBytes / strings.size()) {
       emitNodeError(graph.getLoc())
           << (string.contains('\0')
                   ? "a string with a zero byte is not supported"

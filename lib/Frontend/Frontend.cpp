@@ -11,6 +11,7 @@
 #include "tenon/Dialect/QNN/QNN.h"
 #include "tenon/Frontend/Portable.h"
 #include "llvm/Support/FileSystem.h"
+#include "StandIns.h"
 
 using namespace tenon;
 
@@ -29,22 +30,6 @@ Result<MappedBytes> tenon::openModel(const std::string &path) {
   return MappedBytes::open(path);
 }
 
-/// Says what a file is, if it is one that people often take for a model.
-static StringRef explainNonModel(StringRef content) {
-  if (content.empty())
-    return "the file is empty";
-  if (content.starts_with("version https://git-lfs"))
-    return "this is a Git LFS pointer, not a model; 'git lfs pull' fetches the "
-           "real file";
-  content.consume_front("\xEF\xBB\xBF");
-  content = content.ltrim();
-  if (content.starts_with_insensitive("<!doctype html") ||
-      content.starts_with_insensitive("<html"))
-    return "this is a web page, not a model; download the file that it links "
-           "to";
-  return "";
-}
-
 static Result<const ModelParser *>
 chooseParser(const Registry &registry, StringRef format, StringRef content) {
   const ModelParser *named = nullptr, *recognizing = nullptr;
@@ -60,8 +45,11 @@ chooseParser(const Registry &registry, StringRef format, StringRef content) {
   std::string known = "; the formats are: " + llvm::join(formats, ", ");
   if (!format.empty() && !named)
     return Failure("the format '", format.str(), "' is not known", known);
-  if (StringRef what = explainNonModel(content); !recognizing && !what.empty())
-    return Failure(what.str());
+  if (content.empty() && !recognizing)
+    return Failure("the file is empty");
+  if (std::string what = explainStandIn(content, "a model");
+      !recognizing && !what.empty())
+    return Failure("this is ", what);
   if (!named && !recognizing)
     return Failure("this is not a model in a known format", known);
   return named ? named : recognizing;

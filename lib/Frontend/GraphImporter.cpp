@@ -136,11 +136,9 @@ FailureOr<Type> GraphImporter::getInputType(const DeclaredTensor &input) {
     shape.push_back(dimension.size ? *dimension.size
                                    : nn::Extent::symbol(name));
   }
-  Type type = nn::getTensorType(shape, element);
-  if (!nn::getByteSize(type).isValid())
-    return tensorError("input", input.name)
-           << describe(input) << " is too large";
-  return type;
+  if (Result<> fits = checkLimits(shape); !fits)
+    return tensorError("input", input.name) << "it " << fits.message();
+  return Type(nn::getTensorType(shape, element));
 }
 
 /// The last part of a value has its name, and the others add their role.

@@ -8,9 +8,6 @@
 
 using namespace tenon;
 
-/// Importing recurses, and so do the passes over nested regions.
-constexpr int maxDepth = 128;
-
 const NodeParser *GraphScope::findParser(const SourceNode &node,
                                          bool hasBundles) const {
   return Registry::get(builder.getContext())
@@ -118,6 +115,30 @@ Value GraphScope::getValue(StringRef name, const SourceNode *reader) {
   return tensor.value;
 }
 
+Result<> tenon::checkLimits(ArrayRef<nn::Extent> shape) {
+  if (std::ssize(shape) > limits::rank)
+    return Failure("has rank ", shape.size(), ", but the limit is ",
+                   limits::rank);
+  // Strides must be in range even when an extent of 0 empties the tensor.
+  double elements = 1;
+  for (const nn::Extent &extent : shape)
+    elements *= std::max(1.0, static_cast<double>(extent.getConstantTerm()));
+  if (elements >= std::ldexp(1.0, limits::elementBits))
+    return Failure("is too large: ", nn::formatShape(shape), " reaches 2^",
+                   limits::elementBits, " elements");
+  return {};
+}
+
+LogicalResult GraphScope::requireLimits(const SourceNode &node, StringRef name,
+                                        Value value) {
+  if (!value || !isa<RankedTensorType>(value.getType()))
+    return success();
+  if (Result<> fits = checkLimits(nn::getShape(value)); !fits)
+    return emitNodeError(index.getLoc(node))
+           << "'" << name << "' " << fits.message();
+  return success();
+}
+
 LogicalResult GraphScope::importNodes(ArrayRef<const SourceNode *> nodes) {
   return success(llvm::all_of(nodes, [&](const SourceNode *node) {
     return succeeded(importNode(*node));
@@ -125,13 +146,17 @@ LogicalResult GraphScope::importNodes(ArrayRef<const SourceNode *> nodes) {
 }
 
 LogicalResult GraphScope::importNode(const SourceNode &source) {
-  if (depth > maxDepth)
+  if (depth > limits::nesting)
     return emitNodeError(index.getLoc(source))
-           << "subgraphs and functions nest more than " << maxDepth << " deep";
+           << "subgraphs and functions nest more than " << limits::nesting
+           << " deep";
+  if (Result<> added = root.expansion.addNodes(depth > 0); !added)
+    return emitNodeError(index.getLoc(source)) << added.message();
   SmallVector<Value> inputs;
   for (StringRef name : source.inputs) {
     inputs.push_back(name.empty() ? Value() : getValue(name, &source));
-    if (!name.empty() && !inputs.back())
+    if ((!name.empty() && !inputs.back()) ||
+        failed(requireLimits(source, name, inputs.back())))
       return failure();
   }
   // A captured constant is built here, where later nodes can see it too.
@@ -199,7 +224,7 @@ LogicalResult GraphScope::parseNode(const SourceNode &source,
       if (llvm::is_contained(values, Value()))
         return failure();
       return GraphScope(within.getBuilder(), inner, request, index.getNaming(),
-                        depth + 1)
+                        this)
           .importInner(values, captures, inner.outputs);
     };
   }
@@ -207,9 +232,13 @@ LogicalResult GraphScope::parseNode(const SourceNode &source,
   Node node(std::move(description), builder, loc);
   if (failed(node.parseWith(parser)))
     return failure();
-  for (const Node::Output &output : node.getOutputs())
-    if (output.isUsed)
-      index.find(output.name)->value = output.value;
+  for (const Node::Output &output : node.getOutputs()) {
+    if (!output.isUsed)
+      continue;
+    if (failed(requireLimits(source, output.name, output.value)))
+      return failure();
+    index.find(output.name)->value = output.value;
+  }
   return success();
 }
 
@@ -248,7 +277,7 @@ LogicalResult GraphScope::inlineBody(const SourceNode &source,
   else
     naming.standsFor = loc;
   FailureOr<SmallVector<Value>> results =
-      GraphScope(builder, **body, request, std::move(naming), depth + 1)
+      GraphScope(builder, **body, request, std::move(naming), this)
           .importInner(given, {}, innerNames);
   if (failed(results))
     return failure();

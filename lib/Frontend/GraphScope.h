@@ -4,17 +4,23 @@
 #define TENON_FRONTEND_GRAPHSCOPE_H
 
 #include "GraphIndex.h"
+#include "tenon/Support/Limits.h"
 
 namespace tenon {
+
+/// Fails, with words that follow a tensor's name, if a tensor of this shape
+/// would pass the limit on rank or on size.
+Result<> checkLimits(ArrayRef<nn::Extent> shape);
 
 class GraphScope {
 public:
   /// Ops are built at `builder`'s insertion point.
   GraphScope(OpBuilder &builder, const SourceGraph &graph,
              const ImportRequest &request, GraphIndex::Naming naming = {},
-             int depth = 0)
+             GraphScope *outer = nullptr)
       : builder(builder), graph(graph), request(request),
-        index(*builder.getContext(), graph, std::move(naming)), depth(depth) {}
+        index(*builder.getContext(), graph, std::move(naming)),
+        root(outer ? outer->root : *this), depth(outer ? outer->depth + 1 : 0) {}
 
   GraphIndex &getIndex() { return index; }
 
@@ -35,6 +41,9 @@ private:
   std::string explainUnsupported(const SourceNode &node) const;
   void reportUnsupported(Location loc, UnsupportedOp op);
 
+  /// Checks a tensor that `node` reads or gives.
+  LogicalResult requireLimits(const SourceNode &node, StringRef name,
+                              Value value);
   LogicalResult importNode(const SourceNode &source);
   LogicalResult refuseBundle(const SourceNode &source, ArrayRef<Value> inputs);
   LogicalResult parseNode(const SourceNode &source, const NodeParser &parser,
@@ -49,8 +58,13 @@ private:
   const SourceGraph &graph;
   const ImportRequest &request;
   GraphIndex index;
+  /// That of the model's own graph.
+  GraphScope &root;
   /// The number of graphs around this one.
   int depth;
+  /// In the root, the inner nodes so far. A loop imports its body again until
+  /// its shapes settle, so nested loops multiply them.
+  limits::Expansion expansion;
 };
 
 } // namespace tenon

@@ -14,6 +14,12 @@ Node::Node(Description description, OpBuilder &builder, Location loc)
       unreadAttributes(this->description.attributes) {}
 
 LogicalResult Node::parseWith(const NodeParser &parser) {
+  // An error counts even if the parser drops the null value that came with it.
+  ScopedDiagnosticHandler watch(
+      graph.getLoc().getContext(), [&](Diagnostic &diagnostic) {
+        hasFailed |= diagnostic.getSeverity() == DiagnosticSeverity::Error;
+        return failure();
+      });
   if (failed(parser.parse(*this)) || hasFailed)
     return failure();
   if (!unreadAttributes.empty())
@@ -77,8 +83,9 @@ SmallVector<Value> Node::getInputs() {
 
 void Node::convertInputs(function_ref<Value(size_t, Value)> convert) {
   for (auto [index, input] : llvm::enumerate(description.inputs))
-    if (input.value)
-      input.value = convert(index, input.value);
+    // After an error the old value stays, since a parser counts on its inputs.
+    if (Value converted = input.value ? convert(index, input.value) : Value())
+      input.value = converted;
 }
 
 bool Node::hasAttribute(StringRef name) const {

@@ -16,3 +16,5 @@ tenon_add_fuzzer(model Model.cpp MLIR LINK TenonDriver
            TenonPluginLibrary:Extension.cpp TenonDriver:Picture.cpp:ReportCommands.cpp)
 target_link_options(TenonFuzz-model INTERFACE
   LINKER:--wrap=dlopen,--export-dynamic-symbol=tenon_init,--export-dynamic-symbol=tenon_main)
+
+add_subdirectory(Frontends)

@@ -4,6 +4,7 @@
 
 #include "google/protobuf/io/tokenizer.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
+#include "tenon/Support/Limits.h"
 
 #include <cmath>
 
@@ -109,13 +110,12 @@ Attribute TextParser::parseScalar() {
 }
 
 bool TextParser::parseValue(Field &field, int depth) {
-  constexpr int maxDepth = 100;
   StringRef close = consume("{") ? "}" : consume("<") ? ">" : "";
   if (close.empty()) {
     field.value = parseScalar();
     return field.value || expected("a value");
   }
-  if (depth == maxDepth)
+  if (depth == limits::nesting)
     return expected("less nesting");
   while (!consume(close))
     if (!parseField(field, depth + 1))

@@ -8,6 +8,7 @@
 #include "Weights.pb.h"
 #include "tenon/Support/Files.h"
 #include "llvm/Support/CheckedArithmetic.h"
+#include "StandIns.h"
 
 using namespace tenon;
 using namespace tenon::caffe_frontend;
@@ -231,8 +232,8 @@ Result<> NetReader::readWeights(const std::string &path) {
     return fail(file.message());
   if (file->view().starts_with("\x89HDF"))
     return fail("HDF5 is not supported; save them as a binary caffemodel");
-  if (file->view().starts_with("version https://git-lfs"))
-    return fail("this is a Git LFS pointer; 'git lfs pull' fetches the file");
+  if (std::string what = explainStandIn(file->view(), "weights"); !what.empty())
+    return fail("this is " + what);
   if (file->size() > INT_MAX || !weights.ParseFromString(file->view()) ||
       (weights.layers().empty() && weights.v1_layers().empty()))
     return fail("the file is truncated or damaged, or is not a caffemodel");

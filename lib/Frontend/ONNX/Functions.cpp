@@ -59,15 +59,14 @@ onnx_frontend::buildStandardFunction(const onnx::OpSchema &schema, int version,
 
 namespace {
 struct Binding {
-  /// False once the budget is spent.
-  bool apply(onnx::GraphProto &graph, llvm::StringSet<> leftOut) const;
+  Result<> apply(onnx::GraphProto &graph, llvm::StringSet<> leftOut) const;
 
   llvm::StringMap<const onnx::AttributeProto *> attributes;
-  int64_t &budget;
+  limits::Expansion &expansion;
 };
 } // namespace
 
-bool Binding::apply(onnx::GraphProto &graph, llvm::StringSet<> leftOut) const {
+Result<> Binding::apply(onnx::GraphProto &graph, llvm::StringSet<> leftOut) const {
   for (const onnx::ValueInfoProto &input : graph.input())
     leftOut.erase(input.name());
   for (const onnx::TensorProto &tensor : graph.initializer())
@@ -76,37 +75,40 @@ bool Binding::apply(onnx::GraphProto &graph, llvm::StringSet<> leftOut) const {
     for (const std::string &output : node.output())
       leftOut.erase(output);
 
+  if (Result<> added = expansion.addNodes(graph.node_size()); !added)
+    return added;
   for (onnx::NodeProto &node : *graph.mutable_node()) {
-    if (--budget < 0)
-      return false;
     for (std::string &input : *node.mutable_input())
       if (leftOut.contains(input))
         input.clear();
     for (int i = node.attribute_size() - 1; i >= 0; --i) {
       onnx::AttributeProto &attribute = *node.mutable_attribute(i);
+      Result<> done;
       if (attribute.ref_attr_name().empty()) {
-        if (attribute.has_g() && !apply(*attribute.mutable_g(), leftOut))
-          return false;
+        if (attribute.has_g())
+          done = apply(*attribute.mutable_g(), leftOut);
       } else if (const auto *value =
                      attributes.lookup(attribute.ref_attr_name())) {
         std::string name = attribute.name();
         attribute = *value;
         attribute.set_name(name);
+        done = expansion.addBytes(value->ByteSizeLong());
         // A graph of the caller's is only counted: its names are its own.
-        if (attribute.has_g() &&
-            !Binding{{}, budget}.apply(*attribute.mutable_g(), {}))
-          return false;
+        if (done && attribute.has_g())
+          done = Binding{{}, expansion}.apply(*attribute.mutable_g(), {});
       } else {
         node.mutable_attribute()->DeleteSubrange(i, 1);
       }
+      if (!done)
+        return done;
     }
   }
-  return true;
+  return {};
 }
 
 Result<> onnx_frontend::instantiate(const onnx::FunctionProto &function,
                                     const onnx::NodeProto &call,
-                                    onnx::GraphProto &graph, int64_t &budget) {
+                                    onnx::GraphProto &graph, limits::Expansion &expansion) {
   if (call.input_size() > function.input_size())
     return Failure("the function takes ",
                    countOf(function.input_size(), "input"), ", but is given ",
@@ -120,9 +122,11 @@ Result<> onnx_frontend::instantiate(const onnx::FunctionProto &function,
   }
   for (const std::string &output : function.output())
     graph.add_output()->set_name(output);
+  if (Result<> added = expansion.addBytes(function.ByteSizeLong()); !added)
+    return added;
   *graph.mutable_node() = function.node();
 
-  Binding binding{{}, budget};
+  Binding binding{{}, expansion};
   for (const onnx::AttributeProto &attribute : function.attribute_proto())
     binding.attributes[attribute.name()] = &attribute;
   for (const onnx::AttributeProto &attribute : call.attribute()) {
@@ -131,7 +135,5 @@ Result<> onnx_frontend::instantiate(const onnx::FunctionProto &function,
                      "' refers to another, which only a function's nodes may");
     binding.attributes[attribute.name()] = &attribute;
   }
-  if (!binding.apply(graph, std::move(leftOut)))
-    return Failure("the model's functions expand to too many nodes");
-  return {};
+  return binding.apply(graph, std::move(leftOut));
 }

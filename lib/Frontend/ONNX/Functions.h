@@ -7,6 +7,7 @@
 #include "onnx/defs/schema.h"
 #include "tenon/Support/LLVM.h"
 #include "tenon/Support/Result.h"
+#include "tenon/Support/Limits.h"
 
 namespace tenon::onnx_frontend {
 
@@ -17,11 +18,11 @@ Result<onnx::FunctionProto> buildStandardFunction(const onnx::OpSchema &schema,
                                                   ArrayRef<Type> types);
 
 /// Copies the function's nodes into `graph`, with the attributes of `call` in
-/// the place of references, and without the inputs that it leaves out. Each
-/// node is taken from `budget`.
+/// the place of references, and without the inputs that it leaves out. The
+/// copies count towards `expansion`.
 Result<> instantiate(const onnx::FunctionProto &function,
                      const onnx::NodeProto &call, onnx::GraphProto &graph,
-                     int64_t &budget);
+                     limits::Expansion &expansion);
 
 } // namespace tenon::onnx_frontend
 

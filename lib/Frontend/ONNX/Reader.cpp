@@ -51,9 +51,8 @@ static std::string joinLines(StringRef message) {
 
 /// libonnx's parser recurses with no limit, inside a bracket each time.
 static bool nestsTooDeeply(StringRef text) {
-  constexpr int maxDepth = 100;
   int depth = 0;
-  for (size_t i = 0; i < text.size() && depth <= maxDepth; ++i) {
+  for (size_t i = 0; i < text.size() && depth <= limits::nesting; ++i) {
     if (text[i] == '#') {
       i = std::min(text.find('\n', i), text.size());
     } else if (text[i] == '"') {
@@ -65,7 +64,7 @@ static bool nestsTooDeeply(StringRef text) {
       --depth;
     }
   }
-  return depth > maxDepth;
+  return depth > limits::nesting;
 }
 
 static Result<> parseText(StringRef content, onnx::ModelProto &model) {
@@ -86,14 +85,27 @@ static Result<> parseText(StringRef content, onnx::ModelProto &model) {
   return {};
 }
 
+/// How deep in subgraphs the parser was when it stopped.
+static int findLastDepth(const onnx::GraphProto &graph) {
+  if (graph.node().empty() || graph.node().rbegin()->attribute().empty())
+    return 0;
+  return 1 + findLastDepth(graph.node().rbegin()->attribute().rbegin()->g());
+}
+
 static Result<> parseFile(StringRef content, onnx::ModelProto &model) {
   if (isText(content))
     return parseText(content, model);
   if (content.size() > INT_MAX)
     return Failure("an ONNX file cannot pass 2 GiB; save the model with its "
                    "weights as external data");
-  if (!model.ParseFromArray(content.data(), static_cast<int>(content.size())))
-    return Failure("the ONNX model is truncated or damaged");
+  google::protobuf::io::CodedInputStream stream(
+      content.bytes_begin(), static_cast<int>(content.size()));
+  // A subgraph is three messages further in, and its types need a few more.
+  stream.SetRecursionLimit(3 * limits::nesting + 12);
+  if (!model.ParseFromCodedStream(&stream) || !stream.ConsumedEntireMessage())
+    return findLastDepth(model.graph()) > limits::nesting
+               ? Failure("subgraphs nest more than ", limits::nesting, " deep")
+               : Failure("the ONNX model is truncated or damaged");
   if (!model.has_graph())
     return Failure("the file holds no graph; it is truncated, or not an ONNX "
                    "model");
@@ -195,10 +207,6 @@ static onnx::TensorProto *getConstantStrings(onnx::NodeProto &node) {
   return &tensor;
 }
 
-/// A few nested functions can stand for any number of nodes.
-constexpr int64_t maxExpandedNodes = 250'000;
-constexpr int maxCallDepth = 100;
-
 namespace {
 /// The model's graph, or one call of a function.
 struct Frame {
@@ -241,7 +249,7 @@ private:
   /// By domain, name and overload.
   std::map<std::array<StringRef, 3>, const onnx::FunctionProto *> functions;
   std::deque<Frame> frames;
-  int64_t nodeBudget = maxExpandedNodes;
+  limits::Expansion expansion;
   // The body of a loop may be imported several times.
   DenseMap<const onnx::TensorProto *, ElementsAttr> takenTensors;
   DenseMap<const onnx::NodeProto *, const SourceGraph *> localCalls;
@@ -378,7 +386,7 @@ ModelReader::readCall(const onnx::NodeProto &call,
   frame.function = isLocal ? &function : nullptr;
   if (Result<> versions = frame.readOpsets(function.opset_import()); !versions)
     return versions.failure();
-  if (Result<> made = instantiate(function, call, frame.body, nodeBudget);
+  if (Result<> made = instantiate(function, call, frame.body, expansion);
       !made)
     return made.failure();
   frame.graph = readGraph(frame.body, frame);
@@ -395,8 +403,8 @@ ModelReader::readLocalCall(const onnx::NodeProto &call,
   for (const Frame *frame = &caller; frame; frame = frame->caller, ++depth)
     if (frame->function == &function)
       return Failure("the function calls itself, which ONNX does not allow");
-  if (depth > maxCallDepth)
-    return Failure("functions nest more than ", maxCallDepth, " deep");
+  if (depth > limits::nesting)
+    return Failure("functions nest more than ", limits::nesting, " deep");
   auto declares = [&](const onnx::AttributeProto &given) {
     return given.name().starts_with("__") ||
            llvm::is_contained(function.attribute(), given.name()) ||

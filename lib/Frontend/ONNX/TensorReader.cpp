@@ -8,6 +8,7 @@
 #include "tenon/Support/DataTypes.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
+#include "StandIns.h"
 
 using namespace tenon;
 using namespace tenon::onnx_frontend;
@@ -86,6 +87,9 @@ TensorReader::openDataFile(const std::string &location) {
     return fail("is outside the model's folder");
 
   StringRef folder = path::parent_path(modelPath);
+  if (!fs::is_regular_file(modelPath) || folder == "/dev")
+    return fail("cannot be found, since a model in memory or from a pipe has "
+                "no folder");
   SmallString<256> realFolder, realFile, realModel;
   std::error_code error =
       fs::real_path(folder.empty() ? "." : folder, realFolder);
@@ -108,8 +112,8 @@ TensorReader::openDataFile(const std::string &location) {
   Result<MappedBytes> bytes = MappedBytes::open(std::string(named));
   if (!bytes)
     return Failure("its data file '", location, "': ", bytes.message());
-  if (bytes->view().starts_with("version https://git-lfs"))
-    return fail("is a Git LFS pointer; 'git lfs pull' fetches the real file");
+  if (std::string what = explainStandIn(bytes->view(), "data"); !what.empty())
+    return fail("is " + what);
   if (dataFiles)
     dataFiles->emplace_back(realFile);
   return files[location] = std::make_shared<MappedBytes>(std::move(*bytes));

@@ -5,6 +5,7 @@
 
 #include "SourceGraph.h"
 #include "tenon/TFLite/Schema_generated.h"
+#include "tenon/Support/Limits.h"
 
 namespace tenon::tflite_frontend {
 
@@ -31,7 +32,7 @@ std::string getDTypeName(schema::TensorType type);
 
 /// The dense value of a constant. A variable with no `bytes` is all zeros.
 Result<ElementsAttr> readTensor(MLIRContext &context,
-                                const schema::Tensor &tensor, StringRef bytes);
+                                const schema::Tensor &tensor, StringRef bytes, limits::Expansion &expansion);
 
 /// An option that has its default value joins the node's defaults, and any
 /// other its attributes, so that a parser need only refuse what has an effect.

@@ -12,10 +12,10 @@
 using namespace tenon;
 using namespace tenon::tflite_frontend;
 
-/// Subgraphs may use each other, so a small file can stand for any number of
-/// nodes and tensors.
-constexpr int64_t maxExpandedParts = 4'000'000;
-constexpr int maxDepth = 64;
+/// More tables than a file that keeps to the limits has.
+constexpr int64_t maxTables = 4'000'000;
+/// Tensors that no node uses count towards the limit on nodes, this many as one.
+constexpr size_t tensorsPerNode = 8;
 
 namespace {
 class ModelReader {
@@ -42,7 +42,7 @@ private:
   llvm::BumpPtrAllocator allocator;
   llvm::StringSaver saver;
   std::deque<SourceGraph> decompositions;
-  int64_t numParts = 0;
+  limits::Expansion expansion;
 };
 } // namespace
 
@@ -184,9 +184,12 @@ Result<SourceGraph> ModelReader::readGraph(int64_t index, int depth) {
     return Failure("subgraph ", index, " does not exist");
   auto tensors = toList(source->tensors());
   auto operators = toList(source->operators());
-  numParts += std::ssize(tensors) + std::ssize(operators) + 1;
-  if (depth > maxDepth || numParts > maxExpandedParts)
-    return Failure("subgraph ", index, " is nested too deeply or too often");
+  if (depth > limits::nesting)
+    return Failure("subgraph ", index, " is nested too deeply: more than ",
+                   limits::nesting, " levels");
+  size_t size = std::max(operators.size(), 1 + tensors.size() / tensorsPerNode);
+  if (Result<> added = expansion.addNodes(depth ? size : 0); !added)
+    return added.failure();
 
   auto exist = [&](const flatbuffers::Vector<int> *list, int lowest) {
     return llvm::all_of(toList(list), [&](int tensor) {
@@ -247,7 +250,7 @@ Result<SourceGraph> ModelReader::readGraph(int64_t index, int depth) {
              Result<StringRef> bytes = getBytes(*tensor);
              if (!bytes)
                return bytes.failure();
-             return readTensor(context, *tensor, *bytes);
+             return readTensor(context, *tensor, *bytes, expansion);
            }});
   return graph;
 }
@@ -262,7 +265,7 @@ static Result<> verifyFile(StringRef file) {
   // Whatever lies beyond the limit of a FlatBuffer is found by its offset.
   StringRef head = file.take_front(FLATBUFFERS_MAX_BUFFER_SIZE - 1);
   flatbuffers::Verifier::Options options;
-  options.max_tables = maxExpandedParts;
+  options.max_tables = maxTables;
   flatbuffers::Verifier verifier(head.bytes_begin(), head.size(), options);
   if (!schema::VerifyModelBuffer(verifier))
     return Failure("this TFLite model is damaged or cut short");

@@ -6,10 +6,6 @@
 using namespace tenon;
 using namespace tenon::tflite_frontend;
 
-/// A few bytes of a file can describe a sparse tensor or a variable of any
-/// size.
-constexpr int64_t maxExpandedBytes = int64_t(1) << 31;
-
 Result<StringRef>
 tflite_frontend::locateBytes(StringRef file,
                              const flatbuffers::Vector<uint8_t> *inside,
@@ -123,7 +119,7 @@ locateSparseElements(const schema::Sparsity &sparsity,
 
 Result<ElementsAttr> tflite_frontend::readTensor(MLIRContext &context,
                                                  const schema::Tensor &tensor,
-                                                 StringRef bytes) {
+StringRef bytes, limits::Expansion &expansion) {
   std::string dtype = getDTypeName(tensor.type());
   Type element = nn::getElementType(&context, dtype);
   if (!element)
@@ -145,8 +141,8 @@ Result<ElementsAttr> tflite_frontend::readTensor(MLIRContext &context,
   if (int bits = getPackedBits(tensor.type()))
     bytes = unpacked = unpack(bytes, bits, dtype == "int8");
   if (tensor.sparsity() || (tensor.is_variable() && bytes.empty())) {
-    if (!bound.isAtMost(maxExpandedBytes))
-      return Failure("it is too large");
+    if (Result<> added = expansion.addBytes(bound.getConstantTerm()); !added)
+      return added.failure();
     const schema::Quantization *quantization = tensor.quantization();
     auto zeros = toList(quantization ? quantization->zero_point() : nullptr);
     bool hasZeroPoint = !tensor.sparsity() && width == 1 && !zeros.empty();

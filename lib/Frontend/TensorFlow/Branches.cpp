@@ -6,6 +6,8 @@
 
 #include "Branches.h"
 
+#include "tenon/Support/Limits.h"
+
 #include <set>
 
 using namespace tenon;
@@ -38,9 +40,6 @@ private:
   llvm::DenseMap<const SourceNode *, int> depths;
 };
 } // namespace
-
-/// Branches hold copies of the ones inside them, so their size needs a bound.
-constexpr int maxNesting = 12;
 
 StringRef BranchFinder::findOrigin(StringRef tensor,
                                    bool throughSwitches) const {
@@ -80,7 +79,7 @@ SourceGraph BranchFinder::extract(StringRef tensor, const Guard &guard,
   for (const SourceNode *node : llvm::reverse(nodes)) {
     int depth = std::max(depths.lookup(&merge), depths.lookup(node) + 1);
     depths[&merge] = depth;
-    if (depth <= maxNesting)
+    if (depth <= limits::switchNesting)
       branch.nodes.push_back(*node);
   }
   return branch;
@@ -112,10 +111,10 @@ Guards BranchFinder::rewriteMerge(SourceNode &merge) {
     for (bool side : {true, false})
       branches.push_back(extract(sides[side], {condition, side}, merge));
     merge.subgraphs = std::move(branches);
-    if (depths.lookup(&merge) > maxNesting) {
+    if (depths.lookup(&merge) > limits::switchNesting) {
       merge.subgraphs.clear();
       merge.readAttributes = [](Node::Description &) -> Result<> {
-        return Failure("conditionals nest more than ", maxNesting, " deep");
+        return Failure("conditionals nest more than ", limits::switchNesting, " deep");
       };
     }
   }

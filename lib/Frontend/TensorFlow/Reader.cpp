@@ -89,7 +89,7 @@ static Result<> parseFile(StringRef content, graphdef::Graph &graph) {
   FirstError error;
   protobuf::TextFormat::Parser parser;
   parser.RecordErrorsTo(&error);
-  parser.SetRecursionLimit(100);
+  parser.SetRecursionLimit(limits::nesting);
   if (!parser.ParseFromString(text, &graph))
     return Failure("this is not a valid GraphDef: ", error.message);
   return {};
@@ -206,6 +206,7 @@ private:
   graphdef::Graph model;
   llvm::StringMap<Function> functions;
   int depth = 0;
+  limits::Expansion expansion;
   llvm::BumpPtrAllocator allocator;
   llvm::StringSaver strings{allocator};
 };
@@ -254,10 +255,10 @@ DeclaredTensor ModelReader::readPlaceholder(const graphdef::Node &proto,
 void ModelReader::readConstant(const graphdef::Node &proto, Scope &scope) {
   const graphdef::Tensor &tensor = getAttribute(proto, "value").tensor();
   scope.graph.constants.push_back(
-      {proto.name(), [this, &tensor] { return readTensor(context, tensor); }});
+      {proto.name(), [this, &tensor] { return readTensor(context, tensor, expansion); }});
   if (tensor.dtype() == graphdef::DT_BOOL &&
       tensor.tensor_shape().dim().empty())
-    if (Result<ElementsAttr> flag = readTensor(context, tensor))
+    if (Result<ElementsAttr> flag = readTensor(context, tensor, expansion))
       scope.facts.flags[proto.name()] = nn::getBytes(*flag).front();
 }
 
@@ -324,7 +325,7 @@ void ModelReader::readNode(const graphdef::Node &proto, Scope &scope) {
   }
   Result<> callees = readCallees(proto, node, scope);
   node.readAttributes = [this, &proto, callees](Node::Description &described) {
-    return callees ? readAttributes(context, proto, described.attributes)
+    return callees ? readAttributes(context, proto, described.attributes, expansion)
                    : callees;
   };
   graph.nodes.push_back(std::move(node));
@@ -351,8 +352,14 @@ Result<> ModelReader::readNodes(const Nodes &nodes, ArrayRef<StringRef> wanted,
         resolve(input, scope);
     }
   scope.size += nodes.size();
-  for (const graphdef::Node &node : nodes)
+  for (const graphdef::Node &node : nodes) {
+    // One number can ask for thousands of outputs, each a slice or the like.
+    int64_t count =
+        std::max(countOutputs(node), scope.numOutputs.lookup(node.name()));
+    if (Result<> added = expansion.addNodes(count - 1); !added)
+      return added;
     readNode(node, scope);
+  }
   recoverBranches(scope.graph, scope.facts);
   return {};
 }
@@ -383,8 +390,6 @@ Result<SourceGraph> ModelReader::readBody(Function &function) {
 
 Result<const SourceGraph *> ModelReader::readFunction(StringRef name,
                                                       Scope &caller) {
-  constexpr int maxDepth = 64;
-  constexpr size_t maxNodes = 1 << 20;
   auto found = functions.find(name);
   if (found == functions.end())
     return Failure("the library has no function '", name.str(), "'");
@@ -392,8 +397,8 @@ Result<const SourceGraph *> ModelReader::readFunction(StringRef name,
   if (function.isOpen)
     return Failure("the function '", name.str(), "' calls itself");
   if (!function.graph) {
-    if (depth == maxDepth)
-      return Failure("functions nest more than ", maxDepth, " deep");
+    if (depth == limits::nesting)
+      return Failure("functions nest more than ", limits::nesting, " deep");
     function.isOpen = true;
     ++depth;
     function.graph = readBody(function);
@@ -404,8 +409,8 @@ Result<const SourceGraph *> ModelReader::readFunction(StringRef name,
   if (!graph)
     return Failure("the function '", name.str(), "': ", graph.message());
   caller.size += function.size;
-  if (caller.size > maxNodes)
-    return Failure("the functions expand to more than ", maxNodes, " nodes");
+  if (Result<> fits = limits::Expansion().addNodes(caller.size); !fits)
+    return fits.failure();
   return &*graph;
 }
 

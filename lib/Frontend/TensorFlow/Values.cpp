@@ -73,7 +73,7 @@ static Result<> readValues(const graphdef::Tensor &tensor, size_t width,
 }
 
 Result<ElementsAttr> tf_frontend::readTensor(MLIRContext &context,
-                                             const graphdef::Tensor &tensor) {
+                                             const graphdef::Tensor &tensor, limits::Expansion &expansion) {
   std::string dtype = getTypeName(tensor.dtype());
   if (dtype.empty())
     return Failure("it has no type");
@@ -84,16 +84,19 @@ Result<ElementsAttr> tf_frontend::readTensor(MLIRContext &context,
   for (const graphdef::Shape::Axis &axis : tensor.tensor_shape().dim())
     shape.push_back(axis.size());
   size_t width = nn::getElementBytes(element);
-  // No file holds more, and one repeated value must not fill the memory.
-  constexpr size_t maxBytes = size_t(1) << 31;
   auto size = tensorByteSize(shape, width);
-  if (tensor.tensor_shape().unknown_rank() || !size || *size > maxBytes)
+  if (tensor.tensor_shape().unknown_rank() || !size)
     return Failure("its shape is unknown or too large");
 
   const std::string &content = tensor.tensor_content();
   if (!content.empty() && content.size() != *size)
     return Failure("it has ", countOf(content.size(), "byte"),
                    ", but its shape needs ", *size);
+  if (content.empty())
+    if (Result<> added =
+            expansion.addBytes(*size - std::min(*size, tensor.ByteSizeLong()));
+        !added)
+      return added.failure();
   std::vector<char> bytes(content.begin(), content.end());
   bytes.resize(*size);
   if (content.empty())
@@ -124,7 +127,7 @@ static Attribute readList(Builder &builder, const graphdef::List &list) {
 }
 
 static Result<Attribute> readValue(Builder &builder,
-                                   const graphdef::Value &value) {
+                                   const graphdef::Value &value, limits::Expansion &expansion) {
   switch (value.kind_case()) {
   case graphdef::Value::kList:
     return readList(builder, value.list());
@@ -147,7 +150,7 @@ static Result<Attribute> readValue(Builder &builder,
   }
   case graphdef::Value::kTensor: {
     Result<ElementsAttr> tensor =
-        readTensor(*builder.getContext(), value.tensor());
+        readTensor(*builder.getContext(), value.tensor(), expansion);
     if (!tensor)
       return tensor.failure();
     return Attribute(*tensor);
@@ -163,14 +166,14 @@ static Result<Attribute> readValue(Builder &builder,
 
 Result<> tf_frontend::readAttributes(MLIRContext &context,
                                      const graphdef::Node &node,
-                                     NamedAttrList &attributes) {
+                                     NamedAttrList &attributes, limits::Expansion &expansion) {
   Builder builder(&context);
   for (const graphdef::NamedValue &entry : node.attr()) {
     if (entry.key().empty())
       return Failure("an attribute has no name");
     if (entry.key().starts_with('_'))
       continue;
-    Result<Attribute> value = readValue(builder, entry.value());
+    Result<Attribute> value = readValue(builder, entry.value(), expansion);
     if (!value)
       return Failure("the attribute '", entry.key(), "': ", value.message());
     if (*value)

@@ -5,6 +5,7 @@
 
 #include "GraphDef.pb.h"
 #include "SourceGraph.h"
+#include "tenon/Support/Limits.h"
 
 namespace tenon::tf_frontend {
 
@@ -15,12 +16,12 @@ const graphdef::Value &getAttribute(const graphdef::Node &node, StringRef name);
 std::string getTypeName(int code);
 
 Result<ElementsAttr> readTensor(MLIRContext &context,
-                                const graphdef::Tensor &tensor);
+                                const graphdef::Tensor &tensor, limits::Expansion &expansion);
 
 /// A bool becomes an integer, a type its name, and a shape a list of integers.
 /// Functions, and TensorFlow's own notes such as `_class`, are left out.
 Result<> readAttributes(MLIRContext &context, const graphdef::Node &node,
-                        NamedAttrList &attributes);
+                        NamedAttrList &attributes, limits::Expansion &expansion);
 
 } // namespace tenon::tf_frontend
 
