@@ -20,15 +20,30 @@ APInt ElementReader::getBits(size_t index) const {
 }
 
 double ElementReader::getFloat(size_t index) const {
+  if (float value = 0; type.isF32()) {
+    std::memcpy(&value, bytes.data() + index * sizeof(value), sizeof(value));
+    return value;
+  }
   return APFloat(cast<FloatType>(type).getFloatSemantics(), getBits(index))
       .convertToDouble();
+}
+
+static bool isSigned(Type type) {
+  return type.isSignlessInteger() && !type.isInteger(1);
+}
+
+long double ElementReader::getNumber(size_t index) const {
+  if (isa<FloatType>(type))
+    return getFloat(index);
+  APInt bits = getBits(index);
+  return isSigned(type) ? static_cast<long double>(bits.getSExtValue())
+                        : static_cast<long double>(bits.getZExtValue());
 }
 
 std::string ElementReader::str(size_t index) const {
   if (isa<FloatType>(type))
     return llvm::formatv("{0}", llvm::format("%.9g", getFloat(index)));
-  return llvm::toString(getBits(index), 10,
-                        type.isSignlessInteger() && !type.isInteger(1));
+  return llvm::toString(getBits(index), 10, isSigned(type));
 }
 
 std::optional<Mismatch> nn::findMismatch(const ElementReader &found,

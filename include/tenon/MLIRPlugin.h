@@ -16,6 +16,7 @@
 #include "mlir/Pass/PassRegistry.h"
 #include "tenon/Pipeline/Stage.h"
 #include "tenon/Registry/Registry.h"
+#include "tenon/Registry/Tolerance.h"
 #include "llvm/Config/llvm-config.h"
 
 namespace tenon {

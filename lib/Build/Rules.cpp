@@ -142,6 +142,7 @@ std::string escapeName(std::string_view name) {
 
 std::string getAttributeName(const cli::Flag &flag) {
   static const std::map<std::string, std::string> plurals = {
+      {"--input", "inputs"},
       {"--input-shape", "input_shapes"},
       {"--pass", "stages"},
       {"--plugin", "plugins"},

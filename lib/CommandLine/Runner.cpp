@@ -212,3 +212,17 @@ bool Runner::run() {
     return refuseInputs(tenon_last_error());
   return status == TENON_OK || refuse(modelPath, tenon_last_error());
 }
+
+std::optional<std::vector<std::optional<HostTensor>>>
+cli::readInputs(const ModelSource &source,
+                std::span<const std::string> arguments) {
+  Runner runner;
+  if (!runner.load(source, /*threads=*/1, /*profile=*/false) ||
+      !runner.readInputs(arguments))
+    return std::nullopt;
+  std::vector<std::optional<HostTensor>> tensors(runner.inputs.size());
+  for (size_t i = 0; i < tensors.size(); ++i)
+    if (!runner.inputs[i].path.empty())
+      tensors[i] = std::move(runner.inputs[i].tensor);
+  return tensors;
+}

@@ -22,9 +22,6 @@ int runOpMain(Arguments arguments);
 int convertMain(Arguments arguments);
 int newMain(Arguments arguments);
 
-/// A flag that is reserved for a later version, and refused until then.
-cli::Flag reservedFlag(std::string name, std::string value = "");
-
 /// Appends flags that mean nothing for a compiled model. `used` receives the
 /// name of one that is given.
 void addSourceFlags(cli::Command &command, std::vector<cli::Flag> flags,

@@ -90,7 +90,17 @@ std::vector<cli::Flag> driver::getCompileFlags(CommandOptions &options) {
        {"--tuning", "FILE",
         "Use the tiles and blocks that `tenon compile --tune` stored.",
         cli::setString(options.tuningPath)},
-       reservedFlag("--verify"),
+       {"--verify", "",
+        "Run the graph at each gate, and the code at the end. Name the pass or "
+        "kernel that changes the outputs.",
+        cli::setTrue(options.verify)},
+       {"--input", "[NAME=]FILE",
+        "An input for --verify, in place of seeded ones.",
+        cli::appendString(options.verifyInputs), Occurs::Repeated},
+       {"--verify-dir", "DIR",
+        "Where --verify writes the reproducer of a mismatch. The default is a "
+        "temporary file.",
+        cli::setString(options.verifyFolder)},
        {"--no-fallback", "",
         "Refuse an op that the accelerator cannot run, where otherwise it runs "
         "on the CPU.",
@@ -355,17 +365,24 @@ int driver::compileInMemory(MLIRContext &context, const cli::Command &command,
   return cli::exitSuccess;
 }
 
+/// `inputs` is what the command's own --input gives.
 static int withModel(cli::Command command, Arguments arguments,
+                     const std::vector<std::string> &inputs,
                      function_ref<int(const cli::ModelSource &)> use) {
   CommandOptions options;
   std::string sourceFlag;
-  addSourceFlags(command, getCompileFlags(options), sourceFlag);
+  std::vector<cli::Flag> flags = getCompileFlags(options);
+  std::erase_if(flags,
+                [](const cli::Flag &flag) { return flag.name == "--input"; });
+  addSourceFlags(command, std::move(flags), sourceFlag);
   command.description += " A source model is first compiled in memory, with "
                          "the flags of `tenon compile`.";
   cli::ParsedArguments parsed = cli::parseArguments(command, arguments);
   if (parsed.exitStatus)
     return *parsed.exitStatus;
   const std::string &path = options.source.path = parsed.operands.front();
+  if (options.verify)
+    options.verifyInputs = inputs;
 
   Result<MappedBytes> file = openModel(path);
   if (!file)
@@ -390,7 +407,7 @@ int driver::runMain(Arguments arguments) {
   cli::Command command = cli::runCommand("tenon run", options);
   command.examples.emplace_back(
       "tenon run model.onnx -O0 --input x.npy --output-dir out");
-  return withModel(std::move(command), arguments,
+  return withModel(std::move(command), arguments, options.inputs,
                    [&](const cli::ModelSource &source) {
                      return cli::runModel(source, options);
                    });
@@ -401,7 +418,7 @@ int driver::benchMain(Arguments arguments) {
   cli::Command command = cli::benchCommand("tenon bench", options);
   command.examples.emplace_back(
       "tenon bench model.onnx --input-shape x=8x3x224x224");
-  return withModel(std::move(command), arguments,
+  return withModel(std::move(command), arguments, options.inputs,
                    [&](const cli::ModelSource &source) {
                      return cli::benchModel(source, options);
                    });

@@ -31,14 +31,6 @@ static constexpr Subcommand subcommands[] = {
     {"clean", "Remove what they built", cleanMain},
     {"new", "Start a plugin or a dialect", newMain}};
 
-static constexpr const char *notAvailable = "not available in this version";
-
-cli::Flag driver::reservedFlag(std::string name, std::string value) {
-  return {std::move(name), std::move(value),
-          joinText("Reserved: ", notAvailable, "."),
-          [](std::string_view) -> Result<> { return Failure(notAvailable); }};
-}
-
 void driver::addSourceFlags(cli::Command &command, std::vector<cli::Flag> flags,
                             std::string &used) {
   for (cli::Flag &flag : flags) {

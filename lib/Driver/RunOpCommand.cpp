@@ -3,11 +3,11 @@
 #include "CompileCommands.h"
 #include "tenon/Dialect/NN/Comparison.h"
 #include "tenon/Driver/Console.h"
-#include "tenon/Emit/ModelWriter.h"
+
 #include "tenon/Frontend/SingleNode.h"
 #include "tenon/Pipeline/Compile.h"
+#include "tenon/Pipeline/Program.h"
 #include "tenon/Support/DataTypes.h"
-#include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -21,10 +21,6 @@ namespace fs = llvm::sys::fs;
 // Comparing
 //===----------------------------------------------------------------------===//
 
-/// The share of the largest value by which float32 results may differ, as sums
-/// may be reordered.
-constexpr double floatTolerance = 1e-4;
-
 /// Integers, NaNs and infinities must be equal.
 static Result<> compare(const nn::ElementReader &found,
                         const nn::ElementReader &expected) {
@@ -37,7 +33,7 @@ static Result<> compare(const nn::ElementReader &found,
         allowed = std::max(allowed, std::abs(value));
     // A narrow type may round the other way.
     int precision = static_cast<int>(real.getFPMantissaWidth());
-    allowed *= std::max(floatTolerance, std::ldexp(1, 1 - precision));
+    allowed *= std::max(nn::floatTolerance, std::ldexp(1, 1 - precision));
   }
   if (auto mismatch = nn::findMismatch(found, expected, 0, allowed))
     return Failure(mismatch->description, ", but the reference has ",
@@ -78,7 +74,7 @@ public:
 
 private:
   int readInput(NodePorts::Input &input);
-  int compileNode(MappedBytes &compiled);
+  int compileNode(CompiledModel &compiled);
   int writeOutputs(ArrayRef<TenonTensor> outputs);
   int checkOutput(size_t index, const TenonTensor &output);
   std::string getOutputStem(StringRef folder, size_t index) const;
@@ -137,7 +133,7 @@ int NodeRunner::readInput(NodePorts::Input &input) {
   return cli::exitSuccess;
 }
 
-int NodeRunner::compileNode(MappedBytes &compiled) {
+int NodeRunner::compileNode(CompiledModel &compiled) {
   Console console(context, options.source.path);
   FailureOr<NodePorts> found = findNodePorts(context, options.source, node);
   if (failed(found))
@@ -150,10 +146,7 @@ int NodeRunner::compileNode(MappedBytes &compiled) {
   FailureOr<Compilation> result = compile(context, options);
   if (failed(result))
     return cli::exitFailure;
-  Result<MappedBytes> bytes = writeModelToMemory(result->model);
-  if (!bytes)
-    return console.fail(bytes.message());
-  compiled = std::move(*bytes);
+  compiled = std::move(result->model);
   return cli::exitSuccess;
 }
 
@@ -219,42 +212,27 @@ int NodeRunner::checkOutput(size_t index, const TenonTensor &output) {
 }
 
 int NodeRunner::run() {
-  MappedBytes compiled;
+  CompiledModel compiled;
   if (int status = compileNode(compiled))
     return status;
 
-  std::vector<const char *> plugins;
-  plugins.reserve(options.plugins.size());
-  for (const std::string &plugin : options.plugins)
-    plugins.push_back(plugin.c_str());
-  TenonLoadOptions load{.size = sizeof(load),
-                        .plugins = plugins.data(),
-                        .pluginCount = plugins.size()};
-  std::vector<TenonTensor> inputs, outputs;
+  std::vector<TenonTensor> inputs;
   for (const NodePorts::Input &input : ports.inputs)
     if (!input.isConstant)
       inputs.push_back(input.value.view());
 
-  TenonModel *model = nullptr;
-  TenonSession *session = nullptr;
-  auto release = llvm::make_scope_exit([&] {
-    tenon_session_free(session);
-    tenon_model_free(model);
-  });
-  if (tenon_model_load_memory(compiled.data(), compiled.size(), &load,
-                              &model) != TENON_OK ||
-      tenon_session_create(model, nullptr, &session) != TENON_OK ||
-      tenon_session_run(session, inputs.data(), inputs.size()) != TENON_OK)
-    return cli::reportError(options.source.path, tenon_last_error());
-  if (tenon_model_output_count(model) != ports.outputs.size())
+  Result<Program> program = Program::load(compiled, options.plugins);
+  Result<std::vector<TenonTensor>> outputs =
+      program ? program->run(inputs) : program.failure();
+  if (!outputs)
+    return cli::reportError(options.source.path, outputs.message());
+  if (outputs->size() != ports.outputs.size())
     return cli::reportError(options.source.path,
                             "node '" + node + "': its outputs must be tensors");
-  for (size_t i = 0; i < ports.outputs.size(); ++i)
-    outputs.push_back(*tenon_session_output(session, i));
 
-  int status = writeOutputs(outputs);
+  int status = writeOutputs(*outputs);
   if (status == cli::exitSuccess)
-    for (auto [index, output] : llvm::enumerate(outputs))
+    for (auto [index, output] : llvm::enumerate(*outputs))
       status |= checkOutput(index, output);
   return status;
 }

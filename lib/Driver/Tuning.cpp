@@ -113,6 +113,9 @@ int driver::tune(const cli::Command &command, CommandOptions options,
   options.emit = EmitKind::Model;
   options.reportFusions = false;
   options.dumpFolder.clear();
+  options.verify = false;
+  options.verifyInputs.clear();
+  options.verifyFolder.clear();
   Timings best;
   for (options.trial = 0; options.trial < trials; ++options.trial) {
     Timings timings;

@@ -8,8 +8,17 @@ tenon_add_library(TenonPipeline
   Gate.cpp
   Options.cpp
   PlanSnapshot.cpp
+  Program.cpp
   Registration.cpp
   Stage.cpp
+  Verify/Checker.cpp
+  Verify/Difference.cpp
+  Verify/Evaluator.cpp
+  Verify/Matching.cpp
+  Verify/Replay.cpp
+  Verify/Reproducer.cpp
+  Verify/Samples.cpp
+  Verify/VerifyPass.cpp
   LINK
   TenonCodeGen
   TenonCommandLine

@@ -146,6 +146,13 @@ static CompiledModel emitPortable(ModuleOp module) {
   return model;
 }
 
+/// Checks leave no trace in the file.
+static std::string getRecordedPipeline(CompileOptions options, StringRef target,
+                                       const Registry &registry) {
+  options.verify = false;
+  return getPipelineText(options, target, &registry);
+}
+
 /// Adds the code of a lowered module to `model`.
 static LogicalResult addExecutable(ModuleOp module, StringRef target,
                                    StringRef pipeline, EmitKind kind,
@@ -213,8 +220,10 @@ FailureOr<Compilation> tenon::compile(MLIRContext &context,
       if (failed(assembly))
         return failure();
       result.text = std::move(*assembly);
-    } else if (failed(addExecutable(*module, target, pipeline, options.emit,
-                                    result.model))) {
+    } else if (failed(
+                   addExecutable(*module, target,
+                                 getRecordedPipeline(options, target, registry),
+                                 options.emit, result.model))) {
       return failure();
     }
   }

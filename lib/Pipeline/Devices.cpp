@@ -19,28 +19,6 @@ namespace tenon {
 
 using namespace tenon;
 
-std::string tenon::encodeNodeName(StringRef name) {
-  std::string encoded;
-  for (char c : name)
-    if (llvm::isAlnum(c) || StringRef("_/.:-").contains(c))
-      encoded += c;
-    else
-      encoded += "%" + llvm::toHex(StringRef(&c, 1));
-  return encoded;
-}
-
-static std::string decodeNodeName(StringRef encoded) {
-  std::string name;
-  for (; !encoded.empty(); encoded = encoded.drop_front()) {
-    uint8_t byte = encoded.front();
-    if (byte == '%' && encoded.size() > 2 &&
-        llvm::tryGetHexFromNibbles(encoded[1], encoded[2], byte))
-      encoded = encoded.drop_front(2);
-    name += static_cast<char>(byte);
-  }
-  return name;
-}
-
 /// Calls `step` with the rules for the accelerator `name`.
 static LogicalResult
 partition(ModuleOp module, StringRef name, bool fallback,
@@ -64,7 +42,7 @@ struct PinNodesPass : tenon::impl::PinNodesPassBase<PinNodesPass> {
       for (const Origin &origin : getOrigins(op->getLoc()))
         names.insert(origin.name);
     });
-    auto wanted = llvm::map_to_vector(*nodes, decodeNodeName);
+    auto wanted = llvm::map_to_vector(*nodes, decodeOption);
     for (const std::string &name : wanted)
       if (!names.contains(name))
         return emitError(module.getLoc())

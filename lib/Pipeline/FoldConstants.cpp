@@ -6,14 +6,11 @@
 #include "mlir/Pass/PassRegistry.h"
 #include "tenon/CodeGen/CodeGen.h"
 #include "tenon/Dialect/NN/NN.h"
-#include "tenon/Emit/ModelWriter.h"
-#include "tenon/Pipeline/Options.h"
-#include "tenon/Runtime.h"
+#include "tenon/Pipeline/Program.h"
 #include "tenon/Support/DataTypes.h"
 #include "tenon/Transforms/ConstantFolding.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "llvm/ADT/ScopeExit.h"
 
 namespace tenon {
 #define GEN_PASS_DEF_FOLDCONSTANTSPASS
@@ -21,12 +18,6 @@ namespace tenon {
 } // namespace tenon
 
 using namespace tenon;
-
-static std::string getPlainPipeline() {
-  CompileOptions options;
-  options.tuned = false;
-  return getPipelineText(options, "host");
-}
 
 /// `copies` keeps the data of a constant that is not aligned for its type.
 static TenonTensor asTensor(ElementsAttr constant,
@@ -60,41 +51,29 @@ evaluate(ModuleOp module, ArrayRef<ElementsAttr> arguments) {
   FailureOr<CompiledModel> compiled = emitModel(module);
   if (failed(compiled))
     return failure();
-  Result<MappedBytes> file = writeModelToMemory(*compiled);
-  if (!file)
-    return fail(file.message());
-
-  TenonModel *model = nullptr;
-  TenonSession *session = nullptr;
-  auto release = llvm::make_scope_exit([&] {
-    tenon_session_free(session);
-    tenon_model_free(model);
-  });
-  TenonSessionOptions oneThread{.size = sizeof(oneThread), .threads = 1};
-  if (tenon_model_load_memory(file->data(), file->size(), nullptr, &model) !=
-          TENON_OK ||
-      tenon_session_create(model, &oneThread, &session) != TENON_OK)
-    return fail(tenon_last_error());
+  Result<Program> program =
+      Program::load(*compiled, /*plugins=*/{}, /*threads=*/1);
+  if (!program)
+    return fail(program.message());
 
   std::vector<AsmResourceBlob> copies;
   std::vector<TenonTensor> inputs;
   for (ElementsAttr argument : arguments)
     inputs.push_back(asTensor(argument, copies));
-  TenonStatus status = tenon_session_run(session, inputs.data(), inputs.size());
-  if (status == TENON_RUN_FAILED) {
-    emitError(loc, tenon_last_error()).attachNote()
+  Result<std::vector<TenonTensor>> outputs = program->run(inputs);
+  if (program->getLastStatus() == TENON_RUN_FAILED) {
+    emitError(loc, outputs.message()).attachNote()
         << "this depends only on constants, so every run would fail";
     return failure();
   }
-  if (status != TENON_OK)
-    return fail(tenon_last_error());
+  if (!outputs)
+    return fail(outputs.message());
 
   SmallVector<ElementsAttr> results;
   for (auto [i, type] : llvm::enumerate(signature.getResults())) {
     auto tensor = cast<RankedTensorType>(type);
     results.push_back(nn::makeElements(
-        tensor, ArrayRef(static_cast<const char *>(
-                             tenon_session_output(session, i)->data),
+        tensor, ArrayRef(static_cast<const char *>((*outputs)[i].data),
                          tensor.getNumElements() *
                              nn::getElementBytes(tensor.getElementType()))));
   }

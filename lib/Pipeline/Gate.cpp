@@ -122,12 +122,16 @@ static Verdict checkShapes(func::FuncOp main) {
   return checkGraph(main, getInputSymbols(main), reached);
 }
 
+bool tenon::isLowerable(Operation *op) {
+  return isa<nn::PlainLowering, nn::CustomOp, nn::ConstantOp, func::ReturnOp>(
+             op) ||
+         nn::isHostOp(op);
+}
+
 Verdict tenon::checkLowerable(ModuleOp module) {
   for (auto function : module.getOps<func::FuncOp>())
     for (Operation &op : function.getOps())
-      if (!isa<nn::PlainLowering, nn::CustomOp, nn::ConstantOp, func::ReturnOp>(
-              op) &&
-          !nn::isHostOp(&op))
+      if (!isLowerable(&op))
         return blame(&op, "every op must have a lowering or a kernel, but '" +
                               op.getName().getStringRef() + "' has neither");
   return {};
@@ -222,6 +226,19 @@ Verdict Gate::checkPorts(const Ports &kept, const Ports &found,
 //===----------------------------------------------------------------------===//
 // Gate
 //===----------------------------------------------------------------------===//
+
+static thread_local GateListener *innermostListener = nullptr;
+
+GateListener::GateListener(ModuleOp module)
+    : subject(module), outer(std::exchange(innermostListener, this)) {}
+
+GateListener::~GateListener() { innermostListener = outer; }
+
+GateListener *GateListener::find(ModuleOp module) {
+  return innermostListener && innermostListener->subject == module
+             ? innermostListener
+             : nullptr;
+}
 
 Verdict Gate::enter() {
   auto read = [](Attribute list, Ports &ports) {

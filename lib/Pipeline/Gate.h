@@ -21,6 +21,8 @@ using Verdict = std::optional<Violation>;
 /// Runs `body`, and returns its first error in place of printing any.
 Verdict captureFailure(ModuleOp module, function_ref<LogicalResult()> body);
 
+/// Whether code can be generated for an op of a graph.
+bool isLowerable(Operation *op);
 /// Finds an op of `@main` for which no code can be generated.
 Verdict checkLowerable(ModuleOp module);
 
@@ -53,6 +55,24 @@ private:
   };
 
   std::vector<Record> records;
+};
+
+/// While it lives, the gates of its module make it a further check.
+class GateListener {
+public:
+  explicit GateListener(ModuleOp module);
+  GateListener(const GateListener &) = delete;
+  virtual ~GateListener();
+
+  static GateListener *find(ModuleOp module);
+
+  /// `pass` is the text that runs the pass again, and `label` names it.
+  virtual void afterPass(StringRef pass, StringRef label, double tolerance) = 0;
+  virtual LogicalResult atGate(Stage stage) = 0;
+
+private:
+  ModuleOp subject;
+  GateListener *outer;
 };
 
 class Gate {

@@ -81,6 +81,10 @@ Result<> tenon::checkOptions(const CompileOptions &options,
     return Failure("the number of streams must be from 1 to ",
                    CompileOptions::maxStreams, ", but it is ", options.streams);
 
+  if (!options.verify &&
+      !(options.verifyInputs.empty() && options.verifyFolder.empty()))
+    return Failure("--input and --verify-dir need --verify");
+
   std::vector<std::string> names(std::begin(optionalPasses),
                                  std::end(optionalPasses));
   for (const auto *row : registry.fusions.getVisible())
@@ -101,6 +105,28 @@ Result<> tenon::checkOptions(const CompileOptions &options,
     if (auto passes = splitPasses(pipeline, registry); !passes)
       return passes.failure();
   return {};
+}
+
+std::string tenon::encodeOption(StringRef text) {
+  std::string encoded;
+  for (char c : text)
+    if (llvm::isAlnum(c) || StringRef("_/.:-").contains(c))
+      encoded += c;
+    else
+      encoded += "%" + llvm::toHex(StringRef(&c, 1));
+  return encoded;
+}
+
+std::string tenon::decodeOption(StringRef encoded) {
+  std::string text;
+  for (; !encoded.empty(); encoded = encoded.drop_front()) {
+    uint8_t byte = encoded.front();
+    if (byte == '%' && encoded.size() > 2 &&
+        llvm::tryGetHexFromNibbles(encoded[1], encoded[2], byte))
+      encoded = encoded.drop_front(2);
+    text += static_cast<char>(byte);
+  }
+  return text;
 }
 
 static std::string getPassList(const CompileOptions &options, StringRef target,
@@ -159,7 +185,7 @@ static std::string getPassList(const CompileOptions &options, StringRef target,
 
   std::map<std::string, std::vector<std::string>> pins;
   for (const auto &[node, pinned] : options.pins)
-    pins[pinned].push_back(encodeNodeName(node));
+    pins[pinned].push_back(encodeOption(node));
   for (const auto &[pinned, nodes] : pins)
     add("tenon-pin-nodes",
         joinText("device=", pinned, " nodes=", llvm::join(nodes, ",")));
@@ -206,7 +232,26 @@ static std::string getPassList(const CompileOptions &options, StringRef target,
 
 std::string tenon::getPipelineText(const CompileOptions &options,
                                    StringRef target, const Registry *registry) {
-  return "builtin.module(" + getPassList(options, target, registry) + ")";
+  std::string passes = getPassList(options, target, registry);
+  if (options.verify) {
+    std::string settings;
+    if (!options.verifyInputs.empty())
+      settings +=
+          "inputs=" +
+          llvm::join(llvm::map_to_vector(options.verifyInputs, encodeOption),
+                     ",") +
+          " ";
+    if (!options.verifyFolder.empty())
+      settings += "folder=" + encodeOption(options.verifyFolder) + " ";
+    passes = joinText("tenon-verify{", settings, "passes={", passes, "}}");
+  }
+  return "builtin.module(" + passes + ")";
+}
+
+std::string tenon::getPlainPipeline() {
+  CompileOptions options;
+  options.tuned = false;
+  return getPipelineText(options, "host");
 }
 
 LogicalResult tenon::runPipelineText(ModuleOp module, StringRef text) {

@@ -11,8 +11,12 @@ namespace tenon {
 #define GEN_PASS_DECL
 #include "tenon/Pipeline/Passes.h.inc"
 
-/// Spells a node's name for an option of `tenon-pin-nodes`.
-std::string encodeNodeName(llvm::StringRef name);
+/// Spells any text, such as a node's name, as the value of a pass's option.
+std::string encodeOption(llvm::StringRef text);
+std::string decodeOption(llvm::StringRef encoded);
+
+/// The pipeline of -O0 for this machine.
+std::string getPlainPipeline();
 
 /// Runs a textual pipeline that starts with "builtin.module(".
 mlir::LogicalResult runPipelineText(mlir::ModuleOp module,

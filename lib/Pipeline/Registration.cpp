@@ -41,6 +41,7 @@ static void registerPasses() {
   registerPlanningPasses();
   registerCodeGenPasses();
   registerPass([] { return createStagePass(); });
+  registerPass([] { return createVerifyPass(); });
   registerPass([] { return createFoldConstantsPass(); });
   registerPass([] { return createPinNodesPass(); });
   registerPass([] { return createPlaceOpsPass(); });

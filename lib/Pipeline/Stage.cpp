@@ -7,6 +7,7 @@
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
 #include "tenon/Registry/Registry.h"
+#include "tenon/Registry/Tolerance.h"
 #include "tenon/Transforms/Linalg/Passes.h"
 
 namespace tenon {
@@ -177,6 +178,11 @@ LogicalResult StagePass::runStage() {
     return stop(culprit, *verdict);
   if (Verdict verdict = gate.enter())
     return stop(culprit, *verdict);
+  // What a fusion has declared does not go for the passes of the stage.
+  takeTolerance(module);
+  GateListener *listener = GateListener::find(module);
+  if (listener && failed(listener->atGate(*stage)))
+    return failure();
   if (!elements->empty())
     gate.prepareForPasses();
 
@@ -196,10 +202,18 @@ LogicalResult StagePass::runStage() {
     }
     if (Verdict verdict = captureFailure(module, [&] { return runPass(text); }))
       return stop(pass + " failed", *verdict);
+    double tolerance = takeTolerance(module);
     if (Verdict verdict = adoptLinalg())
       return stop("after " + pass, *verdict);
     if (Verdict verdict = gate.check())
       return stop("after " + pass, *verdict);
+    if (listener) {
+      listener->afterPass(joinText("tenon-stage{name=", getStageName(*stage),
+                                   " passes={", text, "}}"),
+                          pass, tolerance);
+      if (failed(listener->atGate(*stage)))
+        return failure();
+    }
     if (!unlowered)
       culprit = "after " + pass;
     if (mustLower)

@@ -26,7 +26,7 @@ static constexpr TenonCompilerApi compilerApi = {
     FORWARD(inferShapes),   FORWARD(setStream),      FORWARD(addResult),
     FORWARD(requireEqual),  FORWARD(requireAtMost),  FORWARD(broadcast),
     FORWARD(addInput),      FORWARD(addConstant),    FORWARD(addNode),
-    FORWARD(addOutput),     FORWARD(setDevice)};
+    FORWARD(addOutput),     FORWARD(setDevice),      FORWARD(declareTolerance)};
 #undef FORWARD
 
 Scope::Scope(const Extension &extension, Location loc)

@@ -54,6 +54,7 @@ public:
   void erase(TenonOp handle);
   void inferShapes(TenonOp handle);
   void setDevice(TenonOp handle, const char *device);
+  void declareTolerance(double share);
   void setStream(TenonOp handle, int64_t stream);
 
   // ScopeCallbacks.cpp

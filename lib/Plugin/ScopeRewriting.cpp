@@ -6,6 +6,7 @@
 #include "tenon/CommandLine/Flags.h"
 #include "tenon/Dialect/Plan/Placement.h"
 #include "tenon/Pipeline/Options.h"
+#include "tenon/Registry/Tolerance.h"
 #include "tenon/Support/Origin.h"
 
 using namespace tenon;
@@ -248,6 +249,14 @@ void Scope::setDevice(TenonOp handle, const char *device) {
   if (Result<> known = plan::checkDevice(device); !known)
     return refuse(known.message());
   plan::pin(op, device);
+}
+
+void Scope::declareTolerance(double share) {
+  if (!allow("declare a tolerance", TENON_GRAPH_PASS))
+    return;
+  if (!(share >= 0))
+    return refuse("a tolerance must be 0 or more");
+  tenon::declareTolerance(module, share);
 }
 
 void Scope::setStream(TenonOp handle, int64_t stream) {

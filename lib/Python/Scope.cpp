@@ -257,6 +257,10 @@ static void bindWriting(nb::class_<Scope> &scope) {
            [](const Scope &self, int64_t op, nb::handle device) {
              self.call<&Api::setDevice>(op, fromPython(device).c_str());
            })
+      .def("declare_tolerance",
+           [](const Scope &self, double share) {
+             self.call<&Api::declareTolerance>(share);
+           })
       .def("from_extents",
            [](const Scope &self, const Extents &list) {
              return self.call<&Api::fromExtents>(unwrap(list).data(),

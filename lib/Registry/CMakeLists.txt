@@ -1,2 +1,2 @@
-tenon_add_library(TenonRegistry Attributes.cpp FusionReport.cpp Node.cpp Registry.cpp Stage.cpp
+tenon_add_library(TenonRegistry Attributes.cpp FusionReport.cpp Node.cpp Registry.cpp Stage.cpp Tolerance.cpp
   LINK TenonNN TenonQNN)

@@ -88,9 +88,13 @@ struct BodyPass : PassWrapper<BodyPass, OperationPass<ModuleOp>> {
 struct IdlePattern : RewritePattern {
   explicit IdlePattern(MLIRContext *context)
       : RewritePattern(MatchAnyOpTypeTag(), /*benefit=*/1, context) {}
-  LogicalResult matchAndRewrite(Operation *, PatternRewriter &) const override {
+  LogicalResult matchAndRewrite(Operation *op,
+                                PatternRewriter &rewriter) const override {
     misbehaveIn("fusion");
-    return failure();
+    if (!asks("drop-relu") || !isa<nn::ReluOp>(op))
+      return failure();
+    rewriter.replaceOp(op, op->getOperands());
+    return success();
   }
 };
 } // namespace

@@ -11,6 +11,7 @@ endfunction()
 
 add_test_plugin(probe Inputs/Probe.cpp)
 add_test_plugin(formats Inputs/Formats.cpp)
+add_test_plugin(wrong Inputs/Wrong.cpp)
 add_test_plugin(vendor Inputs/Vendor.cpp)
 target_link_libraries(plugin-vendor PRIVATE TenonRuntime)
 add_test_plugin(plain-c Inputs/PlainC.c -DVERSION=TENON_PLUGIN_VERSION)

@@ -134,6 +134,12 @@ static constexpr Edit edits[] = {
        auto kernel = cast<plan::KernelOp>(op);
        kernel.setStream(kernel.getStream() + 1);
      }},
+    {"test-overlap-slots", "Puts every buffer at the start of the arena",
+     [](func::FuncOp main, Operation *) {
+       for (auto slot : main.getOps<plan::SlotOp>())
+         slot.setOffsetAttr(
+             nn::ExtentsAttr::get(main.getContext(), nn::Extent(0)));
+     }},
     {"test-fail", "Reports an error at a node",
      [](func::FuncOp, Operation *op) {
        emitError(op->getLoc(), "the pass does not like it");

@@ -49,6 +49,12 @@ struct CompileOptions {
   EmitKind emit = EmitKind::Model;
   /// If set, the folder for the IR after each pass.
   std::string dumpFolder;
+  /// Whether the gates also run the graph, and compare its outputs.
+  bool verify = false;
+  /// Each is "[NAME=]FILE". Other inputs are seeded.
+  std::vector<std::string> verifyInputs;
+  /// If set, the folder for the reproducer of a mismatch.
+  std::string verifyFolder;
 
   void addPasses(Stage stage, StringRef pipeline);
 };

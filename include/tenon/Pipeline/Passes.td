@@ -18,6 +18,22 @@ def StagePass : Pass<"tenon-stage", "::mlir::ModuleOp"> {
   ];
 }
 
+def VerifyPass : Pass<"tenon-verify", "::mlir::ModuleOp"> {
+  let summary = "Runs passes, and checks that they keep the model's numbers";
+  let description = [{
+    Each gate among the passes runs the graph on sample inputs, and so does their
+    end. Code that they generate is compared with `-O0`. A mismatch is an error that
+    names the pass or kernel and the tensor, and leaves a reproducer, whose module
+    attribute `tenon.sample` holds its inputs.
+  }];
+  let options = [
+    ListOption<"inputs", "inputs", "std::string",
+               "Each is [NAME=]FILE, in which % and two hex digits stand for a byte">,
+    Option<"folder", "folder", "std::string", "", "For the reproducer, spelt in the same way">,
+    Option<"passes", "passes", "std::string", "", "A textual pipeline">,
+  ];
+}
+
 def FoldConstantsPass : Pass<"tenon-fold-constants", "::mlir::ModuleOp"> {
   let summary = "Computes the ops whose operands are all constants";
   let description = [{

@@ -235,6 +235,9 @@ typedef struct TenonCompilerApi {
   // In graph passes.
   /// Pins all that comes of an op's source node to "cpu", "opencl" or "cuda".
   void (*setDevice)(TenonScope *, TenonOp, const char *device);
+  /// Lets --verify accept that the pass moves each output by up to this share
+  /// of its largest value. Infinity accepts any change.
+  void (*declareTolerance)(TenonScope *, double share);
 } TenonCompilerApi;
 
 //===----------------------------------------------------------------------===//

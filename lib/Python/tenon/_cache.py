@@ -97,7 +97,9 @@ def compile_cached(path: str, content: bytes, options: Options) -> Model:
     """A cache that is damaged or cannot be written only costs a compilation."""
     folder = _get_folder()
     # Nothing tells what a Python function depends on, and the rest write reports.
-    is_wanted = any(flag.startswith(("--dump", "--report")) for flag in options.flags)
+    is_wanted = any(
+        flag.startswith(("--dump", "--report", "--verify")) for flag in options.flags
+    )
     if folder is None or options.plugins or is_wanted:
         return compile_source(path, content, options)[0]
 

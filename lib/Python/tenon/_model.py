@@ -1,5 +1,6 @@
 """Compiling, loading, running and saving models."""
 
+import logging
 import os
 import warnings
 from collections.abc import Mapping, Sequence
@@ -122,7 +123,10 @@ def compile_source(
     if native is None:
         raise Error("".join(messages).rstrip("\n")) from cause
     for message in messages:
-        warnings.warn(message.rstrip("\n"), CompileWarning, stacklevel=3)
+        if ": note: verified " in message:
+            logging.getLogger("tenon").info("%s", message.rstrip("\n"))
+        else:
+            warnings.warn(message.rstrip("\n"), CompileWarning, stacklevel=3)
     return Model(native, path), files
 
 

@@ -4,9 +4,12 @@ import difflib
 import functools
 import operator
 import os
+import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
+
+import numpy as np
 
 from tenon import _native
 from tenon._tensors import Tensor, as_array, to_tensor
@@ -19,6 +22,14 @@ class Options:
     # What no flag can carry.
     frozen: dict[str, Tensor] = field(default_factory=dict)
     plugins: list[Plugin] = field(default_factory=list)
+    # Holds the arrays that flags name as files.
+    folder: tempfile.TemporaryDirectory[str] | None = None
+
+    def save(self, array: Any) -> str:
+        self.folder = self.folder or tempfile.TemporaryDirectory()
+        path = os.path.join(self.folder.name, f"{len(self.flags)}.npy")
+        np.save(path, as_array(array))
+        return path
 
 
 def get_keyword(flag: str) -> str:
@@ -71,6 +82,8 @@ def _add(options: Options, flag: str, placeholder: str, value: Any) -> None:
             if flag == "--freeze" and not _is_text(item):
                 options.frozen[name] = to_tensor(as_array(item))
                 continue
+            if flag == "--input" and not _is_text(item):
+                item = options.save(item)
             is_shape = flag == "--input-shape" and not _is_text(item)
             text = _spell_shape(item) if is_shape else _spell(item)
             options.flags.append(f"{flag}={_escape(name)}={text}")
@@ -81,6 +94,8 @@ def _add(options: Options, flag: str, placeholder: str, value: Any) -> None:
         for item in as_list(value):
             if flag == "--plugin" and isinstance(item, Plugin):
                 options.plugins.append(item)
+            elif flag == "--input" and not _is_text(item):
+                options.flags.append(f"{flag}={options.save(item)}")
             else:
                 options.flags.append(f"{flag}={_spell(item)}")
 

@@ -155,6 +155,10 @@ class Graph(Builder):
         """Carries changes of type or shape through the whole graph."""
         self._scope.infer_shapes(0)
 
+    def declare_tolerance(self, share: float) -> None:
+        """Lets `verify` accept that each output moves by this share of its largest value."""
+        self._scope.declare_tolerance(share)
+
 
 class Shapes(Subject):
     """What a shape rule gets. What cannot be decided now is checked in each run."""

@@ -9,11 +9,17 @@
 
 namespace tenon::nn {
 
+/// The share of their largest value by which float results may differ, as sums
+/// may be reordered and weights folded.
+constexpr double floatTolerance = 1e-4;
+
 /// Reads the elements of a tensor of any element type.
 struct ElementReader {
   size_t size() const { return bytes.size() / getElementBytes(type); }
   APInt getBits(size_t index) const;
   double getFloat(size_t index) const;
+  /// Exact for every type, where a long double has 64 bits of precision.
+  long double getNumber(size_t index) const;
   std::string str(size_t index) const;
 
   Type type;

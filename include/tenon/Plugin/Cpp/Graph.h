@@ -349,6 +349,12 @@ public:
   void inferShapes() const {
     detail::call<&detail::Api::inferShapes>(scope, TenonOp());
   }
+
+  /// Lets --verify accept that the pass moves each output by up to this share
+  /// of its largest value. Infinity accepts any change.
+  void declareTolerance(double share) const {
+    detail::call<&detail::Api::declareTolerance>(scope, share);
+  }
 };
 
 /// One launch of a planned model.

@@ -1,0 +1,49 @@
+// Takes a compiled model through the same loader as a file.
+
+#include "tenon/Pipeline/Program.h"
+
+#include "tenon/Emit/ModelWriter.h"
+
+using namespace tenon;
+
+Result<Program> Program::load(const CompiledModel &compiled,
+                              std::span<const std::string> plugins,
+                              int64_t threads) {
+  Result<MappedBytes> file = writeModelToMemory(compiled);
+  if (!file)
+    return file.failure();
+  Program program(std::move(*file));
+
+  std::vector<const char *> paths;
+  for (const std::string &plugin : plugins)
+    paths.push_back(plugin.c_str());
+  TenonLoadOptions how{.size = sizeof(how),
+                       .skipWeightChecksum = 1,
+                       .plugins = paths.data(),
+                       .pluginCount = paths.size()};
+  TenonModel *model = nullptr;
+  if (tenon_model_load_memory(program.file.data(), program.file.size(), &how,
+                              &model) != TENON_OK)
+    return Failure(tenon_last_error());
+  program.outputCount = tenon_model_output_count(model);
+
+  TenonSessionOptions options{.size = sizeof(options), .threads = threads};
+  TenonSession *session = nullptr;
+  TenonStatus status = tenon_session_create(model, &options, &session);
+  tenon_model_free(model);
+  if (status != TENON_OK)
+    return Failure(tenon_last_error());
+  program.session.reset(session, tenon_session_free);
+  return program;
+}
+
+Result<std::vector<TenonTensor>>
+Program::run(std::span<const TenonTensor> inputs) {
+  status = tenon_session_run(session.get(), inputs.data(), inputs.size());
+  if (status != TENON_OK)
+    return Failure(tenon_last_error());
+  std::vector<TenonTensor> outputs(outputCount);
+  for (size_t i = 0; i < outputCount; ++i)
+    outputs[i] = *tenon_session_output(session.get(), i);
+  return outputs;
+}

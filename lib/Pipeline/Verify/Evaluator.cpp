@@ -1,0 +1,281 @@
+// Edits copies of a graph until they can run, and compiles them.
+
+#include "Evaluator.h"
+
+#include "../Gate.h"
+#include "../Passes.h"
+#include "mlir/IR/IRMapping.h"
+#include "tenon/CodeGen/CodeGen.h"
+#include "tenon/Dialect/NN/ControlFlow.h"
+#include "tenon/Dialect/Plan/Placement.h"
+#include "tenon/Dialect/Plan/Prologue.h"
+#include "tenon/Plugin/Extension.h"
+#include "tenon/Registry/Registry.h"
+#include "tenon/Support/DataTypes.h"
+#include "tenon/Support/Origin.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/xxhash.h"
+
+using namespace tenon;
+using namespace tenon::verifying;
+
+/// More than the steps of any sequence that a model is likely to generate.
+constexpr int64_t mostIterations = 100'000;
+
+//===----------------------------------------------------------------------===//
+// Edits
+//===----------------------------------------------------------------------===//
+
+func::FuncOp verifying::getMain(ModuleOp module) {
+  return module.lookupSymbol<func::FuncOp>(nn::mainFunctionName);
+}
+
+SmallVector<Value> verifying::getComputedValues(ModuleOp module) {
+  SmallVector<Value> values;
+  for (Operation &op : getMain(module).getOps())
+    if (!op.hasTrait<OpTrait::ConstantLike>())
+      for (Value result : op.getResults())
+        if (!nn::getConstant(result))
+          values.push_back(result);
+  return values;
+}
+
+SmallVector<Value> verifying::inlineKernels(ModuleOp module) {
+  SmallVector<Value> results;
+  IRRewriter rewriter(module.getContext());
+  func::FuncOp main = getMain(module);
+  module.walk([&](plan::KernelOp kernel) {
+    Operation *yield = kernel.getBody()->getTerminator();
+    rewriter.inlineBlockBefore(kernel.getBody(), kernel, kernel.getInputs());
+    if (kernel->getParentOp() == main)
+      llvm::append_range(results, yield->getOperands());
+    rewriter.replaceOp(kernel, yield->getOperands());
+    rewriter.eraseOp(yield);
+  });
+  module.walk([](Operation *op) {
+    op->removeDiscardableAttr(plan::deviceAttrName);
+    op->removeDiscardableAttr(plan::winogradAttrName);
+  });
+  return results;
+}
+
+Value verifying::addInput(func::FuncOp main, Type type, Location loc) {
+  unsigned index = main.getNumArguments();
+  (void)main.insertArgument(index, type, /*argAttrs=*/nullptr, loc);
+  return main.getArgument(index);
+}
+
+void verifying::addOutputs(func::FuncOp main, ValueRange values) {
+  Operation *exit = main.front().getTerminator();
+  SmallVector<unsigned> places(values.size(), exit->getNumOperands());
+  exit->insertOperands(exit->getNumOperands(), values);
+  (void)main.insertResults(places, values.getTypes(), /*resultAttrs=*/{});
+}
+
+Value verifying::feed(Value value, HostTensor &tensor) {
+  auto main = cast<func::FuncOp>(value.getParentBlock()->getParentOp());
+  auto type = cast<RankedTensorType>(value.getType());
+  if (type.hasStaticShape())
+    return addInput(main, type, value.getLoc());
+  // An input's extent cannot be an expression, nor depend on data.
+  tensor.shape = {ShapedType::getNumElements(tensor.shape)};
+  Value list =
+      addInput(main, RankedTensorType::get(tensor.shape, type.getElementType()),
+               value.getLoc());
+  OpBuilder builder(value.getContext());
+  builder.setInsertionPointAfterValue(value);
+  return nn::GraphBuilder(builder, value.getLoc())
+      .reshape(list, nn::getShape(value));
+}
+
+/// Replaces the results of `op` by the sines of 0, 1, 2 and so on.
+static LogicalResult standIn(Operation *op) {
+  OpBuilder builder(op);
+  nn::GraphBuilder graph(builder, op->getLoc());
+  for (Value result : op->getResults()) {
+    if (!nn::hasKnownShape(result))
+      return failure();
+    nn::Shape shape = nn::getShape(result);
+    Value count = graph.create(
+        "iota", {}, {graph.extentsAttr("shape", nn::product(shape))});
+    Value wave = graph.create("sin", {graph.cast(count, builder.getF32Type())});
+    Value value =
+        graph.reshape(graph.cast(wave, getElementTypeOrSelf(result)), shape);
+    if (!value)
+      return failure();
+    result.replaceAllUsesWith(value);
+  }
+  if (auto graphOp = cast<func::FuncOp>(op->getParentOp());
+      graphOp.getName() == nn::mainFunctionName)
+    addOutputs(graphOp, op->getOperands());
+  op->erase();
+  return success();
+}
+
+/// The seeds follow from the node's name, so each graph gets the same.
+static void fixSeeds(nn::DrawOp draw) {
+  OpBuilder builder(draw);
+  uint64_t seed = llvm::xxh3_64bits(describeNode(draw.getLoc())) >> 3;
+  SmallVector<nn::Extent> seeds;
+  while (seeds.size() < draw.getSymbols().size())
+    seeds.push_back(static_cast<int64_t>(seed + seeds.size()));
+  nn::BindOp::create(builder, draw.getLoc(),
+                     nn::GraphBuilder(builder, draw.getLoc()).extents(seeds),
+                     draw.getSymbols());
+  draw.erase();
+}
+
+static void limitIterations(nn::LoopOp loop) {
+  if (std::optional<nn::Shape> trips =
+          nn::getSymbolicValues(loop.getTripCount());
+      trips && trips->front().getConstantTerm() < INT32_MAX)
+    return;
+  Block &body = nn::getBodies(loop).front().front();
+  auto builder = OpBuilder::atBlockBegin(&body);
+  nn::GraphBuilder graph(builder, loop.getLoc());
+  Value limit = graph.scalar(mostIterations, builder.getI64Type());
+  (void)graph.require(graph.create("less", {body.getArgument(0), limit}),
+                      "the loop goes on after " + Twine(mostIterations) +
+                          " iterations");
+}
+
+//===----------------------------------------------------------------------===//
+// Evaluator
+//===----------------------------------------------------------------------===//
+
+Result<> verifying::runQuietly(ModuleOp module,
+                               function_ref<LogicalResult()> body) {
+  ScopedDiagnosticHandler quiet(module.getContext(), [](Diagnostic &) {});
+  if (Verdict verdict = captureFailure(module, body))
+    return Failure(verdict->message);
+  return {};
+}
+
+Evaluator::Evaluator(MLIRContext &context, bool limitLoops)
+    : limitLoops(limitLoops) {
+  for (const auto &row : Registry::get(&context).plugins.getRows()) {
+    // The runtime cannot open a plugin that is part of the program.
+    if (!llvm::sys::fs::is_regular_file(row.key))
+      continue;
+    Result<Extensions> extensions = readExtensions(row.entry.library);
+    if (!extensions)
+      continue;
+    plugins.push_back(row.key);
+    for (const auto &extension : *extensions)
+      if (extension->raw.kind == TENON_KERNEL)
+        kernels.emplace(extension->domain, extension->name);
+  }
+}
+
+std::string Evaluator::findObstacle(Operation *op) const {
+  if (auto kernel = dyn_cast<plan::KernelOp>(op))
+    op = kernel.getAnchor();
+  if (auto custom = dyn_cast<nn::CustomOp>(op)) {
+    std::string type = custom.getOpType().str();
+    if (kernels.contains({custom.getDomain().str(), type}) ||
+        findOpLibrary(type))
+      return "";
+    return describeNode(op) + ": no plugin has a kernel for '" + type + "'";
+  }
+  if (isLowerable(op) || isa<plan::CheckOp>(op))
+    return "";
+  return joinText(describeNode(op), ": '", op->getName().getStringRef(),
+                  "' has no lowering");
+}
+
+Result<Graph> Evaluator::prepare(ModuleOp source, bool keepKernels) const {
+  Graph graph{source.clone()};
+  ModuleOp module = *graph.module;
+  module->setAttrs(DictionaryAttr::get(module.getContext()));
+  Result<> done = runQuietly(module, [&]() -> LogicalResult {
+    if (!getMain(module))
+      return emitError(module.getLoc(), "the module has no function @main");
+    if (!keepKernels) {
+      inlineKernels(module);
+      if (failed(runPipelineText(module, "builtin.module(tenon-infer-shapes)")))
+        return failure();
+    }
+    for (auto function : module.getOps<func::FuncOp>()) {
+      for (Operation &op : llvm::make_early_inc_range(
+               llvm::reverse(function.getBody().front())))
+        if (isOpTriviallyDead(&op))
+          op.erase();
+      for (Operation &op : llvm::make_early_inc_range(function.getOps())) {
+        if (auto draw = dyn_cast<nn::DrawOp>(op)) {
+          fixSeeds(draw);
+          graph.hasSeeds = true;
+        } else if (std::string obstacle = findObstacle(&op);
+                   !obstacle.empty()) {
+          graph.standIns.push_back(obstacle);
+          if (failed(standIn(&op)))
+            return emitError(module.getLoc(), obstacle);
+        }
+      }
+    }
+    return keepKernels && !graph.standIns.empty()
+               ? runPipelineText(module, "builtin.module(tenon-form-kernels{"
+                                         "fuse=false})")
+               : success();
+  });
+  if (!done)
+    return done.failure();
+  return graph;
+}
+
+Result<Program> Evaluator::load(ModuleOp lowered) const {
+  FailureOr<CompiledModel> compiled;
+  OwningOpRef<ModuleOp> copy = lowered.clone();
+  if (Result<> emitted = runQuietly(
+          lowered, [&] { return LogicalResult(compiled = emitModel(*copy)); });
+      !emitted)
+    return emitted.failure();
+  return Program::load(*compiled, plugins);
+}
+
+Result<Program> Evaluator::compile(ModuleOp module, StringRef pipeline) const {
+  OwningOpRef<ModuleOp> copy = module.clone();
+  Result<> lowered = runQuietly(module, [&] {
+    if (!pipeline.empty())
+      return runPipelineText(*copy, pipeline);
+    if (limitLoops)
+      copy->walk(limitIterations);
+    return runPipelineText(*copy, getPlainPipeline());
+  });
+  return lowered ? load(*copy) : lowered.failure();
+}
+
+Result<Tensors> Evaluator::observe(ModuleOp module, ArrayRef<Value> values,
+                                   const Tensors &inputs,
+                                   StringRef pipeline) const {
+  IRMapping mapping;
+  OwningOpRef<ModuleOp> copy = cast<ModuleOp>(module->clone(mapping));
+  addOutputs(getMain(*copy), llvm::map_to_vector(values, [&](Value value) {
+               return mapping.lookup(value);
+             }));
+  Result<Program> program = compile(*copy, pipeline);
+  return program ? run(*program, inputs) : program.failure();
+}
+
+Result<Tensors> verifying::run(Program &program, const Tensors &inputs) {
+  auto views = llvm::map_to_vector(inputs, std::mem_fn(&HostTensor::view));
+  Result<std::vector<TenonTensor>> outputs = program.run(views);
+  if (!outputs)
+    return outputs.failure();
+  Tensors tensors;
+  for (const TenonTensor &output : *outputs) {
+    std::span shape(output.shape, output.rank);
+    const DataTypeInfo *type = findDataType(output.dtype);
+    const auto *data = static_cast<const char *>(output.data);
+    tensors.push_back(
+        {.dtype = type->type,
+         .shape = {shape.begin(), shape.end()},
+         .data = {data, data + *tensorByteSize(shape, type->bytes)}});
+  }
+  return tensors;
+}
+
+nn::ElementReader verifying::getReader(MLIRContext *context,
+                                       const HostTensor &tensor) {
+  return {nn::getElementType(context, findDataType(tensor.dtype)->name),
+          {tensor.data.data(), tensor.data.size()}};
+}
