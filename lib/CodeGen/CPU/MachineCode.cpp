@@ -21,7 +21,7 @@
 using namespace tenon;
 
 static std::unique_ptr<llvm::TargetMachine>
-createMachine(const cpu::Target &target, bool tuned) {
+createMachine(const cpu::Target &target, llvm::CodeGenOptLevel level) {
   static std::once_flag once;
   std::call_once(once, [] {
     LLVMInitializeX86TargetInfo();
@@ -42,9 +42,7 @@ createMachine(const cpu::Target &target, bool tuned) {
   return std::unique_ptr<llvm::TargetMachine>(
       llvm::TargetRegistry::lookupTarget(triple, unused)
           ->createTargetMachine(triple, processor, extensions, {},
-                                llvm::Reloc::PIC_, std::nullopt,
-                                tuned ? llvm::CodeGenOptLevel::Default
-                                      : llvm::CodeGenOptLevel::Less));
+                                llvm::Reloc::PIC_, std::nullopt, level));
 }
 
 static void optimize(llvm::Module &module, llvm::TargetMachine &machine,
@@ -108,13 +106,17 @@ static FailureOr<CompiledModel> generate(ModuleOp module,
       translateModuleToLLVMIR(module, context, "model");
   if (!code)
     return failure();
+  using Level = llvm::CodeGenOptLevel;
   std::unique_ptr<llvm::TargetMachine> machine =
-      createMachine(*target, manifest->tuned);
+      createMachine(*target, manifest->tuned   ? Level::Default
+                             : manifest->brief ? Level::None
+                                               : Level::Less);
   code->setTargetTriple(machine->getTargetTriple());
   code->setDataLayout(machine->createDataLayout());
   for (llvm::Function &function : *code)
     function.setDoesNotThrow();
-  optimize(*code, *machine, manifest->tuned);
+  if (!manifest->brief)
+    optimize(*code, *machine, manifest->tuned);
 
   SmallString<0> bytes;
   llvm::raw_svector_ostream stream(bytes);

@@ -3,6 +3,7 @@
 #include "Manifest.h"
 
 #include "DeviceProgram.h"
+#include "Work.h"
 #include "tenon/CodeGen/Signature.h"
 #include "tenon/Dialect/NN/Parts.h"
 #include "tenon/Dialect/Plan/Placement.h"
@@ -149,6 +150,8 @@ void codegen::writeManifest(func::FuncOp main, const WeightSegment &weights,
     describeMemory(record, main, device.kind, device.weights);
     manifest.set("device", b.getDictionaryAttr(record));
   }
+  if (!tuned && areBrief(getKernels(main->getParentOfType<ModuleOp>())))
+    manifest.set("brief", b.getUnitAttr());
   main->getParentOp()->setAttr(manifestAttrName, b.getDictionaryAttr(manifest));
 }
 
@@ -234,7 +237,8 @@ FailureOr<Manifest> codegen::readManifest(ModuleOp module) {
   if (Attribute(attr).walk(findFreed).wasInterrupted())
     return emitError(module.getLoc(), "the bytes of a weight are missing");
 
-  Manifest manifest{{}, attr.getAs<BoolAttr>("tuned").getValue()};
+  Manifest manifest{
+      {}, attr.getAs<BoolAttr>("tuned").getValue(), attr.contains("brief")};
   for (DictionaryAttr record : getRecords(attr, "inputs"))
     manifest.model.inputs.push_back(readTensor(record));
   for (DictionaryAttr record : getRecords(attr, "outputs"))

@@ -46,6 +46,8 @@ struct Manifest {
   /// With one executable, which lacks only its code and what that code needs.
   CompiledModel model;
   bool tuned = false;
+  /// Whether the code is plain, and not worth optimizing.
+  bool brief = false;
 };
 
 FailureOr<Manifest> readManifest(ModuleOp module);

@@ -2,8 +2,11 @@
 
 #include "Work.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "tenon/Dialect/QNN/QNN.h"
 #include "llvm/ADT/TypeSwitch.h"
+
+#include <cmath>
 
 using namespace tenon;
 using nn::Extent;
@@ -50,4 +53,31 @@ codegen::Work codegen::countWork(plan::KernelOp kernel) {
   for (Type result : kernel.getResultTypes())
     bytes = bytes + nn::getByteSize(result);
   return {operations.isValid() ? operations : 0, bytes.isValid() ? bytes : 0};
+}
+
+/// Counts each dynamic factor as 16.
+static double estimate(const Extent &count) {
+  auto sum = static_cast<double>(count.getConstantTerm());
+  for (const Extent::Term &term : count.getTerms())
+    sum += std::abs(static_cast<double>(term.coefficient)) *
+           std::pow(16, term.factors.size());
+  return sum;
+}
+
+bool codegen::areBrief(ArrayRef<plan::KernelOp> kernels) {
+  // Unoptimized loops take about a nanosecond more for each operation or byte,
+  // and LLVM takes 10 ms more for each kernel that it optimizes.
+  constexpr double launch = 1 << 12, most = 1 << 24;
+  double steps = 0;
+  for (plan::KernelOp kernel : kernels) {
+    // Any other may be in a loop.
+    auto graph = dyn_cast<func::FuncOp>(kernel->getParentOp());
+    if (!graph || graph.getName() != nn::mainFunctionName)
+      return false;
+    Work work = countWork(kernel);
+    steps += launch + estimate(work.operations) + estimate(work.bytes);
+    if (steps > most)
+      return false;
+  }
+  return true;
 }

@@ -1,4 +1,4 @@
-// How much a kernel computes and moves, for profiles.
+// How much a kernel computes and moves.
 
 #ifndef TENON_LIB_CODEGEN_COMMON_WORK_H
 #define TENON_LIB_CODEGEN_COMMON_WORK_H
@@ -17,6 +17,10 @@ struct Work {
 };
 
 Work countWork(plan::KernelOp kernel);
+
+/// Whether `kernels` should take less time to run, even as unoptimized code,
+/// than to optimize.
+bool areBrief(ArrayRef<plan::KernelOp> kernels);
 
 } // namespace tenon::codegen
 
