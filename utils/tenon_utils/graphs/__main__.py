@@ -2,51 +2,73 @@
 
 import argparse
 import sys
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from itertools import groupby
 from pathlib import Path
-
-import numpy as np
-import onnx
+from queue import SimpleQueue
 
 from tenon_utils import BUILD, JOBS
-from tenon_utils.graphs.compare import find_fault, shrink
-from tenon_utils.graphs.steps import generate
+from tenon_utils.graphs.compare import JUDGES
+from tenon_utils.graphs.generate import BATCH
+from tenon_utils.graphs.recipes import RECIPES
+from tenon_utils.graphs.search import check_batch
+from tenon_utils.graphs.worker import Worker
 
 
-def check(seed: int, flags: list[str], folder: Path) -> bool:
-    find = partial(find_fault, flags=flags, special=seed % 4 == 3)
-    graph = generate(seed)
-    if not (first := find(graph)):
-        return True
-    graph = shrink(graph, lambda smaller: bool(find(smaller)))
-    folder.mkdir(parents=True, exist_ok=True)
-    path = folder / f"{seed}.onnx"
-    onnx.save(graph.model(), path)
-    np.savez(path.with_suffix(".npz"), allow_pickle=False, **graph.feeds())
-    ops = ", ".join(node.op_type for node in graph.nodes)
-    print(f"{path} ({ops}): {find(graph) or first}", flush=True)
-    return False
+def summarize(counts: Counter[str]) -> None:
+    print(f"{'Graphs in which a fusion':40} {'fired':>6} nearly fired")
+    for name in sorted({name for recipe in RECIPES for name in recipe.fusions}):
+        print(
+            f"{name:40} {counts[f'{name} fired']:6} {counts[f'{name} nearly fired']:12}"
+        )
+    for judge in JUDGES:
+        print(f"{counts[judge]} outputs agreed with {judge}")
+    print(
+        f"A graph had {counts['nodes'] / max(counts['graphs'], 1):.1f} nodes on average"
+    )
+    print(f"{counts['graphs'] - counts['failed']} passed, {counts['failed']} failed")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="utils/check-graphs", description=__doc__)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
-    parser.add_argument("--count", type=int, default=100, help="default: 100")
+    parser.add_argument("--count", type=int, default=200, help="default: 200")
     parser.add_argument(
-        "--flag", action="append", default=[], help="for the tuned compile; may repeat"
+        "--target",
+        default="",
+        help="of the tuned code; default: host and x86-64-v3 in turn",
     )
     parser.add_argument(
         "--output", type=Path, default=BUILD / "graphs", help="for the graphs that fail"
     )
     args = parser.parse_args()
     seeds = range(args.first, args.first + args.count)
+    batches = [list(batch) for _, batch in groupby(seeds, lambda seed: seed // BATCH)]
+    idle: SimpleQueue[Worker] = SimpleQueue()
+    for _ in range(JOBS):
+        idle.put(Worker())
+
+    def check(batch: list[int]) -> Counter[str]:
+        worker = idle.get()
+        try:
+            return check_batch(worker, batch, args.output, args.target)
+        finally:
+            idle.put(worker)
+
+    counts: Counter[str] = Counter()
     with ThreadPoolExecutor(JOBS) as pool:
-        passed = sum(
-            pool.map(partial(check, flags=args.flag, folder=args.output), seeds)
-        )
-    print(f"{passed} passed, {len(seeds) - passed} failed")
-    sys.exit(passed != len(seeds))
+        for more in pool.map(check, batches):
+            counts += more
+            if counts["graphs"] % 1000 < more["graphs"]:
+                print(
+                    f"{counts['graphs']} graphs so far, {counts['failed']} failed",
+                    flush=True,
+                )
+    while not idle.empty():
+        idle.get().close()
+    summarize(counts)
+    sys.exit(counts["failed"] > 0)
 
 
 if __name__ == "__main__":

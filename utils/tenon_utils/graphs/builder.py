@@ -1,139 +1,324 @@
-"""A graph that knows the value of each tensor, and so stays valid as it grows."""
+"""Grows a graph node by node, and keeps it valid in each of its runs."""
 
+import math
 import random
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
-import onnx
-import onnxruntime as ort
-from onnx import helper, numpy_helper
+from numpy.typing import DTypeLike
+from onnx import helper
 
+from tenon_utils.graphs.graph import Extent, Graph, Tensor, get_size, join_sizes
+from tenon_utils.graphs.reference import (
+    MOST_ELEMENTS,
+    SPECIAL_RUN,
+    UnfitError,
+    evaluate,
+    need,
+)
 from tenon_utils.models import Array
 
-OPSET = 21
-# Values stay near 1, so that one bound on the error suits every output.
-LARGEST = 30.0
-MOST_ELEMENTS = 1 << 19
+T = TypeVar("T")
+Shape: TypeAlias = Sequence[Extent]
 
-
-class UnfitError(Exception):
-    """A node is not valid for its inputs, or its result is too large."""
-
-
-def evaluate(model: onnx.ModelProto, feeds: dict[str, Array]) -> list[Array]:
-    """ONNX Runtime's outputs, with its optimisations off."""
-    options = ort.SessionOptions()
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 4
-    session = ort.InferenceSession(model.SerializeToString(), options)
-    return list(session.run(None, feeds))
-
-
-@dataclass
-class Graph:
-    nodes: list[onnx.NodeProto] = field(default_factory=list)
-    outputs: list[str] = field(default_factory=list)
-    values: dict[str, Array] = field(default_factory=dict)
-    constants: set[str] = field(default_factory=set)
-    # The axes of inputs that the model leaves open.
-    dynamic: dict[str, set[int]] = field(default_factory=dict)
-
-    def sources(self) -> list[str]:
-        """The tensors that are read and that no node makes."""
-        made = {name for node in self.nodes for name in node.output}
-        read = [name for node in self.nodes for name in node.input if name]
-        return [name for name in dict.fromkeys(read) if name not in made]
-
-    def feeds(self) -> dict[str, Array]:
-        return {x: self.values[x] for x in self.sources() if x not in self.constants}
-
-    def model(self) -> onnx.ModelProto:
-        inputs = []
-        for name, value in self.feeds().items():
-            # Equal sizes share a symbol, as in a model whose batch is open.
-            shape = [
-                f"n{size}" if axis in self.dynamic.get(name, ()) else size
-                for axis, size in enumerate(value.shape)
-            ]
-            code = helper.np_dtype_to_tensor_dtype(value.dtype)
-            inputs.append(helper.make_tensor_value_info(name, code, shape))
-        constants = [
-            numpy_helper.from_array(self.values[name], name)
-            for name in self.sources()
-            if name in self.constants
-        ]
-        outputs = [onnx.ValueInfoProto(name=name) for name in self.outputs]
-        graph = helper.make_graph(self.nodes, "generated", inputs, outputs, constants)
-        opsets = [helper.make_opsetid("", OPSET)]
-        return helper.make_model(graph, opset_imports=opsets, ir_version=10)
-
-    def cut(self, outputs: Sequence[str], without: str = "") -> "Graph":
-        """What `outputs` need. The result of the node `without` becomes an input."""
-        needed = set(outputs)
-        nodes: list[onnx.NodeProto] = []
-        for node in reversed(self.nodes):
-            if node.name != without and needed & set(node.output):
-                nodes.insert(0, node)
-                needed.update(node.input)
-        return Graph(nodes, list(outputs), self.values, self.constants, self.dynamic)
+# Around the widths of vectors and tiles.
+SIZES = [
+    1,
+    1,
+    2,
+    2,
+    3,
+    3,
+    4,
+    5,
+    6,
+    7,
+    8,
+    9,
+    12,
+    15,
+    16,
+    17,
+    24,
+    31,
+    32,
+    33,
+    48,
+    65,
+    100,
+    130,
+]
+SPECIAL_FLOATS = [np.nan, np.inf, -np.inf, -0.0, 1e-40]
 
 
 class Builder:
-    def __init__(self, seed: int) -> None:
-        self.graph = Graph()
+    """A tensor is its name, which starts with the seed."""
+
+    def __init__(self, seed: int, opset: int, runs: int) -> None:
+        self.graph = Graph(opset, runs)
+        self.prefix = f"s{seed}_"
         self.random = random.Random(seed)
         self.numbers = np.random.default_rng(seed)
-        self.open_share = self.random.choice([0, 0, 0.3, 0.7])
+        self.dynamic_share = self.pick(0, 0, 0.2, 0.6)
+        self.empty_share = self.pick(0, 0, 0, 0, 0, 0.15)
+        # Extents of 1, and equal ones, take paths of their own through the compiler.
+        self.largest = self.pick(130, 130, 130, 3)
+        self.miss_share = 0.4
+        # What makes the pattern that is being built a near miss, or "".
+        self.flaw = ""
 
-    def shape(self, name: str) -> list[int]:
-        return list(self.graph.values[name].shape)
+    # Choices
 
     def chance(self, share: float) -> bool:
         return self.random.random() < share
 
-    def floats(self, shape: Sequence[int], scale: float = 1) -> Array:
-        if np.prod(shape) > MOST_ELEMENTS:
-            raise UnfitError
-        return np.asarray(self.numbers.standard_normal(shape) * scale, np.float32)
+    def pick(self, *options: T) -> T:
+        return self.random.choice(options)
 
-    def name(self, value: Array) -> str:
-        name = f"t{len(self.graph.values)}"
-        self.graph.values[name] = value
+    def between(self, low: int, high: int) -> int:
+        need(low <= high)
+        return self.random.randint(low, high)
+
+    def shuffled(self, *items: T) -> list[T]:
+        return self.random.sample(items, len(items))
+
+    def size(self, most: int = 65, least: int = 1) -> int:
+        most = max(min(most, self.largest), least)
+        return self.pick(*(size for size in SIZES if least <= size <= most))
+
+    def extent(self, most: int = 65, least: int = 0) -> Extent:
+        """Static or dynamic. The run with special floats has the sizes of the first."""
+        first, second = (
+            0
+            if least == 0 and self.chance(self.empty_share)
+            else self.size(most, least)
+            for _ in range(2)
+        )
+        if not self.chance(self.dynamic_share):
+            return first
+        return join_sizes([first, second, first][: self.graph.runs])
+
+    def any_shape(self, rank: int) -> list[Extent]:
+        limits = [130, 33, 9, 4, 3][:rank] if rank > 1 else [130] * rank
+        limits = self.shuffled(*limits) if self.chance(0.5) else limits[::-1]
+        return [self.extent(most if rank < 4 else min(most, 33)) for most in limits]
+
+    def choose_flaw(self, *flaws: str) -> str:
+        """Any pattern can also miss by a step that has another user."""
+        self.flaw = self.pick("shared", *flaws) if self.chance(self.miss_share) else ""
+        return self.flaw
+
+    # Questions
+
+    def shape(self, x: str) -> list[Extent]:
+        return self.graph.tensors[x].shape
+
+    def dtype(self, x: str) -> np.dtype[Any]:
+        return self.graph.tensors[x].values[0].dtype
+
+    def is_exact(self, x: str) -> bool:
+        return not self.graph.tensors[x].errors
+
+    def axis(self, x: str) -> int:
+        """Counted from either end."""
+        rank = len(self.shape(x))
+        return self.between(-rank, rank - 1)
+
+    def apply(self, function: Callable[..., int], *extents: Extent) -> Extent:
+        runs = range(self.graph.runs)
+        return join_sizes(
+            function(*(get_size(e, run) for e in extents)) for run in runs
+        )
+
+    def product(self, shape: Shape) -> Extent:
+        return self.apply(lambda *sizes: math.prod(sizes), *shape)
+
+    # Sources
+
+    def add(self, tensor: Tensor) -> str:
+        name = f"{self.prefix}{len(self.graph.tensors)}"
+        self.graph.tensors[name] = tensor
         return name
 
-    def input(self, shape: Sequence[int], scale: float = 1) -> str:
-        name = self.name(self.floats(shape, scale))
-        axes = range(len(shape))
-        self.graph.dynamic[name] = {a for a in axes if self.chance(self.open_share)}
-        return name
+    def draw(
+        self, shape: Sequence[int], dtype: DTypeLike = np.float32, scale: float = 1
+    ) -> Array:
+        need(math.prod(shape) <= MOST_ELEMENTS)
+        kind = np.dtype(dtype).kind
+        if kind == "f":
+            normal: Array = self.numbers.standard_normal(shape, np.float32)
+            # Halves give ties, zeros and values on the steps of a rounding.
+            normal = np.round(normal * 2) / 2 + 0 if self.chance(0.1) else normal
+            return np.asarray(normal * scale, dtype)
+        if kind == "b":
+            return np.asarray(self.numbers.random(shape) < 0.5)
+        limits = np.iinfo(np.dtype(dtype).name)
+        is_full = limits.bits == 8 or self.chance(0.2)
+        low, high = (limits.min, limits.max) if is_full else (max(limits.min, -9), 9)
+        return np.asarray(self.numbers.integers(low, high, shape, dtype, endpoint=True))
 
-    def constant(self, value: Any) -> str:
+    def feed(self, shape: Shape, make: Callable[[list[int], int], Array]) -> str:
+        """An input, whose values come from its sizes and the number of the run."""
+        runs = range(self.graph.runs)
+        values = [make([get_size(e, run) for e in shape], run) for run in runs]
+        share = self.dynamic_share / 3
+        axes = frozenset(a for a in range(len(shape)) if self.chance(share))
+        return self.add(Tensor(values, open_axes=axes))
+
+    def input(
+        self, shape: Shape, dtype: DTypeLike = np.float32, scale: float = 1
+    ) -> str:
+        def make(sizes: list[int], run: int) -> Array:
+            value = self.draw(sizes, dtype, scale)
+            if run == SPECIAL_RUN and value.dtype.kind == "f" and value.size:
+                for special in self.random.sample(
+                    SPECIAL_FLOATS, self.pick(0, 1, 1, 2, 5)
+                ):
+                    value.flat[self.random.randrange(value.size)] = special
+            return value
+
+        return self.feed(shape, make)
+
+    def constant(self, value: Any, dtype: DTypeLike | None = None) -> str:
         """Python's floats become float32, and its integers int64."""
-        array = np.asarray(value)
-        name = self.name(array.astype(np.float32) if array.dtype == float else array)
-        self.graph.constants.add(name)
-        return name
+        array = np.asarray(value, dtype)
+        if dtype is None and array.dtype == float and not isinstance(value, np.ndarray):
+            array = array.astype(np.float32)
+        return self.add(Tensor([array] * self.graph.runs, is_constant=True))
 
-    def operand(self, shape: Sequence[int], scale: float = 1) -> str:
+    def weights(
+        self, *shape: Extent, dtype: DTypeLike = np.float32, scale: float = 1
+    ) -> str:
+        return self.constant(self.draw([static(e) for e in shape], dtype, scale))
+
+    def operand(
+        self, shape: Shape, dtype: DTypeLike = np.float32, scale: float = 1
+    ) -> str:
         """Most often a constant, and otherwise a new input."""
-        if self.chance(0.25):
-            return self.input(shape, scale)
-        return self.constant(self.floats(shape, scale))
+        if self.chance(0.25) or any(isinstance(e, tuple) for e in shape):
+            return self.input(shape, dtype, scale)
+        return self.weights(*shape, dtype=dtype, scale=scale)
+
+    def argument(self, value: Any, dtype: DTypeLike = np.int64) -> str:
+        """Axes, bounds and the like, which now and then only a run knows."""
+        array = np.asarray(value, dtype)
+        if self.chance(0.1):
+            return self.add(Tensor([array] * self.graph.runs))
+        return self.constant(array)
+
+    def source(self, shape: Shape, dtype: DTypeLike = np.float32) -> str:
+        """A new input, or a view of one."""
+        shape = list(shape)
+        if len(shape) < 2 or self.chance(0.75):
+            return self.input(shape, dtype)
+        axis, kind = (
+            self.between(0, len(shape) - 1),
+            self.pick("turn", "part", "part", "repeat"),
+        )
+        if kind == "turn":
+            moved = len(shape) - self.pick(0, 1)
+            order = self.shuffled(*range(moved)) + list(range(moved, len(shape)))
+            before = [shape[order.index(a)] for a in range(len(shape))]
+            return self.node("Transpose", self.input(before, dtype), perm=order)
+        extent = shape[axis]
+        if kind == "repeat" and isinstance(extent, int):
+            shape[axis] = 1
+            target = [extent] + [1] * (len(shape) - 1 - axis)
+            return self.node("Expand", self.input(shape, dtype), target)
+        start, step = self.between(0, 3), self.pick(1, 1, 2)
+        shape[axis] = self.apply(lambda size: start + size * step + 1, extent)
+        return self.node(
+            "Slice", self.input(shape, dtype), [start], [-1], [axis], [step]
+        )
+
+    # Nodes
+
+    def nodes(
+        self, count: int, op: str, *inputs: Any, exact: bool = False, **attributes: Any
+    ) -> list[str]:
+        """An input is a tensor's name, "" or a constant's value.
+
+        `exact` promises that the op rounds nothing if its inputs are exact.
+        """
+        names = [x if isinstance(x, str) else self.constant(x) for x in inputs]
+        first = len(self.graph.tensors)
+        outputs = [f"{self.prefix}{first + i}" for i in range(count)]
+        node = helper.make_node(op, names, outputs, outputs[0], **attributes)
+        alone = Graph(self.graph.opset, self.graph.runs, [node], [], self.graph.tensors)
+        exact = exact and all(self.is_exact(x) for x in names if x)
+        results = evaluate(alone, exact, self.numbers)
+        self.graph.nodes.append(node)
+        return list(map(self.add, results))
 
     def node(self, op: str, *inputs: Any, **attributes: Any) -> str:
-        """An input is a tensor's name or a constant's value."""
-        names = [x if isinstance(x, str) else self.constant(x) for x in inputs]
-        result = f"t{len(self.graph.values)}"
-        node = helper.make_node(op, names, [result], result, **attributes)
-        alone = Graph([node], [result], self.graph.values, self.graph.constants)
+        return self.nodes(1, op, *inputs, **attributes)[0]
+
+    def either(self, op: str, first: Any, second: Any, **attributes: Any) -> str:
+        """A node with its two inputs in either order."""
+        return self.node(op, *self.shuffled(first, second), **attributes)
+
+    def number(self, value: float, like: str) -> str:
+        return self.constant(value, self.dtype(like))
+
+    def sizes(self, shape: Shape) -> str:
+        """A tensor that holds `shape`, with each dynamic extent read from a tensor."""
+        if all(isinstance(extent, int) for extent in shape):
+            return self.argument(shape)
+        parts = []
+        for extent in shape:
+            if isinstance(extent, int):
+                parts.append(self.constant([extent]))
+                continue
+            known = self.graph.sources() + [n.name for n in self.graph.nodes]
+            holders = [x for x in known if extent in self.shape(x)]
+            holder = self.pick(*holders) if holders else self.input([extent])
+            axis = self.shape(holder).index(extent)
+            parts.append(self.node("Shape", holder, start=axis, end=axis + 1))
+        return self.node("Concat", *parts, axis=0)
+
+    def reshape(self, x: str, shape: Shape) -> str:
+        dynamic = [isinstance(extent, tuple) for extent in shape]
+        if least(self.product(shape)) == 0:
+            return self.node("Reshape", x, self.sizes(shape), allowzero=1)
+        own = self.shape(x)
+        kept = [
+            own[i : i + 1] == [e] and (dynamic[i] or self.chance(0.2))
+            for i, e in enumerate(shape)
+        ]
+        free = [i for i in range(len(shape)) if dynamic[i] and not kept[i]]
+        if len(free) > 1 or self.chance(0.2):
+            return self.node("Reshape", x, self.sizes(shape))
+        codes = [0 if kept[i] else -1 if dynamic[i] else e for i, e in enumerate(shape)]
+        return self.node("Reshape", x, np.array(codes, np.int64))
+
+    def take(self, x: str, axis: int, start: int, end: int) -> str:
+        return self.node("Slice", x, [start], [end], [axis])
+
+    def attempt(self, step: "Step", x: str) -> str:
+        """The result of `step`, or "" with the graph as it was."""
+        nodes, outputs = len(self.graph.nodes), len(self.graph.outputs)
+        self.flaw = ""
         try:
-            (value,) = evaluate(alone.model(), alone.feeds())
-        except Exception as error:  # ONNX Runtime's errors have no base of their own.
-            raise UnfitError from error
-        if value.size > MOST_ELEMENTS or not (np.abs(value) < LARGEST).all():
-            raise UnfitError
-        self.graph.nodes.append(node)
-        return self.name(value)
+            y = step(self, x)
+        except UnfitError:
+            del self.graph.nodes[nodes:], self.graph.outputs[outputs:]
+            return ""
+        inner = self.graph.nodes[nodes:-1]
+        if self.flaw == "shared" and inner:
+            self.graph.outputs.append(self.pick(*inner).name)
+        return y
+
+
+# Takes the graph's latest tensor, or "" at its start, and gives a new one.
+Step: TypeAlias = Callable[[Builder, str], str]
+
+
+def static(extent: Extent) -> int:
+    if not isinstance(extent, int):
+        raise UnfitError
+    return extent
+
+
+def least(extent: Extent) -> int:
+    return extent if isinstance(extent, int) else min(extent)

@@ -1,107 +1,144 @@
 """Runs a graph in each way, and shrinks one on which they differ."""
 
-import subprocess
-import tempfile
+import re
+import warnings
+from collections import Counter
 from collections.abc import Callable, Sequence
-from pathlib import Path
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
-import onnx
+from onnx.reference import ReferenceEvaluator
 
-from tenon_utils import BUILD
-from tenon_utils.graphs.builder import Graph
+from tenon_utils.graphs.graph import Graph
+from tenon_utils.graphs.reference import SPECIAL_RUN, get_largest, is_float
+from tenon_utils.graphs.running import FaultError, run_tenon
+from tenon_utils.graphs.worker import CrashError, Worker
 from tenon_utils.models import TOLERANCE, Array
 
-
-class FaultError(Exception):
-    """Tenon failed on a valid graph, or gave a wrong result."""
-
-
-def run_tool(name: str, *arguments: str | Path) -> None:
-    command = [BUILD / "bin" / name, *arguments]
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
-    if done.returncode:
-        raise FaultError(f"{name} ended with {done.returncode}: {done.stderr.strip()}")
+# docs/fusions.md and docs/cpu.md let these change what becomes of NaN and infinity.
+FINITE_ONLY = ["ConvConvFusion", "FullConnectedFusion", "Winograd"]
+# What tuned code and -O0 may agree with.
+JUDGES = RUNTIME, EVALUATOR, EACH_OTHER = (
+    "ONNX Runtime",
+    "ONNX's reference evaluator, and not with ONNX Runtime",
+    "each other only, where ONNX leaves special floats open",
+)
 
 
-def run(compiled: Path, feeds: dict[str, Array], count: int) -> list[Array]:
-    folder = compiled.parent
-    inputs = []
-    for name, value in feeds.items():
-        np.save(folder / f"{name}.npy", value)
-        inputs.append(f"--input={name}={folder / name}.npy")
-    run_tool("tenon-run", compiled, *inputs, "--output-dir", folder)
-    return [np.load(folder / f"output_{index}.npy") for index in range(count)]
+def find_difference(found: Array, wanted: Array, is_exact: bool) -> str:
+    if (found.dtype, found.shape) != (wanted.dtype, wanted.shape):
+        return f"is {found.dtype}{list(found.shape)}, not {wanted.dtype}{list(wanted.shape)}"
+    if is_float(wanted):
+        bound = 0 if is_exact else TOLERANCE * get_largest(wanted)
+        close = np.isclose(found, wanted, rtol=0, atol=bound, equal_nan=True)
+    else:
+        close = np.asarray(found == wanted)
+    if close.all():
+        return ""
+    at = tuple(np.argwhere(~close)[0].tolist())
+    return f"has {found[at]} for {wanted[at]} at {list(at)}, and {(~close).sum()} of {close.size} differ"
 
 
-def compare(
-    label: str, graph: Graph, found: Sequence[Array], wanted: Sequence[Array]
-) -> None:
-    for name, got, want in zip(graph.outputs, found, wanted, strict=True):
-        where = f"{label}: output {name}"
-        if got.shape != want.shape:
-            raise FaultError(f"{where} has the shape {got.shape}, not {want.shape}")
-        # Cancellation can leave an output much smaller than its terms, which are near 1.
-        bound = TOLERANCE * np.abs(want[np.isfinite(want)]).max(initial=1)
-        close = np.isclose(got, want, rtol=0, atol=bound, equal_nan=True)
-        if not close.all():
-            raise FaultError(f"{where} has {got[~close][0]} for {want[~close][0]}")
-
-
-def spoil(graph: Graph) -> dict[str, Array]:
-    """The inputs, with special values in the first one."""
-    feeds = {name: value.copy() for name, value in graph.feeds().items()}
-    # In a sum, whether an infinity becomes NaN depends on the order of the terms.
-    has_sums = any(node.op_type in ("Conv", "MatMul") for node in graph.nodes)
-    specials = [np.nan, -0.0, 1e-40, *([] if has_sums else [np.inf, -np.inf])]
-    for value in list(feeds.values())[:1]:
-        if value.size:
-            value.flat[
-                np.random.default_rng(0).integers(0, value.size, len(specials))
-            ] = specials
-    return feeds
-
-
-def find_fault(graph: Graph, flags: Sequence[str], special: bool) -> str:
-    """Empty if there is none. `flags` are for the tuned code."""
-    with tempfile.TemporaryDirectory() as scratch:
-        source, plain, tuned = (Path(scratch, x) for x in ("m.onnx", "plain", "tuned"))
-        onnx.save(graph.model(), source)
-        count = len(graph.outputs)
-        expected = [graph.values[name] for name in graph.outputs]
-        # Winograd may spread a NaN.
-        skip = ["--skip=Winograd"] if special else []
+def ask_onnx(graph: Graph, name: str, run: int) -> Array | None:
+    """What ONNX's reference evaluator gives, if it knows the ops."""
+    part = graph.cut([name])
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
         try:
-            for compiled, own in [(plain, ["-O0"]), (tuned, [*flags, *skip])]:
-                run_tool("tenon", "compile", source, "-o", compiled, *own)
-                compare(
-                    compiled.name, graph, run(compiled, graph.feeds(), count), expected
+            results: Any = ReferenceEvaluator(part.model()).run(None, part.feeds(run))
+        except Exception:  # It raises whatever NumPy does.
+            return None
+    return np.asarray(results[0])
+
+
+def read_report(messages: Sequence[str]) -> set[tuple[str, str, str]]:
+    """The seed, the fusion, and "fired" or "nearly fired", for each note."""
+    note = r"node 's(\d+)_.*: (\w+) (fired|nearly fired)"
+    return set(re.findall(note, "\n".join(messages)))
+
+
+@dataclass
+class Checker:
+    """`options` are for the tuned code."""
+
+    worker: Worker
+    options: dict[str, Any] = field(default_factory=dict)
+    threads: int = 1
+
+    def check(self, graph: Graph) -> Counter[str]:
+        """Counts the comparisons and fusions, or raises FaultError."""
+        model = graph.model().SerializeToString()
+        runs = [graph.feeds(run) for run in range(graph.runs)]
+        skip = FINITE_ONLY if graph.runs > SPECIAL_RUN else []
+        levels: dict[str, dict[str, Any]] = {
+            "-O0": {"O0": True},
+            "tuned": {"report_fusions": True, "skip": skip} | self.options,
+        }
+        outputs = {}
+        for level, options in levels.items():
+            try:
+                outputs[level], messages = self.worker.call(
+                    run_tenon, model, options, runs, self.threads
                 )
-            # ONNX Runtime drops a NaN in some maxima, so here -O0 is the reference.
-            if special:
-                feeds = spoil(graph)
-                compare(
-                    "special floats",
-                    graph,
-                    run(tuned, feeds, count),
-                    run(plain, feeds, count),
-                )
+            except (CrashError, FaultError) as fault:
+                raise FaultError(f"{level}: {fault}") from None
+        counts = Counter(f"{name} {what}" for _, name, what in read_report(messages))
+        for run in range(graph.runs):
+            for name in graph.outputs:
+                plain, tuned = (outputs[level][run][name] for level in levels)
+                counts[judge(graph, name, run, plain, tuned)] += 1
+        return counts
+
+    def find_fault(self, graph: Graph) -> str:
+        """Empty if there is none."""
+        try:
+            self.check(graph)
         except FaultError as fault:
             return str(fault)
-    return ""
+        return ""
+
+
+def judge(graph: Graph, name: str, run: int, plain: Array, tuned: Array) -> str:
+    """Gives what the two outputs agree with, or raises FaultError."""
+    tensor = graph.tensors[name]
+
+    def differ(found: Array, wanted: Array) -> str:
+        return find_difference(found, wanted, is_exact=not tensor.errors)
+
+    where = f"output {name} of run {run}"
+    faults = [
+        f"{level}: {where} {difference}"
+        for level, found in [("-O0", plain), ("tuned", tuned)]
+        if (difference := differ(found, tensor.values[run]))
+    ]
+    if not faults:
+        return RUNTIME
+    if difference := differ(tuned, plain):
+        raise FaultError(f"tuned against -O0: {where} {difference}; {faults[0]}")
+    if run == SPECIAL_RUN and tensor.is_unspecified:
+        return EACH_OTHER
+    second = ask_onnx(graph, name, run)
+    if second is None or differ(plain, second) or differ(tuned, second):
+        raise FaultError(faults[0])
+    return EVALUATOR
 
 
 def shrink(graph: Graph, fails: Callable[[Graph], bool]) -> Graph:
     """Drops outputs and nodes for as long as the graph still fails."""
     while True:
-        smaller = [graph.cut([node.name]) for node in graph.nodes] + [
-            graph.cut(graph.outputs, without=node.name)
-            for node in graph.nodes
-            if node.name not in graph.outputs
+        smaller = [graph.cut([x]) for node in graph.nodes for x in node.output]
+        smaller += [
+            graph.cut([x for x in graph.outputs if x != gone]) for gone in graph.outputs
         ]
+        smaller += [graph.cut(graph.outputs, node.name) for node in graph.nodes]
         for candidate in sorted(smaller, key=lambda g: len(g.nodes)):
             size = len(candidate.nodes), len(candidate.outputs)
-            if size < (len(graph.nodes), len(graph.outputs)) and fails(candidate):
+            if (
+                candidate.nodes
+                and size < (len(graph.nodes), len(graph.outputs))
+                and fails(candidate)
+            ):
                 graph = candidate
                 break
         else:
