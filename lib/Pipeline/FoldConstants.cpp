@@ -35,6 +35,19 @@ static TenonTensor asTensor(ElementsAttr constant,
           bytes.data()};
 }
 
+/// A large output keeps its memory, and a small one leaves its whole pages.
+static ElementsAttr takeOutput(Program &program, size_t index, const void *data,
+                               RankedTensorType type) {
+  ArrayRef bytes(
+      static_cast<const char *>(data),
+      type.getNumElements() * nn::getElementBytes(type.getElementType()));
+  if (bytes.size() < 16 << 20)
+    return nn::makeElements(type, bytes);
+  auto owner = [memory = program.takeOutput(index)](void *, size_t, size_t) {};
+  return nn::makeElements(type, AsmResourceBlob(bytes, 64, std::move(owner),
+                                                /*dataIsMutable=*/false));
+}
+
 static FailureOr<SmallVector<ElementsAttr>>
 evaluate(ModuleOp module, ArrayRef<ElementsAttr> arguments) {
   Location loc = module.getLoc();
@@ -70,13 +83,8 @@ evaluate(ModuleOp module, ArrayRef<ElementsAttr> arguments) {
     return fail(outputs.message());
 
   SmallVector<ElementsAttr> results;
-  for (auto [i, type] : llvm::enumerate(signature.getResults())) {
-    auto tensor = cast<RankedTensorType>(type);
-    results.push_back(nn::makeElements(
-        tensor, ArrayRef(static_cast<const char *>((*outputs)[i].data),
-                         tensor.getNumElements() *
-                             nn::getElementBytes(tensor.getElementType()))));
-  }
+  for (auto [i, type] : llvm::enumerate(signature.getResults()))
+    results.push_back(takeOutput(*program, i, (*outputs)[i].data, cast<RankedTensorType>(type)));
   return results;
 }
 

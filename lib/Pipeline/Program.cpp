@@ -3,6 +3,7 @@
 #include "tenon/Pipeline/Program.h"
 
 #include "tenon/Emit/ModelWriter.h"
+#include "tenon/Runtime/Outputs.h"
 
 using namespace tenon;
 
@@ -46,4 +47,10 @@ Program::run(std::span<const TenonTensor> inputs) {
   for (size_t i = 0; i < outputCount; ++i)
     outputs[i] = *tenon_session_output(session.get(), i);
   return outputs;
+}
+
+MappedBytes Program::takeOutput(size_t index) {
+  MappedBytes memory;
+  runtime::swapOutput(*session, index, memory);
+  return memory;
 }

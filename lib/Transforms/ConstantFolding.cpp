@@ -20,8 +20,8 @@ constexpr int64_t smallResultElements = 4096;
 /// A larger one may be this many times the size of its sources, which leaves
 /// room for padding a weight.
 constexpr int64_t maxGrowth = 2;
-/// An evaluation holds its results twice, beside their sources, so large
-/// weights are folded about this much at a time.
+/// An evaluation holds its results beside their sources, so large weights are
+/// folded about this much at a time.
 constexpr int64_t batchBytes = 64 << 20;
 /// The code for a result takes far more memory than a small result does. But
 /// each batch also costs a walk of the graph, so their number is bounded.

@@ -1,13 +1,16 @@
 """Long graphs, large weights and many runs: small versions of utils/bench-scale."""
 
+import mmap
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
-from harness import Graph, assert_run_fails, floats, save_model, tool
+from harness import Graph, assert_run_fails, compile_model, floats, save_model, tool
 from onnx import TensorProto, helper
 
-from tenon_utils.scale import graphs
+from tenon_utils.scale import graphs, runs
 
 SHAPES = {
     "chain": (1, 8, 12, 12),
@@ -79,3 +82,31 @@ def test_values_pass_between_the_parts_of_long_bodies(check):
 
     for compiled in check(g, feeds(1, 0, 1), feeds(1, 1, 0, 1, 1, 1)).values():
         assert_run_fails(compiled, feeds(0, 1), "Gather", "out of range")
+
+
+def bench(*flags):
+    """The lines of a benchmark that keeps its limits."""
+    command = [sys.executable, "-P", "-m", "tenon_utils.scale", *map(str, flags)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout.splitlines()
+
+
+def test_weights_are_held_less_than_twice():
+    # With less, the compiler's own 150 MB would hide a second copy.
+    assert len(bench("--only", "weights", "--gigabytes", 0.4)) == 9
+
+
+def test_runs_do_not_grow_the_process():
+    assert len(bench("--only", "runs", "--runs", 10_000)) == 2
+
+
+def test_a_leak_would_show(tmp_path):
+    run = runs.open_model(compile_model(save_model(runs.MODEL, tmp_path)))
+    leaked = []
+
+    def leak(inputs):
+        leaked.append(mmap.mmap(-1, 4096))
+        return run(inputs)
+
+    assert max(runs.measure_growth(leak, 100)[1:]) >= 100 * 4096

@@ -22,6 +22,8 @@ public:
   /// Gives the outputs, which are valid until the next run.
   Result<std::vector<TenonTensor>> run(std::span<const TenonTensor> inputs);
   TenonStatus getLastStatus() const { return status; }
+  /// Gives up the memory that holds an output of the latest run.
+  MappedBytes takeOutput(size_t index);
 
   /// The bytes of its .tenon file.
   std::string_view getFile() const { return file.view(); }

@@ -3,6 +3,7 @@
 #include "Packing.h"
 
 #include "tenon/Dialect/NN/Constants.h"
+#include "tenon/Support/Files.h"
 
 using namespace tenon;
 
@@ -34,6 +35,29 @@ static void packWinograd(const char *source, float *to, const cpu::Packing &p) {
       }
 }
 
+/// Fills the part [begin, end) of the depth in every panel.
+static void packRows(const char *source, char *packed, const cpu::Packing &p,
+                     int64_t begin, int64_t end) {
+  constexpr int64_t bytes = sizeof(float);
+  int64_t columnStride = p.isFilter ? p.depth * p.taps : 1;
+  int64_t depthStride = p.isFilter ? p.taps : p.columns;
+  int64_t rowBytes = p.panelWidth * bytes;
+  for (int64_t group = 0; group < p.groups; ++group)
+    for (int64_t first = 0; first < p.columns; first += p.panelWidth) {
+      int64_t width = std::min(p.panelWidth, p.columns - first);
+      const char *panel =
+          source + (group * p.columns + first) * columnStride * bytes;
+      for (int64_t tap = 0; tap < p.taps; ++tap, packed += p.depth * rowBytes)
+        for (int64_t k = begin; k < end; ++k) {
+          const char *from = panel + (k * depthStride + tap) * bytes;
+          char *to = packed + k * rowBytes;
+          for (int64_t i = 0; i < width; ++i)
+            std::memcpy(to + i * bytes, from + i * columnStride * bytes, bytes);
+          std::memset(to + width * bytes, 0, (p.panelWidth - width) * bytes);
+        }
+    }
+}
+
 ElementsAttr cpu::pack(ElementsAttr weights, const Packing &p) {
   if (p.interleaving)
     return interleave(weights, *p.interleaving);
@@ -50,21 +74,17 @@ ElementsAttr cpu::pack(ElementsAttr weights, const Packing &p) {
     packWinograd(source, reinterpret_cast<float *>(to), p);
     return nn::makeElements(type, std::move(blob));
   }
-  int64_t columnStride = p.isFilter ? p.depth * p.taps : 1;
-  int64_t depthStride = p.isFilter ? p.taps : p.columns;
-
-  for (int64_t group = 0; group < p.groups; ++group)
-    for (int64_t first = 0; first < p.columns; first += p.panelWidth) {
-      int64_t width = std::min(p.panelWidth, p.columns - first);
-      const char *panel =
-          source + (group * p.columns + first) * columnStride * bytes;
-      for (int64_t tap = 0; tap < p.taps; ++tap)
-        for (int64_t k = 0; k < p.depth; ++k, to += p.panelWidth * bytes) {
-          const char *from = panel + (k * depthStride + tap) * bytes;
-          for (int64_t i = 0; i < width; ++i)
-            std::memcpy(to + i * bytes, from + i * columnStride * bytes, bytes);
-          std::memset(to + width * bytes, 0, (p.panelWidth - width) * bytes);
-        }
-    }
+  // A matrix may be most of the model, so its file's pages leave as it is read.
+  constexpr int64_t sliceBytes = 16 << 20;
+  int64_t rowBytes = p.columns * bytes;
+  int64_t rows =
+      p.isFilter ? p.depth : llvm::divideCeilSigned(sliceBytes, rowBytes);
+  for (int64_t first = 0; first < p.depth; first += rows) {
+    int64_t end = std::min(first + rows, p.depth);
+    packRows(source, to, p, first, end);
+    if (rows < p.depth)
+      MappedBytes::dropPages(
+          {source + first * rowBytes, source + end * rowBytes});
+  }
   return nn::makeElements(type, std::move(blob));
 }

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from tenon_utils import BUILD
+from tenon_utils import BUILD, ROOT
 from tenon_utils.bench.programs import Cost, capture, measure
 from tenon_utils.models import find_program
 from tenon_utils.scale import graphs, runs, weights
@@ -18,8 +18,8 @@ from tenon_utils.scale import graphs, runs, weights
 # For ten times the ops.
 MAX_GROWTH = 15
 MAX_MEMORY_PER_WEIGHT = 2
-# Python's allocator may still touch a page or two of what it holds.
-MAX_LEAKED_BYTES = 64 << 10
+# Python's own heap varies a little. A byte a run would add four times as much.
+MAX_LEAKED_BYTES = {"C": 0, "Python": 256 << 10}
 
 Line = tuple[str, bool]
 
@@ -75,14 +75,20 @@ def measure_runs(options: argparse.Namespace, folder: Path) -> Iterator[Line]:
     source, compiled = folder / "small.onnx", folder / "small.tenon"
     onnx.save(onnx.parser.parse_model(runs.MODEL), source)
     run_tenon("compile", source, "-o", compiled)
-    for interface in runs.INTERFACES:
-        command = ["-P", "-m", runs.__name__, interface, str(compiled)]
-        printed = capture(sys.executable, *command, str(options.runs))
+    program, library = folder / "runs", BUILD / "lib/libtenon_runtime.so"
+    flags = ["-O2", f"-I{ROOT}/include", f"-Wl,-rpath,{library.parent}"]
+    capture("clang", Path(__file__).with_name("runs.c"), library, *flags, "-o", program)
+    commands = {
+        "C": [str(program)],
+        "Python": [sys.executable, "-P", "-m", runs.__name__],
+    }
+    for interface, command in commands.items():
+        printed = capture(*command, compiled, str(options.runs))
         shapes, resident, mapped = map(int, printed.split())
         yield (
             f"{interface}: {options.runs} runs at {shapes} shapes add "
             f"{resident >> 10} KiB resident, {mapped >> 10} KiB mapped",
-            max(resident, mapped) <= MAX_LEAKED_BYTES,
+            max(resident, mapped) <= MAX_LEAKED_BYTES[interface],
         )
 
 

@@ -1,12 +1,12 @@
-"""A process that runs a small model many times, and prints how much it grew."""
+"""Does what runs.c does, through the Python package."""
 
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
+import tenon
 
-from tenon_utils import runtime
 from tenon_utils.bench.child import read_memory
 from tenon_utils.models import Array
 
@@ -34,19 +34,7 @@ MAX_ROWS, MAX_COLUMNS = 100, 100
 Runner = Callable[[dict[str, Array]], Sequence[Array] | None]
 
 
-def open_with_c(path: Path) -> Runner:
-    session = runtime.Session(path, 2, {"x": np.zeros(0), "row": np.zeros(0)})
-
-    def run(inputs: dict[str, Array]) -> Sequence[Array] | None:
-        session.bind(inputs)
-        return None if session.call() else session.outputs()
-
-    return run
-
-
-def open_with_python(path: Path) -> Runner:
-    import tenon
-
+def open_model(path: Path) -> Runner:
     model = tenon.load(path)
 
     def run(inputs: dict[str, Array]) -> Sequence[Array] | None:
@@ -56,9 +44,6 @@ def open_with_python(path: Path) -> Runner:
             return None
 
     return run
-
-
-INTERFACES = {"C": open_with_c, "Python": open_with_python}
 
 
 def check(x: Array, row: int, outputs: Sequence[Array] | None) -> None:
@@ -87,12 +72,15 @@ def measure_growth(run: Runner, count: int) -> tuple[int, int, int]:
             if index % 100 == 0 or outputs is None:
                 check(x, row, outputs)
 
+    # NumPy keeps up to seven freed blocks of each small size, which the checks would
+    # otherwise add little by little.
+    for size in range(1024):
+        [np.ones(size, np.uint8) for _ in range(8)]
     # A session keeps the memory of its largest run, so that comes first.
     run({"x": np.ones((MAX_ROWS, MAX_COLUMNS), np.float32), "row": np.array(7)})
     for _ in range(3):
         run_some(1000)
     resident, mapped = read_memory("VmRSS"), read_memory("VmSize")
-    seen[:] = False
     for done in range(0, count, 1000):
         run_some(min(1000, count - done))
     resident, mapped = read_memory("VmRSS") - resident, read_memory("VmSize") - mapped
@@ -100,5 +88,5 @@ def measure_growth(run: Runner, count: int) -> tuple[int, int, int]:
 
 
 if __name__ == "__main__":
-    interface, compiled, runs = sys.argv[1:]
-    print(*measure_growth(INTERFACES[interface](Path(compiled)), int(runs)))
+    compiled, runs = sys.argv[1:]
+    print(*measure_growth(open_model(Path(compiled)), int(runs)))

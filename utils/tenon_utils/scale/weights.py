@@ -15,7 +15,7 @@ from tenon_utils.scale.graphs import Graph
 KINDS = {
     "48 layers": [False, True] * 24,
     "one matrix": [False],
-    "one transposed matrix": [True],
+    "two transposed matrices": [True, True],
 }
 
 
