@@ -246,6 +246,8 @@ void HostEmitter::emitOutput(plan::OutputOp op) {
     addresses[op] = allocate(scope.outputSlots[op.getIndex()], op.getType());
     return;
   }
+  // The runtime would refuse an overflow too, but knows no node.
+  evaluate(nn::getByteSize(op.getType()));
   SmallVector<Value> shape;
   for (const Extent &extent : nn::getShape(op.getType()))
     shape.push_back(evaluate(extent));
@@ -259,6 +261,15 @@ void HostEmitter::emit(Operation *op) {
       kernel && kernel.getBuffers().empty()) {
     reject("the kernel must have its memory planned");
     return;
+  }
+  if (isa<plan::ArenaOp>(op)) {
+    // The arena's own size could not tell which node's result overflows.
+    for (auto slot : op->getBlock()->getOps<plan::SlotOp>()) {
+      current = slot;
+      if (Extent bytes = nn::getByteSize(slot.getType()); !bytes.isStatic())
+        evaluate(bytes);
+    }
+    current = op;
   }
   if (plan::getDevice(op) != plan::cpuDevice)
     return emitOnDevice(op);

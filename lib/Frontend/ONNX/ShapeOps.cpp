@@ -82,17 +82,17 @@ static FailureOr<Extent> countIntegerRange(Node &node, Value start, Value limit,
                               ? Extent::ceilDiv(*first - *end, 0 - *step)
                               : Extent::ceilDiv(*end - *first, *step));
 
-  // Division rounds towards 0, so go almost one step further first.
+  // The span of two int64s may fit only a uint64. A count that does so too
+  // becomes negative, which fails the run.
   GraphBuilder &graph = node.getGraph();
-  Type i64 = graph.getBuilder().getI64Type();
-  delta = graph.cast(delta, i64);
-  Value sign = graph.create("max", {delta, graph.scalar(-1, i64)});
-  sign = graph.create("min", {sign, graph.scalar(1, i64)});
-  Value span =
-      graph.create("sub", {graph.cast(limit, i64), graph.cast(start, i64)});
-  span = graph.create("add", {span, graph.create("sub", {delta, sign})});
-  Value count = graph.create("div", {span, delta});
-  return toExtent(graph, graph.create("max", {count, graph.scalar(0, i64)}));
+  auto widen = [&](Value x) { return nn::TensorExpr(graph, x).toInt64(); };
+  Type u64 = graph.getBuilder().getIntegerType(64, /*isSigned=*/false);
+  nn::TensorExpr by = widen(delta), isDown = by < 0;
+  nn::TensorExpr low = isDown.select(widen(limit), widen(start));
+  nn::TensorExpr high = isDown.select(widen(start), widen(limit));
+  nn::TensorExpr span = (high - low - 1).to(u64);
+  nn::TensorExpr count = (span / by.apply("abs").to(u64)).toInt64() + 1;
+  return toExtent(graph, (low < high).select(count, 0));
 }
 
 // As in ONNX's own shape inference, the span has the type of the inputs and the
