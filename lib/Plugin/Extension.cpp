@@ -5,16 +5,28 @@
 #include "tenon/Support/DataTypes.h"
 
 #include <algorithm>
+#include <cstddef>
+#include <cstring>
 
 using namespace tenon;
 
 static std::string copyText(const char *text) { return text ? text : ""; }
 
+/// The struct of a plugin for version 1 ends here. A later field may be read
+/// only for a kind that came with it.
+static TenonExtension copyFirstVersion(const TenonExtension &given) {
+  TenonExtension copy{};
+  std::memcpy(&copy, &given,
+              offsetof(TenonExtension, destroyInstance) +
+                  sizeof given.destroyInstance);
+  return copy;
+}
+
 Extension::Extension(std::shared_ptr<PluginLibrary> library,
                      const TenonExtension &given)
-    : library(std::move(library)), raw(given), format(copyText(given.format)),
-      domain(copyText(given.domain)), name(copyText(given.name)),
-      stage(copyText(given.stage)) {}
+    : library(std::move(library)), raw(copyFirstVersion(given)),
+      format(copyText(given.format)), domain(copyText(given.domain)),
+      name(copyText(given.name)), stage(copyText(given.stage)) {}
 
 Extension::~Extension() {
   PluginActivity activity(*library, "while it was being unloaded");

@@ -35,6 +35,8 @@ def main() -> None:
         {f for path in paths for f in (path, *path.rglob("*")) if f.is_file()}
     )
 
+    # What earlier releases were tested with must stay as it is.
+    files = [file for file in files if not file.is_relative_to(ROOT / "test/Frozen")]
     cpp = [file for file in files if file.suffix in (".c", ".cpp", ".h")]
     python = [file for file in files if is_python(file)]
     typed = [file for file in python if not file.is_relative_to(ROOT / "test")]
