@@ -4,8 +4,8 @@
 
 #include "mlir/IR/BuiltinOps.h"
 #include "tenon/Dialect/NN/TensorExpr.h"
-#include "tenon/Support/Origin.h"
 #include "tenon/Support/Limits.h"
+#include "tenon/Support/Origin.h"
 
 using namespace tenon;
 using nn::GraphBuilder;

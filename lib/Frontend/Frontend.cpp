@@ -10,8 +10,8 @@
 #include "mlir/IR/Verifier.h"
 #include "tenon/Dialect/QNN/QNN.h"
 #include "tenon/Frontend/Portable.h"
+#include "tenon/Support/StandIns.h"
 #include "llvm/Support/FileSystem.h"
-#include "StandIns.h"
 
 using namespace tenon;
 

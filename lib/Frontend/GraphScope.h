@@ -20,7 +20,8 @@ public:
              GraphScope *outer = nullptr)
       : builder(builder), graph(graph), request(request),
         index(*builder.getContext(), graph, std::move(naming)),
-        root(outer ? outer->root : *this), depth(outer ? outer->depth + 1 : 0) {}
+        root(outer ? outer->root : *this), depth(outer ? outer->depth + 1 : 0) {
+  }
 
   GraphIndex &getIndex() { return index; }
 

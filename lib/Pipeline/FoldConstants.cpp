@@ -38,9 +38,9 @@ static TenonTensor asTensor(ElementsAttr constant,
 /// A large output keeps its memory, and a small one leaves its whole pages.
 static ElementsAttr takeOutput(Program &program, size_t index, const void *data,
                                RankedTensorType type) {
-  ArrayRef bytes(
-      static_cast<const char *>(data),
-      type.getNumElements() * nn::getElementBytes(type.getElementType()));
+  ArrayRef bytes(static_cast<const char *>(data),
+                 type.getNumElements() *
+                     nn::getElementBytes(type.getElementType()));
   if (bytes.size() < 16 << 20)
     return nn::makeElements(type, bytes);
   auto owner = [memory = program.takeOutput(index)](void *, size_t, size_t) {};
@@ -84,7 +84,8 @@ evaluate(ModuleOp module, ArrayRef<ElementsAttr> arguments) {
 
   SmallVector<ElementsAttr> results;
   for (auto [i, type] : llvm::enumerate(signature.getResults()))
-    results.push_back(takeOutput(*program, i, (*outputs)[i].data, cast<RankedTensorType>(type)));
+    results.push_back(takeOutput(*program, i, (*outputs)[i].data,
+                                 cast<RankedTensorType>(type)));
   return results;
 }
 

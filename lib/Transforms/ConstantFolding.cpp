@@ -9,17 +9,13 @@
 #include "tenon/Dialect/NN/Weights.h"
 #include "tenon/Dialect/QNN/QNN.h"
 #include "tenon/Registry/FusionReport.h"
+#include "tenon/Support/Limits.h"
 #include "tenon/Support/Origin.h"
 
 #include "mlir/IR/IRMapping.h"
 
 using namespace tenon;
 
-/// A result this small costs the file little, whatever it is made from.
-constexpr int64_t smallResultElements = 4096;
-/// A larger one may be this many times the size of its sources, which leaves
-/// room for padding a weight.
-constexpr int64_t maxGrowth = 2;
 /// An evaluation holds its results beside their sources, so large weights are
 /// folded about this much at a time.
 constexpr int64_t batchBytes = 64 << 20;
@@ -168,8 +164,8 @@ void ConstantFolder::visit(Operation *op) {
   // A constant that is used twice is stored once, so a chain of ops that each
   // double their input must not count as growing its sources too.
   sources.elements = std::min({sources.elements, elements, storedElements});
-  if (elements > smallResultElements &&
-      elements / maxGrowth > sources.elements) {
+  if (elements > limits::foldedElements &&
+      elements / limits::foldedGrowth > sources.elements) {
     if (nodeOps.contains(op))
       reportNearMiss(op, constantFoldingName,
                      "its value is far larger than the constants behind it");

@@ -283,7 +283,7 @@ def test_python(tmp_path, caplog):
     with caplog.at_level(logging.INFO, "tenon"):
         tenon.compile(path, inputs={"x": np.float32([1, 2])}, **options)
     assert "and the code on 1 sample" in caplog.text
-    with pytest.raises(tenon.Error, match="pass 'drop' .*the tensor 'y' differs"):
+    with pytest.raises(tenon.Error, match=r"pass 'drop' .*the tensor 'y' differs"):
         tenon.compile(path, inputs=[np.float32([1, -0.25])], **options)
     declared.append(0.3)
     tenon.compile(path, inputs={"x": np.float32([1, -0.25])}, **options)

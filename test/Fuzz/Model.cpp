@@ -127,8 +127,9 @@ bool fuzz::tryInput(std::string_view input) {
 
   std::string path = writeScratchFile("model.tenon", file);
   inspect({path});
-  require(!errorToBool(llvm::json::parse(inspect({path, "--json"})).takeError()),
-          "valid JSON");
+  require(
+      !errorToBool(llvm::json::parse(inspect({path, "--json"})).takeError()),
+      "valid JSON");
   if (Result<std::string> dot = driver::drawAsDot(*model, "title"))
     require(llvm::json::isUTF8(*dot) &&
                 llvm::count(*dot, '<') + StringRef(*dot).count(" -> n") ==

@@ -109,14 +109,14 @@ AttentionEmitter::Head AttentionEmitter::locate(Expr batch, Expr head) {
   auto findOperand = [&](unsigned index) {
     Value operand = op.getOperand(index);
     return find(b.getInput(operand),
-                op.swapLayout(index, b.getView(operand).strides));
+                op.swapLayout(index, plan::getView(operand).strides));
   };
   Head found{findOperand(0), findOperand(1), findOperand(2)};
   if (Value mask = op.getMask())
-    found.mask =
-        find(b.getInput(mask),
-             plan::broadcastStrides(nn::getShape(mask), b.getView(mask).strides,
-                                    {query[0], query[1], query[2], value[2]}));
+    found.mask = find(
+        b.getInput(mask),
+        plan::broadcastStrides(nn::getShape(mask), plan::getView(mask).strides,
+                               {query[0], query[1], query[2], value[2]}));
   found.result =
       find(b.getOutput(),
            op.swapLayout(3, nn::getStrides(nn::getShape(op.getResult()))));

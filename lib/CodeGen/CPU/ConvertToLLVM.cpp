@@ -40,11 +40,5 @@ LogicalResult cpu::convertToLLVM(ModuleOp module) {
                                          /*reassociateFPReductions=*/true);
   LLVMConversionTarget target(*context);
   target.addLegalOp<ModuleOp>();
-  if (failed(applyFullConversion(module, target, std::move(patterns))))
-    return failure();
-
-  SmallVector<UnrealizedConversionCastOp> casts;
-  module.walk([&](UnrealizedConversionCastOp cast) { casts.push_back(cast); });
-  reconcileUnrealizedCasts(casts);
-  return success();
+  return codegen::convertFully(module, target, std::move(patterns));
 }

@@ -63,7 +63,7 @@ ElementMap::ElementMap(KernelBuilder &b, Operation *anchor,
         streams.push_back(
             {operand, operand,
              plan::broadcastStrides(nn::getShape(operand),
-                                    b.getView(operand).strides, shape)});
+                                    plan::getView(operand).strides, shape)});
 }
 
 void ElementMap::readAnchorFrom(Value input, Shape strides, Extent offset) {

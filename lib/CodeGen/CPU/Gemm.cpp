@@ -126,7 +126,7 @@ Expr GemmEmitter::getBatchOffset(Value matrix, Expr group) {
   ArrayRef<Extent> batch = ArrayRef(result).drop_back(2);
   Shape strides = plan::broadcastStrides(
       ArrayRef(own).drop_back(2),
-      ArrayRef(b.getView(matrix).strides).drop_back(2), batch);
+      ArrayRef(plan::getView(matrix).strides).drop_back(2), batch);
   return getOffset(b, batch, strides, group);
 }
 
@@ -288,7 +288,7 @@ Values GemmEmitter::emitPlain(const Place &place, Values sums) {
     parts = concat->getOperands();
   Expr done = place.slabStart;
   for (Value part : parts) {
-    Shape shape = nn::getShape(part), strides = b.getView(part).strides;
+    Shape shape = nn::getShape(part), strides = plan::getView(part).strides;
     TileOperands operands = moveDown(place.operands, done);
     operands.step = strides.pop_back_val();
     Extent depth = shape.pop_back_val();
@@ -339,7 +339,7 @@ Values GemmEmitter::emitWindow(const Place &place, const Values &sums) {
 Values GemmEmitter::emitTaps(const Place &place, ArrayRef<WindowOrigin> origins,
                              bool isInside, const Values &sums) {
   const nn::Window &window = *p.window;
-  Shape shape = nn::getShape(p.lhs), strides = b.getView(p.lhs).strides;
+  Shape shape = nn::getShape(p.lhs), strides = plan::getView(p.lhs).strides;
   Value input = b.advance(b.getInput(p.lhs),
                           place.group * b.extent(p.depth * strides.back()));
   auto isPadded = [&](size_t axis) {

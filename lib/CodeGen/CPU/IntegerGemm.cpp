@@ -10,6 +10,7 @@
 
 #include "ElementMap.h"
 #include "QuantizedKernels.h"
+#include "RegisterTile.h"
 #include "TunedKernels.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -18,9 +19,7 @@ using namespace tenon;
 using namespace tenon::cpu;
 using Values = KernelBuilder::Values;
 
-constexpr int64_t wordBytes = 4, lineBytes = 64;
-/// A typical sequence length stands for what only a run knows.
-constexpr int64_t typicalRows = 128;
+constexpr int64_t wordBytes = 4;
 /// With at most this many rows, the time that the weights take to arrive from
 /// memory is more than a few percent of the time that they are used for.
 constexpr int64_t fewRows = 256;
@@ -89,29 +88,18 @@ IntegerGemm::IntegerGemm(KernelBuilder &b, Interleaving layout,
   isStaged = window || elementBytes != 1 || depth % weights.run ||
              centering.inputFlip || centering.hasWeightsZero();
   rowBytes = isStaged ? weights.getSteps() * wordBytes : weights.groups * depth;
-  prefetches = rows.getStatic().value_or(typicalRows) <= fewRows;
+  prefetches = rows.getStatic().value_or(typicalExtent) <= fewRows;
   chooseTile();
   chooseBlock();
 }
 
 /// Picks the tile that covers the result in the fewest estimated cycles.
 void IntegerGemm::chooseTile() {
-  int64_t height = rows.getStatic().value_or(typicalRows);
-  // Beside the sums and a step of the panel there is a broadcast, and without
-  // VNNI a product. Each row keeps a pointer, and there is room for eight.
-  int64_t registers = b.target.registers - elementBytes;
-  int64_t bestCost = INT64_MAX;
-  for (int64_t r = 1; r <= 8; ++r)
-    for (int64_t v = 1; v <= 6 && (r + 1) * v <= registers; ++v) {
-      // In tenths of a multiplication. It takes ten sums to hide the latency,
-      // and the panel's loads, from level 2, hide less well than the rows'.
-      int64_t step = 10 * std::max<int64_t>(r * v, 10) + r + 3 * v;
-      int64_t cost =
-          step * llvm::divideCeilSigned(std::min<int64_t>(height, 1 << 20), r) *
-          llvm::divideCeilSigned(weights.columns, v * weights.lanes);
-      if (cost < bestCost)
-        std::tie(bestCost, tileRows, weights.vectors) = std::tuple(cost, r, v);
-    }
+  // Without VNNI, a product needs a register as well as the broadcast.
+  StepCosts costs{.spareRegisters = elementBytes, .panelLoad = 0.3};
+  Tile tile = rankTiles(b.target, rows, weights.columns, costs).front();
+  tileRows = tile.rows;
+  weights.vectors = tile.vectors;
 }
 
 /// Picks the number of tiles that use one panel before the next panel's turn.

@@ -74,7 +74,7 @@ Expr KernelBuilder::extent(const Extent &extent) {
 }
 
 Value KernelBuilder::getInput(Value tensor) {
-  plan::View view = getView(tensor);
+  plan::View view = plan::getView(tensor);
   Value start = getParameter(
       {Parameter::Kind::Input, cast<BlockArgument>(view.source).getArgNumber()},
       getType<LLVM::LLVMPointerType>());
@@ -324,7 +324,7 @@ Expr KernelBuilder::load(Value tensor, ArrayRef<Expr> indices) {
   Type element = getElementTypeOrSelf(tensor);
   Expr offset = index(0);
   for (auto [position, stride] :
-       llvm::zip_equal(indices, getView(tensor).strides))
+       llvm::zip_equal(indices, plan::getView(tensor).strides))
     offset = offset + position * extent(stride);
   return loadScalar(advance(getInput(tensor), offset, element), element);
 }

@@ -69,7 +69,6 @@ public:
   void forEach(ArrayRef<Extent> shape, Body body) override;
 
   // Addresses. That of a view is that of its first element.
-  plan::View getView(Value tensor) { return plan::getView(tensor); }
   Value getInput(Value tensor) override;
   Value getOutput(unsigned index = 0) override;
   /// Whether an input is a constant, which `getPacked` needs.

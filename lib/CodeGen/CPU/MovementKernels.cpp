@@ -30,7 +30,7 @@ static void copyRow(KernelBuilder &b, Value from, Value to, const Extent &count,
 /// one on which the input is dense.
 static bool emitTranspose(KernelBuilder &b, nn::TransposeOp op) {
   std::optional<plan::View> view =
-      plan::applyView(op, b.getView(op.getInput()));
+      plan::applyView(op, plan::getView(op.getInput()));
   Shape shape = nn::getShape(op.getResult());
   int64_t lanes = b.target.lanes;
   size_t dense = 0, last = shape.size() - 1;
@@ -158,13 +158,14 @@ static bool emitConcat(KernelBuilder &b, nn::ConcatOp op) {
   Shape shape = nn::getShape(op.getResult()), strides = nn::getStrides(shape);
   size_t axis = op.getAxis();
   if ((shape[axis] * strides[axis]).isAtMost(b.target.lanes) ||
-      !llvm::all_of(op->getOperands(),
-                    [&](Value part) { return b.getView(part).hasWholeRows(); }))
+      !llvm::all_of(op->getOperands(), [&](Value part) {
+        return plan::getView(part).hasWholeRows();
+      }))
     return false;
   Type element = getElementTypeOrSelf(op.getResult());
   Extent offset;
   for (Value part : op->getOperands()) {
-    Shape own = nn::getShape(part), steps = b.getView(part).strides;
+    Shape own = nn::getShape(part), steps = plan::getView(part).strides;
     Extent size = own[axis], length = 1;
     while (own.size() > axis &&
            (steps[own.size() - 1] == length || own.back() == 1))

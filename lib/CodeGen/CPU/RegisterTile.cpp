@@ -7,21 +7,19 @@ using namespace tenon::cpu;
 using Values = KernelBuilder::Values;
 
 SmallVector<Tile> cpu::rankTiles(const Target &target, const Extent &rows,
-                                 const Extent &columns) {
-  // A typical sequence length stands for what only a run knows.
-  int64_t height = rows.getStatic().value_or(128),
-          width = columns.getStatic().value_or(128);
+                                 const Extent &columns, StepCosts costs) {
+  int64_t height = rows.getStatic().value_or(typicalExtent),
+          width = columns.getStatic().value_or(typicalExtent);
+  int64_t registers = target.registers - costs.spareRegisters;
   SmallVector<Tile> tiles;
   // Each row keeps a pointer, and x86-64 has room for about eight.
   for (int64_t r = 1; r <= 8; ++r)
-    // The sums, one row of the panel and one broadcast all need registers.
-    for (int64_t v = 1; v <= 6 && (r + 1) * v < target.registers; ++v) {
+    for (int64_t v = 1; v <= 6 && (r + 1) * v <= registers; ++v) {
       // In FMA slots: two units with a latency of four need eight sums, and
-      // some to spare, to stay busy. Loads mostly hide behind them; those of
-      // the panel come from level 2 and hide less well.
+      // some to spare, to stay busy.
       auto slots = static_cast<double>(std::max<int64_t>(r * v, 10));
-      double step =
-          slots + 0.1 * static_cast<double>(r) + 0.5 * static_cast<double>(v);
+      double step = slots + costs.rowLoad * static_cast<double>(r) +
+                    costs.panelLoad * static_cast<double>(v);
       tiles.push_back(
           {r, v,
            step * static_cast<double>(llvm::divideCeil(height, r)) *

@@ -12,6 +12,8 @@
 namespace tenon::cpu {
 
 constexpr int64_t floatBytes = 4, lineBytes = 64;
+/// A typical sequence length stands for what only a run knows.
+constexpr int64_t typicalExtent = 128;
 
 struct Tile {
   int64_t rows, vectors;
@@ -19,9 +21,18 @@ struct Tile {
   double cost = 0;
 };
 
+/// What a step of the depth needs beside its multiplications.
+struct StepCosts {
+  /// Beside the sums and one row of the panel: a broadcast, at least.
+  int64_t spareRegisters = 1;
+  /// Loads mostly hide behind the FMAs. Those of the panel come from level 2
+  /// and hide less well.
+  double rowLoad = 0.1, panelLoad = 0.5;
+};
+
 /// The tiles that fit the registers, cheapest first for a result of this size.
 SmallVector<Tile> rankTiles(const Target &target, const Extent &rows,
-                            const Extent &columns);
+                            const Extent &columns, StepCosts costs = {});
 
 /// What one tile multiplies.
 struct TileOperands {

@@ -198,7 +198,7 @@ bool cpu::emitSeparable(KernelBuilder &b) {
     return false;
 
   Value input = (expand ? expand->op : middle->op)->getOperand(0);
-  Shape shape = nn::getShape(input), strides = b.getView(input).strides;
+  Shape shape = nn::getShape(input), strides = plan::getView(input).strides;
   int64_t reach =
       (window->shape[0].getConstantTerm() - 1) * window->dilations[0] + 1;
   int64_t ringRow = expand ? expand->pixels * expand->pitch : 0;

@@ -26,7 +26,7 @@ WindowOrigin cpu::getWindowOrigin(KernelBuilder &b, const nn::Window &window,
   }
   Expr offset = b.index(0);
   for (auto [position, stride] :
-       llvm::zip(at, b.getView(b.anchor->getOperand(0)).strides))
+       llvm::zip(at, plan::getView(b.anchor->getOperand(0)).strides))
     offset = offset + position * b.extent(stride);
   return {nn::Indices(ArrayRef(at).drop_front()), offset};
 }
@@ -92,7 +92,7 @@ bool cpu::emitWindow(KernelBuilder &b) {
   auto conv = dyn_cast<nn::ConvOp>(b.anchor);
   auto average = dyn_cast<nn::AveragePoolOp>(b.anchor);
   Value input = b.anchor->getOperand(0);
-  Shape shape = nn::getShape(input), strides = b.getView(input).strides;
+  Shape shape = nn::getShape(input), strides = plan::getView(input).strides;
   ElementMap map(b);
   const Extent &channels = map.getColumns();
   Extent taps = nn::product(window.shape),

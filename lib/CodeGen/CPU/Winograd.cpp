@@ -141,7 +141,7 @@ WinogradEmitter::WinogradEmitter(KernelBuilder &b, nn::ConvOp conv,
 
 void WinogradEmitter::transformPatch(Expr patch, Value to) {
   Shape shape = nn::getShape(conv.getInput()),
-        strides = b.getView(conv.getInput()).strides;
+        strides = plan::getView(conv.getInput()).strides;
   nn::Indices at = b.delinearize(grid, patch);
   Value image =
       b.advance(b.getInput(conv.getInput()), at[0] * b.extent(strides[0]));

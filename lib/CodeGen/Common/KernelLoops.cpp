@@ -8,7 +8,6 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "mlir/Transforms/DialectConversion.h"
 #include "tenon/Dialect/NN/NarrowFloats.h"
 
 using namespace tenon;
@@ -210,5 +209,16 @@ LogicalResult codegen::flattenControlFlow(
     b.create<LLVM::CondBrOp>(check.getArg(), after, failure);
     check.erase();
   }
+  return success();
+}
+
+LogicalResult codegen::convertFully(Operation *root,
+                                    const ConversionTarget &target,
+                                    RewritePatternSet patterns) {
+  if (failed(applyFullConversion(root, target, std::move(patterns))))
+    return failure();
+  SmallVector<UnrealizedConversionCastOp> casts;
+  root->walk([&](UnrealizedConversionCastOp cast) { casts.push_back(cast); });
+  reconcileUnrealizedCasts(casts);
   return success();
 }

@@ -4,6 +4,7 @@
 #ifndef TENON_LIB_CODEGEN_COMMON_KERNELLOOPS_H
 #define TENON_LIB_CODEGEN_COMMON_KERNELLOOPS_H
 
+#include "mlir/Transforms/DialectConversion.h"
 #include "tenon/Dialect/NN/LoopBuilder.h"
 #include "tenon/Dialect/Plan/Plan.h"
 
@@ -81,6 +82,10 @@ void expandFloatMath(KernelLoops &b, Operation *function, Type type);
 LogicalResult
 flattenControlFlow(Operation *root,
                    function_ref<void(ImplicitLocOpBuilder &, int check)> leave);
+
+/// Converts all of `root`, and leaves no cast between the old and new types.
+LogicalResult convertFully(Operation *root, const ConversionTarget &target,
+                           RewritePatternSet patterns);
 
 } // namespace tenon::codegen
 

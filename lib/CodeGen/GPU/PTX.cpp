@@ -58,13 +58,7 @@ static LogicalResult convertToNVVM(gpu::GPUModuleOp module) {
   LLVMConversionTarget target(*context);
   target.addLegalDialect<NVVM::NVVMDialect>();
   target.addLegalOp<gpu::GPUModuleOp>();
-  if (failed(applyFullConversion(module, target, std::move(patterns))))
-    return failure();
-
-  SmallVector<UnrealizedConversionCastOp> casts;
-  module.walk([&](UnrealizedConversionCastOp cast) { casts.push_back(cast); });
-  reconcileUnrealizedCasts(casts);
-  return success();
+  return codegen::convertFully(module, target, std::move(patterns));
 }
 
 static std::unique_ptr<llvm::TargetMachine> createMachine() {

@@ -3,16 +3,15 @@
 
 #include "Kernels.h"
 #include "tenon/Dialect/NN/Tap.h"
+#include "tenon/Dialect/Plan/Prologue.h"
 
 #include <cmath>
 
 using namespace tenon;
 using namespace tenon::accel;
 
-static bool isDepthwise(DeviceBuilder &b, nn::ConvOp op) {
-  Shape weights = nn::getShape(op.getWeights());
-  return b.isConstant(op.getWeights()) && nn::getStatic(weights) &&
-         weights[1] == 1 && weights[0] == static_cast<int64_t>(op.getGroups());
+static bool isConstantDepthwise(DeviceBuilder &b, nn::ConvOp op) {
+  return b.isConstant(op.getWeights()) && plan::isDepthwise(op);
 }
 
 static Expr countTaps(DeviceBuilder &b, nn::AveragePoolOp op,
@@ -32,7 +31,7 @@ bool accel::emitWindow(DeviceBuilder &b) {
   auto conv = dyn_cast<nn::ConvOp>(b.anchor);
   auto maximum = dyn_cast<nn::MaxPoolOp>(b.anchor);
   auto average = dyn_cast<nn::AveragePoolOp>(b.anchor);
-  if (conv ? !isDepthwise(b, conv) : !maximum && !average)
+  if (conv ? !isConstantDepthwise(b, conv) : !maximum && !average)
     return false;
   nn::Window window = conv      ? conv.getWindow()
                       : maximum ? maximum.getWindow()

@@ -7,8 +7,8 @@
 #include "SourceGraph.h"
 #include "Weights.pb.h"
 #include "tenon/Support/Files.h"
+#include "tenon/Support/StandIns.h"
 #include "llvm/Support/CheckedArithmetic.h"
-#include "StandIns.h"
 
 using namespace tenon;
 using namespace tenon::caffe_frontend;

@@ -66,7 +66,8 @@ struct Binding {
 };
 } // namespace
 
-Result<> Binding::apply(onnx::GraphProto &graph, llvm::StringSet<> leftOut) const {
+Result<> Binding::apply(onnx::GraphProto &graph,
+                        llvm::StringSet<> leftOut) const {
   for (const onnx::ValueInfoProto &input : graph.input())
     leftOut.erase(input.name());
   for (const onnx::TensorProto &tensor : graph.initializer())
@@ -108,7 +109,8 @@ Result<> Binding::apply(onnx::GraphProto &graph, llvm::StringSet<> leftOut) cons
 
 Result<> onnx_frontend::instantiate(const onnx::FunctionProto &function,
                                     const onnx::NodeProto &call,
-                                    onnx::GraphProto &graph, limits::Expansion &expansion) {
+                                    onnx::GraphProto &graph,
+                                    limits::Expansion &expansion) {
   if (call.input_size() > function.input_size())
     return Failure("the function takes ",
                    countOf(function.input_size(), "input"), ", but is given ",

@@ -6,8 +6,8 @@
 #include "mlir/IR/Types.h"
 #include "onnx/defs/schema.h"
 #include "tenon/Support/LLVM.h"
-#include "tenon/Support/Result.h"
 #include "tenon/Support/Limits.h"
+#include "tenon/Support/Result.h"
 
 namespace tenon::onnx_frontend {
 

@@ -386,8 +386,7 @@ ModelReader::readCall(const onnx::NodeProto &call,
   frame.function = isLocal ? &function : nullptr;
   if (Result<> versions = frame.readOpsets(function.opset_import()); !versions)
     return versions.failure();
-  if (Result<> made = instantiate(function, call, frame.body, expansion);
-      !made)
+  if (Result<> made = instantiate(function, call, frame.body, expansion); !made)
     return made.failure();
   frame.graph = readGraph(frame.body, frame);
   return &frame.graph;

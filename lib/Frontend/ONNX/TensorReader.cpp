@@ -6,9 +6,9 @@
 #include "Ops.h"
 #include "onnx/onnx_pb.h"
 #include "tenon/Support/DataTypes.h"
+#include "tenon/Support/StandIns.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
-#include "StandIns.h"
 
 using namespace tenon;
 using namespace tenon::onnx_frontend;

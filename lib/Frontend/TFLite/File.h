@@ -4,8 +4,8 @@
 #define TENON_FRONTEND_TFLITE_FILE_H
 
 #include "SourceGraph.h"
-#include "tenon/TFLite/Schema_generated.h"
 #include "tenon/Support/Limits.h"
+#include "tenon/TFLite/Schema_generated.h"
 
 namespace tenon::tflite_frontend {
 
@@ -32,7 +32,8 @@ std::string getDTypeName(schema::TensorType type);
 
 /// The dense value of a constant. A variable with no `bytes` is all zeros.
 Result<ElementsAttr> readTensor(MLIRContext &context,
-                                const schema::Tensor &tensor, StringRef bytes, limits::Expansion &expansion);
+                                const schema::Tensor &tensor, StringRef bytes,
+                                limits::Expansion &expansion);
 
 /// An option that has its default value joins the node's defaults, and any
 /// other its attributes, so that a parser need only refuse what has an effect.

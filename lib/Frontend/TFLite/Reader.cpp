@@ -14,7 +14,8 @@ using namespace tenon::tflite_frontend;
 
 /// More tables than a file that keeps to the limits has.
 constexpr int64_t maxTables = 4'000'000;
-/// Tensors that no node uses count towards the limit on nodes, this many as one.
+/// Tensors that no node uses count towards the limit on nodes, this many as
+/// one.
 constexpr size_t tensorsPerNode = 8;
 
 namespace {

@@ -119,7 +119,8 @@ locateSparseElements(const schema::Sparsity &sparsity,
 
 Result<ElementsAttr> tflite_frontend::readTensor(MLIRContext &context,
                                                  const schema::Tensor &tensor,
-StringRef bytes, limits::Expansion &expansion) {
+                                                 StringRef bytes,
+                                                 limits::Expansion &expansion) {
   std::string dtype = getDTypeName(tensor.type());
   Type element = nn::getElementType(&context, dtype);
   if (!element)

@@ -114,7 +114,8 @@ Guards BranchFinder::rewriteMerge(SourceNode &merge) {
     if (depths.lookup(&merge) > limits::switchNesting) {
       merge.subgraphs.clear();
       merge.readAttributes = [](Node::Description &) -> Result<> {
-        return Failure("conditionals nest more than ", limits::switchNesting, " deep");
+        return Failure("conditionals nest more than ", limits::switchNesting,
+                       " deep");
       };
     }
   }

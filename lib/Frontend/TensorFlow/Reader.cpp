@@ -255,7 +255,8 @@ DeclaredTensor ModelReader::readPlaceholder(const graphdef::Node &proto,
 void ModelReader::readConstant(const graphdef::Node &proto, Scope &scope) {
   const graphdef::Tensor &tensor = getAttribute(proto, "value").tensor();
   scope.graph.constants.push_back(
-      {proto.name(), [this, &tensor] { return readTensor(context, tensor, expansion); }});
+      {proto.name(),
+       [this, &tensor] { return readTensor(context, tensor, expansion); }});
   if (tensor.dtype() == graphdef::DT_BOOL &&
       tensor.tensor_shape().dim().empty())
     if (Result<ElementsAttr> flag = readTensor(context, tensor, expansion))
@@ -325,8 +326,9 @@ void ModelReader::readNode(const graphdef::Node &proto, Scope &scope) {
   }
   Result<> callees = readCallees(proto, node, scope);
   node.readAttributes = [this, &proto, callees](Node::Description &described) {
-    return callees ? readAttributes(context, proto, described.attributes, expansion)
-                   : callees;
+    return callees
+               ? readAttributes(context, proto, described.attributes, expansion)
+               : callees;
   };
   graph.nodes.push_back(std::move(node));
 }

@@ -73,7 +73,8 @@ static Result<> readValues(const graphdef::Tensor &tensor, size_t width,
 }
 
 Result<ElementsAttr> tf_frontend::readTensor(MLIRContext &context,
-                                             const graphdef::Tensor &tensor, limits::Expansion &expansion) {
+                                             const graphdef::Tensor &tensor,
+                                             limits::Expansion &expansion) {
   std::string dtype = getTypeName(tensor.dtype());
   if (dtype.empty())
     return Failure("it has no type");
@@ -127,7 +128,8 @@ static Attribute readList(Builder &builder, const graphdef::List &list) {
 }
 
 static Result<Attribute> readValue(Builder &builder,
-                                   const graphdef::Value &value, limits::Expansion &expansion) {
+                                   const graphdef::Value &value,
+                                   limits::Expansion &expansion) {
   switch (value.kind_case()) {
   case graphdef::Value::kList:
     return readList(builder, value.list());
@@ -166,7 +168,8 @@ static Result<Attribute> readValue(Builder &builder,
 
 Result<> tf_frontend::readAttributes(MLIRContext &context,
                                      const graphdef::Node &node,
-                                     NamedAttrList &attributes, limits::Expansion &expansion) {
+                                     NamedAttrList &attributes,
+                                     limits::Expansion &expansion) {
   Builder builder(&context);
   for (const graphdef::NamedValue &entry : node.attr()) {
     if (entry.key().empty())

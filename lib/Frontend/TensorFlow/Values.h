@@ -16,12 +16,14 @@ const graphdef::Value &getAttribute(const graphdef::Node &node, StringRef name);
 std::string getTypeName(int code);
 
 Result<ElementsAttr> readTensor(MLIRContext &context,
-                                const graphdef::Tensor &tensor, limits::Expansion &expansion);
+                                const graphdef::Tensor &tensor,
+                                limits::Expansion &expansion);
 
 /// A bool becomes an integer, a type its name, and a shape a list of integers.
 /// Functions, and TensorFlow's own notes such as `_class`, are left out.
 Result<> readAttributes(MLIRContext &context, const graphdef::Node &node,
-                        NamedAttrList &attributes, limits::Expansion &expansion);
+                        NamedAttrList &attributes,
+                        limits::Expansion &expansion);
 
 } // namespace tenon::tf_frontend
 

@@ -67,9 +67,9 @@ int64_t Mutator::changeInteger(int64_t value) {
 }
 
 double Mutator::changeFloat(double value) {
-  static constexpr double special[] = {0,     0.5,  1e-45,    1e-30, 1e-9,
-                                       1e-3,  1e19, INFINITY, 1e30,  3.4e38,
-                                       0.999, NAN};
+  static constexpr double special[] = {0,    0.5,    1e-45, 1e-30,
+                                       1e-9, 1e-3,   1e19,  INFINITY,
+                                       1e30, 3.4e38, 0.999, NAN};
   if (oneIn(3))
     return oneIn(2) ? value * 2 : static_cast<double>(changeInteger(0));
   return pick(special) * (oneIn(4) ? -1 : 1);
@@ -90,10 +90,9 @@ double Mutator::changeFloat(double value) {
   X(ENUM, EnumValue)                                                           \
   X(STRING, String)
 #define GET(site, Name)                                                        \
-  ((site).index < 0                                                            \
-       ? (site).access().Get##Name(*(site).owner, (site).field)                \
-       : (site).access().GetRepeated##Name(*(site).owner, (site).field,        \
-                                           (site).index))
+  ((site).index < 0 ? (site).access().Get##Name(*(site).owner, (site).field)   \
+                    : (site).access().GetRepeated##Name(                       \
+                          *(site).owner, (site).field, (site).index))
 #define SET(site, Name, value)                                                 \
   ((site).index < 0                                                            \
        ? (site).access().Set##Name((site).owner, (site).field, value)          \

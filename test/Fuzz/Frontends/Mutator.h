@@ -10,7 +10,8 @@
 #include <span>
 
 // The programs that only replay inputs lack this, and never call it.
-extern "C" [[gnu::weak]] size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t maxSize);
+extern "C" [[gnu::weak]] size_t LLVMFuzzerMutate(uint8_t *data, size_t size,
+                                                 size_t maxSize);
 
 namespace tenon::fuzz {
 

@@ -21,7 +21,13 @@ SEGMENTS = {
 
 def tensor(name, shape=(), part=None):
     symbols = ["n" if extent < 0 else "" for extent in shape]
-    return {"name": name, "dtype": "float32", "shape": shape, "symbols": symbols, "part": part}
+    return {
+        "name": name,
+        "dtype": "float32",
+        "shape": shape,
+        "symbols": symbols,
+        "part": part,
+    }
 
 
 def executable(kernel, **more):
@@ -57,9 +63,19 @@ attributes = [
     {"name": "a", "kind": kind, "ints": [1, 1], "floats": [0.5], "strings": ["four"]}
     for kind in range(1, 10)
 ]
-call = {"domain": "d", "op_type": "Op", "node": "n", "inputs": [tensor("x", [2])], "outputs": []}
+call = {
+    "domain": "d",
+    "op_type": "Op",
+    "node": "n",
+    "inputs": [tensor("x", [2])],
+    "outputs": [],
+}
 device = {"kind": "opencl", "arena_formula": "0", **SEGMENTS}
-graph = [step("input"), step("if", 0, -1, device="cpu"), step("add", 1, owner=1, body=1, stream=1)]
+graph = [
+    step("input"),
+    step("if", 0, -1, device="cpu"),
+    step("add", 1, owner=1, body=1, stream=1),
+]
 MODELS = {
     "plain": model(executable({}, arena_bytes=64, scratch_bytes=64)),
     "graph": model(executable({}), graph=graph),
@@ -74,10 +90,19 @@ MODELS = {
 with tempfile.TemporaryDirectory() as folder:
     for name, fields in MODELS.items():
         Path(folder, "seed.json").write_text(json.dumps(fields))
-        command = ["flatc", "--binary", ROOT / "lib" / "Runtime" / "Model.fbs", "seed.json"]
+        command = [
+            "flatc",
+            "--binary",
+            ROOT / "lib" / "Runtime" / "Model.fbs",
+            "seed.json",
+        ]
         subprocess.run(command, cwd=folder, check=True)
         flat = Path(folder, "seed.tenon").read_bytes()
         root, identifier = struct.unpack_from("<I4s", flat)
         size = -(-(len(flat) + 24) // 64) * 64
-        preamble = struct.pack("<I4sIIQQ", root + 24, identifier, 1, 0, size, size + 128)
-        Path(sys.argv[1], name).write_bytes((preamble + flat[8:]).ljust(size + 128, b"\0"))
+        preamble = struct.pack(
+            "<I4sIIQQ", root + 24, identifier, 1, 0, size, size + 128
+        )
+        Path(sys.argv[1], name).write_bytes(
+            (preamble + flat[8:]).ljust(size + 128, b"\0")
+        )

@@ -22,7 +22,11 @@ for name in ["values.test", "errors.test"]:
     for paragraph in (ROOT / "test" / "Build" / name).read_text().split("\n\n"):
         texts.append(re.sub(r"(?m)^#.*\n?", "", paragraph))
         if name == "values.test":
-            texts += [line for line in paragraph.splitlines() if line.startswith("print(")]
-texts += re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs" / "tenonfile.md").read_text())
+            texts += [
+                line for line in paragraph.splitlines() if line.startswith("print(")
+            ]
+texts += re.findall(
+    r"(?s)```python\n(.*?)```", (ROOT / "docs" / "tenonfile.md").read_text()
+)
 for number, text in enumerate(texts):
     Path(sys.argv[1], str(number)).write_text(text + "\n")

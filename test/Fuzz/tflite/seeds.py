@@ -17,7 +17,14 @@ pool = strides | {"filter_width": 2, "filter_height": 2}
 OPS = [
     ("ADD", rows, [floats(3)], rows, "Add", {"fused_activation_function": "RELU"}),
     ("MUL", codes, [codes], codes, None, {}),
-    ("SOFTMAX", codes, [], Quantized(codes.value, 1 / 256, -128), "Softmax", {"beta": 1}),
+    (
+        "SOFTMAX",
+        codes,
+        [],
+        Quantized(codes.value, 1 / 256, -128),
+        "Softmax",
+        {"beta": 1},
+    ),
     ("FULLY_CONNECTED", rows, [floats(3, 3), floats(3)], rows, "FullyConnected", {}),
     ("CONV_2D", image, [floats(2, 3, 3, 2), floats(2)], image, "Conv2D", strides),
     ("MAX_POOL_2D", image, [], image, "Pool2D", pool),
