@@ -192,7 +192,8 @@ def test_seeded_inputs_have_what_shows_faults(verify):
     assert re.search(
         r"pass 'ReadOutside'.*: the run fails: node 'r' \(Gather\)", messages
     )
-    names = re.findall(r"<(w\w+)>", re.search(r"tenon.sample = \[(.*?)\]", text)[1])
+    # Only large tensors are blobs, so this leaves out `t`.
+    names = re.findall(r"<(w\w+)>", re.search("tenon.sample = .*", text)[0])
     blobs = [bytes.fromhex(re.search(f'{n}: "0x.{{8}}(\\w+)', text)[1]) for n in names]
     x, ids, mask = map(np.frombuffer, blobs, ["f4", "i8", "i8"])
     assert set(np.sign(x)) == {-1, 0, 1}

@@ -232,6 +232,15 @@ Result<Program> Evaluator::load(ModuleOp lowered) const {
   return Program::load(*compiled, plugins);
 }
 
+/// The gates of a graph allow no checks, so one that has them starts later.
+static std::string getRestOfPlainPipeline(ModuleOp module) {
+  std::string text = getPlainPipeline();
+  auto stop = [](plan::CheckOp) { return WalkResult::interrupt(); };
+  if (!module.walk(stop).wasInterrupted())
+    return text;
+  return "builtin.module(" + text.substr(text.find("tenon-insert-checks"));
+}
+
 Result<Program> Evaluator::compile(ModuleOp module, StringRef pipeline) const {
   OwningOpRef<ModuleOp> copy = module.clone();
   Result<> lowered = runQuietly(module, [&] {
@@ -239,7 +248,7 @@ Result<Program> Evaluator::compile(ModuleOp module, StringRef pipeline) const {
       return runPipelineText(*copy, pipeline);
     if (limitLoops)
       copy->walk(limitIterations);
-    return runPipelineText(*copy, getPlainPipeline());
+    return runPipelineText(*copy, getRestOfPlainPipeline(*copy));
   });
   return lowered ? load(*copy) : lowered.failure();
 }

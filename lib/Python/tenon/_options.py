@@ -4,7 +4,9 @@ import difflib
 import functools
 import operator
 import os
+import shutil
 import tempfile
+import weakref
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -23,11 +25,13 @@ class Options:
     frozen: dict[str, Tensor] = field(default_factory=dict)
     plugins: list[Plugin] = field(default_factory=list)
     # Holds the arrays that flags name as files.
-    folder: tempfile.TemporaryDirectory[str] | None = None
+    folder: str = ""
 
     def save(self, array: Any) -> str:
-        self.folder = self.folder or tempfile.TemporaryDirectory()
-        path = os.path.join(self.folder.name, f"{len(self.flags)}.npy")
+        if not self.folder:
+            self.folder = tempfile.mkdtemp(prefix="tenon-")
+            weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
+        path = os.path.join(self.folder, f"{len(self.flags)}.npy")
         np.save(path, as_array(array))
         return path
 

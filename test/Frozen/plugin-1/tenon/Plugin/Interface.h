@@ -133,6 +133,7 @@ typedef struct TenonCompilerApi {
   void (*addNode)(TenonScope *, const TenonSourceNode *);
   void (*addOutput)(TenonScope *, const char *name);
   void (*setDevice)(TenonScope *, TenonOp, const char *device);
+  void (*declareTolerance)(TenonScope *, double share);
 } TenonCompilerApi;
 typedef struct TenonKernelCall {
   void (*fail)(struct TenonKernelCall *, const char *message);
