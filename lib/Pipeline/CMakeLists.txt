@@ -12,6 +12,8 @@ tenon_add_library(TenonPipeline
   Registration.cpp
   Stage.cpp
   Verify/Checker.cpp
+  Verify/CodeChecks.cpp
+  Verify/Description.cpp
   Verify/Difference.cpp
   Verify/Evaluator.cpp
   Verify/Matching.cpp

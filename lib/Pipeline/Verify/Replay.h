@@ -53,6 +53,11 @@ Result<std::optional<Fault>>
 replay(const Evaluator &evaluator, const Tensors &inputs, const Trace &earlier,
        const Trace &later, std::vector<Match> matches, double tolerance);
 
+/// As in "the output 'y'".
+std::string describeOutput(ModuleOp module, size_t index);
+/// As in "node 'act' (Relu): the tensor 'y' differs in...".
+std::string describeFault(const Fault &fault, ModuleOp earlier);
+
 /// The later tensor of a match, in the shape of the earlier one.
 HostTensor getLater(const Match &match, const Trace &earlier,
                     const Trace &later);

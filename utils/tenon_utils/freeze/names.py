@@ -19,10 +19,10 @@ REFERENCE = BUILD / "docs/reference"
 # The attributes of each rule. Those that take the flags of `compile` are tried for more.
 RULES = {
     "glob": "",
-    "library": "name src pipeline input_shapes plugins stages targets",
-    "model": "name src pipeline input_shapes plugins stages targets",
+    "library": "name src pipeline inputs input_shapes plugins stages targets",
+    "model": "name src pipeline inputs input_shapes plugins stages targets",
     "model_test": "name model inputs expected rtol atol",
-    "pipeline": "name pipeline input_shapes plugins stages targets",
+    "pipeline": "name pipeline inputs input_shapes plugins stages targets",
     "plugin": "name srcs includes copts linkopts",
 }
 
