@@ -101,6 +101,7 @@ BYTES = Quantized(np.int8(ONES), 0.5)
         ("FULLY_CONNECTED", [Quantized(BYTES.value, [1, 2, 3])], None, {}, "3 scales"),
         ("MUL", [Quantized(BYTES.value, -1)], None, {}, "scale that is negative"),
         ("RESHAPE", [[3]], None, {}, "3"),
+        ("UNSORTED_SEGMENT_SUM", [[0, 0, 0], 1], None, {}, "3"),
         ("SLICE", [[0, 1], [1, 2]], None, {}, "slice"),
         ("STRIDED_SLICE", [[0], [1], [0]], None, {}, "a stride may not be 0"),
         ("MIRROR_PAD", [[[0, 2], [0, 0]]], None, {}, "can mirror only 1"),

@@ -172,6 +172,7 @@ def test_magnified_rounding_is_no_fault_and_hides_none(verify, tmp_path):
     ("g (int32[50] a, int32[50] b) => (y) { y = Div(a, b) }", 2),
     ("g (float[n, c, h, w] x, float[2, 3, 20, 20] k) => (y) { y = Conv(x, k) }", 2),
     ("g (float[5, 6] x, int64[1] k) => (y, i) { y, i = TopK(x, k) }", 2),
+    ("g (float[b, new] x, float[b, all] mask, float[b, old] past) => (y) { k = Concat<axis = 1>(past, x) y = Mul(k, mask) }", 2),
     ("g (float[n] x) => (y) { y = NonZero(x) }", 2),
     ("g (float[40] x) => (y) { y = Log(x) }", 3),
     ("g (float[40] x) => (y) { r = RandomNormalLike(x) y = Add(x, r) }", 2),

@@ -205,6 +205,8 @@ static Parser combineSegments(StringRef kind, double start) {
       return failure();
     rows.insert(rows.begin(), ids.shape()[0]);
     x = x.reshape(rows);
+    if (!x)
+      return failure();
     rows[0] = count->front() + 1;
     TensorExpr initial = x.like(
         x.type().isF32() ? start

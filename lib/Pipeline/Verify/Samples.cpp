@@ -22,6 +22,9 @@ struct Sizes {
   int64_t batch;
   /// For the others: `first`, `first + step` and so on.
   int64_t first, step = 0;
+  /// Whether an extent that only a mask has is the sum of the others, as when a
+  /// decoder attends to its cache and to new tokens.
+  bool masksSpanAll = false;
 };
 
 enum class Integers : uint8_t { Varied, Bits, Ones, Zeros };
@@ -49,6 +52,8 @@ public:
 
 private:
   void fill(HostTensor &tensor, BlockArgument input, const Recipe &recipe);
+  bool isMask(BlockArgument input);
+  void chooseSizes(const Sizes &wanted);
   int64_t resolve(const nn::Extent &extent) const;
   int64_t drawInteger(int64_t least, int64_t most) {
     return least + static_cast<int64_t>(random() % (most - least + 1));
@@ -65,8 +70,9 @@ private:
 } // namespace
 
 /// Small and odd first, then what networks that halve an image often need.
-static constexpr Sizes sizesToTry[] = {{2, 7, 2}, {2, 9}, {1, 9}, {1, 32},
-                                       {1, 64},   {2, 2}, {1, 1}, {1, 224}};
+static constexpr Sizes sizesToTry[] = {{2, 7, 2}, {2, 7, 2, true}, {2, 9},
+                                       {1, 9},    {1, 32},         {1, 64},
+                                       {2, 2},    {1, 1},          {1, 224}};
 /// A small variance shows a wrong epsilon.
 constexpr double smallScale = 1.0 / 256;
 constexpr int64_t mostDynamicElements = 1 << 24;
@@ -142,20 +148,24 @@ static uint64_t getBits(FloatType type, double value) {
   return number.bitcastToAPInt().getZExtValue();
 }
 
+bool Sampler::isMask(BlockArgument input) {
+  auto name =
+      main.getArgAttrOfType<StringAttr>(input.getArgNumber(), nn::nameAttrName);
+  return name && name.getValue().contains_insensitive("mask");
+}
+
 void Sampler::fill(HostTensor &tensor, BlockArgument input,
                    const Recipe &recipe) {
   Type type = getElementTypeOrSelf(input);
-  auto getText = [&](StringRef name) {
-    auto text = main.getArgAttrOfType<StringAttr>(input.getArgNumber(), name);
-    return text ? text.getValue() : "";
-  };
+  auto part =
+      main.getArgAttrOfType<StringAttr>(input.getArgNumber(), nn::partAttrName);
   auto real = dyn_cast<FloatType>(type);
-  bool isMask = getText(nn::nameAttrName).contains_insensitive("mask");
+  bool isMask = this->isMask(input);
   Role role = real ? Role() : findRole(input);
 
   unsigned width = type.getIntOrFloatBitWidth();
   int64_t least = type.isUnsignedInteger() ? 0 : -4, most = 4;
-  if (getText(nn::partAttrName) == "strings")
+  if (part && part.getValue() == "strings")
     least = 'a', most = 'c';
   else if (isMask || width == 1)
     least = 0, most = 1;
@@ -187,21 +197,37 @@ void Sampler::fill(HostTensor &tensor, BlockArgument input,
   }
 }
 
-std::optional<Tensors> Sampler::make(const Recipe &recipe) {
+void Sampler::chooseSizes(const Sizes &wanted) {
   sizes = settled;
-  int64_t next = recipe.sizes.first;
+  int64_t next = wanted.first, sum = 0;
+  for (bool spans : {false, true})
+    for (BlockArgument input : main.getArguments()) {
+      if (spans != (wanted.masksSpanAll && isMask(input)))
+        continue;
+      nn::Shape shape = nn::getShape(input);
+      for (auto [axis, extent] : llvm::enumerate(shape)) {
+        std::optional<StringRef> symbol = extent.getSymbol();
+        if (!symbol || sizes.contains(symbol->str()))
+          continue;
+        int64_t &size = sizes[symbol->str()];
+        if (axis == 0 && shape.size() > 1) {
+          size = wanted.batch;
+        } else if (spans) {
+          size = std::max<int64_t>(sum, 1);
+        } else {
+          size = std::exchange(next, next + wanted.step);
+          sum += size;
+        }
+      }
+    }
+}
+
+std::optional<Tensors> Sampler::make(const Recipe &recipe) {
+  chooseSizes(recipe.sizes);
   Tensors tensors(main.getNumArguments());
   for (auto [input, tensor] : llvm::zip(main.getArguments(), tensors)) {
-    nn::Shape shape = nn::getShape(input);
-    for (auto [axis, extent] : llvm::enumerate(shape)) {
-      bool isBatch = axis == 0 && shape.size() > 1;
-      if (std::optional<StringRef> symbol = extent.getSymbol();
-          symbol && !sizes.contains(symbol->str()))
-        sizes[symbol->str()] =
-            isBatch ? recipe.sizes.batch
-                    : std::exchange(next, next + recipe.sizes.step);
+    for (const nn::Extent &extent : nn::getShape(input))
       tensor.shape.push_back(resolve(extent));
-    }
     tensor.dtype =
         findDataType(nn::getDTypeName(getElementTypeOrSelf(input)))->type;
   }
@@ -273,7 +299,9 @@ verifying::findSamples(ModuleOp graph, Program &program,
   // Kernels have other paths for one row, and for more than a vector of them.
   Recipe small = *first;
   small.scale = smallScale;
-  if (!attempt({{1, 19}, small.integers, small.positive, small.scale}))
+  Sizes longer{
+      .batch = 1, .first = 19, .masksSpanAll = small.sizes.masksSpanAll};
+  if (!attempt({longer, small.integers, small.positive, small.scale}))
     attempt(small);
   // NaNs are equal whatever a pass does to them.
   if (!first->positive && hasFloats &&
