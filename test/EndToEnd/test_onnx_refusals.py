@@ -20,6 +20,7 @@ CASES = [
     (21, "y = Softmax<axis = 1.0>(x)", "Mismatched attribute type"),
     (21, "y = Concat(x, x)", "'axis' is missing"),
     (21, 'y = Concat<axis = 0>(x, "", x)', "input 1 is missing"),
+    (21, 'y = ConstantOfShape<value = string[1] {"a"}>(zeros)', "must be a tensor"),
     (21, "y = Add(x, image)", "broadcast"),
     (21, "y = Add(x, late)", "int64"),
     (6, "y = Add<broadcast = 1, axis = 1>(x, x)", "cannot start at axis 1"),

@@ -53,6 +53,8 @@ static LogicalResult parseConstantOfShape(Node &node) {
     return broadcastTo(node, graph.scalar(0, graph.getBuilder().getF32Type()),
                        0);
   ElementsAttr value = node.getTensor("value");
+  if (!value)
+    return failure();
   if (value.getNumElements() != 1)
     return node.error() << "'value' must have one element, but has "
                         << value.getNumElements();

@@ -145,7 +145,16 @@ def evaluate(
 
     def compute(feeds: dict[str, Array]) -> list[Array]:
         with refusals():
-            return list(session.run(None, feeds))
+            values = list(session.run(None, feeds))
+        if op in ("ReduceMax", "ReduceMin") and values[0].dtype.kind in "iu":
+            # For no elements ONNX asks for the type's limit, where ONNX Runtime may give 0.
+            data, limits = (
+                alone.tensors[node.input[0]].values[0],
+                np.iinfo(values[0].dtype),
+            )
+            if feeds.get(node.input[0], data).size == 0:
+                values[0][...] = limits.min if op == "ReduceMax" else limits.max
+        return values
 
     inexact = {name: tensor for name, tensor in inputs.items() if tensor.errors}
     results = [Tensor([]) for _ in node.output]
