@@ -129,6 +129,15 @@ def propagate(
     return distances
 
 
+def reduce_nothing(op: str, result: Array) -> None:
+    """Puts ONNX's result for an empty input in place of ONNX Runtime's, which may be 0."""
+    # ONNX calls this one undefined.
+    need(op != "ReduceMean" or result.size == 0)
+    if op in ("ReduceMax", "ReduceMin") and result.dtype.kind in "iu":
+        limits = np.iinfo(result.dtype)
+        result[...] = limits.min if op == "ReduceMax" else limits.max
+
+
 def evaluate(
     alone: Graph, is_exact: bool, numbers: np.random.Generator
 ) -> list[Tensor]:
@@ -146,14 +155,10 @@ def evaluate(
     def compute(feeds: dict[str, Array]) -> list[Array]:
         with refusals():
             values = list(session.run(None, feeds))
-        if op in ("ReduceMax", "ReduceMin") and values[0].dtype.kind in "iu":
-            # For no elements ONNX asks for the type's limit, where ONNX Runtime may give 0.
-            data, limits = (
-                alone.tensors[node.input[0]].values[0],
-                np.iinfo(values[0].dtype),
-            )
-            if feeds.get(node.input[0], data).size == 0:
-                values[0][...] = limits.min if op == "ReduceMax" else limits.max
+        if op.startswith("Reduce"):
+            data = node.input[0]
+            if feeds.get(data, alone.tensors[data].values[0]).size == 0:
+                reduce_nothing(op, values[0])
         return values
 
     inexact = {name: tensor for name, tensor in inputs.items() if tensor.errors}
