@@ -6,10 +6,12 @@ them, or that rounds a value next to a step, has no single right result, and is 
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import onnx
 import onnxruntime as ort
+from onnx.reference import ReferenceEvaluator
 
 from tenon_utils.graphs.graph import Graph, Tensor
 from tenon_utils.models import TOLERANCE, Array
@@ -138,6 +140,17 @@ def reduce_nothing(op: str, result: Array) -> None:
         result[...] = limits.min if op == "ReduceMax" else limits.max
 
 
+def correct_layer_norm(
+    model: onnx.ModelProto, feeds: dict[str, Array], result: Array
+) -> Array:
+    """ONNX Runtime's variance cancels where the mean is large, and ONNX's own does not."""
+    if not result.size or not np.isfinite(result).all():
+        return result
+    results: Any = ReferenceEvaluator(model).run(None, feeds)
+    is_close = np.abs(results[0] - result).max() <= TOLERANCE / 10 * get_largest(result)
+    return result if is_close else np.asarray(results[0], result.dtype)
+
+
 def evaluate(
     alone: Graph, is_exact: bool, numbers: np.random.Generator
 ) -> list[Tensor]:
@@ -159,6 +172,8 @@ def evaluate(
             data = node.input[0]
             if feeds.get(data, alone.tensors[data].values[0]).size == 0:
                 reduce_nothing(op, values[0])
+        elif op == "LayerNormalization" and values[0].dtype == np.float32:
+            values[0] = correct_layer_norm(model, feeds, values[0])
         return values
 
     inexact = {name: tensor for name, tensor in inputs.items() if tensor.errors}

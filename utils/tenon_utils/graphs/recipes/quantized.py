@@ -6,6 +6,7 @@ that every runtime must give the same codes, also where a value is halfway betwe
 
 import math
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from tenon_utils.graphs.layers import (
     swap_last_axes,
 )
 from tenon_utils.graphs.recipes.table import recipe
-from tenon_utils.graphs.reference import need
+from tenon_utils.graphs.reference import ROUNDING, need
 
 FLAWS = "late scale", "late weights", "other axis"
 # Sums of this many products of codes are exact in float32.
@@ -41,6 +42,20 @@ class Coding:
         return math.log2(self.step).is_integer()
 
     def quantize(self, b: Builder, x: str) -> str:
+        if not self.is_exact:
+            # A quotient that only rounding makes a tie may go either way.
+            tensors = b.graph.tensors
+            for values, scales in zip(
+                tensors[x].values, cycle(tensors[self.scale].values)
+            ):
+                finite = values[np.isfinite(values)].astype(np.float64)
+                quotients = np.divide.outer(finite, np.unique(scales))
+                need(
+                    (
+                        abs(quotients % 1 - 0.5)
+                        > ROUNDING * np.minimum(abs(quotients), 256)
+                    ).all()
+                )
         return b.node("QuantizeLinear", x, self.scale, self.zero, axis=self.axis)
 
     def dequantize(self, b: Builder, codes: str) -> str:
