@@ -151,6 +151,13 @@ def correct_layer_norm(
     return result if is_close else np.asarray(results[0], result.dtype)
 
 
+def fits_along_one_axis(node: onnx.NodeProto, part: Array, whole: Array) -> bool:
+    axis = onnx.helper.get_node_attr_value(node, "axis")
+    return part.ndim == whole.ndim and np.array_equal(
+        np.delete(part.shape, axis), np.delete(whole.shape, axis)
+    )
+
+
 def evaluate(
     alone: Graph, is_exact: bool, numbers: np.random.Generator
 ) -> list[Tensor]:
@@ -181,6 +188,10 @@ def evaluate(
     for run in range(alone.runs):
         feeds = {name: tensor.values[run] for name, tensor in inputs.items()}
         values = compute(feeds)
+        if op == "Concat":
+            # ONNX Runtime does not check the shape of an empty input.
+            parts = [feeds.get(x, alone.tensors[x].values[0]) for x in node.input]
+            need(all(fits_along_one_axis(node, x, values[0]) for x in parts))
         need(all(value.size <= MOST_ELEMENTS for value in values))
         jumps = op in STEPS or not all(is_float(x) and x.itemsize > 2 for x in values)
         errors = {name: tensor.errors[run] for name, tensor in inexact.items()}
