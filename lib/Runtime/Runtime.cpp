@@ -32,6 +32,8 @@ TenonStatus guard(Body body) noexcept {
     Outcome outcome = body();
     if (outcome.failed()) {
       lastMessage = std::move(outcome.message);
+      // A name from a model may hold a zero byte, which would end the message.
+      std::ranges::replace(lastMessage, '\0', '?');
       lastError = lastMessage.c_str();
     }
     return outcome.status;

@@ -132,12 +132,14 @@ def propagate(
 
 
 def reduce_nothing(op: str, result: Array) -> None:
-    """Puts ONNX's result for an empty input in place of ONNX Runtime's, which may be 0."""
+    """Puts ONNX's result for an empty input in place of ONNX Runtime's."""
     # ONNX calls this one undefined.
     need(op != "ReduceMean" or result.size == 0)
     if op in ("ReduceMax", "ReduceMin") and result.dtype.kind in "iu":
         limits = np.iinfo(result.dtype)
         result[...] = limits.min if op == "ReduceMax" else limits.max
+    if op == "MatMul":
+        result[...] = 0
 
 
 def correct_layer_norm(
@@ -175,7 +177,7 @@ def evaluate(
     def compute(feeds: dict[str, Array]) -> list[Array]:
         with refusals():
             values = list(session.run(None, feeds))
-        if op.startswith("Reduce"):
+        if op.startswith("Reduce") or op == "MatMul":
             data = node.input[0]
             if feeds.get(data, alone.tensors[data].values[0]).size == 0:
                 reduce_nothing(op, values[0])
