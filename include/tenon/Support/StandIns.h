@@ -6,7 +6,7 @@
 #include "tenon/Support/Result.h"
 
 #include <algorithm>
-#include <strings.h>
+#include <cctype>
 
 namespace tenon {
 
@@ -23,8 +23,10 @@ inline std::string explainStandIn(std::string_view content,
                     "; 'git lfs pull' fetches the real file");
   for (std::string_view start :
        {"<!doctype html", "<html", "<head>", "<!-- ", "<?xml"})
-    if (content.size() >= start.size() &&
-        ::strncasecmp(content.data(), start.data(), start.size()) == 0)
+    if (std::ranges::equal(content.substr(0, start.size()), start,
+                           [](unsigned char c, char lower) {
+                             return std::tolower(c) == lower;
+                           }))
       return joinText("a web page, not ", wanted,
                       "; download the file that it links to");
   return "";

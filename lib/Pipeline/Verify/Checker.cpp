@@ -244,7 +244,8 @@ LogicalResult Checker::checkStep(size_t from, size_t to) {
     };
     result.traced = getGraph(before)->module->clone();
     std::optional<Trace> later = trace(*getGraph(after)->module);
-    if (later && (result.trace = trace(*result.traced))) {
+    result.trace = later ? trace(*result.traced) : std::nullopt;
+    if (result.trace) {
       auto fault = replay(evaluator, sample.inputs, *result.trace, *later,
                           matchValues(*result.trace, *later), tolerance);
       if (fault && !*fault) {

@@ -38,9 +38,11 @@ void tenon::fuzz::fitToShape(std::string &data, std::span<const int64_t> shape,
                              int64_t elementBytes) {
   constexpr int64_t maxBytes = 1 << 14;
   int64_t size = elementBytes;
-  for (int64_t extent : shape)
-    if (extent < 0 || extent > maxBytes || (size *= extent) > maxBytes)
+  for (int64_t extent : shape) {
+    if (extent < 0 || extent > maxBytes || size * extent > maxBytes)
       return;
+    size *= extent;
+  }
   while (!data.empty() && std::ssize(data) < size)
     data += data;
   data.resize(size);
@@ -368,8 +370,8 @@ void Mutator::mutate(std::string &text) {
   if (choice < 5 && !numbers.empty()) {
     std::string_view number = pick(numbers);
     replace(number, oneIn(6) ? std::to_string(changeFloat(1))
-                             : std::to_string(changeInteger(
-                                   std::strtoll(number.data(), nullptr, 10))));
+                             : std::to_string(changeInteger(std::strtoll(
+                                   std::string(number).c_str(), nullptr, 10))));
   } else if (choice < 6) {
     replace(pick(words), std::string(pick(words)));
   } else if (choice < 7) {

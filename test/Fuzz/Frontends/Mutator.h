@@ -10,6 +10,7 @@
 #include <span>
 
 // The programs that only replay inputs lack this, and never call it.
+// NOLINTNEXTLINE(readability-identifier-naming): the name is libFuzzer's.
 extern "C" [[gnu::weak]] size_t LLVMFuzzerMutate(uint8_t *data, size_t size,
                                                  size_t maxSize);
 
