@@ -144,7 +144,11 @@ class WrongWorker:
 
 
 def test_a_fault_is_shrunk_to_its_node(tmp_path, capsys):
-    counts = check_batch(WrongWorker(), range(BATCH), tmp_path)
+    def has_sub(seed):
+        return any(node.op_type == "Sub" for node in generate(seed).nodes)
+
+    first = next(filter(has_sub, range(1000))) // BATCH * BATCH
+    counts = check_batch(WrongWorker(), range(first, first + BATCH), tmp_path)
     paths = list(tmp_path.glob("*.onnx"))
     assert 0 < counts["failed"] == len(paths) < BATCH
     for path in paths:
