@@ -83,6 +83,8 @@ Value GraphBuilder::create(StringRef name, ArrayRef<Value> operands,
 }
 
 Value GraphBuilder::constant(ElementsAttr elements) {
+  if (!elements)
+    return {};
   return create("constant", {}, {builder.getNamedAttr("value", elements)});
 }
 

@@ -23,6 +23,10 @@ static LogicalResult parseLists(Node &node) {
   return node.setOutput(node.getInput(0));
 }
 
+static LogicalResult parseTable(Node &node) {
+  return node.setOutput(node.getGraph().constant(node.getTensor("table")));
+}
+
 int main(int argc, char **argv) {
   MLIRContext context(MLIRContext::Threading::DISABLED);
   ScopedDiagnosticHandler handler(
@@ -31,6 +35,7 @@ int main(int argc, char **argv) {
   registerBuiltinFrontends(registry);
   registry.nodeParsers.add({"onnx", "test", "Scale", 1, parseScale}, "test");
   registry.nodeParsers.add({"onnx", "test", "Lists", 1, parseLists}, "test");
+  registry.nodeParsers.add({"onnx", "test", "Table", 1, parseTable}, "test");
 
   for (const char *path : ArrayRef(argv, argc).drop_front()) {
     ModelCheck check = checkModel(context, {path});
