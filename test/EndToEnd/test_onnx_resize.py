@@ -53,7 +53,7 @@ def test_arguments(check, how):
     g = Graph(19)
     x, given = g.feed(floats(2, 3, 8, 5)), getattr(g, how)
     scales, sizes = given(np.float32([1, 1, 0.6, 1.5])), given([3, 7])
-    resize(g, x, "align_corners", scales=scales, mode="linear")
+    resize(g, x, "asymmetric", scales=scales, mode="linear")
     resize(g, x, "half_pixel", scales=scales, mode="cubic", antialias=1)
     for policy in ["not_larger", "not_smaller"]:
         more = {"axes": [3, 2], "keep_aspect_ratio_policy": policy}

@@ -76,7 +76,8 @@ TensorExpr onnx_frontend::addScoreBias(Node &node, TensorExpr scores,
   return (scores + node.getInput(index)).reshape(scores.shape());
 }
 
-TensorExpr onnx_frontend::getCausalMask(TensorExpr scores, const Extent &past) {
+TensorExpr onnx_frontend::getCausalMask(TensorExpr scores,
+                                        const TensorExpr::Operand &past) {
   if (!scores)
     return scores;
   GraphBuilder &graph = scores.getGraph();

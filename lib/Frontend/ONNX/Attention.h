@@ -25,9 +25,9 @@ TensorExpr scoreKeys(Node &node, TensorExpr query, TensorExpr key,
 TensorExpr capScores(TensorExpr scores, double cap);
 /// Adds input `index`, if the node has it, which must not widen `scores`.
 TensorExpr addScoreBias(Node &node, TensorExpr scores, size_t index);
-/// Whether each key comes no later than each query, as [queries, keys], where
-/// `past` keys precede the first query.
-TensorExpr getCausalMask(TensorExpr scores, const Extent &past);
+/// Whether each key comes no later than each query, as [..., queries, keys],
+/// where `past` keys precede the first query.
+TensorExpr getCausalMask(TensorExpr scores, const TensorExpr::Operand &past);
 TensorExpr softmaxOverKeys(TensorExpr scores);
 /// The weighted sums of values, whose heads may be shared as those of keys.
 TensorExpr weighValues(Node &node, TensorExpr weights, TensorExpr value);

@@ -19,29 +19,64 @@ static TensorExpr getHeads(Node &node, size_t index, StringRef count,
       node, index, {batch, heads > 0 ? heads : anyExtent, length, anyExtent});
 }
 
-/// Gives a tensor of heads the layout of the first input.
-static LogicalResult setHeads(Node &node, TensorExpr heads) {
+/// Gives a tensor of heads the layout of the first input. Its rows become zeros
+/// where `isEmpty`, which broadcasts to it, is given and true.
+static LogicalResult setHeads(Node &node, TensorExpr heads,
+                              Value isEmpty = {}) {
   TensorExpr first(node.getGraph(), node.getInput(0));
+  bool isPacked = getRank(first) == 3;
   heads = heads.to(first.type());
-  return node.setOutput(getRank(first) == 3 ? joinHeads(heads) : heads);
+  if (!isEmpty || !heads)
+    return node.setOutput(isPacked ? joinHeads(heads) : heads);
+  if (!isPacked)
+    return node.setOutput(heads.like(isEmpty).select(0, heads));
+  // The transpose comes first, so that it fuses into the attention.
+  Shape shape = heads.shape();
+  TensorExpr rows = heads.transpose({0, 2, 1, 3});
+  return node.setOutput(
+      heads.like(isEmpty)
+          .transpose({0, 2, 1, 3})
+          .select(0, rows)
+          .reshape({shape[0], shape[2], shape[1] * shape[3]}));
 }
 
-static TensorExpr applyMask(Node &node, TensorExpr scores) {
-  TensorExpr mask(node.getGraph(), node.getOptionalInput(3));
-  if (!mask)
-    return scores;
+/// What `attn_mask` adds to the scores.
+static TensorExpr getMaskBias(Node &node, TensorExpr scores) {
+  TensorExpr mask(node.getGraph(), node.getInput(3));
   mask = mask.type().isInteger(1) ? mask.select(scores.like(0), minusInfinity)
                                   : mask.to(scores.type());
+  if (node.getVersion() < 24 || !mask || getRank(mask) == 0)
+    return mask;
+  Extent missing = Extent::max(scores.shape()[3] - mask.shape().back(), 0);
+  return mask.pad(getRank(mask) - 1, 0, missing, minusInfinity);
+}
+
+/// Which keys `is_causal` and `nonpad_kv_seqlen` leave to each query, if the
+/// node has either. `past` keys come from the cache.
+static std::optional<TensorExpr> getVisibleKeys(Node &node, TensorExpr scores,
+                                                const Extent &past) {
+  bool isCausal = node.getInt("is_causal");
+  if (!node.hasInput(6))
+    return isCausal ? std::optional(getCausalMask(scores, past)) : std::nullopt;
   Shape shape = scores.shape();
-  if (node.getVersion() >= 24 && mask && getRank(mask) > 0) {
-    Extent missing = Extent::max(shape[3] - mask.shape().back(), 0);
-    mask = mask.pad(getRank(mask) - 1, 0, missing, minusInfinity);
-  }
-  return (scores + mask).reshape(shape);
+  TensorExpr valid = getShapedInput(node, 6, {shape[0]}).appendAxes(3);
+  TensorExpr visible = TensorExpr::iota(node.getGraph(), shape[3]) < valid;
+  if (!isCausal)
+    return visible;
+  // With no cache of the op's own, the queries are the last valid tokens.
+  return visible & (node.hasInput(4) ? getCausalMask(scores, past)
+                                     : getCausalMask(scores, valid - shape[2]));
+}
+
+/// Whether `bias` hides all keys from each query, with the rank of the scores.
+/// The scores do not decide that, so a NaN among them still propagates.
+static TensorExpr findEmptyRows(TensorExpr bias) {
+  return bias.broadcast({1, 1, 1, 1})
+      .reduce("max", {3}, /*keepDims=*/true)
+      .equals(minusInfinity);
 }
 
 static LogicalResult parseAttention(Node &node) {
-  GraphBuilder &graph = node.getGraph();
   if (node.hasInput(4) != node.hasInput(5))
     return node.error() << "the past key and value must be given together";
   TensorExpr query = getHeads(node, 0, "q_num_heads");
@@ -63,30 +98,38 @@ static LogicalResult parseAttention(Node &node) {
   TensorExpr capped = capScores(products, node.getFloat("softcap"));
   if (!capped)
     return failure();
-  Extent total = key.shape()[2];
-  TensorExpr masked = applyMask(node, capped);
-  if (node.getInt("is_causal"))
-    masked =
-        getCausalMask(masked, total - length).select(masked, minusInfinity);
-  if (node.hasInput(6))
-    masked = (TensorExpr::iota(graph, total) <
-              getShapedInput(node, 6, {batch}).appendAxes(3))
-                 .select(masked, minusInfinity);
+  TensorExpr masked = capped, bias = capped.like(0);
+  if (node.hasInput(3)) {
+    bias = getMaskBias(node, capped);
+    masked = (capped + bias).reshape(capped.shape());
+  }
+  if (std::optional<TensorExpr> visible =
+          getVisibleKeys(node, capped, key.shape()[2] - length)) {
+    bias = visible->select(bias, minusInfinity);
+    masked = visible->select(masked, minusInfinity);
+  }
+  // `is_causal` alone leaves the first key to every query.
+  Value isEmpty;
+  if (masked && (node.hasInput(3) || node.hasInput(6)))
+    isEmpty = findEmptyRows(bias);
 
   bool isWide =
       getDataTypeName(node.getInt("softmax_precision", 0)) == "float64";
   TensorExpr weights =
       softmaxOverKeys(isWide ? masked.toFloat64() : masked).to(masked.type());
 
-  std::array stages = {products, capped, masked, weights};
+  std::array stages = {products, capped, masked,
+                       isEmpty ? weights.like(isEmpty).select(0, weights)
+                               : weights};
   int64_t stage = node.getInt("qk_matmul_output_mode");
   if (stage < 0 || stage >= std::ssize(stages))
     return node.error() << "'qk_matmul_output_mode' must be 0 to 3, but is "
                         << stage;
-  return success(succeeded(setHeads(node, weighValues(node, weights, value))) &&
-                 succeeded(node.setOutput(1, key)) &&
-                 succeeded(node.setOutput(2, value)) &&
-                 succeeded(node.setOutput(3, stages[stage])));
+  return success(
+      succeeded(setHeads(node, weighValues(node, weights, value), isEmpty)) &&
+      succeeded(node.setOutput(1, key)) &&
+      succeeded(node.setOutput(2, value)) &&
+      succeeded(node.setOutput(3, stages[stage])));
 }
 
 static LogicalResult parseRotaryEmbedding(Node &node) {

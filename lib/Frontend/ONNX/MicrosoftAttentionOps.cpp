@@ -299,11 +299,15 @@ static LogicalResult parseGroupQueryAttention(Node &node) {
   TensorExpr place = TensorExpr::iota(graph, total->front());
   position = position.min(end.appendAxes(1) - 1).reshape({batch, 1, length, 1});
   TensorExpr visible = place <= position;
-  if (int64_t window = node.getInt("local_window_size", -1); window >= 0)
+  int64_t window = node.getInt("local_window_size", -1);
+  if (window >= 0)
     visible = visible & (position - place < Extent(window));
   TensorExpr weights =
       softmaxWithSink(node, visible.select(scores, minusInfinity));
   TensorExpr heard = weighValues(node, weights, value.slice(2, 0, (*total)[0]));
+  // Such a window holds no key, not even the query's own.
+  if (window == 0 && heard)
+    heard = heard.like(0).broadcast(heard.shape());
   return success(succeeded(node.setOutput(joinHeads(heard))) &&
                  succeeded(node.setOutput(1, key)) &&
                  succeeded(node.setOutput(2, value)));

@@ -4,6 +4,7 @@
 #include "Quantization.h"
 
 #include "tenon/Dialect/NN/Algorithms.h"
+#include "tenon/Dialect/NN/NN.h"
 
 using namespace tenon;
 using namespace tenon::onnx_frontend;
@@ -190,6 +191,28 @@ static LogicalResult parseQLinearConcat(Node &node) {
                         /*like=*/2);
 }
 
+/// With `count_include_pad`, ONNX Runtime's quantized pool always divides by
+/// the size of the kernel, also where `ceil_mode` takes a window beyond the
+/// padding. So this pads as far as the windows of the standard op `y` reach.
+static TensorExpr countOverhang(TensorExpr y) {
+  auto op = y ? Value(y).getDefiningOp<nn::AveragePoolOp>() : nullptr;
+  if (!op || !op.getCeilMode() || !op.getCountPadding())
+    return y;
+  TensorExpr x = y.like(op.getInput());
+  Shape pads(op.getPads().getValues());
+  size_t rank = pads.size() / 2;
+  for (size_t i = 0; i < rank; ++i) {
+    Extent reach = (y.shape()[i + 2] - 1) * op.getStrides()[i] +
+                   (op.getWindowShape()[i] - 1) * op.getDilations()[i] + 1;
+    pads[rank + i] = Extent::max(reach - pads[i] - x.shape()[i + 2], 0);
+  }
+  NamedAttrList attributes(op->getAttrDictionary());
+  attributes.erase(op.getCeilModeAttrName());
+  attributes.set(op.getPadsAttrName(),
+                 nn::ExtentsAttr::get(op.getContext(), pads));
+  return x.apply("average_pool", {}, attributes.getAttrs()).reshape(y.shape());
+}
+
 static auto pool(StringRef opType) {
   return [opType](Node &node) {
     TensorExpr x = dequantizeInput(node, 0);
@@ -202,7 +225,7 @@ static auto pool(StringRef opType) {
     TensorExpr y = applyStandardOp(
         node, opType, 11, Value(x.transpose(there)),
         node.getGraph().stringAttr("auto_pad", "NOTSET"), {"channels_last"});
-    return quantizeOutput(node, y.transpose(back), 3);
+    return quantizeOutput(node, countOverhang(y).transpose(back), 3);
   };
 }
 

@@ -228,8 +228,7 @@ TensorExpr Resizer::locate(const Axis &axis, size_t position) {
   case Transformation::PyTorchHalfPixel:
     return (to > 1).select(unscale(y + 0.5) - 0.5, 0);
   case Transformation::AlignCorners:
-    // The standard's tests take the length that a scale gives unrounded.
-    return y * (from - 1) / ((isScaleGiven ? getLength() : to) - 1).max(1);
+    return y * (from - 1) / (to - 1).max(1);
   case Transformation::Asymmetric:
     return unscale(y);
   case Transformation::HalfPixelForNearest:

@@ -293,26 +293,17 @@ static LogicalResult parseMaxUnpool(Node &node) {
   for (size_t i = 0; i < *rank; ++i)
     shape[i + 2] = (shape[i + 2] - 1) * window->strides[i] +
                    window->getSpan(i) - window->getPadding(i);
+  if (node.hasInput(2)) {
+    FailureOr<Shape> sizes = getSizeList(node, "output_shape", 2, shape.size());
+    if (failed(sizes))
+      return failure();
+    shape = *sizes;
+  }
   if (failed(node.getGraph().require(indices >= 0, "an index is negative")))
     return failure();
-  TensorExpr result =
+  return node.setOutput(
       scatterRows(nn::product(shape), 0, indices, x.reshape({count}), "replace")
-          .reshape(shape);
-  if (!node.hasInput(2))
-    return node.setOutput(result);
-
-  // In the standard's tests, the indices still count in the inferred shape.
-  FailureOr<Shape> sizes = getSizeList(node, "output_shape", 2, shape.size());
-  if (failed(sizes))
-    return failure();
-  for (auto [axis, size] : llvm::enumerate(*sizes)) {
-    if (failed(requireAtMost(node, shape[axis], size,
-                             "'output_shape' is smaller than " +
-                                 nn::formatShape(shape))))
-      return failure();
-    result = cropOrPad(result, axis, 0, size);
-  }
-  return node.setOutput(result);
+          .reshape(shape));
 }
 
 std::vector<OpEntry> onnx_frontend::getSpreadingOps() {
