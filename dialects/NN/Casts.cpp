@@ -215,11 +215,17 @@ OpFoldResult nn::foldHalfCast(CastOp op) {
   Type element = from.getElementType();
   if (!(isHalf(element) && to.isF32()) && !(element.isF32() && isHalf(to)))
     return {};
+  bool isInRange = true;
   auto result = from.mapValues(to, [&](APFloat number) {
     bool isInexact = false;
-    number.convert(cast<FloatType>(to).getFloatSemantics(),
-                   APFloat::rmNearestTiesToEven, &isInexact);
+    APFloat::opStatus status =
+        number.convert(cast<FloatType>(to).getFloatSemantics(),
+                       APFloat::rmNearestTiesToEven, &isInexact);
+    isInRange &= !(status & (APFloat::opOverflow | APFloat::opUnderflow));
     return number.bitcastToAPInt();
   });
+  // The frontends may yet remove the cast, to keep float32's range.
+  if (!isInRange)
+    return {};
   return result.reshape(op.getType());
 }

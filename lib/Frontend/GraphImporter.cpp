@@ -2,6 +2,7 @@
 
 #include "Bundle.h"
 #include "GraphScope.h"
+#include "StorageTypes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Iterators.h"
@@ -365,6 +366,7 @@ OwningOpRef<ModuleOp> GraphImporter::run(bool hasNewInputs) {
       failed(scope.importNodes(*nodes)) || failed(importOutputs(main, outputs)))
     return {};
   warnOfStaleHints();
+  elideHalfRounding(*module);
 
   // Shape arithmetic that became attributes leaves its operands behind, and a
   // bundle its marker.
@@ -405,6 +407,8 @@ static std::string findDType(MLIRContext &context, const SourceGraph &graph,
 /// Makes an input of each inner tensor that the request gives a shape.
 static void cutAtInputShapes(MLIRContext &context, SourceGraph &graph,
                              const ImportRequest &request) {
+  // The checks belong to the request's outputs, and `findDType` has others.
+  std::vector<StringRef> checks = std::exchange(graph.checks, {});
   for (const InputShape &shape : request.inputShapes)
     for (SourceNode &node : graph.nodes)
       for (StringRef &output : node.outputs) {
@@ -413,6 +417,7 @@ static void cutAtInputShapes(MLIRContext &context, SourceGraph &graph,
         std::string dtype = findDType(context, graph, request, output);
         graph.inputs.push_back({std::exchange(output, ""), dtype});
       }
+  graph.checks = std::move(checks);
 }
 
 OwningOpRef<ModuleOp> tenon::importGraph(MLIRContext &context,

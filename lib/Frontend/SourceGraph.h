@@ -67,6 +67,9 @@ struct SourceGraph {
   std::vector<DeclaredTensor> hints;
   std::vector<SourceConstant> constants;
   std::vector<SourceNode> nodes;
+  /// An output of each node that must run even if nothing reads it, such as an
+  /// assertion. One that no node computes any more is skipped.
+  std::vector<StringRef> checks;
 };
 
 /// Builds the part of `graph` that the request's outputs need, with the

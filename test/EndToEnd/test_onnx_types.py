@@ -173,12 +173,12 @@ def test_packed_external_data(tmp_path):
 
 
 @pytest.mark.parametrize("half", [F16, BF16])
-def test_a_node_computes_in_float32_and_rounds_once(tmp_path, half):
+def test_nodes_compute_in_float32_and_outputs_round_once(tmp_path, half):
     g = Graph(22)
     # Whole numbers have exact sums in float32, which the halves cannot hold.
     a, b = (integers(-60, 60, *s).astype(half) for s in [(9, 70), (70, 37)])
     wide = a.astype(np.float32)
-    product = (wide @ b.astype(np.float32)).astype(half)
+    product = wide @ b.astype(np.float32)
     result = g.result("MatMul", g.feed(a), b)
     g.result("Div", result, half(3))
     g.result("ReduceSum", g.feed(abs(a)), [1], keepdims=0)
@@ -189,8 +189,8 @@ def test_a_node_computes_in_float32_and_rounds_once(tmp_path, half):
     )
     g.result("Range", half(1), half(9), half(2.5))
     expected = [
-        product,
-        (product.astype(np.float32) / 3).astype(half),
+        product.astype(half),
+        (product / 3).astype(half),
         abs(wide).sum(1).astype(half),
         (wide**2).astype(half),
         wide**2,

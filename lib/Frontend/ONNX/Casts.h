@@ -20,7 +20,7 @@ inline nn::TensorExpr toFloat32(nn::TensorExpr x) {
 nn::TensorExpr castAsNodeSays(Node &node, nn::TensorExpr x, Type to);
 
 /// The op's parser, made to see float16 and bfloat16 inputs as float32, with
-/// each output that the op gives in their type rounded to it. An op that does
+/// each output that the op gives in their type cast back to it. An op that does
 /// no arithmetic keeps its parser as it is.
 std::function<LogicalResult(Node &)> withHalvesInFloat32(const OpEntry &op);
 

@@ -1,7 +1,8 @@
-// Computes a node on float16 or bfloat16 in float32 and rounds each output
-// once, so that no parser needs to know these types.
+// Computes a node on float16 or bfloat16 in float32, so that no parser needs to
+// know these types.
 
 #include "Casts.h"
+#include "StorageTypes.h"
 #include "onnx/defs/schema.h"
 #include "llvm/ADT/StringMap.h"
 
@@ -97,8 +98,11 @@ static LogicalResult parseInFloat32(Node &node,
   node.convertInputs([&](size_t index, Value input) {
     Type type = getElementTypeOrSelf(input);
     inputs.emplace_back(index, type);
-    hasHalves |= nn::isHalf(type);
-    return nn::isHalf(type) ? graph.cast(input, f32) : input;
+    if (!nn::isHalf(type))
+      return input;
+    hasHalves = true;
+    return node.getOpType() == "IsInf" ? widenAsStored(graph, input)
+                                       : castImplicitly(graph, input, f32);
   });
   if (!hasHalves)
     return parse(node);
@@ -113,7 +117,8 @@ static LogicalResult parseInFloat32(Node &node,
       continue;
     Type type = typing.getOutputType(index);
     if (type && nn::isHalf(type) &&
-        failed(node.setOutput(index, graph.cast(output.value, type))))
+        failed(
+            node.setOutput(index, castImplicitly(graph, output.value, type))))
       return failure();
   }
   return success();

@@ -1,6 +1,7 @@
 // ONNX ops that quantize, dequantize, and multiply quantized tensors.
 
 #include "Quantization.h"
+#include "StorageTypes.h"
 
 #include "tenon/Dialect/QNN/QNN.h"
 
@@ -140,7 +141,8 @@ LogicalResult onnx_frontend::parseDequantizeLinear(Node &node) {
   x = blocks->splitInput(x);
   scale = blocks->splitParameter(toFloat32(scale));
   TensorExpr y = dequantize(x, scale, blocks->splitParameter(zeroPoint));
-  return node.setOutput(blocks->join(y.to(type)));
+  return node.setOutput(
+      type ? castImplicitly(node.getGraph(), blocks->join(y), type) : Value());
 }
 
 static LogicalResult parseDynamicQuantizeLinear(Node &node) {

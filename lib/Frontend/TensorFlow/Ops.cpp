@@ -3,6 +3,7 @@
 #include "Ops.h"
 
 #include "Reader.h"
+#include "StorageTypes.h"
 #include "tenon/Support/Result.h"
 
 using namespace tenon;
@@ -154,12 +155,15 @@ TensorExpr tf_frontend::toChannelsLast(TensorExpr x) {
 static LogicalResult parseInFloat32(const OpEntry &op, Node &node) {
   GraphBuilder &graph = node.getGraph();
   Type half, single = graph.getBuilder().getF32Type();
+  bool seeksOverflow = op.opType == "IsInf" || op.opType == "IsFinite" ||
+                       op.opType.starts_with("CheckNumerics");
   node.convertInputs([&](size_t, Value input) {
     Type element = getElementTypeOrSelf(input);
-    if (!element.isF16() && !element.isBF16())
+    if (!nn::isHalf(element))
       return input;
     half = element;
-    return graph.cast(input, single);
+    return seeksOverflow ? widenAsStored(graph, input)
+                         : castImplicitly(graph, input, single);
   });
   if (failed(op.parse(node)))
     return failure();
@@ -172,7 +176,8 @@ static LogicalResult parseInFloat32(const OpEntry &op, Node &node) {
     outputs = outputs.take_front();
   for (auto [index, output] : llvm::enumerate(outputs))
     if (output.value && getElementTypeOrSelf(output.value) == single &&
-        failed(node.setOutput(index, graph.cast(output.value, half))))
+        failed(
+            node.setOutput(index, castImplicitly(graph, output.value, half))))
       return failure();
   return success();
 }
