@@ -5,6 +5,7 @@ import subprocess
 
 import numpy as np
 import pytest
+import tflite_models
 from flatbuffers import flexbuffers
 from harness import (
     BIN,
@@ -139,3 +140,16 @@ def test_a_damaged_file_never_crashes(tmp_path):
         path.write_bytes(whole[:place] + b"\x7f" + whole[place + 1 :])
         done = subprocess.run([BIN / "tenon", "check", path], capture_output=True)
         assert done.returncode in (0, 1), place
+
+
+def test_an_option_from_a_later_format_is_refused(tmp_path, monkeypatch):
+    later = tmp_path / "Later.fbs"
+    known = "table Softmax { beta: float;"
+    later.write_text(
+        tflite_models.SCHEMA.read_text().replace(known, known + "axis: int;")
+    )
+    monkeypatch.setattr(tflite_models, "SCHEMA", later)
+    m, x = Model(), np.ones((2, 2), np.float32)
+    m.op("SOFTMAX", [m.feed(x)], x / 2, "Softmax", beta=1, axis=-2)
+    errors = tool("tenon", "check", m.save(tmp_path), status=1).stderr
+    assert "(SOFTMAX): it has an option from a later version" in errors

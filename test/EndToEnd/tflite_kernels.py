@@ -191,7 +191,30 @@ def layers(m):
             add(m, op, [x, weights, bias], *y, table, **window)
 
 
-GROUPS = [functions, rows, pairs, resizes, recurrent, layers]
+def options(m):
+    """The options that choose among the kernels for int16."""
+    a, b = draw(I16, 500), draw(I16, 2, 250).ravel()
+    for op, is_power, scales in itertools.product(
+        ["ADD", "SUB"],
+        [None, False],
+        [(2**-12, 2**-13), (2**-15, 2**-12), (2**-12, 2**-12), (2**-12, 1e-4)],
+    ):
+        inputs = [Quantized(a, scales[0]), Quantized(b, scales[1])]
+        chosen = {} if is_power is None else {"pot_scale_int16": is_power}
+        add(m, op, inputs, I16, 2**-12, 0, op.title(), **chosen)
+    inputs = [Quantized(a, 2**-12), Quantized(b, 2**-13)]
+    add(m, "ADD", inputs, I16, 2**-12, 0, "Add", fused_activation_function="RELU6")
+
+    x = Quantized(draw(I16, 1, 6, 7, 8), 0.03 / 256)
+    scales = np.linspace(0.001, 0.003, 8)
+    weights = m.constant(Quantized(draw(I8, 8, 3, 3, 8), scales))
+    for width in "INT32", "INT64":
+        window = {"stride_h": 1, "stride_w": 1, "quantized_bias_type": width}
+        inputs = [[1, 6, 7, 8], weights, x]
+        add(m, "TRANSPOSE_CONV", inputs, I16, 0.0002, 0, "TransposeConv", **window)
+
+
+GROUPS = [functions, rows, pairs, resizes, recurrent, layers, options]
 
 
 def summarize(build, m, outputs):

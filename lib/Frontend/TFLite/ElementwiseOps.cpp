@@ -75,12 +75,47 @@ static bool is16Bit(Node &node) {
   return readInput(node, 0).type().isInteger(16);
 }
 
+/// The exponent of a scale that TFLite takes for a power of two.
+static std::optional<int64_t> findExponent(float scale) {
+  constexpr float tolerance = 1e-3F;
+  float exact = std::log2(scale), whole = std::round(exact);
+  return std::abs(exact - whole) < tolerance
+             ? std::optional(static_cast<int64_t>(whole))
+             : std::nullopt;
+}
+
+/// The kernel of `pot_scale_int16`, which shifts the finer input to the scale
+/// of the other and of the output, and so rounds before it adds. It needs
+/// scales that are powers of two.
+static KernelResult combineByShift(StringRef op, ArrayRef<Centered> x,
+                                   float to) {
+  std::optional<int64_t> first = findExponent(x[0].scale),
+                         second = findExponent(x[1].scale),
+                         result = findExponent(to);
+  if (!first || !second || std::max(first, second) != result)
+    return std::nullopt;
+  auto align = [&](TensorExpr values, int64_t exponent) {
+    // Any longer shift leaves 0 of 16 bits too.
+    constexpr int64_t maxBits = 17;
+    int64_t bits = std::min(*result - exponent, maxBits);
+    return bits ? shiftRounded(values, bits) : values;
+  };
+  return align(x[0].values, *first).apply(op, {align(x[1].values, *second)});
+}
+
 static Parser addOrSubtract(StringRef op) {
   auto compute = [op](Node &node, ArrayRef<Centered> x, float to) {
+    if (is16Bit(node) && node.getInt("pot_scale_int16", 0))
+      if (KernelResult steps = combineByShift(op, x, to))
+        return *steps;
     auto [sum, scale] = combine(op, x, is16Bit(node) ? 15 : 20);
     return rescale(sum, scale / to);
   };
-  return byInputType(quantized(2, compute), binary(op));
+  return [parse = byInputType(quantized(2, compute), binary(op))](Node &node) {
+    // It has no effect on other types than int16.
+    node.ignoreAttribute("pot_scale_int16");
+    return parse(node);
+  };
 }
 
 static TensorExpr multiply(Node &, ArrayRef<Centered> x, float to) {

@@ -27,6 +27,9 @@ Result<StringRef> locateBytes(StringRef file,
                               const flatbuffers::Vector<uint8_t> *inside,
                               uint64_t offset, uint64_t size);
 
+/// 0 for a type whose elements are whole bytes.
+int getPackedBits(schema::TensorType type);
+
 /// Integers of under 8 bits are read as 8-bit ones.
 std::string getDTypeName(schema::TensorType type);
 

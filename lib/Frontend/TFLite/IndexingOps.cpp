@@ -2,6 +2,7 @@
 
 #include "Quantization.h"
 #include "Slicing.h"
+#include "StorageTypes.h"
 
 #include <cfloat>
 
@@ -107,13 +108,17 @@ static LogicalResult parseGatherNd(Node &node) {
 
 static LogicalResult parseEmbeddingLookup(Node &node) {
   TensorExpr table = readInput(node, 1), indices = readIndices(node, 0);
-  if (!isQuantized(node, 1) || getOutputType(node) == table.type())
+  Type type = getOutputType(node);
+  if (!type)
+    return failure();
+  if (!isQuantized(node, 1) || !isa<FloatType>(type))
     return node.setOutput(table.gather(0, indices));
+  auto [codes, from] = asHybridWeights(node, 1, table);
   // With one scale the table stays small.
-  Quantization from = Quantization::read(node, "input", 1);
-  return node.setOutput(from.scales.size() == 1
-                            ? dequantize(node, table.gather(0, indices), from)
-                            : dequantize(node, table, from).gather(0, indices));
+  TensorExpr rows = from.scales.size() == 1
+                        ? dequantize(node, codes.gather(0, indices), from)
+                        : dequantize(node, codes, from).gather(0, indices);
+  return node.setOutput(castImplicitly(node.getGraph(), rows, type));
 }
 
 static LogicalResult parseReverseSequence(Node &node) {

@@ -101,7 +101,9 @@ static LogicalResult setQuantizedProduct(Node &node, const Product &product) {
     return failure();
 
   Type inputType = readInput(node, product.input).type();
-  bool isWide = inputType.isInteger(16);
+  // With no bias, the option alone tells the width of the sums.
+  bool isWide = inputType.isInteger(16) &&
+                node.getString("quantized_bias_type", "") != "INT32";
   if (node.hasInput(product.bias)) {
     TensorExpr bias = nn::flatten(readInput(node, product.bias));
     if (!bias || !bias.type().isInteger())
@@ -126,10 +128,10 @@ static LogicalResult setQuantizedProduct(Node &node, const Product &product) {
 }
 
 static LogicalResult setProduct(Node &node, const Product &product) {
-  // Weights of a float op are dequantized, and the bias says its own type.
+  // A hybrid kernel is computed in float32, where these have no effect.
   node.ignoreAttribute("asymmetric_quantize_inputs");
   node.ignoreAttribute("quantized_bias_type");
-  return byInputType(
+  return withHybridKernel(
       [&](Node &) { return setQuantizedProduct(node, product); },
       [&](Node &) {
         TensorExpr bias(node.getGraph(), node.getOptionalInput(product.bias));

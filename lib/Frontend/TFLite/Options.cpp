@@ -52,6 +52,18 @@ static Attribute readList(Builder builder, const flatbuffers::Table &table,
           : llvm::to_vector_of<int64_t>(read(uint8_t())));
 }
 
+/// Whether `table` stores a field whose number is `first` or more.
+static bool hasFieldFrom(const flatbuffers::Table &table, size_t first) {
+  using flatbuffers::voffset_t;
+  // A vtable starts with its own size, and has an entry for each field.
+  size_t end = flatbuffers::ReadScalar<voffset_t>(table.GetVTable());
+  for (size_t at = flatbuffers::FieldIndexToOffset(first); at < end;
+       at += sizeof(voffset_t))
+    if (table.CheckField(at))
+      return true;
+  return false;
+}
+
 Result<> tflite_frontend::readOptions(Builder builder,
                                       const schema::Operator &op,
                                       Node::Description &node) {
@@ -64,8 +76,12 @@ Result<> tflite_frontend::readOptions(Builder builder,
   if (!op.options() || !kind || !kind->value())
     return {};
   const auto &table = *static_cast<const flatbuffers::Table *>(op.options());
-  for (const reflection::Field *field :
-       *getSchema().objects()->Get(kind->union_type()->index())->fields()) {
+  const auto &fields =
+      *getSchema().objects()->Get(kind->union_type()->index())->fields();
+  if (hasFieldFrom(table, fields.size()))
+    return Failure("it has an option from a later version of the format, which "
+                   "is not supported");
+  for (const reflection::Field *field : fields) {
     if (field->deprecated())
       continue;
     StringRef name = toText(field->name());
@@ -179,6 +195,8 @@ Result<> tflite_frontend::describePort(Builder builder,
                                        NamedAttrList &attributes) {
   attributes.set(port + ".dtype",
                  builder.getStringAttr(getDTypeName(tensor.type())));
+  if (int bits = getPackedBits(tensor.type()))
+    attributes.set(port + ".bits", builder.getI64IntegerAttr(bits));
   const schema::Quantization *quantization = tensor.quantization();
   if (!quantization)
     return {};

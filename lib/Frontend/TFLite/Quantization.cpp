@@ -2,6 +2,7 @@
 
 #include "Quantization.h"
 
+#include "StorageTypes.h"
 #include "tenon/Dialect/QNN/QNN.h"
 #include "tenon/Support/Result.h"
 
@@ -221,18 +222,32 @@ TensorExpr tflite_frontend::quantize(Node &node, TensorExpr x,
   return saturate(steps + zeros.to(x.type()), type).to(type);
 }
 
-static bool isHalf(Type type) { return type.isF16() || type.isBF16(); }
+std::pair<TensorExpr, Quantization>
+tflite_frontend::asHybridWeights(Node &node, size_t index, TensorExpr codes) {
+  Quantization from = Quantization::read(node, "input", index);
+  if (!codes.type().isUnsignedInteger(8) ||
+      node.getInt(joinText("input", index, ".bits"), 8) != 8)
+    return {codes, from};
+  // TFLite had no int8 at first, so TensorFlow 1 typed these UINT8. The kernels
+  // read them as symmetric int8, whatever the zero point.
+  llvm::fill(from.zeroPoints, 0);
+  return {codes.to(node.getGraph().getBuilder().getI8Type()), from};
+}
 
-Parser tflite_frontend::inFloat(Parser parse) {
-  return [parse = std::move(parse)](Node &node) -> LogicalResult {
+static Parser inFloat32(Parser parse, bool isHybrid) {
+  return [parse = std::move(parse), isHybrid](Node &node) -> LogicalResult {
+    GraphBuilder &graph = node.getGraph();
     bool isValid = true, isConverted = false;
     node.convertInputs([&](size_t index, Value input) -> Value {
-      TensorExpr x(node.getGraph(), input);
+      TensorExpr x(graph, input);
       Quantization from = Quantization::read(node, "input", index);
-      if (isHalf(x.type()))
-        x = x.to(getFloat32(node));
-      else if (isNarrowInteger(x.type()) && !from.scales.empty())
+      if (nn::isHalf(x.type())) {
+        x = x.like(castImplicitly(graph, x, getFloat32(node)));
+      } else if (isNarrowInteger(x.type()) && !from.scales.empty()) {
+        if (isHybrid)
+          std::tie(x, from) = asHybridWeights(node, index, x);
         x = dequantize(node, x, from);
+      }
       isValid &= static_cast<bool>(x);
       isConverted |= Value(x) != input;
       return x;
@@ -252,18 +267,32 @@ Parser tflite_frontend::inFloat(Parser parse) {
         return node.error() << "output " << index
                             << " must be a float, or quantized to 8 or 16 bits";
       if (failed(node.setOutput(index, type.isInteger()
-                                           ? quantize(node, y, to, type)
-                                           : y.to(type))))
+                                           ? Value(quantize(node, y, to, type))
+                                           : castImplicitly(graph, y, type))))
         return failure();
     }
     return success();
   };
 }
 
-Parser tflite_frontend::byInputType(Parser quantized, Parser real,
-                                    size_t index) {
-  return [quantized = std::move(quantized), real = inFloat(std::move(real)),
+Parser tflite_frontend::inFloat(Parser parse) {
+  return inFloat32(std::move(parse), /*isHybrid=*/false);
+}
+
+static Parser chooseByInput(Parser quantized, Parser real, size_t index) {
+  return [quantized = std::move(quantized), real = std::move(real),
           index](Node &node) {
     return isQuantized(node, index) ? quantized(node) : real(node);
   };
+}
+
+Parser tflite_frontend::byInputType(Parser quantized, Parser real,
+                                    size_t index) {
+  return chooseByInput(std::move(quantized), inFloat(std::move(real)), index);
+}
+
+Parser tflite_frontend::withHybridKernel(Parser quantized, Parser real,
+                                         size_t index) {
+  return chooseByInput(std::move(quantized),
+                       inFloat32(std::move(real), /*isHybrid=*/true), index);
 }

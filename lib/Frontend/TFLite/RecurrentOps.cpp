@@ -407,7 +407,7 @@ std::vector<OpEntry> tflite_frontend::getRecurrentOps() {
   // Quantized weights are dequantized, but quantized activations would round in
   // other places than TFLite's do.
   auto onFloats = [](Parser parse) {
-    return byInputType(
+    return withHybridKernel(
         [](Node &node) -> LogicalResult {
           return node.error() << "a quantized input is not supported";
         },
@@ -423,12 +423,14 @@ std::vector<OpEntry> tflite_frontend::getRecurrentOps() {
       {"BIDIRECTIONAL_SEQUENCE_RNN", 9, onFloats(overSequence(runRNN, true)),
        twoWays},
       {"LSTM", 1,
-       byInputType(overOneStep(runIntegerLSTM), overOneStep(runLSTM)), lstm},
+       withHybridKernel(overOneStep(runIntegerLSTM), overOneStep(runLSTM)),
+       lstm},
       {"RNN", 5, onFloats(overOneStep(runRNN)), floats},
-      {"SVDF", 3, byInputType(parseIntegerSVDF, parseSVDF),
+      {"SVDF", 3, withHybridKernel(parseIntegerSVDF, parseSVDF),
        "With an int8 input, only a 16-bit state."},
       {"UNIDIRECTIONAL_SEQUENCE_LSTM", 1,
-       byInputType(overSequence(runIntegerLSTM), overSequence(runLSTM)), lstm},
+       withHybridKernel(overSequence(runIntegerLSTM), overSequence(runLSTM)),
+       lstm},
       {"UNIDIRECTIONAL_SEQUENCE_RNN", 5, onFloats(overSequence(runRNN)),
        floats},
   };

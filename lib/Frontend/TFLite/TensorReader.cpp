@@ -18,8 +18,7 @@ tflite_frontend::locateBytes(StringRef file,
   return file.substr(offset, size);
 }
 
-/// 0 for a type whose elements are whole bytes.
-static int getPackedBits(schema::TensorType type) {
+int tflite_frontend::getPackedBits(schema::TensorType type) {
   if (type == schema::TensorType::INT2)
     return 2;
   return type == schema::TensorType::INT4 || type == schema::TensorType::UINT4
