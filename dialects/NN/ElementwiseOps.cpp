@@ -164,6 +164,7 @@ UNARY(Log1pOp, x.apply<math::Log1pOp>())
 UNARY(Expm1Op, x.apply<math::ExpM1Op>())
 UNARY(TanhOp, x.apply<math::TanhOp>())
 UNARY(ErfOp, x.apply<math::ErfOp>())
+UNARY(ErfcOp, x.apply<math::ErfcOp>())
 UNARY(SigmoidOp, sigmoid(x))
 // 1 + erf(t) and 1 + tanh(t) cancel for negative t; erfc and sigmoid do not.
 UNARY(GeluOp, x * 0.5 * (x * (-std::numbers::sqrt2 / 2)).apply<math::ErfcOp>())

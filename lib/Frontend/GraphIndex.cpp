@@ -133,6 +133,13 @@ GraphIndex::schedule(ArrayRef<StringRef> outputs) {
   // The file's own order is the one that users know, and often the one that
   // needs the least memory, so visit the same nodes again in that order.
   llvm::sort(needed);
+  // A check goes first, since it may guard a node that would fail too.
+  std::vector<const SourceNode *> checks;
+  for (StringRef name : graph.checks)
+    if (const Tensor *tensor = find(name); tensor && tensor->node)
+      checks.push_back(tensor->node);
+  llvm::sort(checks);
+  needed.insert(needed.begin(), checks.begin(), checks.end());
   states.clear();
   std::vector<const SourceNode *> order;
   for (const SourceNode *node : needed)

@@ -41,8 +41,8 @@ public:
     tensors.try_emplace(name, Tensor{.value = value});
   }
 
-  /// Returns the nodes that `outputs` need, each after those that it reads. A
-  /// graph that is in order keeps its order.
+  /// Returns the nodes that the graph's checks and then `outputs` need, each
+  /// after those that it reads. Otherwise a graph that is in order stays so.
   FailureOr<std::vector<const SourceNode *>>
   schedule(ArrayRef<StringRef> outputs);
 

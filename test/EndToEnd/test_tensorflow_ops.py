@@ -5,9 +5,10 @@ import math
 import re
 
 import numpy as np
+import test_tensorflow_checks as checks
 import test_tensorflow_graphs as graphs
 from graphdef import Graph, Raw
-from harness import ROOT, compile_model, floats, integers, run_model
+from harness import LEVELS, ROOT, compile_model, floats, integers, run_model
 
 F, I32 = np.float32, np.int32
 
@@ -38,6 +39,8 @@ def test_every_listed_op_is_tested(tmp_path, monkeypatch):
     graphs.test_functions(tmp_path, True)
     graphs.test_switch_and_merge(tmp_path, True, True)
     graphs.test_a_training_flag_drops_its_branch(tmp_path)
+    checks.test_a_control_edge_runs_an_assert(tmp_path, "NoOp")
+    checks.test_a_control_edge_runs_check_numerics(tmp_path, "CheckNumericsV2")
     page = (ROOT / "build/docs/reference/tensorflow-ops.md").read_text()
     listed = set(re.findall(r"^\| `(\w+)`", page, re.M))
     assert len(listed) >= 150
@@ -467,3 +470,14 @@ def test_int32_shape_arithmetic_keeps_a_dynamic_batch(tmp_path):
     )
     g.expect(x.reshape(10, 3)[:, 0], "Unpack", flat, axis=1, num=3)
     g.check(tmp_path)
+
+
+def test_erfc_is_accurate_in_its_tail(tmp_path):
+    g, x = Graph(), np.append(np.linspace(-4, 9, 261), [np.inf, -np.inf, np.nan])
+    g.add("Erfc", x.astype(F))
+    g.add("Erfc", x * 2.5)
+    for flags in LEVELS.values():
+        outputs = run_model(compile_model(g.save(tmp_path), *flags), g.feeds)
+        for found, given in zip(outputs, g.feeds.values(), strict=True):
+            expected = [math.erfc(value) for value in given]
+            np.testing.assert_allclose(found, expected, 8 * np.finfo(given.dtype).eps)

@@ -20,7 +20,7 @@ using Guards = std::set<Guard>;
 
 class BranchFinder {
 public:
-  BranchFinder(SourceGraph &graph, const FlowFacts &facts)
+  BranchFinder(SourceGraph &graph, FlowFacts &facts)
       : graph(graph), facts(facts) {}
 
   void run();
@@ -32,7 +32,7 @@ private:
   SourceGraph extract(StringRef tensor, const Guard &guard, SourceNode &merge);
 
   SourceGraph &graph;
-  const FlowFacts &facts;
+  FlowFacts &facts;
   /// By the name of each output, and by the node's own.
   llvm::StringMap<SourceNode *> producers;
   llvm::StringMap<Guards> tensorGuards, nodeGuards;
@@ -62,9 +62,23 @@ SourceGraph BranchFinder::extract(StringRef tensor, const Guard &guard,
   SourceGraph branch{graph.format,
                      guard.second ? "then_branch" : "else_branch"};
   branch.outputs = {tensor};
+  // What the branch needs from outside runs before the Merge, whatever the
+  // condition.
+  SmallVector<StringRef> outside;
+  branch.checks = facts.findChecks(tensor, [&](StringRef name) {
+    bool isInside = tensorGuards[name].contains(guard);
+    if (!isInside)
+      outside.push_back(name);
+    return isInside;
+  });
+  facts.dataInputs[merge.name].append(outside);
+  if (!branch.checks.empty())
+    facts.checks.insert(merge.name);
+
   llvm::SetVector<StringRef> tensors;
   llvm::SetVector<const SourceNode *> nodes;
   tensors.insert(tensor);
+  tensors.insert_range(branch.checks);
   for (size_t i = 0; i < tensors.size(); ++i) {
     StringRef name = tensors[i];
     const SourceNode *node = producers.lookup(name);
@@ -105,8 +119,10 @@ Guards BranchFinder::rewriteMerge(SourceNode &merge) {
       flag != facts.flags.end()) {
     merge.opType = "Identity";
     merge.inputs = {sides[flag->second]};
+    facts.dataInputs[merge.name] = merge.inputs;
   } else {
     merge.inputs = {condition};
+    facts.dataInputs[merge.name] = merge.inputs;
     std::vector<SourceGraph> branches;
     for (bool side : {true, false})
       branches.push_back(extract(sides[side], {condition, side}, merge));
@@ -176,6 +192,6 @@ void BranchFinder::run() {
   }
 }
 
-void tf_frontend::recoverBranches(SourceGraph &graph, const FlowFacts &facts) {
+void tf_frontend::recoverBranches(SourceGraph &graph, FlowFacts &facts) {
   BranchFinder(graph, facts).run();
 }

@@ -3,6 +3,7 @@ tenon_add_proto(TenonGraphDef GraphDef)
 tenon_add_library(TenonTensorFlow
   Branches.cpp
   ControlOps.cpp
+  Flow.cpp
   ImageOps.cpp
   IndexingOps.cpp
   LayerOps.cpp

@@ -1,4 +1,4 @@
-// Branches, loops, casts, and the ops that pass their inputs on.
+// Branches, loops, checks, casts, and the ops that pass their inputs on.
 
 #include "Ops.h"
 #include "tenon/Dialect/NN/ControlFlow.h"
@@ -114,8 +114,21 @@ static TensorExpr parseEnsureShape(Node &node) {
   return failed(requireShape(x, shape, "the input")) ? nothing(node) : x;
 }
 
+/// The reader has turned the node's data into the attribute `message`.
+static LogicalResult parseAssert(Node &node) {
+  node.ignoreAttribute("summarize");
+  TensorExpr condition = readScalar(node, 0);
+  if (condition && !condition.type().isInteger(1))
+    return node.error() << "the condition must be a bool";
+  StringRef message = node.getString("message", "");
+  return node.getGraph().require(condition, Twine("the assertion failed") +
+                                                (message.empty() ? "" : ": ") +
+                                                message);
+}
+
 std::vector<OpEntry> tf_frontend::getControlOps() {
   std::vector<OpEntry> ops{
+      {"Assert", 1, parseAssert},
       {"Bitcast", 1, parseBitcast, "Both types have one width."},
       {"Cast", 1, parseCast, "No `Truncate` to a narrower float."},
       {"EnsureShape", 1, parseEnsureShape},
@@ -124,6 +137,7 @@ std::vector<OpEntry> tf_frontend::getControlOps() {
       {"If", 1, parseIf, "The branches' results agree in rank."},
       {"Merge", 1, parseMerge,
        "Joins the two branches of one condition. No `value_index`."},
+      {"NoOp", 0, [](Node &) { return success(); }},
       {"StatelessIf", 1, parseIf, "As `If`."},
       {"StatelessWhile", 1, parseWhile, "As `While`."},
       {"Switch", 2, parseSwitch},

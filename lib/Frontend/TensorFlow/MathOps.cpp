@@ -9,9 +9,8 @@ using namespace tenon::tf_frontend;
 
 using X = TensorExpr;
 
-static OpEntry unary(StringRef name, X (*formula)(X), StringRef limits = "") {
-  return {name, 1, [=](Node &node) { return formula(readInput(node, 0)); },
-          limits};
+static OpEntry unary(StringRef name, X (*formula)(X)) {
+  return {name, 1, [=](Node &node) { return formula(readInput(node, 0)); }};
 }
 
 static OpEntry binary(StringRef name, X (*formula)(X, X)) {
@@ -159,9 +158,6 @@ static X parseEinsum(Node &node) {
 
 std::vector<OpEntry> tf_frontend::getMathOps() {
   std::vector<OpEntry> ops{
-      unary(
-          "Erfc", [](X x) { return 1 - x.apply("erf"); },
-          "Computed as 1 - erf, so tiny results become 0."),
       unary("Inv", [](X x) { return 1 / x; }),
       unary("Invert", [](X x) { return ~x; }),
       unary("IsFinite", isFinite),
@@ -221,6 +217,7 @@ std::vector<OpEntry> tf_frontend::getMathOps() {
       {"BatchMatMulV2", 2, parseMatMul},
       {"BatchMatMulV3", 2, parseMatMul},
       {"CheckNumerics", 1, parseCheckNumerics},
+      {"CheckNumericsV2", 1, parseCheckNumerics},
       {"ClipByValue", 3,
        [](Node &node) {
          X capped = readInput(node, 0).min(readInput(node, 2));
@@ -241,9 +238,10 @@ std::vector<OpEntry> tf_frontend::getMathOps() {
       {"SelectV2", 3, parseSelect}};
 
   for (StringRef name :
-       {"Abs", "Acos", "Acosh",   "Asin", "Asinh", "Atan",  "Atanh", "Ceil",
-        "Cos", "Cosh", "Erf",     "Exp",  "Expm1", "Floor", "Log",   "Log1p",
-        "Neg", "Relu", "Sigmoid", "Sin",  "Sinh",  "Sqrt",  "Tan",   "Tanh"})
+       {"Abs",   "Acos", "Acosh", "Asin", "Asinh", "Atan",    "Atanh",
+        "Ceil",  "Cos",  "Cosh",  "Erf",  "Erfc",  "Exp",     "Expm1",
+        "Floor", "Log",  "Log1p", "Neg",  "Relu",  "Sigmoid", "Sin",
+        "Sinh",  "Sqrt", "Tan",   "Tanh"})
     ops.emplace_back(name, 1, [=](Node &node) {
       return readInput(node, 0).apply(name.lower());
     });

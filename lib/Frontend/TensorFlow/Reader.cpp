@@ -160,6 +160,12 @@ static std::string findOutputType(const graphdef::Node &node, size_t index) {
   return "";
 }
 
+/// Whether the op exists to end a run whose values are bad.
+static bool isCheck(StringRef op) {
+  return op == "Assert" || op == "EnsureShape" ||
+         op.starts_with("CheckNumerics");
+}
+
 namespace {
 class ModelReader {
 public:
@@ -195,6 +201,7 @@ private:
   void readConstant(const graphdef::Node &proto, Scope &scope);
   Result<> readCallees(const graphdef::Node &proto, SourceNode &node,
                        Scope &scope);
+  StringRef joinStrings(ArrayRef<StringRef> tensors, const Scope &scope);
   void readNode(const graphdef::Node &proto, Scope &scope);
   Result<> readNodes(const Nodes &nodes, ArrayRef<StringRef> wanted,
                      Scope &scope);
@@ -274,6 +281,8 @@ Result<> ModelReader::readCallees(const graphdef::Node &proto, SourceNode &node,
       body = Failure("the function takes ",
                      countOf((*body)->inputs.size(), "input"),
                      ", but is given ", node.inputs.size());
+    if (body && !(*body)->checks.empty())
+      scope.facts.checks.insert(node.name);
     node.isLocalFunction = true;
     node.readBody = [body](ArrayRef<Type>) { return body; };
     return {};
@@ -285,9 +294,28 @@ Result<> ModelReader::readCallees(const graphdef::Node &proto, SourceNode &node,
         readFunction(entry.value().func().name(), scope);
     if (!body)
       return body.failure();
+    if (!(*body)->checks.empty())
+      scope.facts.checks.insert(node.name);
     node.subgraphs.emplace_back(**body).name = entry.key();
   }
   return {};
+}
+
+/// The text of those of `tensors` that are constant strings.
+StringRef ModelReader::joinStrings(ArrayRef<StringRef> tensors,
+                                   const Scope &scope) {
+  // The bound keeps a file from repeating one long string without end.
+  constexpr size_t maxLength = 1000;
+  std::string text;
+  for (StringRef name : tensors)
+    if (const graphdef::Node *node = scope.nodes.lookup(name))
+      for (StringRef part :
+           getAttribute(*node, "value").tensor().string_val()) {
+        if (text.size() >= maxLength)
+          break;
+        (text += part.take_front(maxLength)) += ' ';
+      }
+  return strings.save(StringRef(text).trim());
 }
 
 void ModelReader::readNode(const graphdef::Node &proto, Scope &scope) {
@@ -318,6 +346,15 @@ void ModelReader::readNode(const graphdef::Node &proto, Scope &scope) {
     for (StringRef input : proto.input())
       if (!input.starts_with("^"))
         node.inputs.push_back(resolve(input, scope));
+  // The other inputs of an Assert are only printed, and are mostly strings.
+  StringRef message;
+  if (op == "Assert" && !node.inputs.empty()) {
+    message = joinStrings(ArrayRef(node.inputs).drop_front(), scope);
+    node.inputs.truncate(1);
+  }
+  scope.facts.dataInputs[name] = node.inputs;
+  if (isCheck(op))
+    scope.facts.checks.insert(name);
   int64_t count = std::max(countOutputs(proto), scope.numOutputs.lookup(name));
   for (int64_t i = 0; i < count; ++i) {
     StringRef output = node.outputs.emplace_back(getTensorName(name, i));
@@ -325,7 +362,10 @@ void ModelReader::readNode(const graphdef::Node &proto, Scope &scope) {
       graph.hints.push_back({output, findOutputType(proto, i)});
   }
   Result<> callees = readCallees(proto, node, scope);
-  node.readAttributes = [this, &proto, callees](Node::Description &described) {
+  node.readAttributes = [this, &proto, callees,
+                         message](Node::Description &described) {
+    if (!message.empty())
+      described.defaults.set("message", StringAttr::get(&context, message));
     return callees
                ? readAttributes(context, proto, described.attributes, expansion)
                : callees;
@@ -386,6 +426,17 @@ Result<SourceGraph> ModelReader::readBody(Function &function) {
     return Failure("a function cannot hold a Placeholder");
   for (StringRef result : results)
     scope.graph.outputs.push_back(resolve(result, scope));
+
+  // A call runs all checks of its function. Where a Switch may turn some off,
+  // only those that a result or a control output needs can be placed.
+  std::vector<StringRef> roots = scope.graph.outputs;
+  for (const auto &entry : proto.control_ret())
+    roots.emplace_back(entry.value());
+  if (llvm::none_of(proto.node_def(),
+                    [](const auto &node) { return node.op() == "Switch"; }))
+    for (const SourceNode &node : scope.graph.nodes)
+      roots.push_back(node.name);
+  scope.graph.checks = scope.facts.findChecks(roots);
   function.size = scope.size;
   return std::move(scope.graph);
 }
@@ -450,6 +501,9 @@ Result<SourceGraph> ModelReader::read() {
           !node.name.ends_with("/switch_f"))
         llvm::append_range(scope.graph.outputs, node.outputs);
   }
+  std::vector<StringRef> roots = scope.graph.outputs;
+  llvm::append_range(roots, request.outputs);
+  scope.graph.checks = scope.facts.findChecks(roots);
   return std::move(scope.graph);
 }
 

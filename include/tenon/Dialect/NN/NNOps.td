@@ -89,6 +89,7 @@ def NN_Log1pOp : NN_UnaryOp<"log1p", "log(1 + x), accurate near 0", "Float">;
 def NN_Expm1Op : NN_UnaryOp<"expm1", "exp(x) - 1, accurate near 0", "Float">;
 def NN_TanhOp : NN_UnaryOp<"tanh", "Hyperbolic tangent", "Float">;
 def NN_ErfOp : NN_UnaryOp<"erf", "Error function", "Float">;
+def NN_ErfcOp : NN_UnaryOp<"erfc", "1 - erf(x), accurate for a large x", "Float">;
 def NN_SigmoidOp : NN_UnaryOp<"sigmoid", "1 / (1 + exp(-x))", "Float">;
 def NN_GeluOp : NN_UnaryOp<"gelu", "x * (1 + erf(x / sqrt(2))) / 2", "Float">;
 def NN_GeluTanhOp : NN_UnaryOp<"gelu_tanh",
