@@ -157,3 +157,20 @@ def test_an_assert_in_a_loop(tmp_path):
     loop = {"cond": function("more"), "body": function("step")}
     g.add("Neg", g.add("While", np.array(2, np.int32), x, **loop) + ":1")
     check(tmp_path, g, x)
+
+
+def test_a_control_output_of_a_function_with_a_switch(tmp_path):
+    g = Graph()
+    x = g.feed(GOOD)
+    nodes = [
+        ("switch", "Switch", ["ok:output:0"] * 2, {}),
+        ("no", "Identity", ["switch:output_false:0"], {}),
+        ("check", "Assert", ["no:output:0", "text:output:0"], {}),
+        ("after", "Identity", ["no:output:0", "^check"], {}),
+        ("merge", "Merge", ["after:output:0", "switch:output_true:0"], {}),
+    ]
+    g.define("verify", "a", ["a"], *TEST, *nodes)
+    control = 'control_ret { key: "c" value: "merge" } signature {'
+    g.library[0] = g.library[0].replace("signature {", control)
+    g.add("Neg", g.add("verify", x))
+    check(tmp_path, g, x)
