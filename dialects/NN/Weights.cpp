@@ -43,15 +43,11 @@ DenseSet<Weight *> nn::findWeights(Operation *root) {
   return found;
 }
 
-static void dropPages(const Weight &weight) {
-  if (const AsmResourceBlob *blob = weight.getBlob())
-    MappedBytes::dropPages({blob->getData().data(), blob->getData().size()});
-}
-
 void nn::freeWeight(Weight &weight) {
-  // Other weights may keep its file mapped.
-  dropPages(weight);
   const AsmResourceBlob *blob = weight.getBlob();
+  // Other weights may keep the rest of its data file alive.
+  if (blob)
+    MappedBytes::discard({blob->getData().data(), blob->getData().size()});
   bool isLarge = blob && blob->getData().size() >= 1 << 20;
   // Assigning to a blob frees what it held.
   weight.setBlob(AsmResourceBlob());
@@ -66,9 +62,13 @@ WeightScope::WeightScope(MLIRContext &context)
 
 WeightScope::~WeightScope() { innermost = outer; }
 
+bool WeightScope::owns(ModuleOp module, Weight *weight) {
+  return innermost && innermost->owner == module &&
+         !innermost->older.contains(weight);
+}
+
 void WeightScope::release(ModuleOp module, Weight *weight) {
-  if (innermost && innermost->owner == module &&
-      !innermost->older.contains(weight))
+  if (owns(module, weight))
     freeWeight(*weight);
 }
 

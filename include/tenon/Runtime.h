@@ -33,7 +33,9 @@ typedef enum TenonStatus {
   /// The model stopped on its data, such as an index out of range.
   TENON_RUN_FAILED = 4,
   /// The system lacks memory or threads.
-  TENON_OUT_OF_RESOURCES = 5
+  TENON_OUT_OF_RESOURCES = 5,
+  /// The caller has cancelled the run.
+  TENON_CANCELLED = 6
 } TenonStatus;
 
 /// Element types, numbered as in ONNX. A bool is one byte, 0 or 1. An element
@@ -131,13 +133,18 @@ typedef struct TenonLaunchInfo {
 /// default of every other field, and a null pointer stands for all defaults.
 typedef struct TenonLoadOptions {
   size_t size;
-  /// If nonzero, the weights are not read until the model uses them.
+  /// If nonzero, the weights are not checked, and those of a mapped file are
+  /// not read until the model uses them.
   int64_t skipWeightChecksum;
   /// Libraries with the kernels of custom ops, or with drivers of devices. A
   /// kernel that none of them has is looked for as libtenon_op_<TYPE>.so on
   /// TENON_PLUGIN_PATH, then on LD_LIBRARY_PATH.
   const char *const *plugins;
   size_t pluginCount;
+  /// If nonzero, the file is mapped instead of read, so that processes share
+  /// its weights. Nothing may write into it while the model or its sessions
+  /// live; replacing it by a rename, as the compiler does, is safe.
+  int64_t mapFile;
 } TenonLoadOptions;
 
 typedef struct TenonSessionOptions {
@@ -157,8 +164,7 @@ const char *tenon_version(void);
 /// The message of this thread's latest failed call, valid until its next one.
 const char *tenon_last_error(void);
 
-/// Maps a file. Nothing may write into that file while the model lives;
-/// replacing it by renaming, as the compiler does, is safe.
+/// Reads a file. The model does not depend on it afterwards.
 TenonStatus tenon_model_load_file(const char *path,
                                   const TenonLoadOptions *options,
                                   TenonModel **model);
@@ -202,6 +208,16 @@ size_t tenon_session_threads(const TenonSession *session);
 /// previous run may be passed as an input.
 TenonStatus tenon_session_run(TenonSession *session, const TenonTensor *inputs,
                               size_t count);
+
+/// As tenon_session_run, but ends with TENON_CANCELLED once `isCancelled(data)`
+/// returns nonzero. The calling thread asks before each kernel, within long
+/// ones and in each pass of a loop, so the function should be as cheap as the
+/// load of an atomic flag. It may be null, and must not use the session.
+TenonStatus tenon_session_run_cancellable(TenonSession *session,
+                                          const TenonTensor *inputs,
+                                          size_t count,
+                                          int (*isCancelled)(void *data),
+                                          void *data);
 
 /// An output of the latest run, valid until the next. Null if that run failed,
 /// or if the index is out of range.

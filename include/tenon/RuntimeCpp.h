@@ -8,6 +8,8 @@
 
 #include "Runtime.h"
 
+#include <exception>
+#include <functional>
 #include <memory>
 #include <stdexcept>
 #include <string>
@@ -33,6 +35,22 @@ inline void check(TenonStatus status) {
   if (status != TENON_OK)
     throw Error(status, tenon_last_error());
 }
+
+/// Holds back an exception, since generated code cannot be unwound.
+struct Poll {
+  const std::function<bool()> &isCancelled;
+  std::exception_ptr thrown;
+
+  static int ask(void *data) {
+    auto &self = *static_cast<Poll *>(data);
+    try {
+      return self.isCancelled();
+    } catch (...) {
+      self.thrown = std::current_exception();
+      return 1;
+    }
+  }
+};
 
 template <typename T>
 constexpr TenonDataType getDataType() {
@@ -146,13 +164,26 @@ public:
   /// Inputs and outputs are in the signature's order. The outputs' elements are
   /// valid until the next run, to which they may be passed.
   std::vector<Tensor> run(const std::vector<Tensor> &inputs) {
+    return run(inputs, nullptr);
+  }
+  /// Throws an Error with TENON_CANCELLED once `isCancelled` returns true, or
+  /// else what that throws. tenon_session_run_cancellable says when it is
+  /// asked.
+  std::vector<Tensor> run(const std::vector<Tensor> &inputs,
+                          const std::function<bool()> &isCancelled) {
     std::vector<TenonTensor> given;
     given.reserve(inputs.size());
     for (const Tensor &input : inputs)
       given.push_back({input.dtype(),
                        static_cast<int32_t>(input.shape().size()),
                        input.shape().data(), input.data()});
-    detail::check(tenon_session_run(get(), given.data(), given.size()));
+    detail::Poll poll{isCancelled, nullptr};
+    TenonStatus status = tenon_session_run_cancellable(
+        get(), given.data(), given.size(),
+        isCancelled ? detail::Poll::ask : nullptr, &poll);
+    if (poll.thrown)
+      std::rethrow_exception(poll.thrown);
+    detail::check(status);
     std::vector<Tensor> outputs;
     while (const TenonTensor *output =
                tenon_session_output(get(), outputs.size()))

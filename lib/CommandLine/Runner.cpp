@@ -43,6 +43,13 @@ Flag cli::pluginFlag(std::vector<std::string> &plugins) {
           appendString(plugins), Occurs::Repeated};
 }
 
+Flag cli::mapFileFlag(bool &mapFile) {
+  return {"--map-file", "",
+          "Map MODEL instead of reading it, so that processes share its "
+          "weights. Nothing may write into the file meanwhile.",
+          setTrue(mapFile)};
+}
+
 Flag cli::threadsFlag(int64_t &threads) {
   return {"--threads", "N",
           "The number of threads. The default is one for each CPU that the "
@@ -59,7 +66,8 @@ bool Runner::load(const ModelSource &source, int64_t threads, bool profile) {
     plugins.push_back(plugin.c_str());
   TenonLoadOptions how{.size = sizeof how,
                        .plugins = plugins.data(),
-                       .pluginCount = plugins.size()};
+                       .pluginCount = plugins.size(),
+                       .mapFile = source.mapFile};
   TenonStatus status =
       source.bytes
           ? tenon_model_load_memory(source.bytes->data(), source.bytes->size(),

@@ -260,8 +260,8 @@ int driver::compileToFile(MLIRContext &context, CommandOptions options,
     return failOutput(checked.message());
 
   FailureOr<Compilation> result = compile(
-      context, options, [&](StringRef step) { console->setStep(step); },
-      runner);
+      context, options, [&](StringRef step) { console->setStep(step); }, runner,
+      &*file);
   if (failed(result))
     return cli::exitFailure;
   if (Result<> checked = checkOutput(output, options); !checked)
@@ -346,7 +346,8 @@ int driver::compileInMemory(MLIRContext &context, const cli::Command &command,
   Console console(context, options.source.path);
   DenseSet<nn::Weight *> older(llvm::from_range, nn::getWeights(context));
   FailureOr<Compilation> result = compile(
-      context, options, [&](StringRef step) { console.setStep(step); }, runner);
+      context, options, [&](StringRef step) { console.setStep(step); }, runner,
+      &file);
   if (failed(result))
     return cli::exitFailure;
   // The copy replaces the weights that this compilation made.
@@ -375,6 +376,8 @@ static int withModel(cli::Command command, Arguments arguments,
   std::erase_if(flags,
                 [](const cli::Flag &flag) { return flag.name == "--input"; });
   addSourceFlags(command, std::move(flags), sourceFlag);
+  bool mapFile = false;
+  command.flags.push_back(cli::mapFileFlag(mapFile));
   command.description += " A source model is first compiled in memory, with "
                          "the flags of `tenon compile`.";
   cli::ParsedArguments parsed = cli::parseArguments(command, arguments);
@@ -384,7 +387,7 @@ static int withModel(cli::Command command, Arguments arguments,
   if (options.verify)
     options.verifyInputs = inputs;
 
-  Result<MappedBytes> file = openModel(path);
+  Result<MappedBytes> file = mapFile ? MappedBytes::map(path) : openModel(path);
   if (!file)
     return cli::reportError(path, file.message());
   options.source.content = file->view();
@@ -392,9 +395,6 @@ static int withModel(cli::Command command, Arguments arguments,
       hasCode && (sourceFlag.empty() || !hasGraph)) {
     if (!sourceFlag.empty())
       return refuseSourceFlag(command, sourceFlag, path);
-    // The runtime knows best how to map a file; a pipe is empty by now.
-    if (fs::is_regular_file(path))
-      return use({path, std::nullopt, options.plugins});
   } else if (int status =
                  compileInMemory(*createContext(), command, options, *file)) {
     return status;

@@ -28,7 +28,7 @@ int compileToFile(MLIRContext &context, CommandOptions options,
                   const std::string &output, PipelineRunner runner = nullptr);
 
 /// Prepares the context, compiles the model into `file`, and returns the exit
-/// status.
+/// status. What `file` holds before, such as the source, is freed on the way.
 int compileInMemory(MLIRContext &context, const cli::Command &command,
                     CommandOptions &options, MappedBytes &file,
                     PipelineRunner runner = nullptr);

@@ -17,6 +17,7 @@
 #include "tenon/Plugin/Loader.h"
 #include "tenon/Registry/FusionReport.h"
 #include "tenon/Support/Files.h"
+#include "tenon/Support/Interruption.h"
 #include "tenon/Transforms/Passes.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -51,6 +52,14 @@ static std::string getLabel(const Pass &pass) {
   llvm::raw_string_ostream stream(text);
   const_cast<Pass &>(pass).printAsTextualPipeline(stream);
   return StringRef(text).split("name=").second.split(' ').first.str();
+}
+
+static void failPass(const Pass &pass) {
+  // MLIR has no public way to do so.
+  struct Access : Pass {
+    using Pass::signalPassFailure;
+  };
+  (const_cast<Pass &>(pass).*&Access::signalPassFailure)();
 }
 
 namespace {
@@ -109,6 +118,8 @@ LogicalResult Watcher::runPipeline(ModuleOp module, StringRef text) {
   context->registerActionHandler(
       [&](function_ref<void()> run, const tracing::Action &action) {
         const auto *execution = dyn_cast<PassExecutionAction>(&action);
+        if (execution && failed(checkInterruption(module.getLoc())))
+          return failPass(execution->getPass());
         if (!execution || execution->getOp() != module)
           return run();
         std::string label = getLabel(execution->getPass());
@@ -182,7 +193,8 @@ static LogicalResult addExecutable(ModuleOp module, StringRef target,
 FailureOr<Compilation> tenon::compile(MLIRContext &context,
                                       const CompileOptions &options,
                                       StepObserver onStep,
-                                      PipelineRunner runner) {
+                                      PipelineRunner runner,
+                                      MappedBytes *source) {
   if (failed(loadPlugins(context, options.plugins)))
     return failure();
   const Registry &registry = Registry::get(&context);
@@ -199,7 +211,8 @@ FailureOr<Compilation> tenon::compile(MLIRContext &context,
     watcher.announce("importing");
     nn::WeightScope weights(context);
     OwningOpRef<ModuleOp> module = importModel(context, options.source);
-    MappedBytes::dropPages(options.source.content.value_or(""));
+    if (source && &target == &targets.back())
+      *source = {};
     std::string pipeline = getPipelineText(options, target, &registry);
     auto run = [&](ModuleOp current, StringRef text) {
       weights.setOwner(current);

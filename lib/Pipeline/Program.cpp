@@ -4,6 +4,7 @@
 
 #include "tenon/Emit/ModelWriter.h"
 #include "tenon/Runtime/Outputs.h"
+#include "tenon/Support/Interruption.h"
 
 using namespace tenon;
 
@@ -40,7 +41,10 @@ Result<Program> Program::load(const CompiledModel &compiled,
 
 Result<std::vector<TenonTensor>>
 Program::run(std::span<const TenonTensor> inputs) {
-  status = tenon_session_run(session.get(), inputs.data(), inputs.size());
+  status = tenon_session_run_cancellable(
+      session.get(), inputs.data(), inputs.size(),
+      [](void *) -> int { return InterruptionScope::isInterrupted(); },
+      nullptr);
   if (status != TENON_OK)
     return Failure(tenon_last_error());
   std::vector<TenonTensor> outputs(outputCount);

@@ -23,7 +23,8 @@ add_dependencies(TenonFormat tenon-schema)
 
 tenon_add_plain_library(TenonRuntime
   Accelerator.cpp CpuQuota.cpp CudaDriver.cpp DeviceGraphs.cpp DeviceSession.cpp OpenCLDriver.cpp
-  CustomKernels.cpp Host.cpp Model.cpp Processor.cpp Runtime.cpp Session.cpp ThreadPool.cpp
+  CustomKernels.cpp Host.cpp Model.cpp Processor.cpp Runtime.cpp Session.cpp SharedObject.cpp
+  ThreadPool.cpp
   LINK TenonFiles TenonFormat TenonPluginLibrary Threads::Threads ${CMAKE_DL_LIBS})
 
 # For what is deployed without the toolchain: it needs nothing but the C library.

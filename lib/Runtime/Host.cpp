@@ -7,6 +7,10 @@
 
 using namespace tenon;
 
+/// The first query initializes a static. If a thread made it during a fork, the
+/// child would wait for that thread forever.
+[[maybe_unused]] static const bool firstQuery = runtime::hostHasFeature("");
+
 std::string_view runtime::hostArchitecture() {
 #ifdef __x86_64__
   return "x86_64";

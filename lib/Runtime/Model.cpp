@@ -7,28 +7,12 @@
 #include "tenon/Support/DataTypes.h"
 
 #include <algorithm>
-#include <cerrno>
-#include <cstring>
-#include <dlfcn.h>
-#include <linux/memfd.h>
 #include <map>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 using namespace tenon;
 using namespace tenon::runtime;
 
 namespace {
-
-int createMemoryFile() {
-  // MFD_EXEC, which newer kernels may demand and older ones refuse.
-  constexpr unsigned executable = 0x10;
-  long descriptor =
-      syscall(SYS_memfd_create, "tenon-model", MFD_CLOEXEC | executable);
-  if (descriptor < 0 && errno == EINVAL)
-    descriptor = syscall(SYS_memfd_create, "tenon-model", MFD_CLOEXEC);
-  return static_cast<int>(descriptor);
-}
 
 /// What this machine lacks for the executable; empty if it can run.
 std::string findMissing(const schema::Executable &executable) {
@@ -88,34 +72,6 @@ Outcome checkInput(const TenonTensor &tensor, const TenonTensorInfo &info) {
 }
 
 } // namespace
-
-// The loader knows an object by its path. If the descriptor's number were used
-// again while this object is loaded, the next model would run this one's code.
-SharedObject::~SharedObject() {
-  if (handle) {
-    dlclose(handle);
-    if (void *stillLoaded = dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD)) {
-      dlclose(stillLoaded);
-      return;
-    }
-  }
-  if (descriptor >= 0)
-    close(descriptor);
-}
-
-Outcome SharedObject::load(std::string_view bytes) {
-  constexpr std::string_view problem = "cannot load the model's code: ";
-  descriptor = createMemoryFile();
-  if (int code = descriptor < 0 ? errno : writeToDescriptor(descriptor, bytes))
-    return {TENON_OUT_OF_RESOURCES, problem, std::strerror(code)};
-  path = joinText("/proc/self/fd/", descriptor);
-  handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (!handle)
-    return {TENON_UNSUPPORTED, problem, dlerror()};
-  return {};
-}
-
-void *SharedObject::find(const char *name) const { return dlsym(handle, name); }
 
 const char *const *
 Model::keepStrings(const List<flatbuffers::String> &strings) {
@@ -235,6 +191,11 @@ Outcome Model::loadExecutable(const schema::Executable &executable,
     stored = alignedWeights.view();
   }
   weights = stored.data();
+  // On the CPU, the model's own copy of the file needs one target's weights.
+  if (storage.data() && !accelerator)
+    for (const schema::Executable *other : *file.root().executables())
+      if (other != &executable)
+        MappedBytes::discard(file.contents(*other->weights()));
 
   if (Outcome loaded = code.load(file.contents(*executable.code()));
       loaded.failed())

@@ -5,6 +5,7 @@
 
 #include "Accelerator.h"
 #include "CustomKernels.h"
+#include "SharedObject.h"
 #include "tenon/Runtime/HostApi.h"
 #include "tenon/Runtime/ModelFile.h"
 #include "tenon/Support/Files.h"
@@ -14,22 +15,6 @@
 #include <vector>
 
 namespace tenon::runtime {
-
-/// A shared object loaded from memory.
-class SharedObject {
-public:
-  SharedObject() = default;
-  SharedObject(const SharedObject &) = delete;
-  ~SharedObject();
-
-  Outcome load(std::string_view bytes);
-  void *find(const char *name) const;
-
-private:
-  int descriptor = -1;
-  std::string path;
-  void *handle = nullptr;
-};
 
 /// Nothing in it changes after `load`.
 class Model {

@@ -7,8 +7,8 @@
 #include "tenon/Runtime/Outputs.h"
 
 #include <algorithm>
+#include <cerrno>
 #include <cstring>
-#include <sys/mman.h>
 
 using namespace tenon;
 using namespace tenon::runtime;
@@ -64,10 +64,7 @@ Outcome readOptions(const Options *given, Options &options) {
 }
 
 Outcome load(std::string_view bytes, MappedBytes storage,
-             const TenonLoadOptions *given, TenonModel *&handle) {
-  TenonLoadOptions options{};
-  if (Outcome read = readOptions(given, options); read.failed())
-    return read;
+             const TenonLoadOptions &options, TenonModel *&handle) {
   Result<ModelFile> file =
       ModelFile::verify(bytes, !options.skipWeightChecksum);
   if (!file)
@@ -108,14 +105,16 @@ TenonStatus tenon_model_load_file(const char *path,
     *model = nullptr;
     if (!path)
       return nullArgument("path");
-    Result<MappedBytes> storage = MappedBytes::open(path);
+    TenonLoadOptions chosen{};
+    TENON_TRY(readOptions(options, chosen));
+    errno = 0;
+    Result<MappedBytes> storage =
+        chosen.mapFile ? MappedBytes::map(path) : MappedBytes::open(path);
     if (!storage)
-      return {TENON_INVALID_MODEL, storage.message()};
+      return {errno == ENOMEM ? TENON_OUT_OF_RESOURCES : TENON_INVALID_MODEL,
+              storage.message()};
     std::string_view bytes = storage->view();
-    // What is not yet cached is then read into huge pages, where the file
-    // system has them.
-    madvise(storage->data(), bytes.size(), MADV_HUGEPAGE);
-    return load(bytes, std::move(*storage), options, *model);
+    return load(bytes, std::move(*storage), chosen, *model);
   });
 }
 
@@ -128,7 +127,9 @@ TenonStatus tenon_model_load_memory(const void *bytes, size_t size,
     *model = nullptr;
     if (!bytes && size != 0)
       return nullArgument("bytes");
-    return load({static_cast<const char *>(bytes), size}, {}, options, *model);
+    TenonLoadOptions chosen{};
+    TENON_TRY(readOptions(options, chosen));
+    return load({static_cast<const char *>(bytes), size}, {}, chosen, *model);
   });
 }
 
@@ -212,17 +213,30 @@ size_t tenon_session_threads(const TenonSession *session) {
 
 TenonStatus tenon_session_run(TenonSession *session, const TenonTensor *inputs,
                               size_t count) {
+  return tenon_session_run_cancellable(session, inputs, count, nullptr,
+                                       nullptr);
+}
+
+TenonStatus tenon_session_run_cancellable(TenonSession *session,
+                                          const TenonTensor *inputs,
+                                          size_t count,
+                                          int (*isCancelled)(void *data),
+                                          void *data) {
   return guard([&] {
     if (!session)
       return nullArgument("session");
     // Null counts as no inputs, which the signature then judges.
-    return session->run({inputs, inputs ? count : 0});
+    return session->run({inputs, inputs ? count : 0}, {isCancelled, data});
   });
 }
 
 const TenonTensor *tenon_session_output(const TenonSession *session,
                                         size_t index) {
   return session ? session->output(index) : nullptr;
+}
+
+size_t runtime::getOutputCapacity(TenonSession &session, size_t index) {
+  return session.outputStorage(index).size();
 }
 
 void runtime::swapOutput(TenonSession &session, size_t index,

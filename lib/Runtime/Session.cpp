@@ -38,7 +38,10 @@ int32_t Session::forwardToDevice(TenonCall *call,
 template <auto Method, typename... Arguments>
 int32_t Session::timeOnDevice(TenonCall *call, int64_t index,
                               Arguments... arguments) noexcept {
-  return reinterpret_cast<Session *>(call)->timeKernel(index, [&] {
+  auto &session = *reinterpret_cast<Session *>(call);
+  if (session.cancellation.poll())
+    return 0;
+  return session.timeKernel(index, [&] {
     return forwardToDevice<Method>(call, index, arguments...);
   });
 }
@@ -61,7 +64,8 @@ const TenonHostApi &Session::hostApi() {
       .download = timeOnDevice<&DeviceSession::download>,
       .record = forwardToDevice<&DeviceSession::record>,
       .wait = forwardToDevice<&DeviceSession::wait>,
-      .finish = forwardToDevice<&DeviceSession::finish>};
+      .finish = forwardToDevice<&DeviceSession::finish>,
+      .launchWork = forward<&Session::launchWork>};
   return api;
 }
 
@@ -111,7 +115,7 @@ void Session::protectInputs(std::span<const TenonTensor> inputs) {
   }
 }
 
-Outcome Session::run(std::span<const TenonTensor> inputs) {
+Outcome Session::run(std::span<const TenonTensor> inputs, Cancellation given) {
   succeeded = false;
   if (Outcome checked = model->checkInputs(inputs, extents); checked.failed())
     return checked;
@@ -123,12 +127,16 @@ Outcome Session::run(std::span<const TenonTensor> inputs) {
     runStart = std::chrono::steady_clock::now();
   }
   error = {};
+  cancellation = given;
 
   int32_t status =
       model->entry(reinterpret_cast<TenonCall *>(this), model->weights,
                    addresses.data(), extents.data());
   if (device)
-    record(device->endRun(error.failed()));
+    record(device->endRun(error.failed() || cancellation.hasHappened()));
+  // The results of skipped kernels may have failed checks since.
+  if (cancellation.hasHappened())
+    return {TENON_CANCELLED, Cancellation::message()};
   if (error.failed())
     return {error.status,
             error.message.empty() ? "the run failed" : error.message};
@@ -156,6 +164,9 @@ void Session::record(Outcome outcome) {
 }
 
 void *Session::reserve(MappedBytes &buffer, int64_t bytes, size_t kept) {
+  // The size may come from a kernel that was skipped.
+  if (cancellation.hasHappened())
+    return nullptr;
   if (bytes < 0) {
     record(refuseNegativeSize());
     return nullptr;
@@ -181,6 +192,8 @@ void *Session::reserve(MappedBytes &buffer, int64_t bytes, size_t kept) {
 void *Session::reserveArena(int64_t bytes) { return reserve(arena, bytes); }
 
 void *Session::allocate(int64_t slot, int64_t bytes, int64_t kept) {
+  if (cancellation.poll())
+    return nullptr;
   slots.resize(std::max<size_t>(slots.size(), slot + 1));
   return reserve(slots[slot], bytes, kept);
 }
@@ -240,10 +253,25 @@ void Session::count(int64_t operations, int64_t bytes) {
 
 int32_t Session::launch(int64_t index, TenonKernel kernel, const int64_t *args,
                         int64_t tasks) {
-  return timeKernel(index, [&] { return pool.run(kernel, args, tasks); });
+  return launchWork(index, kernel, args, tasks, 0, 0);
+}
+
+int32_t Session::launchWork(int64_t index, TenonKernel kernel,
+                            const int64_t *args, int64_t tasks,
+                            int64_t operations, int64_t bytes) {
+  // The launches of a tiny model are a good part of its run.
+  if (seconds.empty() && !cancellation.isPossible())
+    return pool.run(kernel, args, tasks);
+  int32_t status = timeKernel(index, [&] {
+    return cancellation.launch(pool, kernel, args, tasks, operations, bytes);
+  });
+  count(operations, bytes);
+  return status;
 }
 
 int32_t Session::runCustom(int64_t index, const int64_t *args) {
+  if (cancellation.poll())
+    return 0;
   auto found = instances.find(index);
   if (found == instances.end())
     record({TENON_RUN_FAILED, "kernel ", index, " is not a custom op"});

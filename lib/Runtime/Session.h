@@ -3,6 +3,7 @@
 #ifndef TENON_LIB_RUNTIME_SESSION_H
 #define TENON_LIB_RUNTIME_SESSION_H
 
+#include "Cancellation.h"
 #include "DeviceSession.h"
 #include "Model.h"
 #include "ThreadPool.h"
@@ -21,7 +22,7 @@ public:
   static const TenonHostApi &hostApi();
 
   Outcome start();
-  Outcome run(std::span<const TenonTensor> inputs);
+  Outcome run(std::span<const TenonTensor> inputs, Cancellation given);
 
   size_t threads() const { return pool.size(); }
   const TenonTensor *output(size_t index) const;
@@ -57,6 +58,8 @@ private:
   void *setOutput(int64_t index, const int64_t *shape);
   int32_t launch(int64_t index, TenonKernel kernel, const int64_t *args,
                  int64_t tasks);
+  int32_t launchWork(int64_t index, TenonKernel kernel, const int64_t *args,
+                     int64_t tasks, int64_t operations, int64_t bytes);
   int32_t runCustom(int64_t index, const int64_t *args);
   /// Runs `body`, and adds its time to the kernel's if the session profiles.
   template <typename Body>
@@ -83,6 +86,7 @@ private:
   std::chrono::steady_clock::time_point runStart;
   /// The first error of the run.
   Outcome error;
+  Cancellation cancellation;
   bool succeeded = false;
 };
 

@@ -40,6 +40,12 @@ constexpr std::chrono::nanoseconds selfishTime = 30us;
 /// As much as a main thread usually has, so that any thread can run any task.
 constexpr size_t stackBytes = size_t{8} << 20;
 
+/// The forks between the program's start and this process. Only a child that
+/// still has one thread writes it.
+uint64_t forks = 0;
+[[maybe_unused]] const int forkHandler =
+    pthread_atfork(nullptr, nullptr, [] { ++forks; });
+
 void relax() {
 #ifdef __x86_64__
   __builtin_ia32_pause();
@@ -116,7 +122,13 @@ ThreadPool::ThreadPool(size_t threads)
                 "a Launch must hold the units");
 }
 
+bool ThreadPool::isOrphaned() const {
+  return generation != forks && !workers.empty();
+}
+
 ThreadPool::~ThreadPool() {
+  if (isOrphaned())
+    return;
   job.stopping = true;
   announce(0);
   for (pthread_t worker : workers)
@@ -124,6 +136,8 @@ ThreadPool::~ThreadPool() {
 }
 
 Result<> ThreadPool::start() {
+  generation = forks;
+  workers.clear();
   workers.reserve(size() - 1);
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
@@ -171,6 +185,9 @@ int32_t ThreadPool::run(TenonKernel kernel, const int64_t *args,
     return 0;
   if (tasks == 1 || size() == 1)
     return kernel(args, 0, tasks, members[0].scratch);
+  // The caller takes the tasks of any worker that fails to start.
+  if (isOrphaned())
+    (void)start();
 
   int64_t units = std::min(tasks, std::ssize(members) * unitsPerShare);
   issued += units;

@@ -21,6 +21,8 @@ namespace tenon::runtime {
 /// balanced kernel no two threads write the same one. The caller waits for
 /// tasks and never for threads, so a worker that is asleep or descheduled holds
 /// up only the tasks that it has already claimed.
+///
+/// A pool that is idle during a fork starts new workers in the child.
 class ThreadPool {
 public:
   /// `threads` counts the caller.
@@ -89,6 +91,8 @@ private:
     std::atomic<int> callerCpu = -1;
   };
 
+  /// Whether the workers stayed in a process that has forked this one.
+  bool isOrphaned() const;
   Launch announce(int64_t units);
   void serve(size_t self);
   /// Runs units of `owner`'s share until none is left.
@@ -101,6 +105,8 @@ private:
   alignas(apart) uint64_t issued = 0;
   alignas(apart) std::vector<Member> members;
   std::vector<pthread_t> workers;
+  /// The process's count of forks when they started.
+  uint64_t generation = 0;
   std::chrono::nanoseconds spinTime;
 };
 

@@ -1,4 +1,4 @@
-// Mapped input files, and output files that are renamed into place.
+// Input files, and output files that are renamed into place.
 
 #include "tenon/Support/Files.h"
 
@@ -12,10 +12,10 @@
 #include <cstring>
 #include <fcntl.h>
 #include <linux/magic.h>
-#include <map>
-#include <mutex>
+#include <linux/memfd.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -36,18 +36,6 @@ Failure cannotRead(int code) {
 Failure cannotWrite(int code) {
   return Failure("cannot write the file: ", std::strerror(code));
 }
-
-/// The size of each mapping of a file, by its start.
-struct FileMappings {
-  std::mutex mutex;
-  std::map<const char *, size_t, std::greater<>> sizes;
-
-  /// Never destroyed, as a static object may own a mapping.
-  static FileMappings &get() {
-    static auto *const mappings = new FileMappings;
-    return *mappings;
-  }
-};
 
 struct Closer {
   int descriptor;
@@ -70,6 +58,25 @@ Result<MappedBytes> readStream(int descriptor) {
   if (copy)
     std::ranges::copy(bytes, copy->data());
   return copy;
+}
+
+/// Returns the number of bytes, which is less than `size` at the file's end.
+Result<size_t> readInto(int descriptor, char *to, size_t size) {
+  size_t done = 0;
+  while (ssize_t count = ::read(descriptor, to + done, size - done)) {
+    if (count < 0 && errno != EINTR)
+      return cannotRead(errno);
+    done += std::max<ssize_t>(count, 0);
+  }
+  return done;
+}
+
+/// A rename or an unlink is no change: it leaves the open file's bytes alone.
+bool hasChanged(int descriptor, const struct stat &before) {
+  struct stat now{};
+  return ::fstat(descriptor, &now) != 0 || now.st_size != before.st_size ||
+         now.st_mtim.tv_sec != before.st_mtim.tv_sec ||
+         now.st_mtim.tv_nsec != before.st_mtim.tv_nsec;
 }
 
 /// With its final slash.
@@ -154,25 +161,26 @@ int openDirectly(const Destination &destination, const struct stat &status) {
 } // namespace
 
 void MappedBytes::Unmap::operator()(char *address) const {
-  if (isFile) {
-    std::scoped_lock lock(FileMappings::get().mutex);
-    FileMappings::get().sizes.erase(address);
-  }
   ::munmap(address, bytes);
 }
 
-void MappedBytes::dropPages(std::string_view bytes) {
-  auto &[mutex, sizes] = FileMappings::get();
-  std::scoped_lock lock(mutex);
-  auto found = sizes.lower_bound(bytes.data());
-  if (found == sizes.end() || bytes.end() > found->first + found->second)
-    return;
-  size_t lead = (bytes.data() - found->first) % ::getpagesize();
-  ::madvise(const_cast<char *>(bytes.data()) - lead, lead + bytes.size(),
-            MADV_DONTNEED);
+void MappedBytes::discard(std::string_view bytes) {
+  size_t page = ::getpagesize();
+  size_t lead = -reinterpret_cast<uintptr_t>(bytes.data()) % page;
+  if (bytes.size() >= lead + page)
+    ::madvise(const_cast<char *>(bytes.data()) + lead,
+              (bytes.size() - lead) / page * page, MADV_DONTNEED);
 }
 
 Result<MappedBytes> MappedBytes::open(const std::string &path) {
+  return load(path, /*isShared=*/false);
+}
+
+Result<MappedBytes> MappedBytes::map(const std::string &path) {
+  return load(path, /*isShared=*/true);
+}
+
+Result<MappedBytes> MappedBytes::load(const std::string &path, bool isShared) {
   if (hasZeroByte(path))
     return cannotRead(EINVAL);
   int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY);
@@ -192,19 +200,32 @@ Result<MappedBytes> MappedBytes::open(const std::string &path) {
   if (status.st_size == 0)
     return announce(readStream(descriptor));
 
-  MappedBytes bytes;
-  bytes.length = status.st_size;
-  void *address =
-      ::mmap(nullptr, bytes.length, PROT_READ, MAP_PRIVATE, descriptor, 0);
-  if (address == MAP_FAILED)
-    return errno == ENODEV ? announce(readStream(descriptor))
-                           : cannotRead(errno);
-  bytes.memory = {static_cast<char *>(address), Unmap{bytes.length, true}};
-  {
-    std::scoped_lock lock(FileMappings::get().mutex);
-    FileMappings::get().sizes[bytes.data()] = bytes.length;
+  size_t size = status.st_size;
+  if (isShared) {
+    void *address =
+        ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    if (address == MAP_FAILED)
+      return cannotRead(errno);
+    // What is not yet cached is then read into huge pages, where the file
+    // system has them.
+    ::madvise(address, size, MADV_HUGEPAGE);
+    MappedBytes bytes;
+    bytes.memory = {static_cast<char *>(address), Unmap{size}};
+    bytes.length = size;
+    return announce(std::move(bytes));
   }
-  return announce(std::move(bytes));
+
+  Result<MappedBytes> copy = allocate(size);
+  if (!copy)
+    return copy;
+  Result<size_t> count = readInto(descriptor, copy->data(), size);
+  if (!count)
+    return count.failure();
+  if (hasChanged(descriptor, status))
+    return Failure("the file changed while it was being read");
+  // A file in /sys is shorter than it claims.
+  copy->length = *count;
+  return announce(std::move(copy));
 }
 
 Result<MappedBytes> MappedBytes::allocate(size_t size) {
@@ -217,8 +238,10 @@ Result<MappedBytes> MappedBytes::allocate(size_t size) {
                       ? MAP_FAILED
                       : ::mmap(nullptr, kept + extra, PROT_READ | PROT_WRITE,
                                MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (address == MAP_FAILED)
+  if (address == MAP_FAILED) {
+    errno = ENOMEM;
     return Failure("there is not enough memory for ", size, " bytes");
+  }
   char *start = static_cast<char *>(address);
   if (huge) {
     size_t lead = -reinterpret_cast<uintptr_t>(start) % hugePageBytes;
@@ -229,7 +252,7 @@ Result<MappedBytes> MappedBytes::allocate(size_t size) {
     ::madvise(start, kept, MADV_HUGEPAGE);
   }
   MappedBytes bytes;
-  bytes.memory = {start, Unmap{kept, false}};
+  bytes.memory = {start, Unmap{kept}};
   bytes.length = size;
   return bytes;
 }
@@ -328,6 +351,16 @@ Result<> tenon::writeFile(const std::string &path, std::string_view bytes) {
     return file.failure();
   file->write(bytes);
   return file->commit();
+}
+
+int tenon::createMemoryFile(const char *name) {
+  // MFD_NOEXEC_SEAL, which forbids only execve. Every level of vm.memfd_noexec
+  // accepts it, and Linux before 6.3 does not know it.
+  constexpr unsigned noExecSeal = 0x08;
+  long descriptor = ::syscall(SYS_memfd_create, name, MFD_CLOEXEC | noExecSeal);
+  if (descriptor < 0 && errno == EINVAL)
+    descriptor = ::syscall(SYS_memfd_create, name, MFD_CLOEXEC);
+  return static_cast<int>(descriptor);
 }
 
 int tenon::writeToDescriptor(int descriptor, std::string_view bytes) {

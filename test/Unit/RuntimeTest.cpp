@@ -8,6 +8,7 @@
 #include "tenon/Runtime/Checksum.h"
 #include "tenon/Runtime/ModelFile.h"
 
+#include <fstream>
 #include <latch>
 #include <mutex>
 #include <thread>
@@ -312,6 +313,52 @@ TEST(Load, FromAFileOrUnalignedMemory) {
     EXPECT_EQ(tenon_session_threads(session), runtime::availableCpus());
     EXPECT_EQ(runLookup(session, {1, 2}, {3}), (Floats{42, 44}));
     tenon_session_free(session);
+  }
+}
+
+TEST(Load, AFileIsACopyUnlessItIsMapped) {
+  for (int64_t mapFile : {0, 1}) {
+    Scratch scratch;
+    std::string bytes = bytesOf(lookupModel()),
+                path = scratch.write("m", bytes);
+    TenonLoadOptions options{.size = sizeof options, .mapFile = mapFile};
+    TenonModel *model = nullptr;
+    TenonSession *session = nullptr;
+    require(tenon_model_load_file(path.c_str(), &options, &model));
+    require(tenon_session_create(model, nullptr, &session));
+    std::ofstream(path) << std::string(bytes.size(), '\0');
+    EXPECT_EQ(runLookup(session, {1, 2}, {3}),
+              (mapFile ? Floats{2, 4} : Floats{42, 44}));
+    tenon_session_free(session);
+    tenon_model_free(model);
+  }
+}
+
+TEST(Load, RefusesCodeThatIsCutShort) {
+  for (size_t size : {0, 3, 63, 64, 200, 1000}) {
+    CompiledModel model = lookupModel();
+    model.executables[0].code.resize(size);
+    EXPECT_EQ(statusOfLoading(bytesOf(model)), TENON_UNSUPPORTED);
+    EXPECT_HAS(tenon_last_error(), "cannot load the model's code");
+  }
+}
+
+TEST(Session, CancelsCodeOfTheFirstHostTable) {
+  Loaded loaded;
+  int64_t shape[] = {1, 2}, index = 0;
+  float x[] = {1, 2};
+  TenonTensor inputs[] = {{TENON_FLOAT32, 2, shape, x},
+                          {TENON_INT64, 1, shape, &index}};
+  auto countDown = [](void *left) -> int {
+    return --*static_cast<int *>(left) < 0;
+  };
+  // One slot and two kernels.
+  for (int polls = 0; polls <= 3; ++polls) {
+    int left = polls;
+    EXPECT_EQ(tenon_session_run_cancellable(loaded.session, inputs, 2,
+                                            countDown, &left),
+              polls < 3 ? TENON_CANCELLED : TENON_OK);
+    EXPECT_EQ(loaded.run({1, 2}, {0}), (Floats{12, 14}));
   }
 }
 

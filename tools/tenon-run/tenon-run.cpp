@@ -12,6 +12,7 @@ int withModel(Command command, std::span<const std::string> arguments,
               const std::function<int(const ModelSource &)> &use) {
   ModelSource source;
   command.flags.push_back(pluginFlag(source.plugins));
+  command.flags.push_back(mapFileFlag(source.mapFile));
   ParsedArguments parsed = parseArguments(command, arguments);
   if (parsed.exitStatus)
     return *parsed.exitStatus;

@@ -18,6 +18,8 @@ struct ModelSource {
   std::optional<std::string_view> bytes;
   /// The libraries with the kernels of its custom ops.
   std::vector<std::string> plugins;
+  /// As in TenonLoadOptions.
+  bool mapFile = false;
 };
 
 struct RunOptions {
@@ -42,6 +44,8 @@ struct BenchOptions {
 
 /// `--plugin`, which every command that reads a model takes.
 Flag pluginFlag(std::vector<std::string> &plugins);
+/// `--map-file`, for the commands that run a model.
+Flag mapFileFlag(bool &mapFile);
 
 /// `name` is what the user types, such as "tenon run". The flags fill in
 /// `options`.

@@ -5,6 +5,7 @@
 
 #include "tenon/Emit/CompiledModel.h"
 #include "tenon/Pipeline/Options.h"
+#include "tenon/Support/Files.h"
 
 #include <memory>
 
@@ -33,11 +34,12 @@ using PipelineRunner = function_ref<LogicalResult(
 
 /// For each target: imports the model, runs `getPipelineText` and emits code.
 /// With several targets, set `source.content` if the file can be read only
-/// once.
+/// once. If `source` holds that content, it is freed after the last import.
 FailureOr<Compilation> compile(MLIRContext &context,
                                const CompileOptions &options,
                                StepObserver onStep = nullptr,
-                               PipelineRunner runner = nullptr);
+                               PipelineRunner runner = nullptr,
+                               MappedBytes *source = nullptr);
 
 /// Infers the shapes of an imported module, and gives its signature and its op
 /// counts with no executable.

@@ -15,7 +15,7 @@ extern "C" {
 #endif
 
 /// Raised whenever the table grows.
-#define TENON_HOST_API_VERSION 1
+#define TENON_HOST_API_VERSION 2
 
 /// One run of a model. Opaque to generated code.
 typedef struct TenonCall TenonCall;
@@ -54,7 +54,9 @@ typedef struct TenonHostApi {
 
   /// Returns buffer number `slot` with at least `bytes` bytes, for sizes that
   /// depend on data. Its first `kept` bytes are as they were. It lives until
-  /// the next call for that slot, so a loop uses the same memory again.
+  /// the next call for that slot, so a loop uses the same memory again. It
+  /// fails once the run is cancelled, which ends any loop, as each pass takes
+  /// a slot for its condition.
   void *(*allocate)(TenonCall *call, int64_t slot, int64_t bytes, int64_t kept);
 
   /// Sets the shape of output `index` and returns its storage. The signature
@@ -62,7 +64,8 @@ typedef struct TenonHostApi {
   void *(*output)(TenonCall *call, int64_t index, const int64_t *shape);
 
   /// Runs tasks [0, tasks) of the plan's kernel `index` on the thread pool and
-  /// waits for them. Returns 0, or a nonzero status that a task returned.
+  /// waits for them. Returns 0, or a nonzero status that a task returned. Once
+  /// the run is cancelled, it runs nothing and returns 0.
   int32_t (*launch)(TenonCall *call, int64_t index, TenonKernel kernel,
                     const int64_t *args, int64_t tasks);
 
@@ -111,6 +114,14 @@ typedef struct TenonHostApi {
 
   /// Waits for the work of one stream, or of TENON_ALL_STREAMS.
   int32_t (*finish)(TenonCall *call, int64_t stream);
+
+  // Since version 2.
+
+  /// `launch` and then `count`. Knowing the work beforehand lets the runtime
+  /// cut a long kernel into slices, between which the run can be cancelled.
+  int32_t (*launchWork)(TenonCall *call, int64_t index, TenonKernel kernel,
+                        const int64_t *args, int64_t tasks, int64_t operations,
+                        int64_t bytes);
 } TenonHostApi;
 
 /// `tenon_init`: called once after loading, with a table that outlives the

@@ -8,6 +8,10 @@
 
 namespace tenon::runtime {
 
+/// The size of the memory that holds an output of the latest run, which an
+/// earlier run may have made larger than the output.
+size_t getOutputCapacity(TenonSession &session, size_t index);
+
 /// Exchanges the memory of an output of the latest run for `memory`, which may
 /// be empty, and which later runs use if it is large enough.
 void swapOutput(TenonSession &session, size_t index, MappedBytes &memory);

@@ -17,29 +17,35 @@ class MappedBytes {
 public:
   MappedBytes() = default;
 
-  /// Maps a file read-only. A pipe or a device is read to its end instead.
+  /// Reads a file, a pipe or a device to its end. The result is a copy, which
+  /// nothing that later happens to the file can change.
   static Result<MappedBytes> open(const std::string &path);
+  /// As `open`, but maps a regular file read-only, so that processes share its
+  /// pages. Writing into the file then changes them, or raises SIGBUS.
+  static Result<MappedBytes> map(const std::string &path);
   /// If set, it hears of each regular file that `open` reads. So a build learns
   /// what a model depends on.
   static inline void (*onOpen)(const std::string &path,
                                std::string_view bytes) = nullptr;
-  /// Returns writable zeros. Large blocks ask for huge pages.
+  /// Returns writable zeros. Large blocks ask for huge pages. A failure leaves
+  /// ENOMEM in errno.
   static Result<MappedBytes> allocate(size_t size);
-  /// If `bytes` lie in a file that `open` has mapped, lets them stop taking
-  /// this process's memory until they are read again.
-  static void dropPages(std::string_view bytes);
+  /// Returns the whole pages among `bytes` to the system. They may lie in any
+  /// allocation, and must not be read again.
+  static void discard(std::string_view bytes);
 
   char *data() const { return memory.get(); }
   size_t size() const { return length; }
   std::string_view view() const { return {data(), length}; }
 
 private:
+  static Result<MappedBytes> load(const std::string &path, bool isShared);
+
   struct Unmap {
     size_t bytes;
-    bool isFile;
     void operator()(char *address) const;
   };
-  std::unique_ptr<char, Unmap> memory{nullptr, Unmap{0, false}};
+  std::unique_ptr<char, Unmap> memory{nullptr, Unmap{0}};
   size_t length = 0;
 };
 
@@ -71,6 +77,10 @@ private:
 
 /// Writes a whole file through an OutputFile.
 Result<> writeFile(const std::string &path, std::string_view bytes);
+
+/// Opens a file that lies in memory and has no path. Returns its descriptor, or
+/// -1 with errno set. It can be mapped as code, but not run as a program.
+int createMemoryFile(const char *name);
 
 /// Writes all the bytes to a descriptor. Returns 0, or the value of errno.
 int writeToDescriptor(int descriptor, std::string_view bytes);

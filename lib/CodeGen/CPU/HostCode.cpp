@@ -199,8 +199,20 @@ Value HostEmitter::getArgument(plan::KernelOp op, const Parameter &parameter) {
   ElementsAttr source = nn::getConstant(op.getInputs()[parameter.index]);
   ElementsAttr &result =
       packed[{source.getAsOpaquePointer(), parameter.packing}];
-  if (!result)
-    result = pack(source, parameter.packing);
+  if (result)
+    return getAddress(result);
+  // A kernel may take one weight in several forms, or as several inputs.
+  auto readsSource = [&](const Parameter &other) {
+    if (other.kind == Parameter::Kind::Output ||
+        other.kind == Parameter::Kind::Extent)
+      return false;
+    ElementsAttr constant = nn::getConstant(op.getInputs()[other.index]);
+    return constant &&
+           nn::getBytes(constant).data() == nn::getBytes(source).data();
+  };
+  bool isLastRead = weights.isLastReader(op, source) &&
+                    llvm::count_if(getCode(op).parameters, readsSource) == 1;
+  result = pack(source, parameter.packing, isLastRead);
   return getAddress(result);
 }
 

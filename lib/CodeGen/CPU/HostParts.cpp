@@ -38,18 +38,15 @@ LLVM::LLVMFuncOp HostEmitter::emitFunction(StringRef name,
 Expr HostEmitter::callLauncher(LLVM::LLVMFuncOp kernel, ValueRange arguments) {
   LLVM::LLVMFuncOp &launcher = launchers[kernel];
   if (!launcher)
-    launcher =
-        emitFunction(("launch_" + kernel.getName()).str(),
-                     llvm::to_vector(arguments.getTypes()), [&] {
-                       ValueRange own = function.getArguments();
-                       Value status = b.callRuntime(
-                           offsetof(TenonHostApi, launch), b.getI32Type(),
-                           {own[0], own[1], b.create<LLVM::AddressOfOp>(kernel),
-                            writeList(own.drop_front(5)), own[2]});
-                       b.callRuntime(offsetof(TenonHostApi, count), {},
-                                     {own[0], own[3], own[4]});
-                       return status;
-                     });
+    launcher = emitFunction(
+        ("launch_" + kernel.getName()).str(),
+        llvm::to_vector(arguments.getTypes()), [&] {
+          ValueRange own = function.getArguments();
+          return b.callRuntime(
+              offsetof(TenonHostApi, launchWork), b.getI32Type(),
+              {own[0], own[1], b.create<LLVM::AddressOfOp>(kernel),
+               writeList(own.drop_front(5)), own[2], own[3], own[4]});
+        });
   return b.wrap(b.create<LLVM::CallOp>(launcher, arguments).getResult());
 }
 

@@ -3,6 +3,7 @@
 #include "tenon/CodeGen/Link.h"
 
 #include "lld/Common/Driver.h"
+#include "tenon/Support/Files.h"
 #include "llvm/Object/ELF.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/FileSystem.h"
@@ -12,7 +13,7 @@
 #include <fcntl.h>
 #include <future>
 #include <mutex>
-#include <sys/mman.h>
+#include <pthread.h>
 #include <unistd.h>
 
 LLD_HAS_DRIVER(elf)
@@ -37,14 +38,17 @@ private:
 };
 } // namespace
 
+/// lld keeps its state in globals, so links take turns. A fork takes one too:
+/// the child would inherit that state, and keep the link's pipe from ending.
+static std::mutex turn;
+[[maybe_unused]] static const int forkHandlers = pthread_atfork(
+    [] { turn.lock(); }, [] { turn.unlock(); }, [] { turn.unlock(); });
+
 static std::string getPath(int descriptor) {
   return "/proc/self/fd/" + std::to_string(descriptor);
 }
 
 static llvm::Error runLinker(llvm::ArrayRef<const char *> arguments) {
-  // lld keeps its state in globals.
-  static std::mutex mutex;
-  std::scoped_lock lock(mutex);
   HiddenOptions hidden;
   std::string messages;
   llvm::raw_string_ostream log(messages);
@@ -65,10 +69,11 @@ tenon::cpu::linkSharedObject(llvm::ArrayRef<llvm::StringRef> files,
   if (first->getHeader().e_machine == llvm::ELF::EM_AARCH64)
     arguments.push_back("--fix-cortex-a53-843419");
 
+  std::scoped_lock lock(turn);
   std::deque<llvm::raw_fd_ostream> streams;
   std::deque<std::string> paths;
   for (llvm::StringRef file : files) {
-    int input = memfd_create("tenon-object", MFD_CLOEXEC);
+    int input = createMemoryFile("tenon-object");
     if (input < 0)
       return llvm::errorCodeToError(llvm::errnoAsErrorCode());
     llvm::raw_fd_ostream &stream =

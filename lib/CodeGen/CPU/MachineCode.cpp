@@ -7,8 +7,10 @@
 #include "mlir/Target/LLVMIR/Export.h"
 #include "tenon/CodeGen/CodeGen.h"
 #include "tenon/CodeGen/Link.h"
+#include "tenon/Support/Interruption.h"
 #include "llvm/CodeGen/Passes.h"
 #include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/OptBisect.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Pass.h"
 #include "llvm/Passes/PassBuilder.h"
@@ -56,6 +58,10 @@ static void optimize(llvm::Module &module, llvm::TargetMachine &machine,
   llvm::PassInstrumentationCallbacks callbacks;
   llvm::OptNoneInstrumentation optNone(/*DebugLogging=*/false);
   optNone.registerCallbacks(callbacks);
+  callbacks.registerShouldRunOptionalPassCallback(
+      [](StringRef, const llvm::Any &) {
+        return !InterruptionScope::isInterrupted();
+      });
   llvm::PassBuilder builder(&machine, options, std::nullopt, &callbacks);
   llvm::LoopAnalysisManager loops;
   llvm::FunctionAnalysisManager functions;
@@ -84,6 +90,12 @@ struct UnscheduledPasses : llvm::legacy::PassManager {
       PassManager::add(pass);
   }
 };
+
+/// LLVM cannot be stopped, but it ends sooner without its optional passes.
+struct InterruptionGate : llvm::OptPassGate {
+  bool isEnabled() const override { return InterruptionScope::isInterrupted(); }
+  bool shouldRunPass(StringRef, StringRef) const override { return false; }
+};
 } // namespace
 
 /// Fills in the executable of the module's manifest, with a file of type `type`
@@ -101,7 +113,9 @@ static FailureOr<CompiledModel> generate(ModuleOp module,
 
   registerBuiltinDialectTranslation(*module.getContext());
   registerLLVMDialectTranslation(*module.getContext());
+  InterruptionGate gate;
   llvm::LLVMContext context;
+  context.setOptPassGate(gate);
   std::unique_ptr<llvm::Module> code =
       translateModuleToLLVMIR(module, context, "model");
   if (!code)
@@ -117,6 +131,9 @@ static FailureOr<CompiledModel> generate(ModuleOp module,
     function.setDoesNotThrow();
   if (!manifest->brief)
     optimize(*code, *machine, manifest->tuned);
+  // The back end's analyses can overflow the stack on half-optimized code.
+  if (failed(checkInterruption(module.getLoc())))
+    return failure();
 
   SmallString<0> bytes;
   llvm::raw_svector_ostream stream(bytes);
@@ -126,6 +143,8 @@ static FailureOr<CompiledModel> generate(ModuleOp module,
   if (machine->addPassesToEmitFile(*passes, stream, nullptr, type))
     return emitError(module.getLoc(), "LLVM cannot emit code for this target");
   passes->run(*code);
+  if (failed(checkInterruption(module.getLoc())))
+    return failure();
 
   executable.code.assign(bytes.begin(), bytes.end());
   executable.architecture = machine->getTargetTriple().getArchName();

@@ -58,7 +58,8 @@ static void packRows(const char *source, char *packed, const cpu::Packing &p,
     }
 }
 
-ElementsAttr cpu::pack(ElementsAttr weights, const Packing &p) {
+ElementsAttr cpu::pack(ElementsAttr weights, const Packing &p,
+                       bool isLastRead) {
   if (p.interleaving)
     return interleave(weights, *p.interleaving);
   int64_t panels = llvm::divideCeilSigned(p.columns, p.panelWidth);
@@ -74,7 +75,7 @@ ElementsAttr cpu::pack(ElementsAttr weights, const Packing &p) {
     packWinograd(source, reinterpret_cast<float *>(to), p);
     return nn::makeElements(type, std::move(blob));
   }
-  // A matrix may be most of the model, so its file's pages leave as it is read.
+  // A matrix may be most of the model, so its pages are freed as it is read.
   constexpr int64_t sliceBytes = 16 << 20;
   int64_t rowBytes = p.columns * bytes;
   int64_t rows =
@@ -82,8 +83,8 @@ ElementsAttr cpu::pack(ElementsAttr weights, const Packing &p) {
   for (int64_t first = 0; first < p.depth; first += rows) {
     int64_t end = std::min(first + rows, p.depth);
     packRows(source, to, p, first, end);
-    if (rows < p.depth)
-      MappedBytes::dropPages(
+    if (isLastRead && rows < p.depth)
+      MappedBytes::discard(
           {source + first * rowBytes, source + end * rowBytes});
   }
   return nn::makeElements(type, std::move(blob));

@@ -30,7 +30,9 @@ struct Packing {
 /// What each of a patch's points, along one axis, takes of the three weights.
 SmallVector<std::array<double, 3>> getWinogradFilterRows(int64_t side);
 
-ElementsAttr pack(ElementsAttr weights, const Packing &packing);
+/// With `isLastRead`, the bytes of `weights` may be discarded on the way.
+ElementsAttr pack(ElementsAttr weights, const Packing &packing,
+                  bool isLastRead = false);
 
 } // namespace tenon::cpu
 

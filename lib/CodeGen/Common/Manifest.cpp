@@ -27,15 +27,32 @@ int64_t WeightSegment::getOffset(ElementsAttr constant) {
   return place->second;
 }
 
+void WeightSegment::countReaders(ModuleOp module) {
+  if (!readers.empty())
+    return;
+  for (auto function : module.getOps<func::FuncOp>())
+    for (Operation &op : function.getOps())
+      if (!isa<nn::ConstantOp, nn::ReshapeOp>(op))
+        for (nn::Weight *weight : nn::findWeights(&op))
+          ++readers[weight];
+}
+
+bool WeightSegment::isLastReader(plan::KernelOp kernel, ElementsAttr constant) {
+  auto resource = dyn_cast<DenseResourceElementsAttr>(constant);
+  if (!resource)
+    return false;
+  nn::Weight *weight = resource.getRawHandle().getResource();
+  auto module = kernel->getParentOfType<ModuleOp>();
+  countReaders(module);
+  return readers.lookup(weight) == 1 && !placed.contains(weight) &&
+         nn::WeightScope::owns(module, weight);
+}
+
 void WeightSegment::releaseSources(plan::KernelOp kernel) {
   DenseSet<nn::Weight *> sources = nn::findWeights(kernel);
   auto module = kernel->getParentOfType<ModuleOp>();
-  if (readers.empty() && !sources.empty())
-    for (auto function : module.getOps<func::FuncOp>())
-      for (Operation &op : function.getOps())
-        if (!isa<nn::ConstantOp, nn::ReshapeOp>(op))
-          for (nn::Weight *weight : nn::findWeights(&op))
-            ++readers[weight];
+  if (!sources.empty())
+    countReaders(module);
   for (nn::Weight *weight : sources)
     if (--readers[weight] == 0 && !placed.contains(weight))
       nn::WeightScope::release(module, weight);

@@ -25,8 +25,12 @@ public:
   /// Call when all that `kernel` reads has its place. Frees the weights that
   /// have none, having been packed, and that no other op will read.
   void releaseSources(plan::KernelOp kernel);
+  /// Whether that will free `constant`, unless it gets a place before.
+  bool isLastReader(plan::KernelOp kernel, ElementsAttr constant);
 
 private:
+  void countReaders(ModuleOp module);
+
   SmallVector<std::pair<int64_t, ElementsAttr>> pieces;
   DenseMap<Attribute, int64_t> offsets;
   int64_t size = 0;

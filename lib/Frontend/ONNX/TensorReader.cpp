@@ -144,7 +144,14 @@ TensorReader::mapExternalData(const onnx::TensorProto &tensor, size_t size,
     return Failure("its data file '", location, "' is truncated: it has ",
                    countOf(fileSize, "byte"), ", but the tensor takes ", size,
                    " from offset ", offset);
-  return makeBlob({(*file)->data() + offset, size}, elementBytes, *file);
+  ArrayRef<char> bytes((*file)->data() + offset, size);
+  // Freeing a weight discards its bytes, so tensors that overlap cannot share.
+  if (auto next = owned.upper_bound(bytes.begin());
+      next != owned.end() && next->second < bytes.end())
+    return HeapAsmResourceBlob::allocateAndCopyWithAlign(bytes, elementBytes);
+  if (!bytes.empty())
+    owned.emplace(bytes.end(), bytes.begin());
+  return makeBlob(bytes, elementBytes, *file);
 }
 
 Result<ElementsAttr> TensorReader::take(onnx::TensorProto &tensor) {

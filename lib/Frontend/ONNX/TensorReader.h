@@ -1,4 +1,4 @@
-// Turns ONNX tensors into attributes, moving or mapping their data.
+// Turns ONNX tensors into attributes, without copying their data.
 
 #ifndef TENON_FRONTEND_ONNX_TENSORREADER_H
 #define TENON_FRONTEND_ONNX_TENSORREADER_H
@@ -9,6 +9,8 @@
 #include "tenon/Support/Files.h"
 #include "tenon/Support/LLVM.h"
 #include "llvm/ADT/StringMap.h"
+
+#include <map>
 
 namespace onnx {
 class TensorProto;
@@ -35,8 +37,10 @@ private:
   MLIRContext &context;
   std::string modelPath;
   std::vector<std::string> *dataFiles;
-  /// By location. A file stays mapped while any of its tensors lives.
+  /// By location. A file stays in memory while any of its tensors lives.
   llvm::StringMap<SharedFile> files;
+  /// The start of each range of those files that a tensor owns, by its end.
+  std::map<const char *, const char *> owned;
 };
 
 } // namespace tenon::onnx_frontend

@@ -147,10 +147,17 @@ TenonStatus tenon_library_session_create(const Options *given,
   return TENON_OK;
 }
 
+TenonStatus tenon_library_session_run_cancellable(
+    Session *session, const TenonTensor *inputs, size_t count,
+    int (*isCancelled)(void *data), void *data) {
+  return session ? session->run(inputs, inputs ? count : 0, {isCancelled, data})
+                 : refuseNull("session");
+}
+
 TenonStatus tenon_library_session_run(Session *session,
                                       const TenonTensor *inputs, size_t count) {
-  return session ? session->run(inputs, inputs ? count : 0)
-                 : refuseNull("session");
+  return tenon_library_session_run_cancellable(session, inputs, count, nullptr,
+                                               nullptr);
 }
 
 const TenonTensor *tenon_library_session_output(const Session *session,

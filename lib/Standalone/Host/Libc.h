@@ -28,6 +28,7 @@ void *malloc(size_t bytes);
 void free(void *memory);
 int snprintf(char *text, size_t size, const char *format, ...);
 long syscall(long number, ...);
+int getpid();
 int sigfillset(SignalSet *set);
 int sigdelset(SignalSet *set, int signal);
 int pthread_sigmask(int how, const SignalSet *set, SignalSet *previous);

@@ -61,7 +61,8 @@ TenonStatus Session::checkInput(const TenonTensor *inputs, size_t index) const {
   return TENON_OK;
 }
 
-TenonStatus Session::run(const TenonTensor *inputs, size_t count) {
+TenonStatus Session::run(const TenonTensor *inputs, size_t count,
+                         runtime::Cancellation given) {
   const Description &model = tenon_description;
   outputs = nullptr;
   if (count != model.inputCount)
@@ -74,6 +75,7 @@ TenonStatus Session::run(const TenonTensor *inputs, size_t count) {
       return checked;
 
   status = TENON_OK;
+  cancellation = given;
   memory.reset();
   auto *addresses = static_cast<const void **>(take(count * sizeof(void *)));
   auto *extents =
@@ -91,6 +93,9 @@ TenonStatus Session::run(const TenonTensor *inputs, size_t count) {
   outputs = results;
   int64_t result = code->main(reinterpret_cast<TenonCall *>(this),
                               code->weights, addresses, extents);
+  // The results of skipped kernels may have failed checks since.
+  if (cancellation.hasHappened())
+    status = Error(TENON_CANCELLED) << runtime::Cancellation::message();
   if (result && !status)
     status = Error(TENON_RUN_FAILED)
              << "the model stopped with status " << result;
@@ -100,6 +105,9 @@ TenonStatus Session::run(const TenonTensor *inputs, size_t count) {
 }
 
 void *Session::obtain(int64_t bytes, auto take) {
+  // The size may come from a kernel that was skipped.
+  if (cancellation.hasHappened())
+    return nullptr;
   void *address = bytes < 0 ? nullptr : take();
   if (address || status)
     return address;
@@ -164,30 +172,33 @@ static Session &getSession(TenonCall *call) {
   return *reinterpret_cast<Session *>(call);
 }
 
-// The compiler refuses models that would call the rest of the table.
+// The rest of the table is for older code, and for models that the compiler
+// refuses to make a library of.
 constinit const TenonHostApi Session::api = {
     .version = TENON_HOST_API_VERSION,
     .findSymbol = runtime::findHostSymbol,
     .arena = [](TenonCall *call,
                 int64_t bytes) { return getSession(call).take(bytes); },
-    .allocate =
-        [](TenonCall *call, int64_t slot, int64_t bytes, int64_t kept) {
-          Session &session = getSession(call);
-          return session.obtain(bytes, [&] {
-            return session.memory.takeSlot(slot, bytes, kept);
-          });
-        },
+    .allocate = [](TenonCall *call, int64_t slot, int64_t bytes,
+                   int64_t kept) -> void * {
+      Session &session = getSession(call);
+      if (session.cancellation.poll())
+        return nullptr;
+      return session.obtain(
+          bytes, [&] { return session.memory.takeSlot(slot, bytes, kept); });
+    },
     .output =
         [](TenonCall *call, int64_t index, const int64_t *shape) {
           return getSession(call).setOutput(index, shape);
-        },
-    .launch =
-        [](TenonCall *call, int64_t, TenonKernel kernel, const int64_t *args,
-           int64_t tasks) {
-          return getSession(call).workers.run(kernel, args, tasks);
         },
     .fail =
         [](TenonCall *call, const char *pattern, int64_t first,
            int64_t second) { getSession(call).fail(pattern, first, second); },
     .draw = [](TenonCall *call) { return getSession(call).draw(); },
-    .count = [](TenonCall *, int64_t, int64_t) {}};
+    .launchWork =
+        [](TenonCall *call, int64_t, TenonKernel kernel, const int64_t *args,
+           int64_t tasks, int64_t operations, int64_t bytes) {
+          Session &session = getSession(call);
+          return session.cancellation.launch(session.workers, kernel, args,
+                                             tasks, operations, bytes);
+        }};

@@ -3,6 +3,7 @@
 #ifndef TENON_LIB_STANDALONE_HOST_SESSION_H
 #define TENON_LIB_STANDALONE_HOST_SESSION_H
 
+#include "../../Runtime/Cancellation.h"
 #include "Memory.h"
 #include "Workers.h"
 
@@ -17,7 +18,8 @@ struct Session {
   // NOLINTNEXTLINE(bugprone-dynamic-static-initializers): it is constinit.
   static const TenonHostApi api;
 
-  TenonStatus run(const TenonTensor *inputs, size_t count);
+  TenonStatus run(const TenonTensor *inputs, size_t count,
+                  runtime::Cancellation given);
 
   Workers workers;
   Memory memory;
@@ -39,6 +41,7 @@ private:
   int64_t draw();
 
   TenonStatus status = TENON_OK;
+  runtime::Cancellation cancellation;
   /// 0 until the first draw.
   uint64_t seed = 0;
 };

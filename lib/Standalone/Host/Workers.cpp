@@ -60,6 +60,7 @@ bool Workers::start(size_t count, char *given, size_t bytes) {
   threads = static_cast<int32_t>(count);
   if (count == 1)
     return true;
+  process = getpid();
   // With more threads than CPUs, a spinning one takes time from a working one.
   spins = count <= countCpus() ? usualSpins : 0;
 
@@ -88,6 +89,8 @@ bool Workers::start(size_t count, char *given, size_t bytes) {
 }
 
 void Workers::stop() {
+  if (process != getpid())
+    return;
   __atomic_store_n(&unclaimed.value, -1, __ATOMIC_SEQ_CST);
   unclaimed.wake();
   for (size_t i = 1; i < started; ++i)

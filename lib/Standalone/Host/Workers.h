@@ -20,6 +20,7 @@ public:
   /// and then its scratch memory. Call `stop` even if this fails.
   bool start(size_t count, char *memory, size_t bytesEach);
   void stop();
+  size_t size() const { return threads; }
 
   /// Runs tasks [0, tasks). Returns 0, or a nonzero status of the kernel.
   int32_t run(TenonKernel kernel, const int64_t *args, int64_t tasks);
@@ -56,6 +57,8 @@ private:
   size_t bytesEach = 0, started = 1;
   int32_t threads = 1;
   int spins = 0;
+  /// The one that has the threads. In its child the caller runs every task.
+  int process = 0;
 };
 
 } // namespace tenon::standalone

@@ -28,6 +28,8 @@ public:
   /// nothing unless it is the owner in the thread's innermost scope.
   static void releaseUnused(ModuleOp module);
   static void release(ModuleOp module, Weight *weight);
+  /// Whether `release` would free it.
+  static bool owns(ModuleOp module, Weight *weight);
 
 private:
   WeightScope *outer;
