@@ -53,17 +53,13 @@ static void run(const EmbeddedRequest &request, EmbeddedResult &result) {
       if (failed(addEmbeddedPlugin(*context, name, extensions)))
         return;
   }
-  MappedBytes compiled;
-  if (compileInMemory(*context, command, options, compiled) == cli::exitSuccess)
-    result.file = std::move(compiled);
+  if (compileInMemory(*context, command, options, *file) == cli::exitSuccess)
+    result.file = std::move(*file);
   for (const auto &row : Registry::get(context.get()).plugins.getRows())
     result.libraries.push_back(row.key);
 }
 
 EmbeddedResult driver::compileEmbedded(const EmbeddedRequest &request) {
-  // LLVM's options belong to the process. A plugin's callback may compile too.
-  static std::recursive_mutex turn;
-  std::lock_guard lock(turn);
   EmbeddedResult result;
   cli::MessageCapture capture;
   run(request, result);

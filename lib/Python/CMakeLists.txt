@@ -14,7 +14,7 @@ foreach(file IN LISTS files)
 endforeach()
 
 nanobind_add_module(tenon-python STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN tenon
-  Compiler.cpp Model.cpp Module.cpp Scope.cpp)
+  Compilation.cpp Compiler.cpp Model.cpp Module.cpp Scope.cpp Threads.cpp)
 set_target_properties(tenon-python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})
 target_link_libraries(tenon-python PRIVATE TenonDriver)
 get_target_property(nanobind tenon-python LINK_LIBRARIES)

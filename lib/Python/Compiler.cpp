@@ -1,5 +1,6 @@
 // Turns Python's arguments into a request for the compiler, and back.
 
+#include "Compilation.h"
 #include "Model.h"
 #include "Scope.h"
 
@@ -58,14 +59,10 @@ static nb::tuple compile(nb::handle path, nb::handle content,
                                   .run = runCallback});
   }
 
-  driver::EmbeddedResult result;
-  {
-    nb::gil_scoped_release release;
-    result = driver::compileEmbedded(request);
-  }
+  driver::EmbeddedResult result = runCompilation(std::move(request), content);
   nb::object model = nb::none();
   if (result.file)
-    model = nb::cast(new Model(request.path, std::move(*result.file),
+    model = nb::cast(new Model(fromPython(path), std::move(*result.file),
                                std::move(result.libraries)),
                      nb::rv_policy::take_ownership);
   return nb::make_tuple(model, toPython(result.messages),

@@ -2,6 +2,7 @@
 
 #include "Model.h"
 
+#include "Threads.h"
 #include "tenon/Runtime/CustomCall.h"
 #include "tenon/Runtime/ModelFile.h"
 #include "tenon/Runtime/Outputs.h"
@@ -15,12 +16,6 @@ using namespace tenon::python;
 /// A smaller output is copied: that takes a few microseconds, and a program may
 /// keep more arrays than it can have mappings.
 constexpr size_t leastSharedBytes = 64 << 10;
-
-template <typename Body>
-static auto withoutGil(Body body) {
-  nb::gil_scoped_release release;
-  return body();
-}
 
 static nb::list describePorts(const std::vector<TensorSignature> &ports) {
   nb::list list;
@@ -57,6 +52,7 @@ void Model::load() {
                            .pluginCount = names.size()};
   TenonModel *model = nullptr;
   if (withoutGil([&] {
+        BusyScope busy;
         return tenon_model_load_memory(file.data(), file.size(), &options,
                                        &model);
       }) != TENON_OK)
@@ -103,7 +99,12 @@ Model::Session Model::takeSession(int64_t threads) {
 
 nb::tuple Model::takeOutput(TenonSession &session, size_t index) {
   const TenonTensor &output = *tenon_session_output(&session, index);
-  if (getByteSize(output) < leastSharedBytes)
+  // An array keeps all of its memory, which may have served a far larger
+  // output. A session grows memory by half, so one whose outputs grow copies
+  // none.
+  size_t bytes = getByteSize(output);
+  if (bytes < leastSharedBytes ||
+      runtime::getOutputCapacity(session, index) > bytes + bytes / 2)
     return toPython(output);
 
   struct Loan {
@@ -121,7 +122,8 @@ nb::tuple Model::takeOutput(TenonSession &session, size_t index) {
   return toPython(output, owner);
 }
 
-nb::list Model::run(const nb::list &inputs, int64_t threads) {
+nb::list Model::run(const nb::list &inputs, int64_t threads,
+                    nb::handle isCancelled) {
   std::vector<TensorArgument> arguments;
   std::vector<TenonTensor> tensors;
   for (nb::handle input : inputs)
@@ -129,8 +131,14 @@ nb::list Model::run(const nb::list &inputs, int64_t threads) {
   load();
   Session session = takeSession(threads);
   TenonSession &running = *session;
-  TenonStatus status = withoutGil([&] {
-    return tenon_session_run(&running, tensors.data(), tensors.size());
+  InterruptibleCall call(isCancelled);
+  TenonStatus status = call.run([&] {
+    return tenon_session_run_cancellable(
+        &running, tensors.data(), tensors.size(),
+        [](void *data) -> int {
+          return static_cast<InterruptibleCall *>(data)->poll();
+        },
+        &call);
   });
   std::string error = status == TENON_OK ? "" : tenon_last_error();
   nb::list outputs;
@@ -151,10 +159,12 @@ void Model::save(nb::handle path) const {
 }
 
 static Model *openModel(nb::handle subject, nb::handle path,
-                        const nb::list &plugins) {
+                        const nb::list &plugins, bool mapFile) {
   auto read = [&]() -> Result<MappedBytes> {
     if (nb::isinstance<nb::str>(path))
-      return MappedBytes::open(fromPython(path));
+      return withoutGil([mapFile, name = fromPython(path)] {
+        return mapFile ? MappedBytes::map(name) : MappedBytes::open(name);
+      });
     auto given = nb::cast<nb::bytes>(path);
     Result<MappedBytes> aligned = MappedBytes::allocate(given.size());
     if (aligned)
@@ -176,7 +186,8 @@ void python::bindModel(nb::module_ &module) {
       .def("describe_choice", &Model::describeChoice)
       .def("load", &Model::load)
       .def("get_plugins", &Model::getPlugins)
-      .def("run", &Model::run)
+      .def("run", &Model::run, nb::arg(), nb::arg(), nb::arg().none())
       .def("save", &Model::save);
-  module.def("open_model", openModel);
+  module.def("open_model", openModel, nb::arg(), nb::arg(), nb::arg(),
+             nb::arg("map_file") = false);
 }

@@ -25,7 +25,8 @@ public:
   void load();
   /// The target that is loaded, and why no better one is.
   nb::tuple describeChoice();
-  nb::list run(const nb::list &inputs, int64_t threads);
+  /// `isCancelled` is a function or None.
+  nb::list run(const nb::list &inputs, int64_t threads, nb::handle isCancelled);
   void save(nb::handle path) const;
   nb::list getPlugins() const { return toPython(plugins); }
 

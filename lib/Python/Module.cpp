@@ -1,6 +1,7 @@
 // The module's entry point, and the conversions of texts and tensors.
 
 #include "Native.h"
+#include "Threads.h"
 
 #include "tenon/Support/DataTypes.h"
 
@@ -96,6 +97,7 @@ NB_MODULE(_native, module) {
     types[nb::int_(static_cast<int>(info.type))] = info.name;
   module.attr("DATA_TYPES") = types;
   module.def("view_bfloat16", viewBFloat16, nb::arg("array"));
+  watchProcess();
   bindModel(module);
   bindScope(module);
   bindCompiler(module);

@@ -2,6 +2,7 @@
 // extent as (value, handle), and an attribute as (name, kind, list).
 
 #include "Scope.h"
+#include "Threads.h"
 
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>
@@ -167,6 +168,8 @@ AttributeArgument::AttributeArgument(nb::handle given)
 }
 
 void python::runCallback(void *function, TenonScope *scope) noexcept {
+  // The function may wait for a fork, and holds the GIL when it calls back.
+  BusyScope idle(false);
   nb::gil_scoped_acquire gil;
   nb::object wrapper;
   try {

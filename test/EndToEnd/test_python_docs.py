@@ -46,4 +46,4 @@ def test_the_reference_is_complete():
     for name in [*tenon.__all__, "plugin.Node", "backend.Backend"]:
         assert f"### `tenon.{name}`" in page
     assert "- `input_shape`, for `--input-shape NAME=SHAPE`" in page
-    assert "- `run(inputs: Mapping[str, Any], *, threads: int=0)" in page
+    assert "- `run(inputs: Mapping[str, Any], *, threads: int=0, " in page

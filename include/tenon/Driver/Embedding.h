@@ -40,7 +40,8 @@ struct EmbeddedResult {
 /// The flags that a request may have, without their actions.
 std::vector<cli::Flag> describeCompileFlags();
 
-/// Any thread may call this. Compilations take turns.
+/// Any thread may call this, and so may a plugin's callback. But threads must
+/// take turns, as LLVM's options belong to the process.
 EmbeddedResult compileEmbedded(const EmbeddedRequest &request);
 
 } // namespace tenon::driver

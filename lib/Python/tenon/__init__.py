@@ -10,6 +10,7 @@ from tenon._session import (
     GraphOptimizationLevel,
     InferenceSession,
     NodeArg,
+    RunOptions,
     SessionOptions,
     get_available_providers,
 )
@@ -28,6 +29,7 @@ __all__ = [
     "Model",
     "NodeArg",
     "Plugin",
+    "RunOptions",
     "SessionOptions",
     "ValueInfo",
     "compile",

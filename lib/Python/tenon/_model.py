@@ -3,7 +3,7 @@
 import logging
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias
 
 from tenon import _native
@@ -56,11 +56,20 @@ class Model:
                 hint = suggest(str(name), own)
                 raise self._refuse(f"the model has no {role} named '{name}'{hint}")
 
-    def run(self, inputs: Mapping[str, Any], *, threads: int = 0) -> dict[str, Any]:
+    def run(
+        self,
+        inputs: Mapping[str, Any],
+        *,
+        threads: int = 0,
+        is_cancelled: Callable[[], object] | None = None,
+    ) -> dict[str, Any]:
         """Gives the outputs by name. By default there is a thread for each CPU.
 
         An input is a NumPy array, any CPU tensor with `__dlpack__`, or Python's numbers
         and lists. A sequence is a list of those, and an empty optional is None or left out.
+
+        `is_cancelled`, such as a `threading.Event`'s `is_set`, is called at the start and then
+        ten times a second. Once it returns true, the run raises `Error`.
         """
         if not isinstance(inputs, Mapping):
             raise TypeError("the inputs must be a dict, by name")
@@ -74,7 +83,9 @@ class Model:
                 tensors += [to_tensor(array) for array in pack(info, value)]
             except (TypeError, ValueError, OverflowError, BufferError) as error:
                 raise self._refuse(f"input '{info.name}': {error}") from error
-        results = map(from_tensor, self._native.run(tensors, threads))
+        if is_cancelled is not None and is_cancelled():
+            raise self._refuse("the run was cancelled")
+        results = map(from_tensor, self._native.run(tensors, threads, is_cancelled))
         return {info.name: unpack(info, results) for info in self.outputs}
 
     def save(self, path: FilePath) -> None:
@@ -139,18 +150,31 @@ def compile(model: Source, **options: Any) -> Model:
     return compile_source(*split_source(model), parse_options(options))[0]
 
 
-def open_model(subject: str, source: str | bytes, plugins: Sequence[FilePath]) -> Model:
-    native = _native.open_model(subject, source, [_check_path(p) for p in plugins])
+def open_model(
+    subject: str,
+    source: str | bytes,
+    plugins: Sequence[FilePath],
+    map_file: bool = False,
+) -> Model:
+    names = [_check_path(plugin) for plugin in plugins]
+    native = _native.open_model(subject, source, names, map_file)
     native.load()
     return Model(native, subject)
 
 
 def load(
-    model: FilePath | bytes, *, plugins: FilePath | Sequence[FilePath] = ()
+    model: FilePath | bytes,
+    *,
+    plugins: FilePath | Sequence[FilePath] = (),
+    map_file: bool = False,
 ) -> Model:
     """Loads a `.tenon` file or its bytes. `plugins` have the kernels of its custom ops.
 
-    The file holds native code, so trust it as you would a program.
+    The file holds native code, so trust it as you would a program. With `map_file` it is
+    mapped instead of read, so that processes share its weights. Nothing may then write
+    into it while the model lives.
     """
     path, content = split_source(model)
-    return open_model(path, path if content is None else content, as_list(plugins))
+    return open_model(
+        path, path if content is None else content, as_list(plugins), map_file
+    )

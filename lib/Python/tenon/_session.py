@@ -57,6 +57,21 @@ class SessionOptions:
         """Has no effect."""
 
 
+@dataclass(slots=True)
+class RunOptions:
+    """The first setting counts. The rest tune only ONNX Runtime, and are ignored."""
+
+    terminate: bool = False
+    """Setting it ends every run that has these options with an `Error`, now and later."""
+    only_execute_path_to_fetches: bool = False
+    log_severity_level: int = -1
+    log_verbosity_level: int = 0
+    logid: str = ""
+
+    def add_run_config_entry(self, key: str, value: str) -> None:
+        """Has no effect."""
+
+
 @dataclass(frozen=True)
 class NodeArg:
     """An input or an output, as ONNX Runtime describes it."""
@@ -143,10 +158,20 @@ class InferenceSession:
         input_feed: Mapping[str, Any],
         run_options: Any = None,
     ) -> list[Any]:
-        """Gives the outputs that are named, or with None all of them, as a list."""
+        """Gives the outputs that are named, or with None all of them, as a list.
+
+        `run_options` is a `RunOptions`, or ONNX Runtime's own.
+        """
         names = output_names or [info.name for info in self.model.outputs]
         self.model._check_names(names, self.model.outputs, "output")
-        results = self.model.run(input_feed, threads=self._threads)
+        is_cancelled = (
+            (lambda: run_options.terminate)
+            if hasattr(run_options, "terminate")
+            else None
+        )
+        results = self.model.run(
+            input_feed, threads=self._threads, is_cancelled=is_cancelled
+        )
         return [results[name] for name in names]
 
     def get_inputs(self) -> list[NodeArg]:

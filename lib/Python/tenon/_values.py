@@ -83,7 +83,9 @@ def _unpack_sequence(shapes: Array, elements: Array) -> list[Array]:
     members, start = [], 0
     for row in shapes.tolist():
         shape = [extent for extent in row if extent >= 0]
-        members.append(elements[start : start + math.prod(shape)].reshape(shape))
+        member = elements[start : start + math.prod(shape)].reshape(shape)
+        # A view would keep the memory of all the members.
+        members.append(member if member.size == elements.size else member.copy())
         start += members[-1].size
     return members
 
