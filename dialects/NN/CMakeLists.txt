@@ -17,6 +17,8 @@ tenon_add_library(TenonNN
   Extent.cpp
   ExtentsAttr.cpp
   GraphBuilder.cpp
+  Learned.cpp
+  LongSum.cpp
   LoopBuilder.cpp
   MovementOps.cpp
   NNDialect.cpp

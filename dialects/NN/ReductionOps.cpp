@@ -1,11 +1,11 @@
 // Reductions, normalizations and the matrix product.
 //
 // The plain lowerings of all but the product keep their sums in f64, as they
-// are the reference for tuned code.
+// are the reference for tuned code. The product sums in blocks.
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
-#include "tenon/Dialect/NN/LoopBuilder.h"
+#include "tenon/Dialect/NN/LongSum.h"
 #include "tenon/Dialect/NN/NN.h"
 
 using namespace tenon;
@@ -248,13 +248,12 @@ void MatMulOp::lower(LoopBuilder &b) {
       return b.load(matrix, indices);
     };
     Expr row = at[at.size() - 2], column = at.back();
-    Expr total =
-        b.accumulate(getShape(getLhs()).back(),
-                     b.constant(getSignlessType(inferElementType()), 0),
-                     [&](ArrayRef<Expr> k, Expr sum) {
-                       Expr left = load(getLhs(), row, k[0]);
-                       return sum + left * load(getRhs(), k[0], column);
-                     });
+    Expr total = sumOver(b, getShape(getLhs()).back(),
+                         b.constant(getSignlessType(inferElementType()), 0),
+                         [&](ArrayRef<Expr> k, Expr sum) {
+                           Expr left = load(getLhs(), row, k[0]);
+                           return sum + left * load(getRhs(), k[0], column);
+                         });
     b.store(getResult(), at,
             getBias() ? total + b.load(getBias(), column) : total);
   });
@@ -338,20 +337,27 @@ void AttentionOp::lower(LoopBuilder &b) {
         value[2], b.constant(wide, 0),
         [&](auto position, Expr sum) { return sum + weight(position[0]); });
 
-    // The result's row holds the sums, so that each weight is computed once.
-    b.loop(value[3], [&](ArrayRef<Expr> feature) {
-      b.store(getResult(), place(3, at[2], feature[0]), b.constant(type, 0));
-    });
-    b.loop(value[2], [&](ArrayRef<Expr> position) {
-      Expr share = weight(position[0]) / total;
-      if (getNanToZero())
-        share = share.equals(share).select(share, 0);
-      b.loop(value[3], [&](ArrayRef<Expr> feature) {
-        Indices target = place(3, at[2], feature[0]);
-        Expr sum = b.load(getResult(), target).to(wide);
-        b.store(getResult(), target,
-                (sum + share * load(2, position[0], feature[0])).to(type));
-      });
+    // Several features share the computation of each weight. Those past the
+    // end repeat the last.
+    constexpr int64_t mostFeatures = 32;
+    int64_t group = std::clamp<int64_t>(
+        value[3].getStatic().value_or(mostFeatures), 1, mostFeatures);
+    b.loop(Extent::ceilDiv(value[3], group), [&](ArrayRef<Expr> i) {
+      Indices features;
+      for (int64_t j = 0; j < group; ++j)
+        features.push_back((i[0] * group + j).min(b.extent(value[3] - 1)));
+      Sums sums = carry(
+          b, b.index(0), b.extent(value[2]), 1,
+          Sums(group, b.constant(wide, 0)), [&](Expr position, Sums sofar) {
+            Expr share = weight(position) / total;
+            if (getNanToZero())
+              share = share.equals(share).select(share, 0);
+            for (auto [sum, feature] : llvm::zip_equal(sofar, features))
+              sum = sum + share * load(2, position, feature);
+            return sofar;
+          });
+      for (auto [sum, feature] : llvm::zip_equal(sums, features))
+        b.store(getResult(), place(3, at[2], feature), sum.to(type));
     });
   });
 }

@@ -1,5 +1,6 @@
 // Convolution and pooling.
 
+#include "tenon/Dialect/NN/LongSum.h"
 #include "tenon/Dialect/NN/Sliding.h"
 #include "tenon/Dialect/NN/Tap.h"
 
@@ -120,18 +121,17 @@ Expr Convolution::sum(LoopBuilder &b, ArrayRef<Expr> at, Expr initial,
   Expr output = at[window.channelAxis()];
   Expr group = output / b.extent(Extent::floorDiv(shape[0], groups)).max(1);
   Expr firstInput = group * b.extent(shape[1]);
-  return b.accumulate(
-      window.shape, initial, [&](ArrayRef<Expr> offsets, Expr sofar) {
-        Tap tap(b, window, input, at, offsets);
-        return b.accumulate(
-            shape[1], sofar, [&](ArrayRef<Expr> channel, Expr partial) {
-              tap.indices[window.channelAxis()] = firstInput + channel[0];
-              Indices position{output, channel[0]};
-              llvm::append_range(position, offsets);
-              Expr x = tap.load(b, input, padding);
-              return partial + multiply(x, b.load(weights, position));
-            });
-      });
+  Shape terms = window.shape;
+  terms.push_back(shape[1]);
+  return sumOver(b, terms, initial, [&](ArrayRef<Expr> term, Expr sofar) {
+    ArrayRef<Expr> offsets = term.drop_back();
+    Tap tap(b, window, input, at, offsets);
+    tap.indices[window.channelAxis()] = firstInput + term.back();
+    Indices position{output, term.back()};
+    llvm::append_range(position, offsets);
+    Expr x = tap.load(b, input, padding);
+    return sofar + multiply(x, b.load(weights, position));
+  });
 }
 
 // nn.conv

@@ -1,2 +1,2 @@
 tenon_add_dialect(Plan)
-tenon_add_library(TenonPlan Placement.cpp Plan.cpp Prologue.cpp LINK TenonNN)
+tenon_add_library(TenonPlan FilterProfile.cpp Placement.cpp Plan.cpp Prologue.cpp LINK TenonNN)

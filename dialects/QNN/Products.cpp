@@ -2,6 +2,7 @@
 
 #include "Codes.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "tenon/Dialect/NN/LongSum.h"
 #include "tenon/Dialect/NN/Sliding.h"
 
 using namespace tenon;
@@ -188,7 +189,7 @@ void BlockMatMulOp::lower(nn::LoopBuilder &b) {
       return sum + b.load(getInput(), position) * weight;
     };
     b.store(getResult(), at,
-            b.accumulate(nn::getShape(getInput()).back(),
-                         b.constant(b.getF32Type(), 0), term));
+            nn::sumOver(b, nn::getShape(getInput()).back(),
+                        b.constant(b.getF32Type(), 0), term));
   });
 }

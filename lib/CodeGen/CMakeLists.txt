@@ -36,6 +36,7 @@ tenon_add_library(TenonCodeGen
   CPU/Tuning.cpp
   CPU/WindowKernels.cpp
   CPU/Winograd.cpp
+  CPU/WinogradGuard.cpp
   GPU/Attention.cpp
   GPU/DeviceBuilder.cpp
   GPU/Generate.cpp

@@ -2,12 +2,13 @@
 // work in that layout a twin beside it. A backward walk then erases the
 // originals, and transposes a twin back where the original still has a user.
 
-#include "Rewriting.h"
+#include "Weights.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "tenon/Dialect/QNN/QNN.h"
 #include "tenon/Transforms/Passes.h"
 
+#include <cmath>
 #include <cstring>
 
 namespace tenon {
@@ -43,6 +44,13 @@ static bool hasKnownShapes(Operation *op) {
 static bool wantsChannelsLast(Operation *op) {
   if (!isa<nn::ConvOp, nn::MaxPoolOp, nn::AveragePoolOp, qnn::ConvOp>(op) ||
       op->hasAttr("channels_last") || !hasKnownShapes(op))
+    return false;
+  // Tuned kernels skip taps in the padding, where such a weight makes NaN.
+  if (auto conv = dyn_cast<nn::ConvOp>(op);
+      conv && isWeight(conv.getWeights()) &&
+      llvm::any_of(conv.getPads().getValues(),
+                   [](const nn::Extent &pad) { return pad != 0; }) &&
+      !std::isfinite(boundMagnitude(conv.getWeights())))
     return false;
   Type element = getElementTypeOrSelf(op->getOperand(0));
   return element.isF32() || element.isInteger(8);

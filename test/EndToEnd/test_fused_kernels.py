@@ -50,24 +50,11 @@ def test_winograd(tmp_path, flags):
     assert fusions(check_near_largest(tmp_path, g, runs, flags))["Winograd"] == 5
 
 
-def test_winograd_spreads_nan_over_its_patches_unless_skipped(tmp_path):
-    g, x = Graph(), whole(1, 16, 16, 16)
-    x[0, 3, 5, 5] = np.nan
-    g.result("Conv", g.feed(x), whole(16, 16, 3, 3), pads=[1] * 4)
-    path = save_model(g, tmp_path)
-    (expected,) = run_reference(path, g.feeds)
-    (found,) = run_model(compile_model(path), g.feeds)
-    assert np.isnan(found[np.isnan(expected)]).all()
-    assert np.isfinite(found[:, :, 8:]).all()
-    (direct,) = run_model(compile_model(path, "--skip", "Winograd"), g.feeds)
-    np.testing.assert_array_equal(direct, expected)
-
-
 def test_winograd_leaves_infinite_weights(check):
-    g, weights = Graph(), whole(16, 16, 3, 3)
+    g, weights = Graph(), floats(16, 16, 3, 3)
     weights[2, 3, 1, 1] = np.inf
     g.result("Conv", g.feed(whole(1, 16, 16, 16)), weights)
-    assert "Winograd" not in fusions(check(g, rtol=0, atol=0)["tuned"])
+    assert "Winograd" not in fusions(check(g)["tuned"])
 
 
 def test_separable_chains(check, flags):

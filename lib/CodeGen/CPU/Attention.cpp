@@ -42,6 +42,9 @@ private:
   void loadAcross(const Matrix &matrix, Expr firstQuery, Expr firstColumn,
                   Expr columns, Value to, double factor);
   Value getSlot(Value buffer, Expr row, int64_t vector);
+  Expr loadSum(Expr offset);
+  void storeSum(Expr offset, Expr sum);
+  Expr addBlock(Expr sum, Expr decay, Expr block);
 
   Expr weigh(Expr score, Expr largest);
   Expr dropNaN(Expr weight);
@@ -60,6 +63,8 @@ private:
   Shape query, value;
   int64_t depth, features, lanes;
   double scale;
+  /// The type of the sums that go from one block of keys to the next.
+  Type sumType;
   Tile tile;
   int64_t width;
   Value queries, weights, masks, sums, values;
@@ -85,18 +90,20 @@ AttentionEmitter::AttentionEmitter(KernelBuilder &b, nn::AttentionOp op)
       value(op.swapLayout(2, nn::getShape(op.getValue()))),
       depth(query[3].getConstantTerm()), features(value[3].getConstantTerm()),
       lanes(b.target.lanes), scale(op.getScale().convertToDouble()),
+      sumType(value[2].isAtMost(keyBlock * nn::sumGroupBlocks)
+                  ? b.getF32Type()
+                  : b.getF64Type()),
       tile(chooseTile(b.target, query[2], features)),
       width(tile.vectors * lanes),
       pitch(llvm::divideCeilSigned(features, lanes) * lanes) {
-  auto reserve = [&](int64_t rows) {
+  auto reserve = [&](int64_t rows, int64_t bytes = floatBytes) {
     // Whole vectors and tiles may reach past the end.
-    return b.getScratch((rows + std::max(lanes, tile.rows)) * width *
-                        floatBytes);
+    return b.getScratch((rows + std::max(lanes, tile.rows)) * width * bytes);
   };
   queries = reserve(depth);
   weights = reserve(keyBlock);
   masks = reserve(keyBlock);
-  sums = reserve(features);
+  sums = reserve(features, nn::getElementBytes(sumType));
   values = b.getScratch(keyBlock * pitch * floatBytes);
 }
 
@@ -135,6 +142,19 @@ Expr AttentionEmitter::loadRow(const Matrix &matrix, Expr row, Expr column,
 
 Value AttentionEmitter::getSlot(Value buffer, Expr row, int64_t vector) {
   return b.advance(buffer, row * width + vector * lanes);
+}
+
+Expr AttentionEmitter::loadSum(Expr offset) {
+  return b.loadVector(b.advance(sums, offset, sumType), {}, sumType);
+}
+
+void AttentionEmitter::storeSum(Expr offset, Expr sum) {
+  b.storeVector(b.advance(sums, offset, sumType), sum.to(sumType));
+}
+
+/// Each block is summed from zero, so that many keys do not stall a sum.
+Expr AttentionEmitter::addBlock(Expr sum, Expr decay, Expr block) {
+  return b.fma(sum, decay.to(sumType), block.to(sumType));
 }
 
 /// Copies the rows of a block of queries to the lanes of the buffer `to`. A
@@ -237,17 +257,18 @@ void AttentionEmitter::addValues(Expr count, const Values &decays) {
                           .panelStride = width,
                           .masks = SmallVector<Value>(tile.vectors),
                           .step = pitch};
-    Values sofar;
     for (int64_t i = 0; i < tile.rows; ++i) {
       Expr feature =
           features % tile.rows ? (first + i).min(features - 1) : first + i;
       operands.rows.push_back(b.advance(values, feature));
-      for (int64_t v = 0; v < tile.vectors; ++v)
-        sofar.push_back(b.loadVector(getSlot(sums, feature, v)) * decays[v]);
     }
-    for (auto [i, sum] :
-         llvm::enumerate(multiply(b, operands, count, value[2], sofar)))
-      b.storeVector(b.advance(sums, first * width + i * lanes), sum);
+    Values block = multiplyBlock(
+        b, operands, b.index(0), count, value[2],
+        Values(tile.rows * tile.vectors, b.constant(b.getVectorType(), 0)));
+    for (auto [i, sum] : llvm::enumerate(block)) {
+      Expr at = first * width + i * lanes;
+      storeSum(at, addBlock(loadSum(at), decays[i % tile.vectors], sum));
+    }
   });
 }
 
@@ -255,12 +276,12 @@ void AttentionEmitter::emitQueryBlock(const Head &head, Expr firstQuery) {
   Expr zero = b.constant(b.getVectorType(), 0);
   loadAcross(head.query, firstQuery, b.index(0), b.index(depth), queries,
              scale);
-  b.repeat(b.index(0), b.index((features + lanes) * width), lanes,
-           [&](Expr at) { b.storeVector(b.advance(sums, at), zero); });
+  b.repeat(b.index(0), b.index((features + std::max(lanes, tile.rows)) * width),
+           lanes, [&](Expr at) { storeSum(at, zero); });
 
   // The largest scores, then the totals.
   Values state(tile.vectors, zero.like(-HUGE_VAL));
-  state.append(tile.vectors, zero);
+  state.append(tile.vectors, zero.to(sumType));
   Expr keys = b.extent(value[2]);
   state = b.forRange(
       b.index(0), keys, keyBlock, state, [&](Expr first, Values old) {
@@ -269,23 +290,24 @@ void AttentionEmitter::emitQueryBlock(const Head &head, Expr firstQuery) {
           loadAcross(head.mask, firstQuery, first, count, masks, 1);
         Values largest = scoreBlock(
             head, first, count, Values(ArrayRef(old).take_front(tile.vectors)));
-        Values decays, totals;
+        Values totals =
+            b.forRange(b.index(0), count, 1, Values(tile.vectors, zero),
+                       [&](Expr key, Values sofar) {
+                         fetch(head, first, key);
+                         for (int64_t v = 0; v < tile.vectors; ++v) {
+                           Value slot = getSlot(weights, key, v);
+                           Expr weight = weigh(b.loadVector(slot), largest[v]);
+                           sofar[v] = sofar[v] + weight;
+                           b.storeVector(slot, dropNaN(weight));
+                         }
+                         return sofar;
+                       });
+        Values decays;
         for (int64_t v = 0; v < tile.vectors; ++v) {
           Expr decay = weigh(old[v], largest[v]);
-          totals.push_back(old[tile.vectors + v] * decay);
+          totals[v] = addBlock(old[tile.vectors + v], decay, totals[v]);
           decays.push_back(dropNaN(decay));
         }
-        totals = b.forRange(
-            b.index(0), count, 1, totals, [&](Expr key, Values sofar) {
-              fetch(head, first, key);
-              for (int64_t v = 0; v < tile.vectors; ++v) {
-                Value slot = getSlot(weights, key, v);
-                Expr weight = weigh(b.loadVector(slot), largest[v]);
-                sofar[v] = sofar[v] + weight;
-                b.storeVector(slot, dropNaN(weight));
-              }
-              return sofar;
-            });
         addValues(count, decays);
         largest.append(totals);
         return largest;
@@ -293,7 +315,7 @@ void AttentionEmitter::emitQueryBlock(const Head &head, Expr firstQuery) {
 
   for (int64_t v = 0; v < tile.vectors; ++v)
     b.storeVector(getSlot(weights, b.index(0), v),
-                  getFactor(state[tile.vectors + v]));
+                  getFactor(state[tile.vectors + v].to(b.getF32Type())));
   Expr count = (b.extent(query[2]) - firstQuery).min(width);
   b.repeat(b.index(0), count, lanes, [&](Expr lane) {
     Expr factor = b.loadVector(b.advance(weights, lane));
@@ -301,8 +323,7 @@ void AttentionEmitter::emitQueryBlock(const Head &head, Expr firstQuery) {
       Values rows;
       for (int64_t i = 0; i < lanes; ++i)
         rows.push_back(
-            b.loadVector(b.advance(sums, (feature + i) * width + lane)) *
-            factor);
+            loadSum((feature + i) * width + lane).to(b.getF32Type()) * factor);
       // Backwards, so that the last query overwrites its repeats.
       rows = b.transpose(rows);
       for (int64_t i = lanes; i-- > 0;)
@@ -322,8 +343,7 @@ void AttentionEmitter::emitOneQuery(const Head &head, Expr position) {
   };
   auto forFeatures = [&](function_ref<Expr(Expr, Value, Expr)> update) {
     b.forVectors(features, {}, [&](Expr feature, Value mask, Values none) {
-      Value slot = b.advance(sums, feature);
-      b.storeVector(slot, update(feature, mask, b.loadVector(slot)));
+      storeSum(feature, update(feature, mask, loadSum(feature)));
       return none;
     });
   };
@@ -331,7 +351,8 @@ void AttentionEmitter::emitOneQuery(const Head &head, Expr position) {
   forFeatures([&](Expr, Value, Expr) { return zero; });
 
   Values state = b.forRange(
-      b.index(0), keys, keyBlock, {b.constant(b.getF32Type(), -HUGE_VAL), zero},
+      b.index(0), keys, keyBlock,
+      {b.constant(b.getF32Type(), -HUGE_VAL), zero.to(sumType)},
       [&](Expr first, Values old) {
         Expr count = (keys - first).min(keyBlock);
         Expr most =
@@ -352,8 +373,7 @@ void AttentionEmitter::emitOneQuery(const Head &head, Expr position) {
 
         Expr largest = b.splat(most), decay = weigh(b.splat(old[0]), largest);
         Expr total = b.forVectors(
-            count, std::nullopt, old[1] * decay,
-            [&](Expr i, Value mask, Values sum) {
+            count, std::nullopt, zero, [&](Expr i, Value mask, Values sum) {
               Value slot = b.advance(weights, i);
               Expr weight = weigh(b.loadVector(slot, mask), largest);
               b.storeVector(slot, dropNaN(weight));
@@ -361,20 +381,22 @@ void AttentionEmitter::emitOneQuery(const Head &head, Expr position) {
                             (mask ? b.wrap(mask).select(weight, 0) : weight)};
             })[0];
         forFeatures([&](Expr feature, Value mask, Expr sum) {
-          return b.forRange(b.index(0), count, 1, sum * dropNaN(decay),
-                            [&](Expr i, Values sofar) {
-                              return Values{b.fma(
-                                  b.splat(b.loadScalar(b.advance(weights, i))),
-                                  loadRow(head.value, first + i, feature, mask),
-                                  sofar[0])};
-                            })[0];
+          Expr block =
+              b.forRange(b.index(0), count, 1, zero, [&](Expr i, Values sofar) {
+                return Values{b.fma(
+                    b.splat(b.loadScalar(b.advance(weights, i))),
+                    loadRow(head.value, first + i, feature, mask), sofar[0])};
+              })[0];
+          return addBlock(sum, dropNaN(decay), block);
         });
-        return Values{most, total};
+        return Values{most, addBlock(old[1], decay, total)};
       });
 
-  Expr factor = getFactor(b.splat(across(CombiningKind::ADD, state[1])));
+  Expr factor = getFactor(
+      b.splat(across(CombiningKind::ADD, state[1]).to(b.getF32Type())));
   forFeatures([&](Expr feature, Value mask, Expr sum) {
-    b.storeVector(getRow(head.result, position, feature), sum * factor, mask);
+    b.storeVector(getRow(head.result, position, feature),
+                  sum.to(b.getF32Type()) * factor, mask);
     return sum;
   });
 }

@@ -7,6 +7,7 @@
 #include "ElementMap.h"
 #include "QuantizedKernels.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "tenon/Dialect/NN/LongSum.h"
 
 #include <cmath>
 
@@ -167,15 +168,19 @@ void BlockGemm::emitTile(const Values &rows, Expr firstVector,
   int64_t blockSteps =
       blocks == 1 ? steps : static_cast<int64_t>(op.getBlockSize()) / fields;
   Values sums(rows.size() * vectors, b.constant(b.getVectorType(), 0));
-  sums = b.forRange(
-      b.index(0), b.index(blocks), 1, sums, [&](Expr i, const Values &sofar) {
+  // One row sums each block apart, and so adds one term for it.
+  int64_t blockTerms = rows.size() > 1 ? blockSteps * fields : 1;
+  sums = nn::sumSteps(
+      b, {b.index(0), b.index(blocks), blocks, blockTerms}, sums,
+      [&](Expr i, const Values &sofar) {
         Block block = loadBlock(tile, i);
         Expr begin = i * blockSteps, end = (begin + blockSteps).min(steps);
         return addBlock(tile, block, sofar, [&](const Values &initial) {
-          return b.forRange(
-              begin, end, 1, initial, [&](Expr step, Values carried) {
-                return addStep(tile, block, step, fields, std::move(carried));
-              });
+          return nn::sumSteps(b, {begin, end, blockSteps, fields}, initial,
+                              [&](Expr step, Values carried) {
+                                return addStep(tile, block, step, fields,
+                                               std::move(carried));
+                              });
         });
       });
   if (depth % fields) {

@@ -1,5 +1,5 @@
 // Matrix products and direct convolutions, as one register-tiled kernel. A tile
-// stays in registers from the bias to the end of the epilogue.
+// stays in registers from its first product to the end of the epilogue.
 //
 // A convolution's rows are its output pixels. It repeats the depth loop for
 // each tap of the window, with every row pointing at that tap's input pixel, or
@@ -84,14 +84,16 @@ GemmEmitter::GemmEmitter(KernelBuilder &b, Problem problem)
       blockTiles(chooseBlockTiles()) {}
 
 /// A panel and the next one have to stay in level 2 beside the rows, so a deep
-/// one is cut into equal slabs.
+/// one is cut into equal slabs. Each is also a block of the sum.
 int64_t GemmEmitter::chooseSlab() const {
   if (!p.isPacked || p.window || p.lhs.getDefiningOp<nn::ConcatOp>() ||
-      p.rows.isAtMost(2 * tile.rows))
+      p.rows.isAtMost(2 * tile.rows) ||
+      !p.depth.isAtMost(nn::sumBlockTerms * nn::sumGroupBlocks))
     return 0;
   int64_t depth = p.depth.getConstantTerm();
-  int64_t slabs = llvm::divideCeilSigned(depth * width * floatBytes,
-                                         b.target.cacheBytes / 8);
+  int64_t slabs = std::max(llvm::divideCeilSigned(depth * width * floatBytes,
+                                                  b.target.cacheBytes / 8),
+                           llvm::divideCeilSigned(depth, nn::sumBlockTerms));
   return slabs == 1
              ? 0
              : llvm::divideCeilSigned(depth, slabs * depthUnroll) * depthUnroll;
@@ -222,25 +224,10 @@ void GemmEmitter::emitTile(Place place, const TileColumns &columns) {
     return b.advance(place.partial, index * b.target.lanes);
   };
 
-  Values biases = columns.loadBias(
-      b, p.bias ? b.advance(b.getInput(p.bias), shift) : Value());
-  Values sums;
-  for (int64_t i = 0; i < tile.rows; ++i)
-    sums.append(biases);
-  Expr isLast = b.constant(b.getI1Type(), 1);
-  if (slab) {
-    isLast = place.slabStart + slab >= b.extent(p.depth);
-    sums = b.choose(
-        place.slabStart.equals(0), [&] { return sums; },
-        [&] {
-          Values stored;
-          for (size_t i = 0; i < sums.size(); ++i)
-            stored.push_back(b.loadVector(getPartial(i)));
-          return stored;
-        });
-  }
+  Values sums(tile.rows * vectors, b.constant(b.getVectorType(), 0));
+  Expr isLast = slab ? place.slabStart + slab >= b.extent(p.depth)
+                     : b.constant(b.getI1Type(), 1);
   // The result and any residual arrive while the sums are computed.
-
   b.when(isLast, [&] {
     for (Expr row : place.rows) {
       ElementMap::Row addresses = map.getRow(firstRow + row);
@@ -252,13 +239,25 @@ void GemmEmitter::emitTile(Place place, const TileColumns &columns) {
 
   sums = p.window ? emitWindow(place, sums) : emitPlain(place, sums);
 
+  if (slab)
+    sums = b.choose(
+        place.slabStart.equals(0), [&] { return sums; },
+        [&] {
+          Values totals;
+          for (auto [i, sum] : llvm::enumerate(sums))
+            totals.push_back(sum + b.loadVector(getPartial(i)));
+          return totals;
+        });
+
   auto finish = [&] {
+    Values results = columns.addBias(
+        b, p.bias ? b.advance(b.getInput(p.bias), shift) : Value(), sums);
     SmallVector<ElementMap::Piece> pieces;
     for (Expr row : place.rows) {
       ElementMap::Row addresses = map.getRow(firstRow + row);
       for (size_t v = 0; v < vectors; ++v)
         pieces.push_back({addresses, shift + columns.starts[v],
-                          columns.masks[v], sums[pieces.size()]});
+                          columns.masks[v], results[pieces.size()]});
     }
     map.emit(pieces);
   };
@@ -301,11 +300,11 @@ Values GemmEmitter::emitPlain(const Place &place, Values sums) {
           matrix, getOffset(b, ArrayRef(shape).drop_front(batch),
                             ArrayRef(strides).drop_front(batch), row)));
     if (slab)
-      return multiply(b, operands, (b.extent(depth) - done).min(slab),
-                      getRemainder(depth, depthUnroll) == 0
-                          ? depth
-                          : Extent(depthUnroll - 1),
-                      sums);
+      return multiplyBlock(
+          b, operands, b.index(0), (b.extent(depth) - done).min(slab),
+          getRemainder(depth, depthUnroll) == 0 ? depth
+                                                : Extent(depthUnroll - 1),
+          sums);
     sums = multiply(b, operands, depth, sums);
     done = done + b.extent(depth);
   }
@@ -402,11 +401,13 @@ Values GemmEmitter::emitTaps(const Place &place, ArrayRef<WindowOrigin> origins,
       range = {getTapRange(b, window, 0, high, shape[1]).begin,
                getTapRange(b, window, 0, low, shape[1]).end};
     }
-    return b.forRange(range.begin, range.end, 1, sofar,
-                      [&](Expr position, const Values &carried) {
-                        tap.push_back(position);
-                        return emitAxis(carried);
-                      });
+    Extent terms =
+        nn::product(ArrayRef(window.shape).drop_front(axis + 1)) * p.depth;
+    return nn::sumSteps(b, {range.begin, range.end, window.shape[axis], terms},
+                        sofar, [&](Expr position, const Values &carried) {
+                          tap.push_back(position);
+                          return emitAxis(carried);
+                        });
   };
   return emitAxis(sums);
 }

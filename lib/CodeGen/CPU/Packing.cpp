@@ -3,6 +3,7 @@
 #include "Packing.h"
 
 #include "tenon/Dialect/NN/Constants.h"
+#include "tenon/Dialect/Plan/FilterProfile.h"
 #include "tenon/Support/Files.h"
 
 using namespace tenon;
@@ -58,10 +59,23 @@ static void packRows(const char *source, char *packed, const cpu::Packing &p,
     }
 }
 
+static ElementsAttr packProfile(ElementsAttr filter, int64_t depth,
+                                int64_t width) {
+  plan::FilterProfile profile(filter, depth);
+  SmallVector<float> rows(2 * width);
+  llvm::copy(profile.ceiling, rows.begin());
+  llvm::copy(profile.floor, rows.begin() + width);
+  return DenseElementsAttr::get(
+      RankedTensorType::get({2, width}, filter.getElementType()),
+      ArrayRef(rows));
+}
+
 ElementsAttr cpu::pack(ElementsAttr weights, const Packing &p,
                        bool isLastRead) {
   if (p.interleaving)
     return interleave(weights, *p.interleaving);
+  if (p.isProfile)
+    return packProfile(weights, p.depth, p.panelWidth);
   int64_t panels = llvm::divideCeilSigned(p.columns, p.panelWidth);
   auto type =
       RankedTensorType::get({p.groups, panels, p.taps, p.depth, p.panelWidth},

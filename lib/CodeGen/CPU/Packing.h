@@ -21,6 +21,9 @@ struct Packing {
   /// If not 0, the side of the Winograd patches for which a 3x3 filter is
   /// transformed. `taps` then counts their points.
   int64_t winograd = 0;
+  /// In place of a 3x3 filter, the ceiling and then the floor of its
+  /// `plan::FilterProfile`, each filled up to `panelWidth`.
+  bool isProfile = false;
   /// For quantized weights, in place of all the above.
   std::optional<Interleaving> interleaving;
 

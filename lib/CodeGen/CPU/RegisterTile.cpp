@@ -66,12 +66,12 @@ static void prefetchUpcoming(KernelBuilder &b, const TileOperands &tile,
 /// three quarters of a core's bandwidth. The hardware's prefetcher stops at the
 /// end of each page, so each part is also fetched ahead.
 static Values multiplyStreams(KernelBuilder &b, const TileOperands &tile,
-                              Expr depth, const Values &sums) {
+                              Expr begin, Expr end, const Values &sums) {
   constexpr int64_t floatsAhead = 512;
 
   int64_t stride = tile.panelStride.getConstantTerm();
-  Expr part = depth / depthUnroll;
-  return b.forRange(b.index(0), part, 1, sums, [&](Expr k, Values sofar) {
+  Expr part = (end - begin) / depthUnroll;
+  return b.forRange(begin, begin + part, 1, sums, [&](Expr k, Values sofar) {
     for (int64_t i = 0; i < depthUnroll; ++i) {
       Expr at = k + part * i;
       for (int64_t line = 0; line < stride; line += lineBytes / floatBytes)
@@ -83,12 +83,13 @@ static Values multiplyStreams(KernelBuilder &b, const TileOperands &tile,
   });
 }
 
-Values cpu::multiply(KernelBuilder &b, const TileOperands &tile, Expr depth,
-                     const Extent &typical, Values sums) {
-  Expr whole = depth & -depthUnroll;
+Values cpu::multiplyBlock(KernelBuilder &b, const TileOperands &tile,
+                          Expr begin, Expr end, const Extent &typical,
+                          Values sums) {
+  Expr whole = begin + ((end - begin) & -depthUnroll);
   sums = tile.isStreamed
-             ? multiplyStreams(b, tile, whole, sums)
-             : b.forRange(b.index(0), whole, depthUnroll, sums,
+             ? multiplyStreams(b, tile, begin, whole, sums)
+             : b.forRange(begin, whole, depthUnroll, sums,
                           [&](Expr k, Values sofar) {
                             if (tile.upcoming)
                               prefetchUpcoming(b, tile, k);
@@ -99,18 +100,28 @@ Values cpu::multiply(KernelBuilder &b, const TileOperands &tile, Expr depth,
   // A loop even for a known count: beside the code that picks a tap's pointers,
   // LLVM would hoist every broadcast of the last steps and spill the sums.
   if (getRemainder(typical, depthUnroll) != 0)
-    sums = b.forRange(whole, depth, 1, sums, [&](Expr k, Values sofar) {
+    sums = b.forRange(whole, end, 1, sums, [&](Expr k, Values sofar) {
       return multiplyStep(b, tile, k, std::move(sofar));
     });
   return sums;
 }
 
-Values TileColumns::loadBias(KernelBuilder &b, Value bias) const {
-  Values vectors;
-  for (auto [start, mask] : llvm::zip_equal(starts, masks))
-    vectors.push_back(bias ? b.loadVector(b.advance(bias, start), mask)
-                           : b.constant(b.getVectorType(), 0));
-  return vectors;
+Values cpu::multiply(KernelBuilder &b, const TileOperands &tile,
+                     const Extent &depth, const Values &sums) {
+  return nn::sumInBlocks(b, {b.index(0), b.extent(depth), depth}, sums,
+                         [&](Expr begin, Expr end, Values sofar) {
+                           return multiplyBlock(b, tile, begin, end, depth,
+                                                std::move(sofar));
+                         });
+}
+
+Values TileColumns::addBias(KernelBuilder &b, Value bias, Values sums) const {
+  for (size_t v = 0; bias && v < starts.size(); ++v) {
+    Expr vector = b.loadVector(b.advance(bias, starts[v]), masks[v]);
+    for (size_t i = v; i < sums.size(); i += starts.size())
+      sums[i] = sums[i] + vector;
+  }
+  return sums;
 }
 
 void cpu::withPanel(KernelBuilder &b, Expr first, int64_t vectors,

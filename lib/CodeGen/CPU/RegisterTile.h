@@ -8,6 +8,7 @@
 #define TENON_LIB_CODEGEN_CPU_REGISTERTILE_H
 
 #include "KernelBuilder.h"
+#include "tenon/Dialect/NN/LongSum.h"
 
 namespace tenon::cpu {
 
@@ -57,25 +58,25 @@ struct TileOperands {
 KernelBuilder::Values multiplyStep(KernelBuilder &b, const TileOperands &tile,
                                    Expr k, KernelBuilder::Values sums);
 
-/// Adds the products for positions [0, depth). In every run, `depth` and
-/// `typical` leave the same remainder when divided by `depthUnroll`.
+/// Adds the products for positions [begin, end) to one running sum each. If
+/// `typical` is always a multiple of `depthUnroll`, their number must be too.
+KernelBuilder::Values multiplyBlock(KernelBuilder &b, const TileOperands &tile,
+                                    Expr begin, Expr end, const Extent &typical,
+                                    KernelBuilder::Values sums);
+/// Adds the products for positions [0, depth), in blocks if there are many.
 KernelBuilder::Values multiply(KernelBuilder &b, const TileOperands &tile,
-                               Expr depth, const Extent &typical,
-                               KernelBuilder::Values sums);
-inline KernelBuilder::Values multiply(KernelBuilder &b,
-                                      const TileOperands &tile,
-                                      const Extent &depth,
-                                      KernelBuilder::Values sums) {
-  return multiply(b, tile, b.extent(depth), depth, std::move(sums));
-}
+                               const Extent &depth,
+                               const KernelBuilder::Values &sums);
 
 /// Steps of the depth in one pass of the innermost loop.
 constexpr int64_t depthUnroll = 4;
 
 /// The vectors of columns from `first` on, in a result of `columns` columns.
 struct TileColumns {
-  /// A vector of `bias` for each, or zeros if `bias` is null.
-  KernelBuilder::Values loadBias(KernelBuilder &b, Value bias) const;
+  /// Adds `bias`, unless it is null, to each row of a tile. It comes last, so
+  /// that a large one does not round the terms away.
+  KernelBuilder::Values addBias(KernelBuilder &b, Value bias,
+                                KernelBuilder::Values sums) const;
 
   KernelBuilder::Values starts;
   /// Null for a vector that is whole.

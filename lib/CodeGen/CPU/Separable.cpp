@@ -24,11 +24,13 @@ struct Stage {
         pitch(llvm::divideCeilSigned(channels, b.target.lanes) *
               b.target.lanes) {}
 
-  /// Runs the epilogue on a tile, which starts at pixel `x` of row `row` of the
-  /// batch. It goes to the row at `to`, or to the kernel's result if that is
-  /// null.
+  /// Runs the bias and the epilogue on a tile, which starts at pixel `x` of row
+  /// `row` of the batch. It goes to the row at `to`, or to the kernel's result
+  /// if that is null.
   void finish(KernelBuilder &b, Value to, Expr row, Expr x,
-              const TileColumns &columns, const Values &sums) {
+              const TileColumns &columns, Values sums) {
+    if (auto conv = dyn_cast<nn::ConvOp>(op); conv && conv.getBias())
+      sums = columns.addBias(b, b.getInput(conv.getBias()), sums);
     size_t vectors = columns.starts.size();
     SmallVector<ElementMap::Piece> pieces;
     for (auto [i, sum] : llvm::enumerate(sums))
@@ -51,10 +53,6 @@ struct Stage {
 };
 } // namespace
 
-static Value getBias(KernelBuilder &b, nn::ConvOp conv) {
-  return conv.getBias() ? b.getInput(conv.getBias()) : Value();
-}
-
 /// The pixels at `from` are `pitch` floats apart, and their channels `step`.
 static void emitPointwiseRow(KernelBuilder &b, Stage &stage, Expr row,
                              Value from, const Extent &pitch,
@@ -71,23 +69,21 @@ static void emitPointwiseRow(KernelBuilder &b, Stage &stage, Expr row,
     // The last tile overlaps the one before, and stores the same values.
     first = first.min(stage.pixels - tile.rows);
     b.repeat(b.index(0), b.index(stage.channels), width, [&](Expr column) {
-      withPanel(b, column, tile.vectors, stage.channels,
-                [&](const TileColumns &columns) {
-                  size_t vectors = columns.starts.size();
-                  TileOperands operands{.panel =
-                                            b.advance(weights, column * depth),
-                                        .panelStride = width,
-                                        .masks = SmallVector<Value>(vectors),
-                                        .step = step};
-                  Values sums, biases = columns.loadBias(b, getBias(b, conv));
-                  for (int64_t i = 0; i < tile.rows; ++i) {
-                    operands.rows.push_back(
-                        b.advance(from, (first + i) * b.extent(pitch)));
-                    sums.append(biases);
-                  }
-                  stage.finish(b, to, row, first, columns,
-                               multiply(b, operands, depth, sums));
-                });
+      withPanel(
+          b, column, tile.vectors, stage.channels,
+          [&](const TileColumns &columns) {
+            size_t vectors = columns.starts.size();
+            TileOperands operands{.panel = b.advance(weights, column * depth),
+                                  .panelStride = width,
+                                  .masks = SmallVector<Value>(vectors),
+                                  .step = step};
+            Values sums(tile.rows * vectors, b.constant(b.getVectorType(), 0));
+            for (int64_t i = 0; i < tile.rows; ++i)
+              operands.rows.push_back(
+                  b.advance(from, (first + i) * b.extent(pitch)));
+            stage.finish(b, to, row, first, columns,
+                         multiply(b, operands, depth, sums));
+          });
     });
   });
 }
@@ -116,9 +112,8 @@ static void emitWindowRow(KernelBuilder &b, Stage &stage,
   auto emitRun = [&](Expr first, int64_t start, int64_t count) {
     b.forVectors(
         stage.channels, {}, [&](Expr channel, Value mask, Values none) {
-          Values sums(count, conv ? TileColumns{{channel}, {mask}}.loadBias(
-                                        b, getBias(b, conv))[0]
-                                  : b.constant(b.getVectorType(), -HUGE_VAL));
+          Values sums(count,
+                      b.constant(b.getVectorType(), conv ? 0 : -HUGE_VAL));
           sums = b.forRange(
               rows.begin, rows.end, 1, sums, [&](Expr i, Values sofar) {
                 Value from = b.advance(

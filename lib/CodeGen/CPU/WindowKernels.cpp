@@ -2,6 +2,7 @@
 
 #include "ElementMap.h"
 #include "TunedKernels.h"
+#include "tenon/Dialect/NN/LongSum.h"
 
 using namespace tenon;
 using namespace tenon::cpu;
@@ -42,18 +43,24 @@ Value cpu::packDepthwise(KernelBuilder &b, nn::ConvOp conv) {
        .isFilter = true});
 }
 
-/// Folds `step` over all taps in `ranges`.
+/// Folds `step` over all taps in `ranges`. `sizes` has the window's extents for
+/// a sum, and is empty for a maximum.
 static Expr overTaps(KernelBuilder &b, ArrayRef<TapRange> ranges,
-                     nn::Indices tap, Expr initial,
+                     ArrayRef<Extent> sizes, nn::Indices tap, Expr initial,
                      function_ref<Expr(ArrayRef<Expr>, Expr)> step) {
-  if (ranges.empty())
+  size_t axis = tap.size();
+  if (axis == ranges.size())
     return step(tap, initial);
-  return b.forRange(
-      ranges[0].begin, ranges[0].end, 1, initial, [&](Expr i, auto carried) {
-        tap.push_back(i);
-        return KernelBuilder::Values{
-            overTaps(b, ranges.drop_front(), tap, carried[0], step)};
-      })[0];
+  auto body = [&](Expr i, const nn::Sums &carried) {
+    tap.push_back(i);
+    return nn::Sums{overTaps(b, ranges, sizes, tap, carried[0], step)};
+  };
+  auto [begin, end] = ranges[axis];
+  if (sizes.empty())
+    return b.forRange(begin, end, 1, initial, body)[0];
+  return nn::sumSteps(
+      b, {begin, end, sizes[axis], nn::product(sizes.drop_front(axis + 1))},
+      initial, body)[0];
 }
 
 /// The number of taps that an average divides by.
@@ -91,6 +98,7 @@ bool cpu::emitWindow(KernelBuilder &b) {
   const nn::Window &window = *matched;
   auto conv = dyn_cast<nn::ConvOp>(b.anchor);
   auto average = dyn_cast<nn::AveragePoolOp>(b.anchor);
+  bool isSum = conv || average;
   Value input = b.anchor->getOperand(0);
   Shape shape = nn::getShape(input), strides = plan::getView(input).strides;
   ElementMap map(b);
@@ -111,13 +119,10 @@ bool cpu::emitWindow(KernelBuilder &b) {
     ElementMap::Row row = map.getRow(pixel);
 
     b.forVectors(channels, {}, [&](Expr channel, Value mask, auto none) {
-      Expr initial =
-          conv && conv.getBias()
-              ? b.loadVector(b.advance(b.getInput(conv.getBias()), channel),
-                             mask)
-              : b.constant(b.getVectorType(), conv || average ? 0 : -HUGE_VAL);
-      Expr total =
-          overTaps(b, ranges, {}, initial, [&](ArrayRef<Expr> tap, Expr sofar) {
+      Expr total = overTaps(
+          b, ranges, isSum ? window.shape : Shape(), {},
+          b.constant(b.getVectorType(), isSum ? 0 : -HUGE_VAL),
+          [&](ArrayRef<Expr> tap, Expr sofar) {
             Expr offset = origin.offset + channel;
             for (auto [i, position] : llvm::enumerate(tap))
               offset = offset + position * b.extent(strides[i + 1] *
@@ -128,6 +133,10 @@ bool cpu::emitWindow(KernelBuilder &b) {
             Expr at = b.linearize(window.shape, tap) * tapStride + channel;
             return b.fma(x, b.loadVector(b.advance(weights, at)), sofar);
           });
+      if (conv && conv.getBias())
+        total =
+            total +
+            b.loadVector(b.advance(b.getInput(conv.getBias()), channel), mask);
       map.emit(row, channel, mask, average ? total / count : total);
       return none;
     });

@@ -6,11 +6,17 @@
 // for each output and pair of channels, in place of 9.
 //
 // A block of patches goes through all three steps in its thread's scratch.
+//
+// Each output gets rounding errors from all pixels of its patch, also from
+// those outside its window. So a patch whose pixels differ much in size, or are
+// not finite, is convolved directly.
 
 #include "ElementMap.h"
 #include "TunedKernels.h"
 #include "Tuning.h"
+#include "WinogradGuard.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace tenon;
 using namespace tenon::cpu;
@@ -19,6 +25,7 @@ using Values = KernelBuilder::Values;
 /// F(4, 3) interpolates at 0, +-near, +-far and infinity. These give a fraction
 /// of the error of the usual 1 and 2, and their powers are exact in float32.
 constexpr double near = 0.625, far = 1.5;
+constexpr int64_t taps = 9;
 
 SmallVector<std::array<double, 3>> cpu::getWinogradFilterRows(int64_t side) {
   SmallVector<double> points{0, 1, -1};
@@ -91,9 +98,22 @@ public:
   void emit();
 
 private:
-  void transformPatch(Expr patch, Value to);
+  /// The input position of a patch's first pixel on the image's axis 1 or 2.
+  Expr getOrigin(const nn::Indices &patch, size_t axis) {
+    return patch[axis] * side - b.extent(conv.getWindow().padsBefore[axis - 1]);
+  }
+  Value getPixel(const nn::Indices &patch, Expr row, Expr column);
+  Expr transformPatch(Expr patch, Value to);
+  Expr isBlank(Value points);
+  Expr transformBlock(Expr first, Expr count);
   void multiplyPoints(Expr panel, Expr rowTiles, size_t vectors);
   void finishPatch(Expr patch, Value from, Expr firstColumn);
+  void convolvePatch(Expr patch, Expr panel);
+  void emitBlock(Expr first, Expr count, Expr firstPanel, Expr endPanel);
+  Value getListed(Expr slot) { return b.advance(list, slot, b.getI64Type()); }
+  Expr loadListed(Expr slot) {
+    return b.loadScalar(getListed(slot), b.getI64Type()).to(b.getIndexType());
+  }
 
   KernelBuilder &b;
   nn::ConvOp conv;
@@ -106,7 +126,9 @@ private:
   int64_t width, blockTiles;
   /// In floats: a patch's row of channels, and the matrix of one point.
   int64_t inputPitch, inputPlane, productPlane;
-  Value weights, zeros, inputs, products;
+  Value weights, filters, bias, profile, zeros, inputs, products;
+  /// The patches of a block: first the transformed ones, then the rest.
+  Value list;
 };
 } // namespace
 
@@ -139,35 +161,83 @@ WinogradEmitter::WinogradEmitter(KernelBuilder &b, nn::ConvOp conv,
   productPlane = blockTiles * tile.rows * width + lineBytes / floatBytes;
 }
 
-void WinogradEmitter::transformPatch(Expr patch, Value to) {
+/// The channels of an input pixel of a patch, or zeros in the padding.
+Value WinogradEmitter::getPixel(const nn::Indices &patch, Expr row,
+                                Expr column) {
   Shape shape = nn::getShape(conv.getInput()),
         strides = plan::getView(conv.getInput()).strides;
-  nn::Indices at = b.delinearize(grid, patch);
+  Expr y = getOrigin(patch, 1) + row, x = getOrigin(patch, 2) + column;
   Value image =
-      b.advance(b.getInput(conv.getInput()), at[0] * b.extent(strides[0]));
+      b.advance(b.getInput(conv.getInput()), patch[0] * b.extent(strides[0]));
+  return b.createOrFold<arith::SelectOp>(
+      y.isBelow(b.extent(shape[1])) & x.isBelow(b.extent(shape[2])),
+      b.advance(image, y * b.extent(strides[1]) + x * b.extent(strides[2])),
+      zeros);
+}
+
+/// Gives whether the points may be used.
+Expr WinogradEmitter::transformPatch(Expr patch, Value to) {
+  nn::Indices at = b.delinearize(grid, patch);
   SmallVector<Value> pixels;
   for (int64_t i = 0; i < span; ++i)
-    for (int64_t j = 0; j < span; ++j) {
-      Expr y = at[1] * side - b.extent(conv.getWindow().padsBefore[0]) + i;
-      Expr x = at[2] * side - b.extent(conv.getWindow().padsBefore[1]) + j;
-      pixels.push_back(b.createOrFold<arith::SelectOp>(
-          y.isBelow(b.extent(shape[1])) & x.isBelow(b.extent(shape[2])),
-          b.advance(image, y * b.extent(strides[1]) + x * b.extent(strides[2])),
-          zeros));
-    }
-  b.forVectors(depth, {}, [&](Expr channel, Value mask, Values none) {
-    transformSquare(
-        b, span, transformInput,
-        [&](int64_t i, int64_t j) {
-          return b.loadVector(b.advance(pixels[i * span + j], channel), mask);
-        },
-        [&](int64_t i, const Values &row) {
-          for (int64_t j = 0; j < span; ++j)
-            b.storeVector(b.advance(to, channel + (i * span + j) * inputPlane),
-                          row[j]);
-        });
-    return none;
-  });
+    for (int64_t j = 0; j < span; ++j)
+      pixels.push_back(getPixel(at, b.index(i), b.index(j)));
+  WinogradGuard guard(b, span);
+  Values energies = b.forVectors(
+      depth, guard.start(), [&](Expr channel, Value mask, Values sofar) {
+        guard.beginChannels(std::move(sofar), b.advance(profile, channel),
+                            b.advance(profile, channel + inputPitch));
+        transformSquare(
+            b, span, transformInput,
+            [&](int64_t i, int64_t j) {
+              Expr pixel =
+                  b.loadVector(b.advance(pixels[i * span + j], channel), mask);
+              guard.add(i, j, pixel);
+              return pixel;
+            },
+            [&](int64_t i, const Values &row) {
+              for (int64_t j = 0; j < span; ++j)
+                b.storeVector(
+                    b.advance(to, channel + (i * span + j) * inputPlane),
+                    row[j]);
+            });
+        return guard.endChannels();
+      });
+  auto getAxis = [&](size_t axis) {
+    return WinogradGuard::Axis{getOrigin(at, axis),
+                               b.extent(nn::getShape(conv.getInput())[axis]),
+                               b.extent(result[axis]) - at[axis] * side};
+  };
+  return guard.judge(energies, getAxis(1), getAxis(2),
+                     [&] { return isBlank(to); });
+}
+
+Expr WinogradEmitter::isBlank(Value points) {
+  Expr all = b.accumulate(
+      {span * span, inputPitch / b.target.lanes},
+      b.constant(b.getVectorType(b.getI1Type()), 1),
+      [&](ArrayRef<Expr> at, Expr sofar) {
+        return sofar &
+               b.loadVector(b.advance(points, at[0] * inputPlane +
+                                                  at[1] * b.target.lanes))
+                   .equals(0);
+      });
+  return b.wrap(b.create<vector::ReductionOp>(vector::CombiningKind::AND, all));
+}
+
+/// Fills the list, and gives how many of its patches are transformed.
+Expr WinogradEmitter::transformBlock(Expr first, Expr count) {
+  return b.forRange(b.index(0), count, 1, b.index(0), [&](Expr i, Values done) {
+    auto note = [&](Expr slot, int64_t added) {
+      b.storeScalar(getListed(slot), (first + i).to(b.getI64Type()));
+      return Values{done[0] + added};
+    };
+    // A branch, so that the next patch need not wait for this one's verdict.
+    return b.choose(
+        transformPatch(first + i, b.advance(inputs, done[0] * inputPitch)),
+        [&] { return note(done[0], 1); },
+        [&] { return note(count - 1 - (i - done[0]), 0); });
+  })[0];
 }
 
 void WinogradEmitter::multiplyPoints(Expr panel, Expr rowTiles,
@@ -219,24 +289,98 @@ void WinogradEmitter::finishPatch(Expr patch, Value from, Expr firstColumn) {
       (b.index(columns) - firstColumn).min(width), columns % b.target.lanes, {},
       [&](Expr offset, Value mask, Values none) {
         Expr column = firstColumn + offset;
-        Expr bias = TileColumns{{column}, {mask}}.loadBias(
-            b, conv.getBias() ? b.getInput(conv.getBias()) : Value())[0];
         transformSquare(
             b, span, transformOutput,
             [&](int64_t i, int64_t j) {
               return b.loadVector(
                   b.advance(from, offset + (i * span + j) * productPlane));
             },
-            [&](int64_t i, const Values &row) {
+            [&](int64_t i, const Values &sums) {
+              Values row = TileColumns{{column}, {mask}}.addBias(b, bias, sums);
               SmallVector<ElementMap::Piece> pieces;
               Expr start = corner + clamp(1, i) * b.extent(result[2]);
               for (int64_t j = side; j-- > 0;)
-                pieces.push_back({map.getRow(start + clamp(2, j)), column, mask,
-                                  row[j] + bias});
+                pieces.push_back(
+                    {map.getRow(start + clamp(2, j)), column, mask, row[j]});
               map.emit(pieces);
             });
         return none;
       });
+}
+
+/// Direct convolution of one patch, a register tile of its pixels at a time.
+void WinogradEmitter::convolvePatch(Expr patch, Expr panel) {
+  nn::Indices at = b.delinearize(grid, patch);
+  auto getSize = [&](size_t axis) {
+    return (b.extent(result[axis]) - at[axis] * side).min(side);
+  };
+  Expr across = getSize(2), pixels = getSize(1) * across;
+  b.repeat(b.index(0), pixels, tile.rows, [&](Expr first) {
+    SmallVector<std::pair<Expr, Expr>> places;
+    for (int64_t i = 0; i < tile.rows; ++i) {
+      Expr pixel = (first + i).min(pixels - 1);
+      places.emplace_back(pixel / across, pixel % across);
+    }
+    Values sums = nn::sumSteps(
+        b, {b.index(0), b.index(taps), taps, depth},
+        Values(tile.rows * tile.vectors, b.constant(b.getVectorType(), 0)),
+        [&](Expr tap, const Values &sofar) {
+          TileOperands operands{
+              .panel =
+                  b.advance(filters, (panel * taps + tap) * (depth * width)),
+              .panelStride = width,
+              .masks = SmallVector<Value>(tile.vectors)};
+          for (auto [y, x] : places)
+            operands.rows.push_back(getPixel(at, y + tap / 3, x + tap % 3));
+          return multiply(b, operands, depth, sofar);
+        });
+    for (auto [i, sum] : llvm::enumerate(sums))
+      b.storeVector(b.advance(products, first * width + i * b.target.lanes),
+                    sum);
+  });
+
+  // Loops, as one more unrolled epilogue would lengthen every compile.
+  Expr firstColumn = panel * width;
+  b.repeat(b.index(0), pixels, 1, [&](Expr pixel) {
+    ElementMap::Row row = map.getRow(b.linearize(
+        ArrayRef(result).drop_back(),
+        {at[0], at[1] * side + pixel / across, at[2] * side + pixel % across}));
+    b.forVectors(
+        (b.index(columns) - firstColumn).min(width), columns % b.target.lanes,
+        {}, [&](Expr offset, Value mask, Values none) {
+          Expr column = firstColumn + offset,
+               sum = b.loadVector(b.advance(products, pixel * width + offset));
+          map.emit(row, column, mask,
+                   TileColumns{{column}, {mask}}.addBias(b, bias, {sum})[0]);
+          return none;
+        });
+  });
+}
+
+void WinogradEmitter::emitBlock(Expr first, Expr count, Expr firstPanel,
+                                Expr endPanel) {
+  Expr transformed = transformBlock(first, count);
+  Expr rowTiles = (transformed + (tile.rows - 1)) / tile.rows;
+  // The last tile's spare rows are zeros, as stale values might be slow.
+  b.repeat(b.index(0), b.index(span * span), 1, [&](Expr point) {
+    b.repeat(transformed * inputPitch, rowTiles * (tile.rows * inputPitch),
+             b.target.lanes, [&](Expr at) {
+               b.storeVector(b.advance(inputs, point * inputPlane + at),
+                             b.constant(b.getVectorType(), 0));
+             });
+  });
+  b.repeat(firstPanel, endPanel, 1, [&](Expr panel) {
+    withPanel(b, panel * width, tile.vectors,
+              llvm::divideCeilSigned(columns, b.target.lanes) * b.target.lanes,
+              [&](const TileColumns &used) {
+                multiplyPoints(panel, rowTiles, used.starts.size());
+              });
+    b.repeat(b.index(0), transformed, 1, [&](Expr i) {
+      finishPatch(loadListed(i), b.advance(products, i * width), panel * width);
+    });
+    b.repeat(transformed, count, 1,
+             [&](Expr i) { convolvePatch(loadListed(i), panel); });
+  });
 }
 
 void WinogradEmitter::emit() {
@@ -246,7 +390,18 @@ void WinogradEmitter::emit() {
                                             .panelWidth = width,
                                             .isFilter = true,
                                             .winograd = side});
+  filters = b.getPacked(conv.getWeights(), {.taps = taps,
+                                            .depth = depth,
+                                            .columns = columns,
+                                            .panelWidth = width,
+                                            .isFilter = true});
+  profile = b.getPacked(
+      conv.getWeights(),
+      {.depth = depth, .panelWidth = inputPitch, .isProfile = true});
+  bias = conv.getBias() ? b.getInput(conv.getBias()) : Value();
   zeros = b.getZeros(depth);
+  list = b.getScratch(blockTiles * tile.rows *
+                      nn::getElementBytes(b.getI64Type()));
   inputs = b.getScratch(span * span * inputPlane * floatBytes);
   products = b.getScratch(span * span * productPlane * floatBytes);
 
@@ -258,28 +413,9 @@ void WinogradEmitter::emit() {
   b.parallelRuns(Extent::ceilDiv(patches, block) * panels, panels,
                  span * span * block * depth * tile.vectors,
                  [&](Expr run, Expr firstPanel, Expr endPanel) {
-                   Expr first = run * block,
-                        count = (b.extent(patches) - first).min(block);
-                   Expr rowTiles = (count + (tile.rows - 1)) / tile.rows;
-                   // Rows past the end repeat the last, as stale values might
-                   // be slow.
-                   b.repeat(b.index(0), rowTiles * tile.rows, 1, [&](Expr i) {
-                     transformPatch(first + i.min(count - 1),
-                                    b.advance(inputs, i * inputPitch));
-                   });
-                   b.repeat(firstPanel, endPanel, 1, [&](Expr panel) {
-                     withPanel(b, panel * width, tile.vectors,
-                               llvm::divideCeilSigned(columns, b.target.lanes) *
-                                   b.target.lanes,
-                               [&](const TileColumns &used) {
-                                 multiplyPoints(panel, rowTiles,
-                                                used.starts.size());
-                               });
-                     b.repeat(b.index(0), count, 1, [&](Expr i) {
-                       finishPatch(first + i, b.advance(products, i * width),
-                                   panel * width);
-                     });
-                   });
+                   Expr first = run * block;
+                   emitBlock(first, (b.extent(patches) - first).min(block),
+                             firstPanel, endPanel);
                  });
 }
 

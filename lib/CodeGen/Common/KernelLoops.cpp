@@ -8,6 +8,7 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "tenon/Dialect/NN/LongSum.h"
 #include "tenon/Dialect/NN/NarrowFloats.h"
 
 using namespace tenon;
@@ -131,19 +132,7 @@ KernelLoops::Values
 KernelLoops::forRange(Expr begin, Expr end, int64_t step,
                       ArrayRef<Expr> initial,
                       function_ref<Values(Expr, Values)> body) {
-  auto wrapAll = [&](ValueRange values) {
-    return llvm::to_vector_of<Expr>(
-        llvm::map_range(values, [&](Value v) { return wrap(v); }));
-  };
-  auto op = create<scf::ForOp>(begin, end, index(step),
-                               llvm::to_vector_of<Value>(initial));
-  InsertionGuard guard(*this);
-  setInsertionPointToStart(op.getBody());
-  Values next =
-      body(wrap(op.getInductionVar()), wrapAll(op.getRegionIterArgs()));
-  if (!initial.empty())
-    create<scf::YieldOp>(llvm::to_vector_of<Value>(next));
-  return wrapAll(op.getResults());
+  return nn::carry(*this, begin, end, step, initial, body);
 }
 
 void KernelLoops::when(Expr condition, function_ref<void()> onTrue,

@@ -5,11 +5,10 @@
 #include "Planning.h"
 
 #include "tenon/Dialect/NN/Constants.h"
+#include "tenon/Dialect/NN/Learned.h"
+#include "tenon/Dialect/Plan/FilterProfile.h"
 #include "tenon/Dialect/Plan/Prologue.h"
 #include "tenon/Registry/Registry.h"
-
-#include <cmath>
-#include <cstring>
 
 using namespace tenon;
 using namespace tenon::plan;
@@ -49,16 +48,6 @@ static nn::ConvOp getTunedConv(Operation *op) {
 // Winograd
 //===----------------------------------------------------------------------===//
 
-static bool areFinite(ArrayRef<char> floats) {
-  bool finite = true;
-  for (size_t at = 0; at < floats.size(); at += sizeof(float)) {
-    float value = 0;
-    std::memcpy(&value, &floats[at], sizeof value);
-    finite &= std::isfinite(value);
-  }
-  return finite;
-}
-
 /// The side of the cheapest patch, or 0 for direct convolution.
 static int64_t chooseWinograd(nn::ConvOp conv) {
   ArrayRef<int64_t> weights = conv.getWeights().getType().getShape();
@@ -80,8 +69,8 @@ static int64_t chooseWinograd(nn::ConvOp conv) {
       4 / static_cast<double>(weights[0]) + 4 / static_cast<double>(weights[1]);
   double direct = estimate(1, 9, 0), small = estimate(2, 16, transforms),
          large = estimate(4, 36, transforms);
-  if (direct <= std::min(small, large) ||
-      !areFinite(nn::getBytes(nn::getConstant(conv.getWeights()))))
+  if (direct <= std::min(small, large) || !nn::lookLearned(conv.getWeights()) ||
+      !FilterProfile(nn::getConstant(conv.getWeights()), weights[1]).isDense)
     return 0;
   return small < large ? 2 : 4;
 }
