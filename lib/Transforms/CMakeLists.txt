@@ -9,6 +9,7 @@ tenon_add_library(TenonTransforms
   IntegerFusions.cpp
   LayerNormFusion.cpp
   LinearFusions.cpp
+  MergeFusions.cpp
   MovementFusions.cpp
   Passes.cpp
   ProductFusions.cpp

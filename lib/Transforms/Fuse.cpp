@@ -58,6 +58,7 @@ void tenon::registerGraphFusions(Registry &registry) {
   registerGeluFusions(registry);
   registerAttentionFusions(registry);
   registerMovementFusions(registry);
+  registerMergeFusions(registry);
   registerProductFusions(registry);
   registerSequenceFusions(registry);
   registerScaleFusions(registry);

@@ -4,6 +4,8 @@
 
 #include "Weights.h"
 
+#include <cmath>
+
 using namespace tenon;
 
 constexpr const char *sharedReason = "the result before it has other users";
@@ -53,9 +55,17 @@ struct Linear {
     // An infinite weight would turn a sum that is infinite, or even finite,
     // into NaN.
     double largest = boundMagnitude(factors), limit = getLargestFloat(weights);
-    return largest <= limit && largest * boundMagnitude(weights) <= limit
-               ? nullptr
-               : "the scaled weights might not be finite";
+    double bound = boundMagnitude(weights);
+    if (!(largest <= limit && largest * bound <= limit))
+      return "the scaled weights might not be finite";
+    // Large inputs would bring back what subnormal weights have lost.
+    return llvm::any_of(factors,
+                        [&](double factor) {
+                          double scaled = std::abs(factor) * bound;
+                          return scaled > 0 && scaled < leastWeight;
+                        })
+               ? "the scaled weights might vanish"
+               : nullptr;
   }
 
   /// The weights times a list of one factor, or of one for each channel.
@@ -96,6 +106,11 @@ static LogicalResult fuseBias(nn::AddOp add, PatternRewriter &rewriter) {
       obstacle = sharedReason;
       continue;
     }
+    // Kernels add a bias last, so only joining two biases reorders a sum.
+    if (linear->bias && !areLearned(linear->weights)) {
+      obstacle = designedReason;
+      continue;
+    }
     nn::GraphBuilder graph(rewriter, fuseLocations({linear->op, add}));
     Value bias = graph.reshape(addend, {linear->channels});
     if (linear->bias)
@@ -104,6 +119,12 @@ static LogicalResult fuseBias(nn::AddOp add, PatternRewriter &rewriter) {
                           linear->rebuild(graph, linear->weights, bias));
   }
   return obstacle ? rewriter.notifyMatchFailure(add, obstacle) : failure();
+}
+
+/// Whether `factor` is a power of two, with either sign.
+static bool scalesExactly(double factor) {
+  int exponent = 0;
+  return std::frexp(std::abs(factor), &exponent) == 0.5;
 }
 
 template <typename Op>
@@ -121,6 +142,8 @@ static LogicalResult fuseScale(nn::MulOp mul, PatternRewriter &rewriter) {
     return rewriter.notifyMatchFailure(mul, obstacle);
   if (isRoundedSoon(mul))
     return rewriter.notifyMatchFailure(mul, roundedReason);
+  if (!llvm::all_of(values, scalesExactly) && !areLearned(linear->weights))
+    return rewriter.notifyMatchFailure(mul, designedReason);
 
   nn::GraphBuilder graph(rewriter, fuseLocations({linear->op, mul}));
   Value factors = graph.reshape(scale, {std::ssize(values)});
@@ -144,6 +167,8 @@ static LogicalResult fuseBatchNorm(nn::BatchNormOp norm,
   SmallVector<double> values = getFactors(norm);
   if (const char *obstacle = linear->findObstacle(values))
     return rewriter.notifyMatchFailure(norm, obstacle);
+  if (!areLearned(linear->weights))
+    return rewriter.notifyMatchFailure(norm, designedReason);
 
   nn::GraphBuilder graph(rewriter, fuseLocations({linear->op, norm}));
   Value factors = makeFloats(graph, linear->channels,

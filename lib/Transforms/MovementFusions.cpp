@@ -37,12 +37,13 @@ static LogicalResult shortenTranspose(nn::TransposeOp transpose,
                         permute(graph, input, transpose.getPermutation()));
 }
 
-/// The input of a batch norm, an activation, or a sum or product with a
-/// constant that varies along one axis at most.
+/// The input of a batch norm, an activation, or a sum, difference or product
+/// with a constant that varies along one axis at most.
 static Value matchChannelOp(Operation *op) {
   if (auto norm = dyn_cast_or_null<nn::BatchNormOp>(op))
     return norm.getInput();
-  auto [input, constant] = matchWithConstant<nn::AddOp, nn::MulOp>(op);
+  auto [input, constant] =
+      matchWithConstant<nn::AddOp, nn::SubOp, nn::MulOp>(op);
   if (!input)
     return matchActivation(op);
   auto varies = [](const nn::Extent &extent) { return extent != 1; };
@@ -81,13 +82,17 @@ static LogicalResult sinkTranspose(nn::TransposeOp transpose,
     moved = rebuildOn(graph, norm, result, input,
                       graph.intAttr("axis", order[norm.getAxis()]));
   } else if (Value list =
-                 matchWithConstant<nn::AddOp, nn::MulOp>(user).second) {
+                 matchWithConstant<nn::AddOp, nn::SubOp, nn::MulOp>(user)
+                     .second) {
     nn::Shape shape = nn::getShape(list);
     shape.insert(shape.begin(), order.size() - shape.size(), 1);
     list =
         graph.reshape(list, applyPermutation(ArrayRef(shape),
                                              invertPermutationVector(order)));
-    moved = graph.create(user->getName().getStringRef(), {input, list});
+    std::array operands{input, list};
+    if (isa<nn::SubOp>(user) && user->getOperand(0) != result)
+      std::ranges::reverse(operands);
+    moved = graph.create(user->getName().getStringRef(), operands);
   } else {
     moved = rebuildOn(graph, user, result, input);
   }

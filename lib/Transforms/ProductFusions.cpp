@@ -1,4 +1,4 @@
-// Fusions that make one product of several, or take in the reshapes and
+// Fusions that make one product of a stack of them, or take in the reshapes and
 // transposes around one.
 
 #include "Weights.h"
@@ -6,98 +6,13 @@
 using namespace tenon;
 using nn::TensorExpr;
 
-static double countElements(Value weight) {
-  return static_cast<double>(
-      cast<ShapedType>(weight.getType()).getNumElements());
-}
-
-/// Tells why two layers cannot become one, where `width` values pass between
-/// them at each position. Null if they can.
-static const char *findMergeObstacle(Operation *first, Operation *second,
-                                     const nn::Extent &width) {
-  Value early = first->getOperand(1), late = second->getOperand(1);
-  if (!first->hasOneUse())
-    return "the first layer's result has other users";
-  if (!isWeight(early) || !isWeight(late) || width == 0)
-    return "the weights are not constant";
-  auto inner = static_cast<double>(width.getConstantTerm());
-  double merged = countElements(early) * countElements(late) / (inner * inner);
-  if (merged > countElements(early) + countElements(late))
-    return "one layer would do more work than the two";
-  // Folding takes plain loops, which do this many steps in under a second.
-  if (merged * inner > 0x1p28)
-    return "the new weights would take too long to compute";
-  double bound = boundMagnitude(early) * boundMagnitude(late);
-  bool isSafe = bound >= 0x1p-60 && bound * inner <= getLargestFloat(early);
-  return isSafe ? nullptr : "the new weights might overflow or vanish";
-}
-
-static LogicalResult mergeMatMuls(nn::MatMulOp second,
-                                  PatternRewriter &rewriter) {
-  auto first = second.getLhs().getDefiningOp<nn::MatMulOp>();
-  if (!first || !hasWeightMatrix(first) || !hasWeightMatrix(second))
-    return failure();
-  nn::Shape shape = nn::getShape(second.getRhs());
-  if (const char *obstacle = findMergeObstacle(first, second, shape[0]))
-    return rewriter.notifyMatchFailure(second, obstacle);
-
-  nn::GraphBuilder graph(rewriter, fuseLocations({first, second}));
-  SmallVector<Value> operands{
-      first.getLhs(),
-      graph.create("matmul", {first.getRhs(), second.getRhs()})};
-  if (first.getBias()) {
-    Value row = graph.reshape(first.getBias(), {1, shape[0]});
-    operands.push_back(
-        graph.reshape(rebuildOn(graph, second, first, row), shape[1]));
-  } else if (second.getBias()) {
-    operands.push_back(second.getBias());
-  }
-  return replaceIfBuilt(rewriter, second, graph.create("matmul", operands));
-}
-
-static LogicalResult mergeConvs(nn::ConvOp second, PatternRewriter &rewriter) {
-  auto first = second.getInput().getDefiningOp<nn::ConvOp>();
-  if (!first || first.getGroups() != 1 || second.getGroups() != 1 ||
-      first.getChannelsLast() != second.getChannelsLast() ||
-      !nn::hasKnownShape(second.getResult()) ||
-      nn::product(second.getWindow().shape) != 1)
-    return failure();
-  auto isOne = [](int64_t stride) { return stride == 1; };
-  auto isZero = [](const nn::Extent &pad) { return pad == 0; };
-  if (!llvm::all_of(second.getStrides(), isOne) ||
-      !llvm::all_of(second.getPads().getValues(), isZero))
-    return rewriter.notifyMatchFailure(second, "it has a stride or padding");
-  nn::Shape shape = nn::getShape(first.getWeights());
-  nn::Extent width = shape[0];
-  if (const char *obstacle = findMergeObstacle(first, second, width))
-    return rewriter.notifyMatchFailure(second, obstacle);
-
-  nn::GraphBuilder graph(rewriter, fuseLocations({first, second}));
-  shape[0] = nn::getShape(second.getWeights())[0];
-  Value mixer = graph.reshape(second.getWeights(), {shape[0], width});
-  auto mix = [&](Value tensor, ArrayRef<nn::Extent> result) {
-    Value rows =
-        graph.reshape(tensor, {width, nn::product(result.drop_front())});
-    return graph.reshape(graph.create("matmul", {mixer, rows}), result);
-  };
-  SmallVector<Value> operands{first.getInput(), mix(first.getWeights(), shape)};
-  if (first.getBias())
-    operands.push_back(mix(first.getBias(), shape[0]));
-  if (first.getBias() && second.getBias())
-    operands.back() = graph.create("add", {operands.back(), second.getBias()});
-  else if (second.getBias())
-    operands.push_back(second.getBias());
-  return replaceIfBuilt(rewriter, second,
-                        graph.create("conv", operands, first->getAttrs()));
-}
-
 static LogicalResult dropFlattening(nn::ReshapeOp after,
                                     PatternRewriter &rewriter) {
   auto product = after.getInput().getDefiningOp<nn::MatMulOp>();
   auto before =
       product ? product.getLhs().getDefiningOp<nn::ReshapeOp>() : nullptr;
   if (!before || !hasWeightMatrix(product) ||
-      countElements(product.getRhs()) == 0)
+      product.getRhs().getType().getNumElements() == 0)
     return failure();
   nn::Shape shape = nn::getShape(after.getResult());
   nn::Shape matrix = nn::getShape(product.getRhs());
@@ -301,12 +216,6 @@ static LogicalResult batchMatMuls(nn::ConcatOp concat,
 }
 
 void tenon::registerProductFusions(Registry &registry) {
-  addFusion(registry, "ConvConvFusion",
-            "Makes one convolution of one and a pointwise one after it",
-            &mergeConvs);
-  addFusion(registry, "FullConnectedFusion",
-            "Makes one matrix product of two in a row with constant weights",
-            &mergeMatMuls);
   addFusion(registry, "TensorDotFusion",
             "Drops the reshapes that flatten a tensor for a product with "
             "constant weights and then restore its axes",

@@ -81,6 +81,7 @@ void addFusion(Registry &registry, const char *name, const char *summary,
 }
 
 // The parts of registerGraphFusions.
+void registerMergeFusions(Registry &registry);
 void registerMovementFusions(Registry &registry);
 void registerProductFusions(Registry &registry);
 void registerScaleFusions(Registry &registry);

@@ -2,14 +2,11 @@
 // for constants `a` and `b`.
 
 #include "Weights.h"
+#include "tenon/Dialect/NN/Learned.h"
 
 #include <cmath>
 
 using namespace tenon;
-
-/// Multiplying out `(x + b) * c` lets two terms cancel that are about `b` times
-/// the result. Up to here their rounding errors stay well under 1e-4 of it.
-constexpr double maxShift = 256;
 
 /// Whether each factor is 0 or far from overflow and underflow, so that one
 /// product meets an infinity only where two in a row do.
@@ -26,7 +23,7 @@ static bool belongsInWeights(nn::BatchNormOp norm) {
   Value input = norm.getInput();
   Operation *op = input.getDefiningOp();
   if (!isa_and_present<nn::ConvOp, nn::MatMulOp>(op) || !input.hasOneUse() ||
-      !isWeight(op->getOperand(1)))
+      !areLearned(op->getOperand(1)))
     return false;
   auto conv = dyn_cast<nn::ConvOp>(op);
   return norm.getAxis() == (conv ? conv.getWindow().channelAxis()
@@ -52,17 +49,11 @@ static LogicalResult makeScale(nn::BatchNormOp norm,
     return makeFloats(graph, shape, x.type(), values);
   };
   SmallVector<double> means = readFloats(norm.getMean());
-  SmallVector<double> biases = readFloats(norm.getBias());
-  SmallVector<double> offsets = means;
-  for (auto [offset, factor] : llvm::zip_equal(offsets, factors))
-    offset *= factor;
-  if (boundMagnitude(offsets) > maxShift * boundMagnitude(norm.getScale()))
+  // Multiplied out, the subtraction would cancel near the mean.
+  if (boundMagnitude(means) != 0)
     x = x - make(means);
-  else
-    for (auto [bias, offset] : llvm::zip_equal(biases, offsets))
-      bias -= offset;
   x = x * make(factors);
-  return replaceIfBuilt(rewriter, norm, x + make(biases));
+  return replaceIfBuilt(rewriter, norm, x + make(readFloats(norm.getBias())));
 }
 
 /// Gives `constants` one shape, which those of several elements must have
@@ -120,10 +111,13 @@ static LogicalResult joinScales(nn::MulOp second, PatternRewriter &rewriter) {
         second, "the constants vary along different axes");
   auto &[factors, shifts, laterFactors, laterShifts] = values;
   if (!areModerate(factors) || !areModerate(laterFactors) ||
-      boundMagnitude(shifts) > maxShift)
+      !areModerate(shifts))
     return rewriter.notifyMatchFailure(
         second, "a constant is not finite, or is very large or small");
   for (size_t i = 0; i < factors.size(); ++i) {
+    if (shifts[i] != 0 && nn::areCoarse(1, [&](int64_t) { return factors[i]; }))
+      return rewriter.notifyMatchFailure(
+          second, "the first scale may be exact, and its shift would cancel");
     factors[i] *= laterFactors[i];
     shifts[i] = shifts[i] * laterFactors[i] + laterShifts[i];
   }
@@ -194,9 +188,10 @@ static LogicalResult dropClamp(Op op, PatternRewriter &rewriter) {
 }
 
 void tenon::registerScaleFusions(Registry &registry) {
-  addFusion(registry, "BatchNormToScaleFusion",
-            "Makes `x * a + b` of a batch norm with constant parameters",
-            &makeScale);
+  addFusion(
+      registry, "BatchNormToScaleFusion",
+      "Makes `(x - mean) * a + b` of a batch norm with constant parameters",
+      &makeScale);
   addFusion(
       registry, "ScaleScaleFusion",
       "Makes one scale of `(x * a + b) * c + d`, for constants `a` to `d`",

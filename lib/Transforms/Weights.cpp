@@ -2,6 +2,7 @@
 
 #include "Weights.h"
 
+#include "tenon/Dialect/NN/Learned.h"
 #include "tenon/Dialect/QNN/QNN.h"
 
 #include <cmath>
@@ -65,6 +66,13 @@ static bool isMadeOfConstants(Value value, int depth) {
 bool tenon::isWeight(Value value) {
   return isa<Float32Type, Float64Type>(getElementTypeOrSelf(value)) &&
          isMadeOfConstants(value, maxWeightDepth);
+}
+
+bool tenon::areLearned(Value weights) {
+  Operation *op = weights.getDefiningOp();
+  if (nn::getConstant(weights))
+    return nn::lookLearned(weights);
+  return isWeight(weights) && areLearned(op->getOperand(0));
 }
 
 bool tenon::hasWeightMatrix(nn::MatMulOp product) {

@@ -18,6 +18,12 @@ Value makeFloats(nn::GraphBuilder &graph, ArrayRef<nn::Extent> shape,
 /// have made of some, which constant folding will evaluate.
 bool isWeight(Value value);
 
+/// Whether `weights` are a constant that looks learned, or what moves and
+/// earlier fusions have made of one. A layer with other weights may be exact,
+/// as one is that subtracts a mean, and would cancel if they were rounded anew.
+bool areLearned(Value weights);
+constexpr const char *designedReason = "the weights do not look learned";
+
 /// Whether the shapes of `product` are known, and its right side is one matrix
 /// of weights.
 bool hasWeightMatrix(nn::MatMulOp product);
@@ -27,6 +33,10 @@ double boundMagnitude(ArrayRef<double> values);
 
 /// The same for a weight, perhaps too high. It is not finite for other values.
 double boundMagnitude(Value value);
+
+/// The least that a fusion may make of the largest weight, which leaves room
+/// for much smaller ones above the subnormal numbers.
+constexpr double leastWeight = 0x1p-60;
 
 /// The largest finite element that a float32 or float64 tensor can hold.
 double getLargestFloat(Value tensor);

@@ -307,9 +307,9 @@ def splice_activation(g, alike):
 
 @pattern("ConvConvFusion", "conv", 1, 2, "stride or padding")
 def conv_conv(g, alike):
-    weights = floats(6, 4, 3, 3) / 6, floats(6)
+    weights = floats(24, 4, 3, 3) / 6, floats(24)
     x = g.node("Conv", data(g, 1, 4, 5, 5), *weights, pads=[1] * 4, strides=[2, 1])
-    g.result("Conv", x, floats(3, 6, 1, 1), floats(3), pads=[int(alike)] * 4)
+    g.result("Conv", x, floats(3, 24, 1, 1), floats(3), pads=[int(alike)] * 4)
 
 
 @pattern("ConvPadFusion", "pad", 0, 2, "not padded with 0")
@@ -360,11 +360,10 @@ def scale_scale(g, alike):
     g.result(*(["Floor", x] if alike else ["Mul", x, floats(4, 1)]))
 
 
-@pattern("FullConnectedFusion", "matmul", 1, 3, "more work")
+@pattern("FullConnectedFusion", "matmul", 1, 2, "more work")
 def two_layers(g, alike):
-    width = 2 if alike else 8
-    x = dense(g, dense(g, data(g, 2, 3, 6), 6, width), width, 6)
-    g.output(x if alike else dense(g, x, 6, 4))
+    width = 2 if alike else 24
+    g.output(dense(g, dense(g, data(g, 2, 3, 6), 6, width), width, 6))
 
 
 @pattern("FullconnectedAddFusion", "add", 0, 1, SHARED)

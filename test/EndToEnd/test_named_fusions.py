@@ -171,7 +171,8 @@ def test_batch_norm_with_a_large_mean(check):
 def test_dynamic_shapes(check):
     g = Graph()
     x = g.input("x", ["n", "t", 4])
-    rows = dense(g, dense(g, g.node("Reshape", x, [-1, 4]), 4, 8), 8, 4)
+    merged = dense(g, dense(g, x, 4, 24), 24, 4)
+    rows = dense(g, g.node("Reshape", merged, [-1, 4]), 4, 4)
     y = g.result("Reshape", rows, g.node("Shape", x))
     # Only a run can tell that `n * t` is even.
     g.result("Reshape", g.node("Reshape", y, [-1, 8]), [-1])

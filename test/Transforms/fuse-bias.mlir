@@ -3,8 +3,8 @@
 // RUN: tenon-opt %s --tenon-fuse=skip=MatMulAddFusion | FileCheck %s --check-prefix=NO-MATMUL
 // RUN: tenon-opt %s --tenon-fuse --mlir-print-debuginfo --mlir-print-local-scope | FileCheck %s --check-prefix=LOC
 
-// CHECK: tenon.fusions = {ConvBiasaddFusion = 3 : i64, MatMulAddFusion = 2 : i64}
-// NO-CONV: tenon.fusions = {MatMulAddFusion = 2 : i64}
+// CHECK: tenon.fusions = {ConvBiasaddFusion = 3 : i64, FullconnectedAddFusion = 1 : i64, MatMulAddFusion = 2 : i64}
+// NO-CONV: tenon.fusions = {FullconnectedAddFusion = 1 : i64, MatMulAddFusion = 2 : i64}
 // NO-MATMUL: tenon.fusions = {ConvBiasaddFusion = 3 : i64}
 
 // Every axis has the same extent, so only the axis tells a match from a miss.
@@ -30,10 +30,11 @@ func.func @conv(%x: !t, %w: !w) -> !t {
 }
 
 // CHECK-LABEL: @conv_with_bias(
-// CHECK: %[[B:.*]] = nn.add %arg2, %{{.*}} -> tensor<2xf32>
-// CHECK-NEXT: %[[R:.*]] = nn.conv %arg0, %arg1, %[[B]]
+// CHECK: %[[B:.*]] = nn.add %arg1, %{{.*}} -> tensor<2xf32>
+// CHECK-NEXT: %[[R:.*]] = nn.conv %arg0, %{{.*}}, %[[B]]
 // CHECK-NEXT: return %[[R]]
-func.func @conv_with_bias(%x: !t, %w: !w, %b: !c) -> !t {
+func.func @conv_with_bias(%x: !t, %b: !c) -> !t {
+  %w = nn.constant dense<[[[0.1], [0.2]], [[0.3], [0.4]]]> : !w
   %c = nn.constant dense<[[1.0], [2.0]]> : !column
   %0 = nn.conv %x, %w, %b {strides = array<i64: 1>, dilations = array<i64: 1>, pads = #nn.extents<0, 0>} : (!t, !w, !c) -> !t
   %1 = nn.add %0, %c : (!t, !column) -> !t
@@ -83,13 +84,25 @@ func.func @matmul(%x: !t, %w: !m, %b: !c) -> !t {
 }
 
 // CHECK-LABEL: @matmul_with_bias(
-// CHECK: %[[B:.*]] = nn.add %arg2
-// CHECK-NEXT: %[[R:.*]] = nn.matmul %arg0, %arg1, %[[B]]
+// CHECK: %[[B:.*]] = nn.add %arg1
+// CHECK-NEXT: %[[R:.*]] = nn.matmul %arg0, %{{.*}}, %[[B]]
 // CHECK-NEXT: return %[[R]]
-func.func @matmul_with_bias(%x: !t, %w: !m, %b: !c) -> !t {
+func.func @matmul_with_bias(%x: !t, %b: !c) -> !t {
+  %w = nn.constant dense<[[0.1, 0.2], [0.3, 0.4]]> : !m
   %c = nn.constant dense<[[1.0, 2.0]]> : tensor<1x2xf32>
   %0 = nn.matmul %x, %w, %b : (!t, !m, !c) -> !t
   %1 = nn.add %0, %c : (!t, tensor<1x2xf32>) -> !t
+  return %1 : !t
+}
+
+// These weights may select, and the first bias may subtract a large mean.
+// CHECK-LABEL: @two_biases_apart(
+// CHECK: nn.matmul %arg0, %arg1, %arg2
+// CHECK-NEXT: nn.add
+func.func @two_biases_apart(%x: !t, %w: !m, %b: !c) -> !t {
+  %c = nn.constant dense<[1.0, 2.0]> : !c
+  %0 = nn.matmul %x, %w, %b : (!t, !m, !c) -> !t
+  %1 = nn.add %0, %c : (!t, !c) -> !t
   return %1 : !t
 }
 
