@@ -19,9 +19,9 @@ from tenon_utils.graphs.compare import (
 from tenon_utils.graphs.generate import BATCH, finish, generate
 from tenon_utils.graphs.graph import merge
 from tenon_utils.graphs.recipes import RECIPES
-from tenon_utils.graphs.reference import UnfitError
 from tenon_utils.graphs.running import FaultError
 from tenon_utils.graphs.search import check_batch
+from tenon_utils.graphs.values import UnfitError
 from tenon_utils.graphs.worker import Worker
 
 

@@ -13,10 +13,9 @@ from tenon_utils.graphs.graph import Extent, Graph, Tensor, get_size, join_sizes
 from tenon_utils.graphs.reference import (
     MOST_ELEMENTS,
     SPECIAL_RUN,
-    UnfitError,
     evaluate,
-    need,
 )
+from tenon_utils.graphs.values import UnfitError, need
 from tenon_utils.models import Array
 
 T = TypeVar("T")
@@ -50,6 +49,8 @@ SIZES = [
     130,
 ]
 SPECIAL_FLOATS = [np.nan, np.inf, -np.inf, -0.0, 1e-40]
+# What sensors and rasters put where they have no data, and other outliers.
+OUTLIERS = [30, -300, -9999, 65535, 1e9, -1e12]
 
 
 class Builder:
@@ -65,6 +66,8 @@ class Builder:
         # Extents of 1, and equal ones, take paths of their own through the compiler.
         self.largest = self.pick(130, 130, 130, 3)
         self.miss_share = 0.4
+        # Whether the third run has a wide range of finite values, and no special floats.
+        self.is_wide = self.chance(0.5)
         # What makes the pattern that is being built a near miss, or "".
         self.flaw = ""
 
@@ -158,6 +161,26 @@ class Builder:
         low, high = (limits.min, limits.max) if is_full else (max(limits.min, -9), 9)
         return np.asarray(self.numbers.integers(low, high, shape, dtype, endpoint=True))
 
+    def sprinkle(self, value: Array, numbers: Sequence[float]) -> None:
+        for number in self.random.sample(numbers, self.pick(0, 1, 1, 2, 5)):
+            value.flat[self.random.randrange(value.size)] = number
+
+    def widen(self, value: Array) -> None:
+        """Gives `value` outliers, a region of another size, or a size for each slice."""
+        kind = self.pick("outliers", "outliers", "region", "region", "slices", "none")
+        if kind == "outliers":
+            self.sprinkle(value, OUTLIERS)
+        elif kind == "region":
+            region = value
+            # It spans the batch and the channels of an image.
+            for axis in range(2, value.ndim) or range(min(value.ndim, 1)):
+                ends = sorted(self.between(0, value.shape[axis]) for _ in range(2))
+                region = np.split(region, ends, axis)[1]
+            region *= self.pick(0, 0, 1e-6, 1e-2, 1e4)
+        elif kind == "slices" and value.ndim:
+            along = np.moveaxis(value, self.between(0, value.ndim - 1), -1)
+            along *= 10 ** self.numbers.uniform(-4, 4, along.shape[-1])
+
     def feed(self, shape: Shape, make: Callable[[list[int], int], Array]) -> str:
         """An input, whose values come from its sizes and the number of the run."""
         runs = range(self.graph.runs)
@@ -172,10 +195,10 @@ class Builder:
         def make(sizes: list[int], run: int) -> Array:
             value = self.draw(sizes, dtype, scale)
             if run == SPECIAL_RUN and value.dtype.kind == "f" and value.size:
-                for special in self.random.sample(
-                    SPECIAL_FLOATS, self.pick(0, 1, 1, 2, 5)
-                ):
-                    value.flat[self.random.randrange(value.size)] = special
+                if not self.is_wide:
+                    self.sprinkle(value, SPECIAL_FLOATS)
+                elif value.itemsize > 2:
+                    self.widen(value)
             return value
 
         return self.feed(shape, make)

@@ -11,13 +11,14 @@ import numpy as np
 from onnx.reference import ReferenceEvaluator
 
 from tenon_utils.graphs.graph import Graph
-from tenon_utils.graphs.reference import SPECIAL_RUN, get_largest, is_float
+from tenon_utils.graphs.reference import SPECIAL_RUN, get_widest_bound
 from tenon_utils.graphs.running import FaultError, run_tenon
+from tenon_utils.graphs.values import is_float
 from tenon_utils.graphs.worker import CrashError, Worker
-from tenon_utils.models import TOLERANCE, Array
+from tenon_utils.models import Array
 
-# docs/fusions.md and docs/cpu.md let these change what becomes of NaN and infinity.
-FINITE_ONLY = ["ConvConvFusion", "FullConnectedFusion", "Winograd"]
+# How many times its estimated rounding error an element may be off by.
+ERROR_MULTIPLE = 4
 # What tuned code and -O0 may agree with.
 JUDGES = RUNTIME, EVALUATOR, EACH_OTHER = (
     "ONNX Runtime",
@@ -26,18 +27,18 @@ JUDGES = RUNTIME, EVALUATOR, EACH_OTHER = (
 )
 
 
-def find_difference(found: Array, wanted: Array, is_exact: bool) -> str:
+def find_difference(found: Array, wanted: Array, bound: Array | float) -> str:
     if (found.dtype, found.shape) != (wanted.dtype, wanted.shape):
         return f"is {found.dtype}{list(found.shape)}, not {wanted.dtype}{list(wanted.shape)}"
     if is_float(wanted):
-        bound = 0 if is_exact else TOLERANCE * get_largest(wanted)
         close = np.isclose(found, wanted, rtol=0, atol=bound, equal_nan=True)
     else:
         close = np.asarray(found == wanted)
     if close.all():
         return ""
     at = tuple(np.argwhere(~close)[0].tolist())
-    return f"has {found[at]} for {wanted[at]} at {list(at)}, and {(~close).sum()} of {close.size} differ"
+    allowed = np.broadcast_to(bound, close.shape)[at]
+    return f"has {found[at]} for {wanted[at]} ± {allowed:.1e} at {list(at)}, and {(~close).sum()} of {close.size} differ"
 
 
 def ask_onnx(graph: Graph, name: str, run: int) -> Array | None:
@@ -70,10 +71,9 @@ class Checker:
         """Counts the comparisons and fusions, or raises FaultError."""
         model = graph.model().SerializeToString()
         runs = [graph.feeds(run) for run in range(graph.runs)]
-        skip = FINITE_ONLY if graph.runs > SPECIAL_RUN else []
         levels: dict[str, dict[str, Any]] = {
             "-O0": {"O0": True},
-            "tuned": {"report_fusions": True, "skip": skip} | self.options,
+            "tuned": {"report_fusions": True} | self.options,
         }
         outputs = {}
         for level, options in levels.items():
@@ -102,9 +102,14 @@ class Checker:
 def judge(graph: Graph, name: str, run: int, plain: Array, tuned: Array) -> str:
     """Gives what the two outputs agree with, or raises FaultError."""
     tensor = graph.tensors[name]
+    bound: Array | float = 0
+    if tensor.errors:
+        bound = np.minimum(
+            ERROR_MULTIPLE * tensor.errors[run], get_widest_bound(tensor.values[run])
+        )
 
     def differ(found: Array, wanted: Array) -> str:
-        return find_difference(found, wanted, is_exact=not tensor.errors)
+        return find_difference(found, wanted, bound)
 
     where = f"output {name} of run {run}"
     faults = [

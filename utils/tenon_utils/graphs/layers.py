@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from tenon_utils.graphs.builder import Builder, Shape, least, static
 from tenon_utils.graphs.graph import Extent
-from tenon_utils.graphs.reference import need
+from tenon_utils.graphs.values import need
 
 
 def reuse(

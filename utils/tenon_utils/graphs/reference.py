@@ -4,7 +4,7 @@ A node is run again with its inputs moved by their rounding errors. One that mag
 them, or that rounds a value next to a step, has no single right result, and is left out.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -14,18 +14,32 @@ import onnxruntime as ort
 from onnx.reference import ReferenceEvaluator
 
 from tenon_utils.graphs.graph import Graph, Tensor
+from tenon_utils.graphs.rounding import (
+    SUMS,
+    Feeds,
+    get_magnitudes,
+    get_terms,
+    propagate,
+    round_off,
+)
+from tenon_utils.graphs.values import (
+    UnfitError,
+    get_largest,
+    has_specials,
+    is_float,
+    need,
+    words,
+)
 from tenon_utils.models import TOLERANCE, Array
 
 MOST_ELEMENTS = 1 << 19
 LARGEST = 1e6
-# The third run, if there is one, has special floats in its inputs.
+# In a run with a wide range, a product of two values must not overflow.
+LARGEST_WIDE = 1e15
+# The same for float16, which ONNX Runtime's one node rounds but a whole graph need not.
+LARGEST_HALF = 250
+# The third run, if there is one, has special floats or a wide range in its inputs.
 SPECIAL_RUN = 2
-# What one op's rounding adds to the error, relative to its largest value.
-ROUNDING = 4e-7
-
-
-def words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
 
 
 # These give the same float from the same inputs in any runtime.
@@ -36,8 +50,6 @@ EXACT = words("""Abs Cast Ceil Clip Compress Concat ConstantOfShape DepthToSpace
     Slice SpaceToDepth Split Squeeze ThresholdedRelu Tile TopK Transpose Trilu Unsqueeze Where""")
 # These jump between floats. Any op with a result of another type may jump too.
 STEPS = words("Ceil Floor Mod Round Sign ThresholdedRelu")
-# The error of these is relative to their result. Others can cancel, or saturate.
-RELATIVE = words("Add Div Exp Mul Pow Reciprocal ReduceProd Softmax Sqrt Sub")
 # For these, ONNX defines the result of every NaN, infinity and signed zero, and ONNX
 # Runtime keeps to that. Its Erf, for one, turns NaN into 1.
 SPECIFIED = words("""Abs Add AveragePool Ceil Compress Concat Conv CumSum DepthToSpace Div
@@ -46,15 +58,6 @@ SPECIFIED = words("""Abs Add AveragePool Ceil Compress Concat Conv CumSum DepthT
     MatMul Mean Mul Neg NonZero Pad Reciprocal ReduceL1 ReduceMean ReduceSum ReduceSumSquare Reshape
     ReverseSequence Round ScatterElements ScatterND Shape Sigmoid Size Slice SpaceToDepth Split Sqrt
     Squeeze Sub Sum Tanh Tile Transpose Trilu Unsqueeze Where""")
-
-
-class UnfitError(Exception):
-    """A node is not valid for its inputs, or has no single right result."""
-
-
-def need(condition: object) -> None:
-    if not condition:
-        raise UnfitError
 
 
 @contextmanager
@@ -79,58 +82,6 @@ def open_session(model: onnx.ModelProto) -> ort.InferenceSession:
     )
 
 
-def is_float(value: Array) -> bool:
-    return value.dtype.kind == "f"
-
-
-def get_largest(value: Array) -> float:
-    """Of the finite magnitudes."""
-    return float(np.abs(value).max(initial=0, where=np.isfinite(value)))
-
-
-def has_specials(value: Array) -> bool:
-    if not is_float(value):
-        return False
-    return not np.isfinite(value).all() or bool(np.signbit(value[value == 0]).any())
-
-
-def measure(value: Array, moved: Array) -> Array:
-    """The distances between elements, which must be 0 unless both are finite floats."""
-    need(value.shape == moved.shape)
-    same = (value == moved) | ((value != value) & (moved != moved))
-    if same.all():
-        return np.zeros(value.shape, np.float32)
-    need(is_float(value) and value.itemsize > 2)
-    distances = np.where(same, 0, np.abs(value - moved))
-    need(np.isfinite(distances).all())
-    return distances
-
-
-def propagate(
-    compute: Callable[[dict[str, Array]], list[Array]],
-    feeds: dict[str, Array],
-    errors: dict[str, Array],
-    results: Sequence[Array],
-    numbers: np.random.Generator,
-) -> list[Array]:
-    """How far `results` move if the inputs move by `errors`, one way and the other."""
-    moves = {
-        name: np.where(numbers.integers(0, 2, error.shape, bool), error, -error)
-        for name, error in errors.items()
-    }
-    # Two operands that tie must also move apart.
-    flips = [1, -1] if len(moves) == 2 else [1]
-    distances: list[Array] = [np.zeros(x.shape, np.float32) for x in results]
-    for sign, flip in [(s, f) for s in (1, -1) for f in flips] if moves else []:
-        moved = {
-            name: np.asarray(feeds[name] + sign * flip**i * move, feeds[name].dtype)
-            for i, (name, move) in enumerate(moves.items())
-        }
-        new = map(measure, results, compute(feeds | moved))
-        distances = list(map(np.maximum, distances, new))
-    return distances
-
-
 def reduce_nothing(op: str, result: Array) -> None:
     """Puts ONNX's result for an empty input in place of ONNX Runtime's."""
     # ONNX calls this one undefined.
@@ -146,11 +97,16 @@ def correct_layer_norm(
     model: onnx.ModelProto, feeds: dict[str, Array], result: Array
 ) -> Array:
     """ONNX Runtime's variance cancels where the mean is large, and ONNX's own does not."""
-    if not result.size or not np.isfinite(result).all():
+    if not result.size:
         return result
-    results: Any = ReferenceEvaluator(model).run(None, feeds)
-    is_close = np.abs(results[0] - result).max() <= TOLERANCE / 10 * get_largest(result)
-    return result if is_close else np.asarray(results[0], result.dtype)
+    with np.errstate(all="ignore"):
+        results: Any = ReferenceEvaluator(model).run(None, feeds)
+    return np.where(np.isfinite(result), results[0], result).astype(result.dtype)
+
+
+def get_widest_bound(value: Array) -> float:
+    """What no element may be off by, however large its terms are."""
+    return (2**-5 if value.dtype == np.float16 else TOLERANCE) * get_largest(value)
 
 
 def fits_along_one_axis(node: onnx.NodeProto, part: Array, whole: Array) -> bool:
@@ -160,74 +116,131 @@ def fits_along_one_axis(node: onnx.NodeProto, part: Array, whole: Array) -> bool
     )
 
 
+class OneNode:
+    """A node in ONNX Runtime, with all that it reads as inputs."""
+
+    def __init__(self, alone: Graph, node: onnx.NodeProto) -> None:
+        self.node = node
+        tensors = {
+            x: Tensor(
+                alone.tensors[x].values,
+                is_constant=alone.tensors[x].is_constant
+                and not is_float(alone.tensors[x].values[0]),
+            )
+            for x in alone.sources()
+        }
+        graph = Graph(alone.opset, alone.runs, [node], [], tensors)
+        self.inputs = graph.inputs()
+        self.model = graph.wrap(
+            [tensors[x].describe(x, None) for x in self.inputs],
+            [onnx.ValueInfoProto(name=name) for name in node.output],
+        )
+        with refusals():
+            self.session = open_session(self.model)
+
+    def compute(self, values: Feeds) -> list[Array]:
+        op, feeds = self.node.op_type, {x: values[x] for x in self.inputs}
+        with refusals():
+            results = list(self.session.run(None, feeds))
+        if op.startswith("Reduce") or op == "MatMul":
+            if values[self.node.input[0]].size == 0:
+                reduce_nothing(op, results[0])
+        elif op == "LayerNormalization" and results[0].dtype == np.float32:
+            results[0] = correct_layer_norm(self.model, feeds, results[0])
+        elif op == "Concat":
+            # ONNX Runtime does not check the shape of an empty input.
+            parts = (values[x] for x in self.node.input)
+            need(all(fits_along_one_axis(self.node, x, results[0]) for x in parts))
+        return results
+
+
+def check_range(feeds: Feeds, result: Array, run: int) -> None:
+    """Turns down a float result that overflows in one runtime and perhaps not in another."""
+    need(get_largest(result) < (LARGEST_WIDE if run == SPECIAL_RUN else LARGEST))
+    is_special = run == SPECIAL_RUN and any(map(has_specials, feeds.values()))
+    need(is_special or np.isfinite(result).all())
+    if result.dtype == np.float16:
+        need(
+            all(
+                get_largest(x) < LARGEST_HALF
+                for x in feeds.values()
+                if x.dtype.kind in "fiu"
+            )
+        )
+
+
+def find_errors(
+    alone: Graph,
+    reference: OneNode,
+    run: int,
+    results: list[Array],
+    rounds: bool,
+    numbers: np.random.Generator,
+) -> list[Array]:
+    """How far each element of `results` may be off in another runtime."""
+    node, op = reference.node, reference.node.op_type
+    inputs = {x: alone.tensors[x] for x in alone.sources()}
+    feeds = {x: tensor.values[run] for x, tensor in inputs.items()}
+    errors = {x: tensor.errors[run] for x, tensor in inputs.items() if tensor.errors}
+    if op in STEPS or not all(map(is_float, results)):
+        wider = {x: np.full_like(e, 10 * e.max(initial=0)) for x, e in errors.items()}
+        moves = propagate(op, reference.compute, feeds, wider, results, numbers)
+        need(not any(move.any() for move in moves))
+        return []
+    if not rounds:
+        return (
+            propagate(op, reference.compute, feeds, errors, results, numbers)
+            if errors
+            else []
+        )
+
+    if op in SUMS:
+        positive, magnitudes = get_magnitudes(node, feeds)
+        terms = (reference if positive == node else OneNode(alone, positive)).compute(
+            magnitudes
+        )
+    else:
+        terms = [get_terms(op, list(feeds.values()), y) for y in results]
+        # A stable op gives the exact result for inputs that are off by a rounding.
+        for x in filter(lambda x: is_float(feeds[x]), alone.inputs()):
+            own = round_off(feeds[x], feeds[x].dtype) * (feeds[x] != 0)
+            errors[x] = errors.get(x, 0) + np.where(np.isfinite(own), own, 0)
+    moves = propagate(op, reference.compute, feeds, errors, results, numbers)
+    return [
+        np.where(
+            np.isfinite(y) & np.isfinite(size), move + round_off(size, y.dtype), move
+        )
+        for y, move, size in zip(results, moves, terms, strict=True)
+    ]
+
+
 def evaluate(
     alone: Graph, is_exact: bool, numbers: np.random.Generator
 ) -> list[Tensor]:
     """The results of a graph's one node. `is_exact` says that it rounds nothing."""
     (node,) = alone.nodes
-    op, inputs = node.op_type, {x: alone.tensors[x] for x in alone.inputs()}
-    model = alone.wrap(
-        [tensor.describe(name, None) for name, tensor in inputs.items()],
-        [onnx.ValueInfoProto(name=name) for name in node.output],
-    )
-
-    with refusals():
-        session = open_session(model)
-
-    def compute(feeds: dict[str, Array]) -> list[Array]:
-        with refusals():
-            values = list(session.run(None, feeds))
-        if op.startswith("Reduce") or op == "MatMul":
-            data = node.input[0]
-            if feeds.get(data, alone.tensors[data].values[0]).size == 0:
-                reduce_nothing(op, values[0])
-        elif op == "LayerNormalization" and values[0].dtype == np.float32:
-            values[0] = correct_layer_norm(model, feeds, values[0])
-        return values
-
-    inexact = {name: tensor for name, tensor in inputs.items() if tensor.errors}
+    op, reference = node.op_type, OneNode(alone, node)
+    inputs = {x: alone.tensors[x] for x in alone.inputs()}
     results = [Tensor([]) for _ in node.output]
     for run in range(alone.runs):
-        feeds = {name: tensor.values[run] for name, tensor in inputs.items()}
-        values = compute(feeds)
-        if op == "Concat":
-            # ONNX Runtime does not check the shape of an empty input.
-            parts = [feeds.get(x, alone.tensors[x].values[0]) for x in node.input]
-            need(all(fits_along_one_axis(node, x, values[0]) for x in parts))
+        feeds = {x: alone.tensors[x].values[run] for x in alone.sources()}
+        values = reference.compute(feeds)
         need(all(value.size <= MOST_ELEMENTS for value in values))
-        jumps = op in STEPS or not all(is_float(x) and x.itemsize > 2 for x in values)
-        errors = {name: tensor.errors[run] for name, tensor in inexact.items()}
-        if jumps:
-            errors = {
-                x: np.full_like(e, 10 * e.max(initial=0)) for x, e in errors.items()
-            }
+        for value in filter(is_float, values):
+            check_range(feeds, value, run)
+        is_narrowed = op == "Cast" and values[0].dtype == np.float16
+        rounds = is_narrowed or not (is_exact or op in EXACT)
         with np.errstate(all="ignore"):
-            distances = propagate(compute, feeds, errors, values, numbers)
+            errors = find_errors(alone, reference, run, values, rounds, numbers)
         is_open = run == SPECIAL_RUN and (
             any(tensor.is_unspecified for tensor in inputs.values())
-            or (op not in SPECIFIED and any(map(has_specials, feeds.values())))
+            or (op not in SPECIFIED and any(has_specials(feeds[x]) for x in inputs))
         )
-        for result, value, error in zip(results, values, distances, strict=True):
+        for result, value in zip(results, values, strict=True):
             result.values.append(value)
             result.is_unspecified = is_open
-            if not is_float(value):
-                continue
-            largest = get_largest(value)
-            need(largest < LARGEST and (run == SPECIAL_RUN or np.isfinite(value).all()))
-            if jumps:
-                need(not error.any())
-                continue
-            if not (is_exact or op in EXACT):
-                first = alone.tensors[next(iter(alone.sources()))].values[run]
-                terms = (
-                    get_largest(first) if op not in RELATIVE and is_float(first) else 0
-                )
-                error = error + np.isfinite(value) * np.float32(
-                    ROUNDING * max(largest, terms)
-                )
-            elif not inexact:
-                continue
-            need(error.max(initial=0) <= TOLERANCE / 3 * largest)
+        for result, value, error in zip(results, values, errors, strict=False):
+            need(3 * error.max(initial=0) <= get_widest_bound(value) + 1e-30)
             result.errors.append(np.asarray(error))
     # Tenon needs to know each rank.
     need(all(len({x.ndim for x in result.values}) == 1 for result in results))

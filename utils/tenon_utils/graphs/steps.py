@@ -11,7 +11,7 @@ from tenon_utils.graphs import layers
 from tenon_utils.graphs.builder import Builder, Step, least, static
 from tenon_utils.graphs.graph import Extent, get_size
 from tenon_utils.graphs.layers import partner
-from tenon_utils.graphs.reference import need
+from tenon_utils.graphs.values import need
 from tenon_utils.models import Array
 
 TYPES = ["float32"] * 6 + [

@@ -17,7 +17,7 @@ from tenon_utils.graphs.layers import (
     split,
 )
 from tenon_utils.graphs.recipes.table import recipe
-from tenon_utils.graphs.reference import need
+from tenon_utils.graphs.values import need
 
 NORM_FLAWS = "other axes", "cube", "late epsilon", "wrong count"
 
@@ -112,7 +112,7 @@ def lone_batch_norm(b: Builder, x: str) -> str:
 
 @recipe("ScaleScaleFusion", "MulAddFusion", "ScaleActivationFusion", weight=1.5)
 def scale(b: Builder, x: str) -> str:
-    flaw = b.choose_flaw("other axes", "zero", "large shift")
+    flaw = b.choose_flaw("other axes", "zero", "whole")
     x = floats(b, x, range(1, 5))
     axis = b.axis(x)
     for op in ["Mul", "Add"] * b.pick(1, 2, 2):
@@ -120,7 +120,7 @@ def scale(b: Builder, x: str) -> str:
             continue
         constant = channel_values(b, x, b.axis(x) if flaw == "other axes" else axis)
         if b.chance(0.25):
-            constant = b.number({"zero": 0, "large shift": 300}.get(flaw, 0.7), x)
+            constant = b.number({"zero": 0, "whole": 3}.get(flaw, 0.7), x)
         x = b.either(op, x, constant)
     return maybe(b, activate, x)
 

@@ -1,5 +1,7 @@
 """Recipes around convolutions and matrix products."""
 
+import numpy as np
+
 from tenon_utils.graphs.builder import Builder, least, static
 from tenon_utils.graphs.layers import (
     activate,
@@ -17,7 +19,7 @@ from tenon_utils.graphs.layers import (
     turned,
 )
 from tenon_utils.graphs.recipes.table import recipe
-from tenon_utils.graphs.reference import need
+from tenon_utils.graphs.values import need
 
 
 def fold(b: Builder, y: str, axis: int) -> str:
@@ -104,7 +106,10 @@ def finish_product(b: Builder, x: str) -> str:
 def two_convs(b: Builder, x: str) -> str:
     flaw = b.choose_flaw("strided", "padded", "grouped", "late weights")
     y = convolve(
-        b, image(b, x), "grouped" if flaw == "grouped" else "dense", b.pick(12, 24, 36)
+        b,
+        image(b, x),
+        "grouped" if flaw == "grouped" else "dense",
+        b.pick(12, 24, 36, 48),
     )
     ones = [1] * (len(b.shape(y)) - 2)
     strides = [1 + (flaw == "strided")] * len(ones)
@@ -119,6 +124,46 @@ def two_products(b: Builder, x: str) -> str:
         b,
         multiply(b, rows(b, x), 1 if flaw == "narrow" else b.size(65, 17)),
         b.size(17),
+    )
+
+
+@recipe(
+    "FullConnectedFusion",
+    "MatMulMulFusion",
+    "ConvConvFusion",
+    "ConvScaleFusion",
+    "ScaleScaleFusion",
+    weight=0.7,
+)
+def subtract_mean(b: Builder, x: str) -> str:
+    """An exact layer that takes off a large mean, or in a hit a learned one, and then another."""
+    need(not x)
+    is_exact, kind = (
+        bool(b.choose_flaw("exact", "exact")),
+        b.pick("MatMul", "Conv", "Mul"),
+    )
+    channels, mean = b.pick(24, 32, 33), b.pick(200, 1e3, 1e5) * is_exact
+    shape = image_shape(b, channels, 2) if kind == "Conv" else [b.extent(), channels]
+    x = b.feed(shape, lambda sizes, run: b.draw(sizes) + np.float32(mean))
+    shift = np.full(channels, -mean, np.float32)
+    if not is_exact:
+        shift = b.draw([channels])
+    w = (
+        np.eye(channels, dtype=np.float32)
+        if is_exact
+        else b.draw([channels] * 2, scale=0.2)
+    )
+    if kind == "Conv":
+        y = b.node(kind, x, w[..., None, None], shift, exact=is_exact)
+    else:
+        y = b.node(kind, x, w if kind == "MatMul" else w.diagonal(), exact=is_exact)
+        y = b.node("Add", y, shift, exact=is_exact)
+    if kind == "Mul" or b.chance(0.5):
+        return fold(b, y, 1)
+    return (
+        convolve(b, y, "pointwise", b.size(9))
+        if kind == "Conv"
+        else multiply(b, y, b.size(9))
     )
 
 
@@ -207,10 +252,14 @@ def stack_products(b: Builder, x: str) -> str:
     return b.node("Concat", *parts, axis=int(flaw == "axis"))
 
 
-@recipe("Winograd")
+@recipe("Winograd", weight=3)
 def wide_conv(b: Builder, x: str) -> str:
-    flaw = b.choose_flaw("strided", "dilated", "narrow")
+    flaw = b.choose_flaw("strided", "dilated", "narrow", "counts")
     shape = [b.extent(2), b.size(33, 16), b.extent(24, 3), b.extent(24, 3)]
+    if flaw == "counts":
+        mask = b.node("Cast", b.input(shape, bool), to=1)
+        w = b.numbers.integers(-1, 3, [b.size(33, 16), static(shape[1]), 3, 3])
+        return b.node("Conv", mask, w.astype(np.float32), pads=[1] * 4, exact=True)
     x = reuse(
         b, x, lambda s: len(s) == 4 and isinstance(s[1], int) and s[1] >= 16, shape
     )

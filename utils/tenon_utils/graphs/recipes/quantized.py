@@ -21,7 +21,8 @@ from tenon_utils.graphs.layers import (
     swap_last_axes,
 )
 from tenon_utils.graphs.recipes.table import recipe
-from tenon_utils.graphs.reference import ROUNDING, need
+from tenon_utils.graphs.rounding import ROUNDING
+from tenon_utils.graphs.values import need
 
 FLAWS = "late scale", "late weights", "other axis"
 # Sums of this many products of codes are exact in float32.
@@ -169,8 +170,7 @@ def quantized_conv(b: Builder, x: str) -> str:
         codes = b.numbers.integers(-3000, 3000, shape[0]).astype(np.int32)
         return use_operator_form(b, "Conv", x, coding, w, weights, codes, **attributes)
     bias = [make_bias(b, shape[0], coding.step * weights.step)] if b.chance(0.6) else []
-    # If the fusion misses, Winograd's algorithm may round.
-    exact = coding.is_exact and weights.is_exact and not (flaw and min(shape[:2]) >= 16)
+    exact = coding.is_exact and weights.is_exact
     inputs = coding.dequantize(b, x), weights.dequantize(b, w), *bias
     return finish(b, b.node("Conv", *inputs, exact=exact, **attributes))
 

@@ -14,7 +14,7 @@ from tenon_utils.graphs.layers import (
     swap_last_axes,
 )
 from tenon_utils.graphs.recipes.table import recipe
-from tenon_utils.graphs.reference import need
+from tenon_utils.graphs.values import need
 from tenon_utils.models import Array
 
 
