@@ -4,6 +4,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "tenon/Dialect/NN/NarrowFloats.h"
 #include "tenon/Dialect/NN/Types.h"
@@ -130,6 +131,10 @@ Expr ScalarBuilder::extreme(bool isMax, Type type, Expr lhs, Expr rhs) {
   if (type.isUnsignedInteger())
     return isMax ? lhs.apply<arith::MaxUIOp>(rhs)
                  : lhs.apply<arith::MinUIOp>(rhs);
+  // A clamp at 0 takes a comparison and a mask. IEEE's maximum takes a blend
+  // more on x86, to order the two zeros and keep NaN.
+  if (isMax && matchPattern(Value(rhs), m_PosZeroFloat()))
+    return (lhs <= rhs).select(rhs, lhs);
   return isMax ? lhs.max(rhs) : lhs.min(rhs);
 }
 
