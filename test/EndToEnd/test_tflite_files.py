@@ -82,6 +82,35 @@ def test_an_unknown_op_is_named(tmp_path):
     assert "node 'SKIP_GRAM3' (SKIP_GRAM): this op is not supported" in stderr
 
 
+def test_an_operator_with_no_outputs_is_not_dropped(tmp_path):
+    m, a = Model(), floats(3)
+    x = m.feed(a)
+    m.op("NEG", [x], -a)
+    m.op("AcmeLog", [x], ())
+    assert "node 'operator_1' (AcmeLog): this op is not" in refusal(m.save(tmp_path))
+
+
+@pytest.mark.parametrize("is_guarded", [False, True])
+def test_an_assertion_ends_the_run(tmp_path, is_guarded):
+    m, a = Model(), floats(3)
+    holds = m.feed(True)
+    options = {"custom_options": list(flexbuffers.Dumps(["Assert", "node"]))}
+    if is_guarded:
+        branch = Model(m)
+        inner = branch.feed(True)
+        branch.op("FlexAssert", [inner, a], (), fields=options)
+        branch.returns(inner)
+        indices = {"then_subgraph_index": 1, "else_subgraph_index": 1}
+        m.op("IF", [holds, holds], True, "If", **indices)
+    else:
+        m.op("FlexAssert", [holds, a], (), fields=options)
+    m.returns(m.op("NEG", [m.feed(a)], -a))
+    m.check(tmp_path)
+    feeds = m.feeds | {"in0": np.array(False)}
+    compiled = compile_model(m.save(tmp_path))
+    assert_run_fails(compiled, feeds, "FlexAssert", "the assertion failed")
+
+
 ONES = np.ones((2, 2), np.float32)
 BYTES = Quantized(np.int8(ONES), 0.5)
 

@@ -417,6 +417,7 @@ def subgraphs(m):
     }
     m.op("IF", [m.feed([True]), x], -a, "If", **branches)
     m.op("IF", [m.feed([False]), x], a * a, "If", **branches)
+    m.op("FlexAssert", [m.feed(True), x], ())
     composite = {"name": "acme.square", "decomposition": square.index}
     fields = {"more_options_type": "Composite", "more_options": composite}
     m.op("STABLEHLO_COMPOSITE", [x], a * a, fields=fields)

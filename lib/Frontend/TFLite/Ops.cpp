@@ -169,8 +169,19 @@ static LogicalResult parseWhile(Node &node) {
                     nn::buildLoop(node.getGraph(), {}, starts, inputs, step));
 }
 
+/// TensorFlow's Assert. Its options only shape its message.
+static LogicalResult parseAssert(Node &node) {
+  node.ignoreAttribute("custom_options");
+  TensorExpr condition = readScalar(node, 0);
+  if (condition && !condition.type().isInteger(1))
+    return node.error() << "the condition must be a bool";
+  return node.getGraph().require(condition, "the assertion failed");
+}
+
 std::vector<OpEntry> tflite_frontend::getAllOps() {
-  std::vector<OpEntry> ops{{"IF", 1, parseIf}, {"WHILE", 1, parseWhile}};
+  std::vector<OpEntry> ops{{"FlexAssert", 1, parseAssert, "", customDomain},
+                           {"IF", 1, parseIf},
+                           {"WHILE", 1, parseWhile}};
   for (auto getOps :
        {getDetectionOps, getElementwiseOps, getIndexingOps, getLayerOps,
         getRecurrentOps, getReductionOps, getShapeOps})

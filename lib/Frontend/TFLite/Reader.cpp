@@ -205,6 +205,7 @@ Result<SourceGraph> ModelReader::readGraph(int64_t index, int depth) {
 
   SourceGraph graph{formatName};
   std::vector<StringRef> names = nameTensors(*source);
+  DenseSet<StringRef> taken(llvm::from_range, names);
   std::vector<bool> isDefined(tensors.size()), isRead(tensors.size());
   for (int input : toList(source->inputs())) {
     graph.inputs.push_back(declare(*tensors[input], names[input]));
@@ -226,7 +227,15 @@ Result<SourceGraph> ModelReader::readGraph(int64_t index, int depth) {
       if (!toList(tensors[output]->shape()).empty())
         graph.hints.push_back(declare(*tensors[output], names[output]));
     }
-    node.name = node.outputs.empty() ? "" : node.outputs.front();
+    // An operator with no outputs is there for its effect, so it must run.
+    bool isEffect = node.outputs.empty();
+    if (isEffect) {
+      std::string name = joinText("operator_", graph.nodes.size() - 1);
+      while (taken.contains(name))
+        name += '_';
+      node.outputs.push_back(saver.save(name));
+    }
+    node.name = node.outputs.front();
     for (int input : toList(op->inputs())) {
       node.inputs.push_back(input < 0 ? "" : names[input]);
       if (input < 0)
@@ -242,6 +251,13 @@ Result<SourceGraph> ModelReader::readGraph(int64_t index, int depth) {
     };
     if (Result<> read = readKind(*op, node, depth); !read)
       return read.failure();
+    // The rest only shape its message, and are often strings.
+    if (node.opType == "FlexAssert" && !node.inputs.empty())
+      node.inputs.truncate(1);
+    if (isEffect || llvm::any_of(node.subgraphs, [](const SourceGraph &inner) {
+          return !inner.checks.empty();
+        }))
+      graph.checks.push_back(node.name);
   }
 
   for (auto [position, tensor] : llvm::enumerate(tensors))
