@@ -71,7 +71,7 @@ nb::tuple Model::describeChoice() {
                         toPython(tenon_model_fallback(loaded.get())));
 }
 
-/// Their threads stayed in the parent, so they can neither run nor end.
+/// One with a device or a plugin's kernel may rely on threads of the parent.
 void Model::forgetForkedSessions() {
   if (std::exchange(idleProcess, getpid()) == getpid())
     return;

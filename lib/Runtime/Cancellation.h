@@ -29,8 +29,9 @@ public:
     if (!ask)
       return pool.run(kernel, args, tasks);
     auto threads = static_cast<int64_t>(pool.size());
-    int64_t slices =
-        (operations / sliceOperations + bytes / sliceBytes) / threads;
+    int64_t slices = (operations / sliceOperations + bytes / sliceBytes +
+                      tasks / sliceTasks) /
+                     threads;
     if (slices <= 1)
       return poll() ? 0 : pool.run(kernel, args, tasks);
 
@@ -48,10 +49,12 @@ public:
   }
 
 private:
-  /// One thread's work in a slice. It takes a tuned kernel about 10 ms, which
-  /// hides the wait for all threads at its end, and plain loops about a second.
+  /// One thread's work in a slice. Each takes a tuned kernel 5 to 10 ms, which
+  /// hides the wait for all threads at its end. Only products and convolutions
+  /// count their operations, but a task is sized for 16,384 cycles or more.
   static constexpr int64_t sliceOperations = int64_t{1} << 31,
-                           sliceBytes = int64_t{1} << 27;
+                           sliceBytes = int64_t{1} << 27,
+                           sliceTasks = int64_t{1} << 10;
 
   struct Slice {
     TenonKernel kernel;

@@ -74,7 +74,7 @@ def test_a_run_can_end_before_any_kernel(play):
 
 
 def test_a_run_can_end_within_a_long_kernel(play):
-    """The product has 2^35 operations, and so eight slices for two threads."""
+    """The product has 2^35 operations, and so at least eight slices for two threads."""
     g = Graph()
     rows = g.node("Reshape", g.input("x", [1 << 18]), [512, 512])
     rows = g.node("Tile", rows, [8, 4])
@@ -82,6 +82,19 @@ def test_a_run_can_end_within_a_long_kernel(play):
     g.result("Reshape", product, [-1])
     polls, result = play("everywhere", g).split()
     assert int(polls) >= 8 and result == "2048"
+
+
+def test_a_run_can_end_within_a_kernel_that_is_no_product(play):
+    def count_polls(side):
+        g, window = Graph(), {"kernel_shape": [side] * 2, "pads": [side // 2] * 4}
+        image = g.node("Reshape", g.input("x", [1 << 18]), [1, 16, 128, 128])
+        image = g.node("Conv", image, np.ones((16, 16, 1, 1), np.float32))
+        g.result("Reshape", g.node("MaxPool", image, **window), [-1])
+        polls, result = play("everywhere", g).split()
+        assert result == "16"
+        return int(polls)
+
+    assert count_polls(64) >= count_polls(2) + 2
 
 
 def test_a_session_survives_a_fork(play):
