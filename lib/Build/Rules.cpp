@@ -183,9 +183,12 @@ public:
       if (attribute.value.isTrue())
         return add(attribute, {&flag, ""});
       settings.push_back({&flag});
+    } else if (flag.name == "--input" &&
+               attribute.value.getIf<starlark::List>()) {
+      for (const Attribute &sample : attribute.getItems())
+        readEntries(sample);
     } else if (form.contains('=')) {
-      for (const auto &[key, value] : attribute.getEntries())
-        readEntry(escapeName(key) + "=", value);
+      readEntries(attribute);
     } else if (form.ends_with(",...")) {
       std::vector<std::string> names = attribute.getStrings();
       llvm::transform(names, names.begin(), escapeName);
@@ -200,6 +203,11 @@ public:
   }
 
 private:
+  void readEntries(const Attribute &attribute) {
+    for (const auto &[key, value] : attribute.getEntries())
+      readEntry(escapeName(key) + "=", value);
+  }
+
   void readEntry(const std::string &prefix, const Attribute &value) {
     if (form.ends_with("SHAPE"))
       return add(value, {&flag, prefix + spellShape(value)});

@@ -111,11 +111,18 @@ Runner::Input *Runner::nextFreeInput() {
   for (Input &input : inputs)
     if (input.path.empty())
       return &input;
-  return nullptr;
+  Input *next = nullptr;
+  for (Input &input : inputs)
+    if (takesSamples && !named.contains(&input) &&
+        (!next || earlier[&input].size() < earlier[next].size()))
+      next = &input;
+  return next;
 }
 
 bool Runner::fill(Input &input, const std::string &path, HostTensor tensor) {
-  if (!input.path.empty())
+  if (!input.path.empty() && takesSamples)
+    earlier[&input].push_back(std::move(input.tensor));
+  else if (!input.path.empty())
     return refuse(modelPath,
                   joinText("input '", input.info->name, "' is given twice: by ",
                            input.path, " and by ", path));
@@ -206,6 +213,9 @@ bool Runner::readInputs(std::span<const std::string> arguments) {
     else if (!readNamed(*name, path))
       return false;
   }
+  for (Input &input : inputs)
+    if (!input.path.empty())
+      named.insert(&input);
   return std::ranges::all_of(
       unnamed, [this](const std::string &path) { return readUnnamed(path); });
 }
@@ -221,16 +231,33 @@ bool Runner::run() {
   return status == TENON_OK || refuse(modelPath, tenon_last_error());
 }
 
-std::optional<std::vector<std::optional<HostTensor>>>
-cli::readInputs(const ModelSource &source,
-                std::span<const std::string> arguments) {
+std::optional<std::vector<std::vector<std::optional<HostTensor>>>>
+cli::readInputSamples(const ModelSource &source,
+                      std::span<const std::string> arguments) {
   Runner runner;
+  runner.takesSamples = true;
   if (!runner.load(source, /*threads=*/1, /*profile=*/false) ||
       !runner.readInputs(arguments))
     return std::nullopt;
-  std::vector<std::optional<HostTensor>> tensors(runner.inputs.size());
-  for (size_t i = 0; i < tensors.size(); ++i)
-    if (!runner.inputs[i].path.empty())
-      tensors[i] = std::move(runner.inputs[i].tensor);
-  return tensors;
+  size_t count = 1;
+  for (const Runner::Input &input : runner.inputs)
+    count = std::max(count, runner.earlier[&input].size() + 1);
+  std::vector<std::vector<std::optional<HostTensor>>> samples(count);
+  for (Runner::Input &input : runner.inputs) {
+    size_t given = runner.earlier[&input].size() + 1;
+    if (given != 1 && given != count) {
+      runner.refuseInputs(joinText("input '", input.info->name, "' is given ",
+                                   given, " times, but there are ", count,
+                                   " samples"));
+      return std::nullopt;
+    }
+    for (size_t i = 0; i < count; ++i)
+      if (input.path.empty())
+        samples[i].emplace_back();
+      else
+        samples[i].emplace_back(i + 1 < given
+                                    ? std::move(runner.earlier[&input][i])
+                                    : input.tensor);
+  }
+  return samples;
 }

@@ -5,7 +5,9 @@
 
 #include "tenon/CommandLine/RunCommands.h"
 
+#include <map>
 #include <memory>
+#include <set>
 
 namespace tenon::cli {
 
@@ -35,6 +37,10 @@ public:
   std::unique_ptr<TenonSession, void (*)(TenonSession *)> session{
       nullptr, tenon_session_free};
   std::vector<Input> inputs;
+  /// Whether an input may be given again, for a further sample.
+  bool takesSamples = false;
+  /// The tensors that each input had in the samples before.
+  std::map<const Input *, std::vector<HostTensor>> earlier;
 
 private:
   Input *findInput(std::string_view name);
@@ -47,6 +53,8 @@ private:
 
   std::string modelPath;
   std::vector<TenonTensor> views;
+  /// The inputs that were given as NAME=FILE.
+  std::set<const Input *> named;
 };
 
 } // namespace tenon::cli

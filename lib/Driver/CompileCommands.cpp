@@ -95,7 +95,8 @@ std::vector<cli::Flag> driver::getCompileFlags(CommandOptions &options) {
         "kernel that changes the outputs.",
         cli::setTrue(options.verify)},
        {"--input", "[NAME=]FILE",
-        "An input for --verify, in place of seeded ones.",
+        "An input for --verify, in place of seeded ones. Give it again for a "
+        "further sample.",
         cli::appendString(options.verifyInputs), Occurs::Repeated},
        {"--verify-dir", "DIR",
         "Where --verify writes the reproducer of a mismatch. The default is a "

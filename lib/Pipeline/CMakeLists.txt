@@ -17,10 +17,13 @@ tenon_add_library(TenonPipeline
   Verify/Difference.cpp
   Verify/Evaluator.cpp
   Verify/Matching.cpp
+  Verify/Noise.cpp
   Verify/Replay.cpp
   Verify/Reproducer.cpp
+  Verify/Sampler.cpp
   Verify/Samples.cpp
   Verify/VerifyPass.cpp
+  Verify/Work.cpp
   LINK
   TenonCodeGen
   TenonCommandLine

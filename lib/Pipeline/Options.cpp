@@ -248,9 +248,11 @@ std::string tenon::getPipelineText(const CompileOptions &options,
   return "builtin.module(" + passes + ")";
 }
 
-std::string tenon::getPlainPipeline() {
+std::string tenon::getPlainPipeline(bool tunedKernels) {
   CompileOptions options;
-  options.tuned = false;
+  options.tuned = tunedKernels;
+  options.disableFusion = true;
+  llvm::append_range(options.skip, optionalPasses);
   return getPipelineText(options, "host");
 }
 

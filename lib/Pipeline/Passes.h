@@ -15,8 +15,9 @@ namespace tenon {
 std::string encodeOption(llvm::StringRef text);
 std::string decodeOption(llvm::StringRef encoded);
 
-/// The pipeline of -O0 for this machine.
-std::string getPlainPipeline();
+/// The pipeline of -O0 for this machine. With `tunedKernels` it still changes
+/// nothing in the graph, but each op gets its tuned kernel.
+std::string getPlainPipeline(bool tunedKernels = false);
 
 /// Runs a textual pipeline that starts with "builtin.module(".
 mlir::LogicalResult runPipelineText(mlir::ModuleOp module,

@@ -28,19 +28,28 @@ Result<Program> Program::load(const CompiledModel &compiled,
                               &model) != TENON_OK)
     return Failure(tenon_last_error());
   program.outputCount = tenon_model_output_count(model);
-
-  TenonSessionOptions options{.size = sizeof(options), .threads = threads};
-  TenonSession *session = nullptr;
-  TenonStatus status = tenon_session_create(model, &options, &session);
-  tenon_model_free(model);
-  if (status != TENON_OK)
-    return Failure(tenon_last_error());
-  program.session.reset(session, tenon_session_free);
+  program.model.reset(model, tenon_model_free);
+  program.threads = threads;
+  if (Result<> started = program.startSession(); !started)
+    return started.failure();
   return program;
+}
+
+Result<> Program::startSession() {
+  session.reset();
+  TenonSessionOptions options{.size = sizeof(options), .threads = threads};
+  TenonSession *created = nullptr;
+  if (tenon_session_create(model.get(), &options, &created) != TENON_OK)
+    return Failure(tenon_last_error());
+  session.reset(created, tenon_session_free);
+  return {};
 }
 
 Result<std::vector<TenonTensor>>
 Program::run(std::span<const TenonTensor> inputs) {
+  if (forgets)
+    if (Result<> started = startSession(); !started)
+      return started.failure();
   status = tenon_session_run_cancellable(
       session.get(), inputs.data(), inputs.size(),
       [](void *) -> int { return InterruptionScope::isInterrupted(); },

@@ -59,8 +59,9 @@ def repeat(messages):
         return tool(*words, status=1).stderr, file.read()
 
 
-def assert_passes(messages, samples=2):
-    assert f"and the code on {samples} sample" in messages, messages
+def assert_passes(messages, samples=4):
+    """Static shapes get a sample for each of four magnitudes, and dynamic ones more."""
+    assert int(re.search(r"and the code on (\d+) sample", messages)[1]) >= samples
     assert "warning" not in messages
 
 
@@ -70,10 +71,7 @@ def test_a_wrong_pass_is_named(verify, tmp_path, name, stage):
     model = around(VICTIMS[name], batch="n" if STAGES.index(stage) % 2 else 3)
     passes = f"--pass={stage}=cse,{name},canonicalize"
     messages = verify(model, "--plugin", WRONG, passes, status=1)
-    # What is dropped has no tensor any more, so the next one is the first to differ.
     place = r"node 'victim' \(\w+\): the tensor 'hurt'"
-    if name == "DropNode":
-        place = r"node 'Sin_13' \(Sin\): the tensor 'Sin_13'"
     culprit = f"stage '{stage}': after pass '{name}' of plugin '.*libwrong.so'"
     assert re.search(f"error: {culprit}: {place} differs in .* by up to", messages)
     assert not (tmp_path / "model.tenon").exists()
@@ -118,7 +116,7 @@ def test_a_wrong_fusion_is_named(verify, monkeypatch):
     messages = verify(around(VICTIMS["DropNode"]), "--plugin", PROBE, status=1)
     assert re.search(
         "stage 'after-fusion': after pass 'tenon-fuse', in the fusion 'ProbeFusion' "
-        "of plugin '.*libprobe.so': node 'Sin_13'",
+        "of plugin '.*libprobe.so': node 'victim'",
         messages,
     )
     assert "after pass 'tenon-fuse'" in repeat(messages)[0]
@@ -168,19 +166,28 @@ def test_magnified_rounding_is_no_fault_and_hides_none(verify, tmp_path):
 
 
 @pytest.mark.parametrize("model, samples", [
-    ("g (float[3, 4] t, int64[n, m] ids) => (y) { y = Gather(t, ids) }", 2),
-    ("g (int32[50] a, int32[50] b) => (y) { y = Div(a, b) }", 2),
-    ("g (float[n, c, h, w] x, float[2, 3, 20, 20] k) => (y) { y = Conv(x, k) }", 2),
-    ("g (float[5, 6] x, int64[1] k) => (y, i) { y, i = TopK(x, k) }", 2),
-    ("g (float[b, new] x, float[b, all] mask, float[b, old] past) => (y) { k = Concat<axis = 1>(past, x) y = Mul(k, mask) }", 2),
-    ("g (float[n] x) => (y) { y = NonZero(x) }", 2),
-    ("g (float[40] x) => (y) { y = Log(x) }", 3),
-    ("g (float[40] x) => (y) { r = RandomNormalLike(x) y = Add(x, r) }", 2),
-    ("g (float16[9] x, bool[9] c, uint8[9] u) => (y) { v = Cast<to = 10>(u) y = Where(c, x, v) }", 2),
+    ("g (float[3, 4] t, int64[n, m] ids) => (y) { y = Gather(t, ids) }", 40),
+    ("g (int32[50] a, int32[50] b) => (y) { y = Div(a, b) }", 4),
+    ("g (float[n, c, h, w] x, float[2, 3, 20, 20] k) => (y) { y = Conv(x, k) }", 4),
+    ("g (float[5, 6] x, int64[1] k) => (y, i) { y, i = TopK(x, k) }", 4),
+    ("g (float[b, new] x, float[b, all] mask, float[b, old] past) => (y) { k = Concat<axis = 1>(past, x) y = Mul(k, mask) }", 40),
+    ("g (float[n] x) => (y) { y = NonZero(x) }", 20),
+    ("g (float[40] x) => (y) { y = Log(x) }", 5),
+    ("g (float[40] x) => (y) { r = RandomNormalLike(x) y = Add(x, r) }", 4),
+    ("g (float16[9] x, bool[9] c, uint8[9] u) => (y) { v = Cast<to = 10>(u) y = Where(c, x, v) }", 4),
+    ("g (float a, float b, float step) => (y) { y = Range(a, b, step) }", 4),
     ("g () => (y) <float[2] c = {1, 2}> { y = Exp(c) }", 1),
 ])  # fmt: skip
 def test_seeded_inputs_are_valid(verify, model, samples):
     assert_passes(verify(model), samples)
+
+
+def test_overflow_on_a_scaled_sample_is_no_fault(verify):
+    """A sum of products that overflow is NaN at -O0, and infinite with FMA."""
+    g = Graph()
+    x = g.node("Exp", g.input("x", [32, 64]))
+    g.result("MatMul", x, floats(64, 32) * 1e12)
+    assert_passes(verify(g))
 
 
 def test_seeded_inputs_have_what_shows_faults(verify):
@@ -206,7 +213,7 @@ def test_what_cannot_run_is_named_and_the_rest_is_checked(verify):
         a = Relu(x) [odd] b = com.example.Opaque(a) [victim] y = Sub(b, x) }"""
     messages = verify(model, "--plugin", WRONG)
     assert "warning: --verify cannot run node 'odd' (Opaque): no plugin" in messages
-    assert "and the code on 2 samples" in messages
+    assert "and the code on 4 samples" in messages
     messages = verify(model, "--plugin", WRONG, "--pass=SwapOperands", status=1)
     assert re.search("pass 'SwapOperands'.*the tensor 'y' differs", messages)
 
@@ -217,10 +224,20 @@ def test_code_for_another_machine_is_not_called_verified(verify):
     assert "and the code" not in messages
 
 
-def test_a_model_that_refuses_all_samples_is_not_called_verified(verify, tmp_path):
+@pytest.mark.parametrize("model, reason", [
+    ("g (float[4] x) => (y) { y = com.example.Opaque(x) }", "it can run no node"),
+    ("g (float[4] x) => (y) { z = Sub(x, x) y = Div(z, z) }", "seeded inputs give only NaNs"),
+])  # fmt: skip
+def test_checking_nothing_is_an_error(verify, model, reason):
+    messages = verify(model, "--plugin", WRONG, status=1)
+    assert f"error: --verify checks nothing, as {reason}" in messages
+
+
+def test_a_model_that_refuses_all_samples_is_an_error(verify, tmp_path):
     model = "g (float[77] x, int64[2] s) => (y) { y = Reshape<allowzero = 1>(x, s) }"
-    messages = verify(model)
-    assert "warning: --verify checks nothing" in messages and "verified" not in messages
+    messages = verify(model, status=1)
+    assert re.search("error: --verify checks nothing, .*Reshape.*--input", messages)
+    assert not (tmp_path / "model.tenon").exists()
     for name, shape in {"good": [7, 11], "bad": [7, 12]}.items():
         np.save(tmp_path / f"{name}.npy", np.int64(shape))
     assert_passes(verify(model, f"--input=s={tmp_path}/good.npy"), samples=1)
@@ -253,11 +270,49 @@ def test_run_verifies_on_its_own_inputs(tmp_path):
         tool("tenon", "run", path, *flags, *files, status=status)
 
 
-def test_tenonfile(tmp_path):
+@pytest.mark.parametrize("arguments, result", [
+    ("x=plus.npy y=plus.npy x=minus.npy y=plus.npy", "given sample 2"),
+    ("x=plus.npy x=plus.npy x=minus.npy y=plus.npy", "given sample 3"),
+    ("plus.npy minus.npy minus.npy plus.npy", "given sample 2"),
+    ("y=minus.npy plus.npy plus.npy minus.npy", "given sample 3"),
+    ("plus.npz minus.npz", "given sample 2"),
+    ("x=minus.npy x=plus.npy", "given sample 1"),
+    ("plus.npy minus.npy", 1),
+    ("plus.npy minus.npy plus.npy minus.npy", 2),
+    ("plus.npz plus.npz plus.npz", 3),
+    ("plus.npz plus.npz x=plus.npy", "input 'y' is given 2 times, but there are 3 samples"),
+])  # fmt: skip
+def test_several_given_samples(verify, tmp_path, monkeypatch, arguments, result):
+    """Only a negative `x` shows that the Relu is gone."""
+    monkeypatch.chdir(tmp_path)
+    for name, x in {"plus": [1, 2], "minus": [1, -2, 3]}.items():
+        np.save(f"{name}.npy", np.float32(x))
+        np.savez(f"{name}.npz", y=np.float32([5]), x=np.float32(x))
+    model = "g (float[n] x, float[m] y) => (a, b) { [victim] a = Relu(x) b = Neg(y) }"
+    flags = [f"--input={argument}" for argument in arguments.split()]
+    flags += ["--plugin", WRONG, "--pass=DropNode"]
+    messages = verify(model, *flags, status=int(type(result) is str))
+    assert (result if type(result) is str else f"on {result} sample") in messages
+
+
+def test_a_kernel_with_state_starts_each_run_afresh(verify):
+    """Samples that the model refuses also advance its counter."""
+    g = Graph()
+    x = g.node("Abs", g.input("x", ["n", 8]))
+    counted = g.node("Counter", x, domain="test", step=1.0)
+    g.result("MatMul", g.node("Reshape", counted, [-1, 16]), floats(16, 16))
+    assert_passes(verify(g, "--plugin", WRONG.with_name("libprobe.so")))
+
+
+@pytest.mark.parametrize(
+    "inputs", ['{"x": "x.npy"}', '[{"x": "plus.npy"}, {"x": "x.npy"}]']
+)
+def test_tenonfile(tmp_path, inputs):
+    np.save(tmp_path / "plus.npy", np.float32([3, 4]))
     save_model(f"{HEAD} g (float[2] x) => (y) {{ [victim] y = Relu(x) }}", tmp_path)
     (tmp_path / "Tenonfile").write_text(
         f"""model(name = "m", src = "model.onnx", plugins = ["{WRONG}"], verify = True,
-        verify_dir = "report", inputs = {{"x": "x.npy"}}, stages = {{"after-fusion": "DropNode"}})"""
+        verify_dir = "report", inputs = {inputs}, stages = {{"after-fusion": "DropNode"}})"""
     )
     for x, status in ([1, 2], 0), ([1, -2], 1):
         np.save(tmp_path / "x.npy", np.float32(x))
@@ -287,5 +342,9 @@ def test_python(tmp_path, caplog):
     assert "and the code on 1 sample" in caplog.text
     with pytest.raises(tenon.Error, match=r"pass 'drop' .*the tensor 'y' differs"):
         tenon.compile(path, inputs=[np.float32([1, -0.25])], **options)
+    good, bad = np.float32([1, 2]), np.float32([1, -0.25])
+    for inputs in [good, bad], [{"x": good}, {"x": bad}]:
+        with pytest.raises(tenon.Error, match="on given sample 2"):
+            tenon.compile(path, inputs=inputs, **options)
     declared.append(0.3)
     tenon.compile(path, inputs={"x": np.float32([1, -0.25])}, **options)

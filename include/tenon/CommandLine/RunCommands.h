@@ -56,10 +56,12 @@ Command benchCommand(const std::string &name, BenchOptions &options);
 int runModel(const ModelSource &source, const RunOptions &options);
 int benchModel(const ModelSource &source, const BenchOptions &options);
 
-/// Reads the values of --input as a run would, and gives each input's tensor if
-/// they have it. Gives nothing after printing an error.
-std::optional<std::vector<std::optional<HostTensor>>>
-readInputs(const ModelSource &source, std::span<const std::string> arguments);
+/// Reads the values of --input as a run would, but an input may come again: its
+/// Nth tensor is in the Nth sample, and its only one in all. A sample has no
+/// tensor for an input that never came. Gives nothing after printing an error.
+std::optional<std::vector<std::vector<std::optional<HostTensor>>>>
+readInputSamples(const ModelSource &source,
+                 std::span<const std::string> arguments);
 
 /// Each kernel's least time in seconds, on one thread and generated inputs.
 /// Gives nothing after printing an error.

@@ -19,6 +19,10 @@ public:
                               std::span<const std::string> plugins = {},
                               int64_t threads = 0);
 
+  /// Gives each later run a session of its own, so that custom kernels carry no
+  /// state from one to the next.
+  void forgetBetweenRuns() { forgets = true; }
+
   /// Gives the outputs, which are valid until the next run.
   Result<std::vector<TenonTensor>> run(std::span<const TenonTensor> inputs);
   TenonStatus getLastStatus() const { return status; }
@@ -31,7 +35,12 @@ public:
 private:
   explicit Program(MappedBytes file) : file(std::move(file)) {}
 
+  Result<> startSession();
+
   MappedBytes file;
+  std::shared_ptr<TenonModel> model;
+  int64_t threads = 0;
+  bool forgets = false;
   std::shared_ptr<TenonSession> session;
   size_t outputCount = 0;
   TenonStatus status = TENON_OK;

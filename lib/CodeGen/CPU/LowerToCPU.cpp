@@ -12,6 +12,7 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Pass/Pass.h"
 #include "tenon/CodeGen/CodeGen.h"
+#include "tenon/CodeGen/Plain.h"
 #include "tenon/CodeGen/Summary.h"
 #include "tenon/Support/Origin.h"
 
@@ -49,6 +50,7 @@ static KernelCode emitKernel(plan::KernelOp kernel, size_t number,
                   tuning);
   // Plain loops can read views, and nothing else of a prologue.
   bool needsTuned = !llvm::all_of(b.prologue, plan::isViewOp);
+  tuned &= !b.anchor->hasAttr(plainAttrName);
   bool isDone = (tuned || needsTuned) && emitTuned(b);
   if (!isDone && needsTuned)
     b.parallel(1, 1, [&](Expr) {

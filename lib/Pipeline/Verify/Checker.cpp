@@ -45,6 +45,10 @@ void Checker::warn(const Twine &message) {
     emitWarning(UnknownLoc::get(module.getContext()), "--verify " + message);
 }
 
+LogicalResult Checker::fail(const Twine &message) {
+  return emitError(UnknownLoc::get(module.getContext()), "--verify " + message);
+}
+
 Graph *Checker::getGraph(Step &step) {
   if (!step.graph)
     step.graph.emplace(evaluator.prepare(*step.source));
@@ -60,11 +64,12 @@ bool Checker::areComparable(Step &earlier, Step &later) {
          getOutputCount(lhs) == getOutputCount(rhs);
 }
 
-Outcomes Checker::runSamples(Result<Program> program) const {
+Outcomes Checker::runSamples(Result<SharedProgram> program) const {
   Outcomes outcomes;
   for (const Sample &sample : samples)
-    outcomes.push_back(program ? verifying::run(*program, sample.inputs)
-                               : program.failure());
+    outcomes.push_back(program
+                           ? verifying::run(**program, getViews(sample.inputs))
+                           : program.failure());
   return outcomes;
 }
 
@@ -73,76 +78,119 @@ Outcomes &Checker::getOutcomes(Step &step) {
     return *step.outcomes;
   ModuleOp graph = *getGraph(step)->module;
   for (Step &other : steps)
-    if (other.outcomes && OperationEquivalence::isEquivalentTo(
-                              graph, *getGraph(other)->module,
-                              OperationEquivalence::Flags::IgnoreLocations))
+    if (other.outcomes && areEquivalent(graph, *getGraph(other)->module))
       return step.outcomes.emplace(*other.outcomes);
   ++graphCount;
-  return step.outcomes.emplace(runSamples(evaluator.compile(graph)));
+  return step.outcomes.emplace(runSamples(evaluator.compile(graph, kernels)));
 }
 
-LogicalResult Checker::prepareSamples() {
-  if (std::exchange(hasSought, true))
-    return success();
-  Step &first = steps.front();
-  ModuleOp graph = *getGraph(first)->module;
-  Result<Program> program = evaluator.compile(graph);
-  if (!program) {
-    warn("checks nothing, as it cannot run the model: " + program.message());
-    return success();
-  }
-  std::vector<std::optional<HostTensor>> given;
+LogicalResult Checker::readSamples(ModuleOp graph, Program &program) {
+  std::vector<GivenInputs> given;
   if (ownSample)
-    llvm::append_range(given, *ownSample);
+    llvm::append_range(given.emplace_back(), *ownSample);
   if (!inputs.empty()) {
-    auto read = cli::readInputs(
-        {"--input", program->getFile(), evaluator.getPlugins()}, inputs);
+    auto read = cli::readInputSamples(
+        {"--input", program.getFile(), evaluator.getPlugins()}, inputs);
     if (!read)
       return failure();
     given = std::move(*read);
   }
-
-  Result<std::vector<Sample>> found = findSamples(graph, *program, given);
-  if (!found && !given.empty())
-    return emitError(UnknownLoc::get(module.getContext()),
-                     "--verify cannot run the model on the given inputs: " +
-                         found.message());
-  if (!found) {
-    warn("checks nothing, as the model refuses seeded inputs; give some with "
-         "--input. The first attempt ended with: " +
-         found.message());
-    return success();
+  for (auto [i, tensors] : llvm::enumerate(given)) {
+    std::string name = given.size() == 1 ? "the given inputs"
+                                         : joinText("given sample ", i + 1);
+    Result<Sample> sample = completeSample(graph, program, tensors);
+    if (!sample)
+      return fail("cannot run the model on " + name + ": " + sample.message());
+    sample->name = name;
+    samples.push_back(std::move(*sample));
   }
-  samples = std::move(*found);
-  ++graphCount;
-  first.outcomes.emplace();
-  for (const Sample &sample : samples)
-    first.outcomes->emplace_back(sample.outputs);
   return success();
 }
 
-std::string Checker::compareOutputs(Result<Tensors> &found,
-                                    const Tensors &expected, double tolerance) {
-  if (!found)
-    return "the run fails: " + found.message();
-  double largest = 0;
-  for (auto [i, tensor, goal] : llvm::enumerate(*found, expected)) {
-    Difference difference =
-        compare(module.getContext(), tensor, goal, tolerance);
-    if (difference)
-      return describeOutput(*steps.front().source, i) + " " +
-             difference.description;
-    largest = std::max(largest, difference.size);
+LogicalResult Checker::prepareSamples() {
+  if (!samples.empty())
+    return success();
+  Step &first = steps.front();
+  if (getGraph(first)->isOnlyStandIns)
+    return fail("checks nothing, as it can run no node of the model");
+  ModuleOp graph = *getGraph(first)->module;
+  kernels = chooseKernels(graph);
+  Result<SharedProgram> program = evaluator.compile(graph, kernels);
+  if (!program)
+    return fail("checks nothing, as it cannot run the model: " +
+                program.message());
+  if (failed(readSamples(graph, **program)))
+    return failure();
+  if (samples.empty()) {
+    Result<std::vector<Sample>> seeded = seedSamples(graph, **program, kernels);
+    if (!seeded)
+      return fail("checks nothing, as " + seeded.message() +
+                  "; give inputs with --input");
+    samples = std::move(*seeded);
   }
-  largestDifference = std::max(largestDifference, largest);
-  return "";
+  ++graphCount;
+  first.outcomes.emplace();
+  for (Sample &sample : samples)
+    first.outcomes->emplace_back(std::exchange(sample.outputs, {}));
+  setBaseline(first);
+  return success();
 }
 
-bool Checker::matchesSamples(Outcomes &outcomes) {
-  for (auto [outcome, sample] : llvm::zip(outcomes, samples))
-    if (!compareOutputs(outcome, sample.outputs, 0).empty())
-      return false;
-  return true;
+void Checker::setBaseline(Step &step) {
+  baseline = getGraph(step)->module->clone();
+  noisyBaseline.reset();
+  sensitivities.clear();
+  for (Result<Tensors> &outputs : getOutcomes(step))
+    sensitivities.emplace_back(module.getContext(), *outputs,
+                               /*isMirrored=*/false);
+}
+
+Difference Checker::compareOutputs(size_t sample, Result<Tensors> &found,
+                                   const Tensors &expected, double tolerance) {
+  if (!found)
+    return {HUGE_VAL, /*isLarge=*/true, "the run fails: " + found.message()};
+  auto runWithNoise =
+      [&](const HostTensor &noise) -> Result<std::vector<TenonTensor>> {
+    if (!noisyBaseline) {
+      addNoise(*baseline, [](Value) { return false; });
+      noisyBaseline.emplace(evaluator.compile(*baseline, kernels));
+    }
+    if (!*noisyBaseline) {
+      warn("cannot measure the rounding of single elements: " +
+           noisyBaseline->message());
+      return noisyBaseline->failure();
+    }
+    SmallVector<TenonTensor> views = getViews(samples[sample].inputs);
+    views.push_back(noise.view());
+    return (**noisyBaseline)->run(views);
+  };
+
+  Allowance allowance{tolerance, samples[sample].isScaled};
+  SmallVector<Difference> differences;
+  for (auto [tensor, goal] : llvm::zip(*found, expected))
+    differences.push_back(
+        compare(module.getContext(), tensor, goal, allowance));
+  // Noise through a whole model that magnifies it would excuse any fault. So a
+  // large difference is left to a replay, whose noise goes only one step.
+  auto *wrong = llvm::find_if(differences, std::mem_fn(&Difference::isLarge));
+  if (wrong == differences.end())
+    wrong = llvm::find_if(differences, [&](Difference &difference) {
+      size_t i = &difference - differences.data();
+      if (difference)
+        difference = sensitivities[sample].compare(i, (*found)[i], expected[i],
+                                                   allowance, runWithNoise);
+      return static_cast<bool>(difference);
+    });
+  if (wrong != differences.end()) {
+    wrong->description.insert(
+        0, describeOutput(*steps.front().source, wrong - differences.begin()) +
+               " ");
+    return *wrong;
+  }
+  for (const Difference &difference : differences)
+    if (std::isfinite(difference.size))
+      largestDifference = std::max(largestDifference, difference.size);
+  return {};
 }
 
 //===----------------------------------------------------------------------===//
@@ -162,11 +210,9 @@ LogicalResult Checker::atGate(Stage stage) {
 
 LogicalResult Checker::checkSteps(bool isLast) {
   Step &last = steps.back();
-  if (!getGraph(last)) {
-    if (isLast)
-      warn("cannot run the graph: " + last.graph->message());
-    return success();
-  }
+  if (!getGraph(last))
+    return isLast ? fail("cannot run the graph: " + last.graph->message())
+                  : success();
   for (const std::string &obstacle : getGraph(last)->standIns)
     warn("cannot run " + obstacle);
   if (!areComparable(steps.front(), last)) {
@@ -177,7 +223,6 @@ LogicalResult Checker::checkSteps(bool isLast) {
       steps.pop_front();
     warn("does not check the passes up to " + steps.front().label +
          ", as it cannot run the same nodes before and after them");
-    hasSought = false;
     samples.clear();
   }
   if (failed(prepareSamples()))
@@ -186,29 +231,47 @@ LogicalResult Checker::checkSteps(bool isLast) {
   bool isExact = llvm::all_of(llvm::drop_begin(steps), [](const Step &step) {
     return step.tolerance == 0;
   });
-  if (!samples.empty() && !(isExact && matchesSamples(getOutcomes(last)))) {
-    for (size_t from = 0, to = 1; to < steps.size(); ++to)
-      if (areComparable(steps[from], steps[to]) &&
-          failed(checkStep(std::exchange(from, to), to)))
-        return failure();
-    // A pass that may change anything may also refuse a sample.
-    Outcomes &outcomes = getOutcomes(last);
-    for (size_t i = samples.size(); i-- > 0;) {
-      auto offset = static_cast<ptrdiff_t>(i);
-      if (outcomes[i]) {
-        samples[i].outputs = *outcomes[i];
-        continue;
-      }
-      warn("drops " + samples[i].name + ": " + outcomes[i].message());
-      samples.erase(samples.begin() + offset);
-      outcomes.erase(outcomes.begin() + offset);
-    }
+  if (isExact)
+    mismatch = findMismatch(0, steps.size() - 1);
+  if (!isExact || (mismatch && steps.size() > 2)) {
+    mismatch.reset();
+    mismatch = findCulprit();
+  }
+  if (mismatch)
+    return failure();
+  if (!isExact) {
+    if (failed(dropRefusedSamples(getOutcomes(last))))
+      return failure();
+    setBaseline(last);
   }
   steps.erase(steps.begin(), steps.end() - 1);
   return success();
 }
 
-LogicalResult Checker::checkStep(size_t from, size_t to) {
+/// A pass that may change anything may also refuse a sample.
+LogicalResult Checker::dropRefusedSamples(Outcomes &outcomes) {
+  for (auto i = std::ssize(samples); i-- > 0;) {
+    if (outcomes[i])
+      continue;
+    if (samples.size() == 1)
+      return fail("checks nothing after " + steps.back().label +
+                  ", as no sample runs any more: " + outcomes[i].message());
+    warn("drops " + samples[i].name + ": " + outcomes[i].message());
+    samples.erase(samples.begin() + i);
+    outcomes.erase(outcomes.begin() + i);
+  }
+  return success();
+}
+
+std::optional<Mismatch> Checker::findCulprit() {
+  for (size_t from = 0, to = 1; to < steps.size(); ++to)
+    if (areComparable(steps[from], steps[to]))
+      if (auto found = findMismatch(std::exchange(from, to), to))
+        return found;
+  return std::nullopt;
+}
+
+std::optional<Mismatch> Checker::findMismatch(size_t from, size_t to) {
   Step &before = steps[from], &after = steps[to];
   double tolerance = 0;
   std::vector<std::string> passes, labels;
@@ -217,53 +280,63 @@ LogicalResult Checker::checkStep(size_t from, size_t to) {
     passes.push_back(steps[i].pass);
     labels.push_back(steps[i].label);
   }
-  if (std::isinf(tolerance))
-    return success();
+  if (from == to || std::isinf(tolerance))
+    return std::nullopt;
 
-  for (auto [sample, expected, found] :
-       llvm::zip(samples, getOutcomes(before), getOutcomes(after))) {
-    std::string effect =
-        expected ? compareOutputs(found, *expected, tolerance) : "";
-    if (effect.empty())
+  for (auto [i, sample, expected, found] :
+       llvm::enumerate(samples, getOutcomes(before), getOutcomes(after))) {
+    Difference effect = expected
+                            ? compareOutputs(i, found, *expected, tolerance)
+                            : Difference();
+    if (!effect)
       continue;
     Mismatch result{after.stage + "after " + labels.back(),
                     llvm::join(passes, ","),
                     before.source->clone(),
                     getNewFusions(*before.source, *after.source),
                     sample,
-                    effect};
+                    effect.description};
     if (labels.size() > 1)
       result.culprit = joinText(after.stage, "after the passes from ",
                                 labels.front(), " to ", labels.back());
-    auto trace = [&](ModuleOp graph) -> std::optional<Trace> {
-      SmallVector<Value> values = getComputedValues(graph);
-      Result<Tensors> tensors = evaluator.observe(graph, values, sample.inputs);
-      if (!tensors)
-        return std::nullopt;
-      return Trace(graph, std::move(values), std::move(*tensors));
-    };
-    result.traced = getGraph(before)->module->clone();
-    std::optional<Trace> later = trace(*getGraph(after)->module);
-    result.trace = later ? trace(*result.traced) : std::nullopt;
-    if (result.trace) {
-      auto fault = replay(evaluator, sample.inputs, *result.trace, *later,
-                          matchValues(*result.trace, *later), tolerance);
-      if (fault && !*fault) {
-        noteRounding(result);
-        continue;
-      }
-      if (fault) {
-        result.tensor = describeFault(**fault, *result.traced);
-        result.ops = (*fault)->ops;
-      }
-    }
-    mismatch = std::move(result);
-    return failure();
+    if (findTensor(result, *getGraph(before), *getGraph(after), tolerance))
+      return result;
+    if (effect.isLarge)
+      noteRounding(result);
   }
-  return success();
+  return std::nullopt;
+}
+
+bool Checker::findTensor(Mismatch &found, Graph &before, Graph &after,
+                         double tolerance) {
+  const Tensors &inputs = found.sample.inputs;
+  auto trace = [&](ModuleOp graph) -> std::optional<Trace> {
+    SmallVector<Value> values = getComputedValues(graph);
+    Result<Tensors> tensors = evaluator.observe(graph, values, inputs, kernels);
+    if (!tensors)
+      return std::nullopt;
+    return Trace(graph, std::move(values), std::move(*tensors));
+  };
+  found.traced = before.module->clone();
+  std::optional<Trace> later = trace(*after.module);
+  found.trace = later ? trace(*found.traced) : std::nullopt;
+  if (!found.trace)
+    return true;
+  std::vector<Match> matches = matchValues(*found.trace, *later, inputs);
+  later->tensors.clear();
+  auto fault =
+      replay(evaluator, kernels, *found.traced, inputs, std::move(matches),
+             later->outputs, {tolerance, found.sample.isScaled});
+  if (fault && *fault) {
+    found.tensor = describeFault(**fault, *found.traced);
+    found.ops = (*fault)->ops;
+  }
+  return !fault || *fault;
 }
 
 void Checker::noteRounding(const Mismatch &found) {
+  if (!noted.insert(found.culprit).second)
+    return;
   emitRemark(UnknownLoc::get(module.getContext()),
              joinText("verified ", found.culprit, ": on ", found.sample.name,
                       ", ", found.effect,
@@ -298,8 +371,6 @@ LogicalResult Checker::run(ArrayRef<std::string> passes) {
 }
 
 void Checker::summarize() {
-  if (samples.empty())
-    return;
   emitRemark(UnknownLoc::get(module.getContext()),
              joinText("verified ", countOf(graphCount, "version"),
                       " of the graph", ranCode ? " and the code" : "", " on ",

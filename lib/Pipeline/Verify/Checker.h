@@ -4,6 +4,7 @@
 #define TENON_LIB_PIPELINE_VERIFY_CHECKER_H
 
 #include "../Gate.h"
+#include "Noise.h"
 #include "Replay.h"
 #include "Samples.h"
 
@@ -67,24 +68,38 @@ private:
   /// Null if it cannot run.
   Graph *getGraph(Step &step);
   bool areComparable(Step &earlier, Step &later);
-  Outcomes runSamples(Result<Program> program) const;
+  Outcomes runSamples(Result<SharedProgram> program) const;
   Outcomes &getOutcomes(Step &step);
-  /// Makes sure of `samples`, from the first step. There may still be none.
+  /// Makes sure of `samples`, from the first step.
   LogicalResult prepareSamples();
+  LogicalResult readSamples(ModuleOp graph, Program &program);
+  /// Makes `step` the graph whose terms say what rounding may do.
+  void setBaseline(Step &step);
 
   /// Checks the steps since the last gate that could be run.
   LogicalResult checkSteps(bool isLast);
-  LogicalResult checkStep(size_t from, size_t to);
+  /// Checks those steps one by one.
+  std::optional<Mismatch> findCulprit();
+  /// Takes the passes between two steps as one.
+  std::optional<Mismatch> findMismatch(size_t from, size_t to);
+  /// Fills in the first wrong tensor. False if rounding explains everything.
+  bool findTensor(Mismatch &found, Graph &before, Graph &after,
+                  double tolerance);
+  LogicalResult dropRefusedSamples(Outcomes &outcomes);
+
   /// `lowering` has taken `plan` to the module as it is now.
   LogicalResult checkCode(ModuleOp plan, ArrayRef<std::string> lowering);
-  void findKernel(Mismatch &found, Graph &plan, StringRef pipeline,
-                  const Tensors &outputs);
+  /// False if rounding explains the difference.
+  bool findKernel(Mismatch &found, Graph &plan, StringRef pipeline,
+                  const Tensors &outputs, Kernels reference);
+  /// Which samples the plain lowerings of `graph` have time for.
+  BitVector choosePlainSamples(ModuleOp graph) const;
 
-  /// As in "the output 'y' differs in...", or "" if all is as expected.
-  std::string compareOutputs(Result<Tensors> &found, const Tensors &expected,
-                             double tolerance);
-  bool matchesSamples(Outcomes &outcomes);
+  /// The description is as in "the output 'y' differs in...".
+  Difference compareOutputs(size_t sample, Result<Tensors> &found,
+                            const Tensors &expected, double tolerance);
   void noteRounding(const Mismatch &found);
+  LogicalResult fail(const Twine &message);
   void warn(const Twine &message);
 
   ModuleOp module;
@@ -94,11 +109,16 @@ private:
 
   /// The first has passed its gate.
   std::deque<Step> steps;
-  /// With the outputs of the graph as imported, or as the last pass that was
-  /// allowed to change them left it.
+  Kernels kernels = Kernels::Plain;
   std::vector<Sample> samples;
-  bool hasSought = false;
-  std::set<std::string> warnings;
+  /// The graph as imported, or as the last pass that was allowed to change its
+  /// numbers left it. Its code with noise is made when it is needed.
+  OwningOpRef<ModuleOp> baseline;
+  std::optional<Result<SharedProgram>> noisyBaseline;
+  /// The baseline's, for each sample.
+  std::vector<Sensitivity> sensitivities;
+  /// The warnings given, and the culprits that have a note on rounding.
+  std::set<std::string> warnings, noted;
 
   int64_t graphCount = 0;
   bool ranCode = false;

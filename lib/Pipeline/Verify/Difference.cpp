@@ -23,12 +23,17 @@ double verifying::getRoundingShare(Type elementType) {
   return std::max(nn::floatTolerance, std::ldexp(steps, 1 - precision));
 }
 
-double verifying::getLargest(const nn::ElementReader &elements) {
-  long double largest = 0;
-  for (size_t i = 0, end = elements.size(); i < end; ++i)
-    if (long double value = elements.getNumber(i); std::isfinite(value))
-      largest = std::max(largest, std::abs(value));
-  return static_cast<double>(largest);
+/// The gap that underflow may account for.
+static double getUnderflow(Type elementType) {
+  // Kernels may flush a term below 1e-35 to zero, and then sum many of them.
+  constexpr double flushed = 1e-30;
+  double share = getRoundingShare(elementType);
+  if (share == 0)
+    return 0;
+  APFloat normal = APFloat::getSmallestNormalized(
+      cast<FloatType>(elementType).getFloatSemantics());
+  return std::max(elementType.isF64() ? 0 : flushed,
+                  share * normal.convertToDouble());
 }
 
 std::string verifying::formatNumber(double number) {
@@ -36,12 +41,57 @@ std::string verifying::formatNumber(double number) {
 }
 
 /// Infinite between a NaN or an infinity and anything else.
-static double getGap(long double lhs, long double rhs) {
+template <typename Number>
+static double getGap(Number lhs, Number rhs) {
   if (lhs == rhs || (std::isnan(lhs) && std::isnan(rhs)))
     return 0;
   return std::isfinite(lhs) && std::isfinite(rhs)
              ? static_cast<double>(std::abs(lhs - rhs))
              : HUGE_VAL;
+}
+
+/// Calls `visit(index, gap, magnitude of the goal)` for each element.
+static void forEachGap(const nn::ElementReader &values,
+                       const nn::ElementReader &goals, auto visit) {
+  auto loop = [&](auto read) {
+    for (size_t i = 0, end = goals.size(); i < end; ++i) {
+      auto goal = read(goals, i);
+      visit(i, getGap(read(values, i), goal),
+            static_cast<double>(std::abs(goal)));
+    }
+  };
+  // A trace has some 10^8 elements, nearly all of these types.
+  auto loopAs = [&]<typename Element>(Element) {
+    loop([](const nn::ElementReader &elements, size_t i) {
+      Element element;
+      std::memcpy(&element, &elements.bytes[i * sizeof(Element)],
+                  sizeof(Element));
+      return static_cast<double>(element);
+    });
+  };
+  if (goals.type.isF32())
+    loopAs(float{});
+  else if (goals.type.isUnsignedInteger(8))
+    loopAs(uint8_t{});
+  else if (goals.type.isSignlessInteger(8))
+    loopAs(int8_t{});
+  else if (goals.type.isSignlessInteger(32))
+    loopAs(int32_t{});
+  else
+    loop(std::mem_fn(&nn::ElementReader::getNumber));
+}
+
+void verifying::widen(MLIRContext *context, Spread &spread,
+                      const HostTensor &clean, const TenonTensor &noisy) {
+  if (!llvm::equal(ArrayRef(noisy.shape, noisy.rank), clean.shape))
+    return;
+  nn::ElementReader goals = getReader(context, clean);
+  spread.resize(goals.size());
+  forEachGap(
+      {goals.type, {static_cast<const char *>(noisy.data), goals.bytes.size()}},
+      goals, [&](size_t i, double gap, double) {
+        spread[i] = std::max(spread[i], static_cast<float>(gap));
+      });
 }
 
 static std::string describe(const HostTensor &tensor) {
@@ -50,52 +100,55 @@ static std::string describe(const HostTensor &tensor) {
 }
 
 Difference verifying::compare(MLIRContext *context, const HostTensor &found,
-                              const HostTensor &expected, double tolerance,
-                              ArrayRef<const HostTensor *> alternatives) {
+                              const HostTensor &expected, Allowance allowance,
+                              ArrayRef<float> spread) {
   if (found.dtype != expected.dtype || found.shape != expected.shape)
-    return {HUGE_VAL,
+    return {HUGE_VAL, /*isLarge=*/true,
             joinText("is ", describe(found), ", but was ", describe(expected))};
   if (found.data == expected.data)
     return {};
   nn::ElementReader values = getReader(context, found);
   nn::ElementReader goals = getReader(context, expected);
-  SmallVector<nn::ElementReader, 2> others;
-  for (const HostTensor *other : alternatives)
-    if (other->shape == expected.shape)
-      others.push_back(getReader(context, *other));
-
-  double largest = getLargest(goals);
-  double share = std::max(tolerance, getRoundingShare(goals.type));
-  double allowed = share * largest, widest = 0, worstGap = 0;
-  size_t wrong = 0, worst = 0, count = goals.size();
-  for (size_t i = 0; i < count; ++i) {
-    long double value = values.getNumber(i), goal = goals.getNumber(i);
-    double gap = getGap(value, goal);
+  auto forEachJudged = [&](auto visit) {
+    forEachGap(values, goals, [&](size_t i, double gap, double magnitude) {
+      if (std::isfinite(magnitude))
+        visit(i, gap, magnitude);
+      else if (!allowance.skipsOverflow)
+        visit(i, gap, 0);
+    });
+  };
+  double tolerance = allowance.tolerance, largest = 0, widest = 0;
+  forEachJudged([&](size_t, double gap, double magnitude) {
+    largest = std::max(largest, magnitude);
     widest = std::max(widest, gap);
-    auto excuses = [&](const nn::ElementReader &other) {
-      double spread = getGap(other.getNumber(i), goal);
-      return std::isfinite(spread)
-                 ? gap <= allowed + spread
-                 : getGap(value, other.getNumber(i)) <= allowed;
-    };
-    if (gap <= allowed || llvm::any_of(others, excuses))
-      continue;
+  });
+
+  double share = getRoundingShare(goals.type), worstGap = 0;
+  double common = getUnderflow(goals.type) + tolerance * largest;
+  size_t wrong = 0, worst = 0, count = goals.size();
+  bool hasSpread = spread.size() == count;
+  forEachJudged([&](size_t i, double gap, double magnitude) {
+    if (gap <= common + share * magnitude + (hasSpread ? spread[i] : 0))
+      return;
     ++wrong;
     if (gap > worstGap)
       std::tie(worstGap, worst) = std::pair(gap, i);
-  }
+  });
 
-  Difference difference{widest ? widest / largest : 0};
+  Difference difference{widest ? widest / largest : 0,
+                        /*isLarge=*/widest > common + share * largest};
   if (wrong == 0)
     return difference;
   std::string &text = difference.description;
   text = joinText("differs in ", wrong, " of ", countOf(count, "element"));
   if (std::isfinite(worstGap))
     text += ", by up to " + formatNumber(worstGap);
-  if (std::isfinite(worstGap) && share && largest)
+  if (std::isfinite(worstGap) && share && largest) {
     text += joinText(", which is ", formatNumber(worstGap / largest),
-                     " of its largest value where ", formatNumber(share),
-                     " is allowed");
+                     " of its largest value");
+    if (tolerance)
+      text += joinText(" where ", formatNumber(tolerance), " is allowed");
+  }
   auto place = llvm::map_to_vector(
       delinearize(static_cast<int64_t>(worst), computeStrides(found.shape)),
       [](int64_t index) { return std::to_string(index); });

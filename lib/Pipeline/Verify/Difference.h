@@ -12,21 +12,36 @@ struct Difference {
 
   /// The largest, as a share of the largest value that is expected.
   double size = 0;
+  /// Whether that is too much even for an element of the largest value.
+  bool isLarge = false;
   /// Empty if it is allowed. Otherwise as in "differs in 2 of 6 elements...".
   std::string description;
 };
 
-/// The share of a tensor's largest value that rounding may account for.
+/// What may differ beyond rounding.
+struct Allowance {
+  /// A share of the tensor's largest value, which a pass has declared.
+  double tolerance = 0;
+  /// Whether anything may stand for a NaN or an infinity. What an overflow
+  /// leaves depends on the order of a sum, and on FMA.
+  bool skipsOverflow = false;
+};
+
+/// How far noise has moved each element of a tensor. Empty if that is unknown.
+using Spread = std::vector<float>;
+
+/// Grows `spread` to hold `noisy`, which is `clean` under noise.
+void widen(MLIRContext *context, Spread &spread, const HostTensor &clean,
+           const TenonTensor &noisy);
+
+/// The share of a value that rounding may account for.
 double getRoundingShare(Type elementType);
 
-/// The largest finite magnitude.
-double getLargest(const nn::ElementReader &elements);
-
-/// Allows the larger of `tolerance` and the type's share for rounding. An
-/// element may also be as far off as it is in one of `alternatives`.
+/// Allows each element the rounding of its own value, its `spread`, and
+/// the `allowance`.
 Difference compare(MLIRContext *context, const HostTensor &found,
-                   const HostTensor &expected, double tolerance,
-                   ArrayRef<const HostTensor *> alternatives = {});
+                   const HostTensor &expected, Allowance allowance,
+                   ArrayRef<float> spread = {});
 
 /// Three significant digits.
 std::string formatNumber(double number);

@@ -4,11 +4,15 @@
 
 #include "../Gate.h"
 #include "../Passes.h"
+#include "Work.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/IRMapping.h"
 #include "tenon/CodeGen/CodeGen.h"
 #include "tenon/Dialect/NN/ControlFlow.h"
+#include "tenon/Dialect/NN/Weights.h"
 #include "tenon/Dialect/Plan/Placement.h"
 #include "tenon/Dialect/Plan/Prologue.h"
+#include "tenon/Dialect/QNN/QNN.h"
 #include "tenon/Plugin/Extension.h"
 #include "tenon/Registry/Registry.h"
 #include "tenon/Support/DataTypes.h"
@@ -21,6 +25,8 @@ using namespace tenon::verifying;
 
 /// More than the steps of any sequence that a model is likely to generate.
 constexpr int64_t mostIterations = 100'000;
+/// A replay runs this many programs, and the next sample's runs the same ones.
+constexpr size_t cachedPrograms = 4;
 
 //===----------------------------------------------------------------------===//
 // Edits
@@ -72,16 +78,18 @@ void verifying::addOutputs(func::FuncOp main, ValueRange values) {
   (void)main.insertResults(places, values.getTypes(), /*resultAttrs=*/{});
 }
 
-Value verifying::feed(Value value, HostTensor &tensor) {
+Value verifying::feed(Value value, std::vector<int64_t> &shape, bool anySize) {
   auto main = cast<func::FuncOp>(value.getParentBlock()->getParentOp());
   auto type = cast<RankedTensorType>(value.getType());
   if (type.hasStaticShape())
     return addInput(main, type, value.getLoc());
   // An input's extent cannot be an expression, nor depend on data.
-  tensor.shape = {ShapedType::getNumElements(tensor.shape)};
-  Value list =
-      addInput(main, RankedTensorType::get(tensor.shape, type.getElementType()),
-               value.getLoc());
+  shape = {ShapedType::getNumElements(shape)};
+  nn::Extent count =
+      anySize ? nn::Extent::symbol(joinText("__fed", main.getNumArguments()))
+              : shape.front();
+  Value list = addInput(main, nn::getTensorType(count, type.getElementType()),
+                        value.getLoc());
   OpBuilder builder(value.getContext());
   builder.setInsertionPointAfterValue(value);
   return nn::GraphBuilder(builder, value.getLoc())
@@ -125,7 +133,7 @@ static void fixSeeds(nn::DrawOp draw) {
   draw.erase();
 }
 
-static void limitIterations(nn::LoopOp loop) {
+void verifying::limitIterations(nn::LoopOp loop) {
   if (std::optional<nn::Shape> trips =
           nn::getSymbolicValues(loop.getTripCount());
       trips && trips->front().getConstantTerm() < INT32_MAX)
@@ -137,6 +145,35 @@ static void limitIterations(nn::LoopOp loop) {
   (void)graph.require(graph.create("less", {body.getArgument(0), limit}),
                       "the loop goes on after " + Twine(mostIterations) +
                           " iterations");
+}
+
+/// Tuned convolutions need channels last and constant weights. This does not
+/// use `tenon-channels-last`, as that is among the passes to be checked.
+static LogicalResult suitTunedKernels(ModuleOp module) {
+  bool computesWeights = false;
+  module.walk([&](Operation *op) {
+    if (!isa<nn::ConvOp, qnn::ConvOp>(op))
+      return;
+    computesWeights |= !nn::getConstant(op->getOperand(1));
+    if (op->hasAttr("channels_last"))
+      return;
+    Value result = op->getResult(0);
+    nn::Shape shape = nn::getShape(result);
+    auto order = llvm::to_vector(llvm::seq<int64_t>(std::ssize(shape)));
+    std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+    OpBuilder builder(op);
+    nn::GraphBuilder graph(builder, op->getLoc());
+    op->setOperand(0, graph.transpose(op->getOperand(0), order));
+    op->setAttr("channels_last", builder.getUnitAttr());
+    result.setType(nn::getTensorType(applyPermutation(shape, order),
+                                     getElementTypeOrSelf(result)));
+    builder.setInsertionPointAfter(op);
+    Value back = graph.transpose(result, invertPermutationVector(order));
+    result.replaceAllUsesExcept(back, back.getDefiningOp());
+  });
+  return computesWeights
+             ? runPipelineText(module, "builtin.module(tenon-fold-constants)")
+             : success();
 }
 
 //===----------------------------------------------------------------------===//
@@ -163,7 +200,7 @@ Evaluator::Evaluator(MLIRContext &context, bool limitLoops)
     plugins.push_back(row.key);
     for (const auto &extension : *extensions)
       if (extension->raw.kind == TENON_KERNEL)
-        kernels.emplace(extension->domain, extension->name);
+        customKernels.emplace(extension->domain, extension->name);
   }
 }
 
@@ -172,7 +209,7 @@ std::string Evaluator::findObstacle(Operation *op) const {
     op = kernel.getAnchor();
   if (auto custom = dyn_cast<nn::CustomOp>(op)) {
     std::string type = custom.getOpType().str();
-    if (kernels.contains({custom.getDomain().str(), type}) ||
+    if (customKernels.contains({custom.getDomain().str(), type}) ||
         findOpLibrary(type))
       return "";
     return describeNode(op) + ": no plugin has a kernel for '" + type + "'";
@@ -183,10 +220,11 @@ std::string Evaluator::findObstacle(Operation *op) const {
                   "' has no lowering");
 }
 
-Result<Graph> Evaluator::prepare(ModuleOp source, bool keepKernels) const {
+Result<Graph> Evaluator::prepare(ModuleOp source, bool keepKernels) {
   Graph graph{source.clone()};
   ModuleOp module = *graph.module;
   module->setAttrs(DictionaryAttr::get(module.getContext()));
+  module.walk([&](nn::CustomOp) { hasCustomOps = true; });
   Result<> done = runQuietly(module, [&]() -> LogicalResult {
     if (!getMain(module))
       return emitError(module.getLoc(), "the module has no function @main");
@@ -195,6 +233,7 @@ Result<Graph> Evaluator::prepare(ModuleOp source, bool keepKernels) const {
       if (failed(runPipelineText(module, "builtin.module(tenon-infer-shapes)")))
         return failure();
     }
+    bool hasOtherOps = false;
     for (auto function : module.getOps<func::FuncOp>()) {
       for (Operation &op : llvm::make_early_inc_range(
                llvm::reverse(function.getBody().front())))
@@ -209,9 +248,12 @@ Result<Graph> Evaluator::prepare(ModuleOp source, bool keepKernels) const {
           graph.standIns.push_back(obstacle);
           if (failed(standIn(&op)))
             return emitError(module.getLoc(), obstacle);
+        } else if (!isa<nn::ConstantOp, func::ReturnOp>(op)) {
+          hasOtherOps = true;
         }
       }
     }
+    graph.isOnlyStandIns = !hasOtherOps && !graph.standIns.empty();
     return keepKernels && !graph.standIns.empty()
                ? runPipelineText(module, "builtin.module(tenon-form-kernels{"
                                          "fuse=false})")
@@ -222,52 +264,87 @@ Result<Graph> Evaluator::prepare(ModuleOp source, bool keepKernels) const {
   return graph;
 }
 
-Result<Program> Evaluator::load(ModuleOp lowered) const {
+Result<SharedProgram> Evaluator::load(ModuleOp lowered) const {
   FailureOr<CompiledModel> compiled;
   OwningOpRef<ModuleOp> copy = lowered.clone();
   if (Result<> emitted = runQuietly(
           lowered, [&] { return LogicalResult(compiled = emitModel(*copy)); });
       !emitted)
     return emitted.failure();
-  return Program::load(*compiled, plugins);
+  Result<Program> program = Program::load(*compiled, plugins);
+  if (!program)
+    return program.failure();
+  if (hasCustomOps)
+    program->forgetBetweenRuns();
+  return std::make_shared<Program>(std::move(*program));
 }
 
 /// The gates of a graph allow no checks, so one that has them starts later.
-static std::string getRestOfPlainPipeline(ModuleOp module) {
-  std::string text = getPlainPipeline();
+static std::string getRestOfPipeline(ModuleOp module, Kernels kernels) {
+  std::string text =
+      getPlainPipeline(/*tunedKernels=*/kernels != Kernels::Plain);
   auto stop = [](plan::CheckOp) { return WalkResult::interrupt(); };
   if (!module.walk(stop).wasInterrupted())
     return text;
   return "builtin.module(" + text.substr(text.find("tenon-insert-checks"));
 }
 
-Result<Program> Evaluator::compile(ModuleOp module, StringRef pipeline) const {
+bool verifying::areEquivalent(ModuleOp lhs, ModuleOp rhs) {
+  return OperationEquivalence::isEquivalentTo(
+      lhs, rhs, OperationEquivalence::Flags::IgnoreLocations);
+}
+
+Result<SharedProgram> Evaluator::compile(ModuleOp module, Kernels kernels,
+                                         StringRef pipeline) {
+  for (const Compiled &entry : cache)
+    if (entry.kernels == kernels && entry.pipeline == pipeline &&
+        areEquivalent(*entry.module, module))
+      return entry.program;
+  if (cache.size() == cachedPrograms)
+    cache.pop_front();
+
   OwningOpRef<ModuleOp> copy = module.clone();
+  nn::WeightScope packed(*module.getContext());
+  packed.setOwner(*copy);
   Result<> lowered = runQuietly(module, [&] {
     if (!pipeline.empty())
       return runPipelineText(*copy, pipeline);
     if (limitLoops)
       copy->walk(limitIterations);
-    return runPipelineText(*copy, getRestOfPlainPipeline(*copy));
+    if (kernels != Kernels::Plain && failed(suitTunedKernels(*copy)))
+      return failure();
+    if (kernels == Kernels::PlainOnce)
+      keepDistinctOpsPlain(*copy);
+    return runPipelineText(*copy, getRestOfPipeline(*copy, kernels));
   });
-  return lowered ? load(*copy) : lowered.failure();
+  Result<SharedProgram> program = lowered ? load(*copy) : lowered.failure();
+  // The program has its own copy of the weights.
+  copy->getBody()->clear();
+  (*copy)->setAttrs(DictionaryAttr::get(module.getContext()));
+  nn::WeightScope::releaseUnused(*copy);
+  if (program)
+    cache.push_back({module.clone(), kernels, pipeline.str(), *program});
+  return program;
 }
 
 Result<Tensors> Evaluator::observe(ModuleOp module, ArrayRef<Value> values,
-                                   const Tensors &inputs,
-                                   StringRef pipeline) const {
+                                   const Tensors &inputs, Kernels kernels,
+                                   StringRef pipeline) {
   IRMapping mapping;
   OwningOpRef<ModuleOp> copy = cast<ModuleOp>(module->clone(mapping));
   addOutputs(getMain(*copy), llvm::map_to_vector(values, [&](Value value) {
                return mapping.lookup(value);
              }));
-  Result<Program> program = compile(*copy, pipeline);
-  return program ? run(*program, inputs) : program.failure();
+  Result<SharedProgram> program = compile(*copy, kernels, pipeline);
+  return program ? run(**program, getViews(inputs)) : program.failure();
 }
 
-Result<Tensors> verifying::run(Program &program, const Tensors &inputs) {
-  auto views = llvm::map_to_vector(inputs, std::mem_fn(&HostTensor::view));
-  Result<std::vector<TenonTensor>> outputs = program.run(views);
+SmallVector<TenonTensor> verifying::getViews(const Tensors &tensors) {
+  return llvm::map_to_vector(tensors, std::mem_fn(&HostTensor::view));
+}
+
+Result<Tensors> verifying::run(Program &program, ArrayRef<TenonTensor> inputs) {
+  Result<std::vector<TenonTensor>> outputs = program.run(inputs);
   if (!outputs)
     return outputs.failure();
   Tensors tensors;

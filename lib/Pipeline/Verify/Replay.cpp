@@ -1,16 +1,12 @@
 // Runs the earlier graph on the later one's tensors.
 //
-// Between two such tensors, rounding can still flip a tie or cancel a sum. To
-// find where, the graph also runs with a nudge up, and with one down, of what
-// goes into each threshold and comes out of each sum.
+// Between two such tensors, rounding can still flip a tie or cancel a sum. Runs
+// with noise tell where.
 
 #include "Replay.h"
 
+#include "Noise.h"
 #include "mlir/IR/IRMapping.h"
-#include "tenon/Dialect/NN/GraphBuilder.h"
-#include "tenon/Dialect/QNN/QNN.h"
-
-#include <cfloat>
 
 using namespace tenon;
 using namespace tenon::verifying;
@@ -21,56 +17,51 @@ constexpr int rounds = 4;
 namespace {
 class Replay {
 public:
-  Replay(const Evaluator &evaluator, const Tensors &inputs,
-         const Trace &earlier, const Trace &later, std::vector<Match> matches,
-         double tolerance);
+  Replay(Evaluator &evaluator, Kernels kernels, ModuleOp earlier,
+         const Tensors &inputs, std::vector<Match> matches,
+         const Tensors &outputs, Allowance allowance);
 
   Result<std::optional<Fault>> findFault();
 
 private:
-  /// Gives the copy that is fed and nudged, and adds to `feeds`.
-  OwningOpRef<ModuleOp> instrument(Tensors &feeds) const;
-  /// How far rounding can move the result of a sum, or 0 for another op.
-  double getSumError(Operation *op) const;
-  double getLargestOf(Value value) const;
+  /// Gives the copy that is fed and has noise, and sets `feeds`. Its outputs
+  /// are the graph's, and then the earlier tensor of each match.
+  OwningOpRef<ModuleOp> instrument();
   bool isFed(Value value) const;
 
+  /// Makes `graph` the `program`, and runs it with no noise.
+  Result<Tensors> runSilently(ModuleOp graph, Kernels kernels);
   Result<> runRound();
-  Difference compareValue(const Match &match);
-  Difference compareOutput(size_t index);
   Difference compareAt(size_t index, const HostTensor &found);
+  Difference compareMatch(const Match &match);
   llvm::SetVector<Operation *> getOpsSinceFeeds(Value value) const;
-  Fault locate(Value wrong, std::optional<size_t> output);
+  Fault locate(Fault found);
 
-  const Evaluator &evaluator;
-  const Tensors &inputs;
-  const Trace &earlier, &later;
+  Evaluator &evaluator;
+  Kernels kernels;
+  ModuleOp earlier;
+  const Tensors &inputs, &outputs;
   std::vector<Match> matches;
-  double tolerance;
-  func::FuncOp main;
-  DenseMap<Value, const HostTensor *> tensors;
+  Allowance allowance;
   DenseMap<Value, Match *> matchOf;
 
-  std::optional<Program> program;
-  Tensors feeds;
-  /// The outputs and the values: as they are, then nudged, once that is needed.
-  std::vector<Tensors> runs;
-  bool isNudged = false;
+  SharedProgram program;
+  /// The model's inputs, the noise, and the tensors that are fed.
+  SmallVector<TenonTensor> feeds;
+  std::deque<std::vector<int64_t>> feedShapes;
+  std::optional<Sensitivity> sensitivity;
+  /// What is expected, if that is not the sensitivity's own run.
+  Tensors plain;
 };
 } // namespace
 
-Replay::Replay(const Evaluator &evaluator, const Tensors &inputs,
-               const Trace &earlier, const Trace &later,
-               std::vector<Match> matches, double tolerance)
-    : evaluator(evaluator), inputs(inputs), earlier(earlier), later(later),
-      matches(std::move(matches)), tolerance(tolerance),
-      main(getMain(earlier.module)) {
-  for (auto [input, tensor] : llvm::zip(main.getArguments(), inputs))
-    tensors[input] = &tensor;
-  for (auto [value, tensor] : llvm::zip(earlier.values, earlier.tensors))
-    tensors[value] = &tensor;
+Replay::Replay(Evaluator &evaluator, Kernels kernels, ModuleOp earlier,
+               const Tensors &inputs, std::vector<Match> matches,
+               const Tensors &outputs, Allowance allowance)
+    : evaluator(evaluator), kernels(kernels), earlier(earlier), inputs(inputs),
+      outputs(outputs), matches(std::move(matches)), allowance(allowance) {
   for (Match &match : this->matches)
-    matchOf[earlier.values[match.earlier]] = &match;
+    matchOf[match.earlier] = &match;
 }
 
 bool Replay::isFed(Value value) const {
@@ -78,139 +69,72 @@ bool Replay::isFed(Value value) const {
   return match && match->isFed;
 }
 
-double Replay::getLargestOf(Value value) const {
-  if (const HostTensor *tensor = tensors.lookup(value))
-    return getLargest(getReader(value.getContext(), *tensor));
-  ArrayRef<char> bytes = nn::getBytes(nn::getConstant(value));
-  return getLargest(
-      {getElementTypeOrSelf(value), {bytes.data(), bytes.size()}});
-}
-
-double Replay::getSumError(Operation *op) const {
-  auto getShape = [&](Value value) {
-    const HostTensor *tensor = tensors.lookup(value);
-    return tensor ? ArrayRef(tensor->shape)
-                  : cast<ShapedType>(value.getType()).getShape();
-  };
-  int64_t terms = 0;
-  auto reduce = dyn_cast<nn::ReduceOp>(op);
-  if (isa<nn::MatMulOp>(op))
-    terms = getShape(op->getOperand(0)).back();
-  else if (isa<nn::ConvOp>(op))
-    terms =
-        ShapedType::getNumElements(getShape(op->getOperand(1)).drop_front());
-  else if (reduce && (reduce.getKind() == "sum" || reduce.getKind() == "mean"))
-    terms = 1;
-  if (terms == 0 || !isa<FloatType>(getElementTypeOrSelf(op->getResult(0))))
-    return 0;
-  if (reduce && reduce.getKind() == "sum")
-    for (int64_t axis : reduce.getAxes())
-      terms *= getShape(reduce.getInput())[axis];
-  // N roundings of sums of N terms, all of any sign, grow as N and not as N^2.
-  return FLT_EPSILON * static_cast<double>(terms) *
-         getLargestOf(op->getOperand(0)) *
-         (reduce ? 1 : getLargestOf(op->getOperand(1)));
-}
-
-/// Whether the least change of a float operand can make the result jump.
-static bool isThreshold(Operation *op) {
-  if (auto cast = dyn_cast<nn::CastOp>(op))
-    return cast.getTo().isInteger() ||
-           cast.getTo().getIntOrFloatBitWidth() < 32;
-  return isa<nn::CeilOp, nn::EqualOp, nn::FloorOp, nn::LessEqualOp, nn::LessOp,
-             nn::RemOp, nn::RoundOp, qnn::QuantizeOp>(op);
-}
-
-OwningOpRef<ModuleOp> Replay::instrument(Tensors &feeds) const {
+OwningOpRef<ModuleOp> Replay::instrument() {
   IRMapping mapping;
-  OwningOpRef<ModuleOp> copy = cast<ModuleOp>(earlier.module->clone(mapping));
-  func::FuncOp graph = getMain(*copy);
-  OpBuilder builder(graph.getContext());
-  Value sign = addInput(graph, RankedTensorType::get({}, builder.getF64Type()),
-                        graph.getLoc());
-  feeds.push_back({.dtype = TENON_FLOAT64, .data = std::vector<char>(8)});
-  auto nudge = [&](Value value, double amount) {
-    nn::GraphBuilder ops(builder, value.getLoc());
-    Value step =
-        ops.create("mul", {sign, ops.scalar(amount, builder.getF64Type())});
-    return ops.create("add",
-                      {value, ops.cast(step, getElementTypeOrSelf(value))});
-  };
-
-  Operation *exit = graph.front().getTerminator();
+  OwningOpRef<ModuleOp> copy = cast<ModuleOp>(earlier->clone(mapping));
+  func::FuncOp main = getMain(*copy);
   SmallVector<Value> computed;
-  for (Value value : earlier.values) {
-    Operation *op = value.getDefiningOp(), *twin = mapping.lookup(op);
-    builder.setInsertionPoint(twin);
-    const auto inexact =
-        llvm::find_if(op->getOpOperands(), [&](OpOperand &use) {
-          return use.get().getDefiningOp() && tensors.contains(use.get()) &&
-                 !isFed(use.get()) &&
-                 getRoundingShare(getElementTypeOrSelf(use.get())) > 0;
-        });
-    if (isThreshold(op) && inexact != op->getOpOperands().end()) {
-      OpOperand &use = twin->getOpOperand(inexact->getOperandNumber());
-      use.set(
-          nudge(use.get(), getRoundingShare(getElementTypeOrSelf(use.get())) *
-                               getLargestOf(inexact->get())));
-    }
-
-    Value result = mapping.lookup(value);
-    builder.setInsertionPointAfter(twin);
-    if (double error = getSumError(op); error > 0 && std::isfinite(error)) {
-      Value nudged = nudge(result, error);
-      result.replaceAllUsesExcept(nudged, nudged.getDefiningOp());
-      result = nudged;
-    }
-    computed.push_back(result);
-    if (isFed(value))
-      result.replaceAllUsesExcept(
-          feed(result, feeds.emplace_back(
-                           getLater(*matchOf.lookup(value), earlier, later))),
-          exit);
+  DenseSet<Value> fed;
+  for (const Match &match : matches) {
+    computed.push_back(mapping.lookup(match.earlier));
+    if (match.isFed)
+      fed.insert(computed.back());
   }
-  addOutputs(graph, computed);
+  addOutputs(main, computed);
+  addNoise(*copy, [&](Value value) { return fed.contains(value); });
+
+  feeds = getViews(inputs);
+  feeds.emplace_back();
+  Operation *exit = main.front().getTerminator();
+  for (auto [match, value] :
+       llvm::zip(matches, exit->getOperands().take_back(matches.size()))) {
+    if (!match.isFed)
+      continue;
+    std::vector<int64_t> &shape = feedShapes.emplace_back(match.tensor.shape);
+    value.replaceAllUsesExcept(feed(value, shape, /*anySize=*/true), exit);
+    feeds.push_back({match.tensor.dtype, static_cast<int32_t>(shape.size()),
+                     shape.data(), match.tensor.data.data()});
+  }
   return copy;
 }
 
+Result<Tensors> Replay::runSilently(ModuleOp graph, Kernels kernels) {
+  Result<SharedProgram> compiled = evaluator.compile(graph, kernels);
+  if (!compiled)
+    return compiled.failure();
+  program = *compiled;
+  HostTensor silence = getSilence();
+  feeds[inputs.size()] = silence.view();
+  return run(*program, feeds);
+}
+
 Result<> Replay::runRound() {
-  feeds = inputs;
-  Result<Program> compiled = evaluator.compile(*instrument(feeds));
-  Result<Tensors> results =
-      compiled ? run(*compiled, feeds) : compiled.failure();
-  if (!results)
-    return results.failure();
-  program.reset();
-  program.emplace(std::move(*compiled));
-  runs.clear();
-  runs.push_back(std::move(*results));
-  isNudged = false;
+  sensitivity.reset();
+  OwningOpRef<ModuleOp> graph = instrument();
+  Result<Tensors> clean = runSilently(*graph, kernels);
+  // Plain lowerings give what is expected, but are too slow for many runs.
+  if (clean && kernels == Kernels::PlainOnce) {
+    plain = std::move(*clean);
+    clean = runSilently(*graph, Kernels::Tuned);
+  }
+  if (!clean)
+    return clean.failure();
+  sensitivity.emplace(earlier.getContext(), std::move(*clean),
+                      /*isMirrored=*/true);
   return {};
 }
 
 Difference Replay::compareAt(size_t index, const HostTensor &found) {
-  SmallVector<const HostTensor *> nudged;
-  for (const Tensors &results : llvm::drop_begin(runs))
-    nudged.push_back(&results[index]);
-  Difference difference =
-      compare(main.getContext(), found, runs.front()[index], tolerance, nudged);
-  if (!difference || std::exchange(isNudged, true))
-    return difference;
-  for (double sign : {1, -1}) {
-    std::memcpy(feeds[inputs.size()].data.data(), &sign, sizeof(sign));
-    if (Result<Tensors> results = run(*program, feeds))
-      runs.push_back(std::move(*results));
-  }
-  return compareAt(index, found);
+  const Tensors &expected = plain.empty() ? sensitivity->getClean() : plain;
+  return sensitivity->compare(index, found, expected[index], allowance,
+                              [&](const HostTensor &noise) {
+                                feeds[inputs.size()] = noise.view();
+                                return program->run(feeds);
+                              });
 }
 
-Difference Replay::compareValue(const Match &match) {
-  return compareAt(earlier.outputs.size() + match.earlier,
-                   getLater(match, earlier, later));
-}
-
-Difference Replay::compareOutput(size_t index) {
-  return compareAt(index, later.outputs[index]);
+Difference Replay::compareMatch(const Match &match) {
+  return compareAt(outputs.size() + (&match - matches.data()), match.tensor);
 }
 
 llvm::SetVector<Operation *> Replay::getOpsSinceFeeds(Value value) const {
@@ -224,45 +148,43 @@ llvm::SetVector<Operation *> Replay::getOpsSinceFeeds(Value value) const {
   return ops;
 }
 
-/// A tensor that is far off is not fed, so the fault may lie before `wrong`.
-Fault Replay::locate(Value wrong, std::optional<size_t> output) {
-  llvm::SetVector<Operation *> ops = getOpsSinceFeeds(wrong);
+/// A tensor that is far off is not fed, so the fault may lie before `found`.
+Fault Replay::locate(Fault found) {
+  found.ops = getOpsSinceFeeds(found.earlier);
   for (const Match &match : matches) {
-    Value value = earlier.values[match.earlier];
-    // What stays within a source node need not survive a pass.
-    bool isNamed = llvm::any_of(value.getUsers(), [&](Operation *user) {
-      return user->getLoc() != value.getLoc();
-    });
-    if (value == wrong ? !output
-                       : isNamed && ops.contains(value.getDefiningOp()))
-      if (Difference difference = compareValue(match))
-        return {value, later.values[match.later], std::nullopt, difference,
+    Value value = match.earlier;
+    if (value != found.earlier && match.isSuspect &&
+        found.ops.contains(value.getDefiningOp()))
+      if (Difference difference = compareMatch(match))
+        return {value, match.later, std::nullopt, difference,
                 getOpsSinceFeeds(value)};
   }
-  return {wrong,
-          getMain(later.module).front().getTerminator()->getOperand(*output),
-          output, compareOutput(*output), ops};
+  return found;
 }
 
 Result<std::optional<Fault>> Replay::findFault() {
+  func::FuncOp main = getMain(earlier);
   for (int round = 1;; ++round) {
     if (Result<> ran = runRound(); !ran)
       return ran.failure();
     // What follows a false match is wrong for that reason alone.
     SmallVector<Match *> doubted;
     DenseSet<Operation *> spoiled;
-    for (Value value : earlier.values) {
-      Operation *op = value.getDefiningOp();
-      if (spoiled.contains(op)) {
-        if (!isFed(value))
-          spoiled.insert_range(value.getUsers());
-      } else if (Match *match = matchOf.lookup(value);
-                 isFed(value) && compareValue(*match)) {
-        if (match->isCertain || round == rounds)
-          return std::optional(locate(value, std::nullopt));
-        doubted.push_back(match);
+    for (Value value : getComputedValues(earlier)) {
+      bool isSpoiled = spoiled.contains(value.getDefiningOp());
+      if (isSpoiled && !isFed(value))
         spoiled.insert_range(value.getUsers());
-      }
+      if (isSpoiled || !isFed(value))
+        continue;
+      Match *match = matchOf.lookup(value);
+      Difference difference = compareMatch(*match);
+      if (!difference)
+        continue;
+      if (match->isCertain || round == rounds)
+        return std::optional(
+            locate({value, match->later, std::nullopt, difference}));
+      doubted.push_back(match);
+      spoiled.insert_range(value.getUsers());
     }
     for (Match *match : doubted)
       match->isFed = false;
@@ -271,16 +193,16 @@ Result<std::optional<Fault>> Replay::findFault() {
   }
   for (auto [i, value] :
        llvm::enumerate(main.front().getTerminator()->getOperands()))
-    if (compareOutput(i))
-      return std::optional(locate(value, i));
+    if (Difference difference = compareAt(i, outputs[i]))
+      return std::optional(locate({value, nullptr, i, difference}));
   return std::optional<Fault>();
 }
 
 Result<std::optional<Fault>>
-verifying::replay(const Evaluator &evaluator, const Tensors &inputs,
-                  const Trace &earlier, const Trace &later,
-                  std::vector<Match> matches, double tolerance) {
-  return Replay(evaluator, inputs, earlier, later, std::move(matches),
-                tolerance)
+verifying::replay(Evaluator &evaluator, Kernels kernels, ModuleOp earlier,
+                  const Tensors &inputs, std::vector<Match> matches,
+                  const Tensors &outputs, Allowance allowance) {
+  return Replay(evaluator, kernels, earlier, inputs, std::move(matches),
+                outputs, allowance)
       .findFault();
 }

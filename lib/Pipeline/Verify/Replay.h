@@ -22,24 +22,28 @@ struct Trace {
   Tensors outputs, tensors;
 };
 
-/// The same tensor in two traces, as indices of their values.
+/// What seems to be the same tensor in two graphs.
 struct Match {
-  size_t earlier, later;
-  /// Whether it has become channels-last.
-  bool isTransposed = false;
-  /// Whether the later one takes the earlier one's place in the replay.
+  Value earlier, later;
+  /// The later one's elements, in the layout of the earlier one.
+  HostTensor tensor;
+  /// Whether those take the earlier one's place in the replay.
   bool isFed = true;
   /// Whether a difference between the two is a fault, and cannot mean that they
   /// are two tensors after all.
   bool isCertain = true;
+  /// Whether a fault that shows further on may be laid at this tensor.
+  bool isSuspect = true;
 };
 
-/// Pairs values that stand for the same source node and are alike.
-std::vector<Match> matchValues(const Trace &earlier, const Trace &later);
+/// Pairs values that are alike and stand for the same source node, or that the
+/// same op reads. They are in the order of the earlier graph.
+std::vector<Match> matchValues(const Trace &earlier, const Trace &later,
+                               const Tensors &inputs);
 
 /// The first tensor that is wrong.
 struct Fault {
-  /// In the earlier graph, and in the later one if it is known there.
+  /// In the earlier graph, and in the later one if it has a match.
   Value earlier, later;
   /// Its index, if it is an output.
   std::optional<size_t> output;
@@ -48,19 +52,18 @@ struct Fault {
   llvm::SetVector<Operation *> ops;
 };
 
+/// Runs `earlier` on the tensors of a later graph, whose outputs are `outputs`.
 /// Gives no fault if rounding explains all that differs.
-Result<std::optional<Fault>>
-replay(const Evaluator &evaluator, const Tensors &inputs, const Trace &earlier,
-       const Trace &later, std::vector<Match> matches, double tolerance);
+Result<std::optional<Fault>> replay(Evaluator &evaluator, Kernels kernels,
+                                    ModuleOp earlier, const Tensors &inputs,
+                                    std::vector<Match> matches,
+                                    const Tensors &outputs,
+                                    Allowance allowance);
 
 /// As in "the output 'y'".
 std::string describeOutput(ModuleOp module, size_t index);
 /// As in "node 'act' (Relu): the tensor 'y' differs in...".
 std::string describeFault(const Fault &fault, ModuleOp earlier);
-
-/// The later tensor of a match, in the shape of the earlier one.
-HostTensor getLater(const Match &match, const Trace &earlier,
-                    const Trace &later);
 
 } // namespace tenon::verifying
 

@@ -111,7 +111,8 @@ OwningOpRef<ModuleOp> verifying::cutOut(const Trace &trace,
     Value copy = mapping.lookup(value);
     if (!isInside(value.getDefiningOp())) {
       if (llvm::any_of(value.getUsers(), isInside))
-        copy.replaceAllUsesWith(feed(copy, sample.emplace_back(*known[value])));
+        copy.replaceAllUsesWith(feed(
+            copy, sample.emplace_back(*known[value]).shape, /*anySize=*/false));
     } else if (!llvm::all_of(value.getUsers(), isInside)) {
       addOutputs(main, copy);
     }

@@ -3,7 +3,7 @@
 #ifndef TENON_LIB_PIPELINE_VERIFY_SAMPLES_H
 #define TENON_LIB_PIPELINE_VERIFY_SAMPLES_H
 
-#include "Evaluator.h"
+#include "Sampler.h"
 
 namespace tenon::verifying {
 
@@ -13,14 +13,22 @@ struct Sample {
   Tensors inputs;
   /// What the graph gave for them.
   Tensors outputs;
+  /// Whether seeded numbers have other magnitudes than usual.
+  bool isScaled = false;
 };
 
-/// Finds inputs on which `program`, the code of `graph`, runs to its end.
-/// `given` is empty, or has an entry for each input; those that it lacks are
-/// seeded. A failure tells why the first attempt did not run.
-Result<std::vector<Sample>>
-findSamples(ModuleOp graph, Program &program,
-            ArrayRef<std::optional<HostTensor>> given);
+/// The kernels with which a graph gets through its samples soonest.
+Kernels chooseKernels(ModuleOp graph);
+
+/// Completes `given` to inputs on which `program`, the code of `graph`, runs to
+/// its end. A failure tells why the first attempt did not run.
+Result<Sample> completeSample(ModuleOp graph, Program &program,
+                              const GivenInputs &given);
+
+/// Inputs of many sizes and magnitudes that are all seeded. Fails if they can
+/// show no fault.
+Result<std::vector<Sample>> seedSamples(ModuleOp graph, Program &program,
+                                        Kernels kernels);
 
 } // namespace tenon::verifying
 

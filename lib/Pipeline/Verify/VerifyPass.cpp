@@ -7,6 +7,7 @@
 #include "mlir/Pass/PassRegistry.h"
 #include "tenon/Dialect/NN/Weights.h"
 #include "tenon/Registry/Registry.h"
+#include "tenon/Support/Interruption.h"
 #include "llvm/Support/Program.h"
 
 namespace tenon {
@@ -143,7 +144,8 @@ LogicalResult VerifyPass::runPasses() {
     checker.summarize();
     return success();
   }
-  if (checker.mismatch)
+  // A run that was cancelled looks like one that a pass has broken.
+  if (checker.mismatch && !InterruptionScope::isInterrupted())
     report(*checker.mismatch, isReproducer);
   return failure();
 }

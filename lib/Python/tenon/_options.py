@@ -98,6 +98,8 @@ def _add(options: Options, flag: str, placeholder: str, value: Any) -> None:
         for item in as_list(value):
             if flag == "--plugin" and isinstance(item, Plugin):
                 options.plugins.append(item)
+            elif flag == "--input" and isinstance(item, Mapping):
+                _add(options, flag, placeholder, item)
             elif flag == "--input" and not _is_text(item):
                 options.flags.append(f"{flag}={options.save(item)}")
             else:
