@@ -127,6 +127,16 @@ def test_the_judges():
     assert judge(b.graph, half, 0, right, right) == EVALUATOR
 
 
+def test_an_outlier_hides_no_error():
+    b = start()
+    x = b.feed([2, 2], lambda sizes, run: np.float32([[1e5, 1e5], [1, 2]]))
+    y = b.node("MatMul", x, np.float32([[0.3], [0.7]]))
+    right = b.graph.tensors[y].values[0]
+    judge(b.graph, y, 0, right, right + np.float32([[0.01], [0]]))
+    with pytest.raises(FaultError):
+        judge(b.graph, y, 0, right, right + np.float32([[0], [1e-4]]))
+
+
 class WrongWorker:
     """Runs a model with ONNX Runtime, but as if each Sub were an Add in tuned code."""
 

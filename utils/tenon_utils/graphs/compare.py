@@ -119,9 +119,14 @@ def judge(graph: Graph, name: str, run: int, plain: Array, tuned: Array) -> str:
     ]
     if not faults:
         return RUNTIME
+    is_open = run == SPECIAL_RUN and tensor.is_unspecified
+    if is_open and tensor.errors:
+        # The estimate is for ONNX Runtime's values, and says nothing of other ones.
+        is_same = np.isclose(plain, tensor.values[run], rtol=0, atol=bound)
+        bound = np.where(is_same, bound, get_widest_bound(plain))
     if difference := differ(tuned, plain):
         raise FaultError(f"tuned against -O0: {where} {difference}; {faults[0]}")
-    if run == SPECIAL_RUN and tensor.is_unspecified:
+    if is_open:
         return EACH_OTHER
     second = ask_onnx(graph, name, run)
     if second is None or differ(plain, second) or differ(tuned, second):
