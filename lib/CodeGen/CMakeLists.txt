@@ -46,5 +46,6 @@ tenon_add_library(TenonCodeGen
   GPU/PTX.cpp
   GPU/Products.cpp
   GPU/Rows.cpp
+  GPU/Sums.cpp
   GPU/Windows.cpp
   LINK TenonPlan TenonRegistry lldELF lldCommon)

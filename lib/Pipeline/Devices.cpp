@@ -19,6 +19,16 @@ namespace tenon {
 
 using namespace tenon;
 
+/// Whether an input or an output of the model is float64.
+static bool isFloat64Model(ModuleOp module) {
+  auto isWide = [](Type type) { return getElementTypeOrSelf(type).isF64(); };
+  return llvm::any_of(module.getOps<func::FuncOp>(), [&](func::FuncOp graph) {
+    return graph.isPublic() &&
+           (llvm::any_of(graph.getArgumentTypes(), isWide) ||
+            llvm::any_of(graph.getResultTypes(), isWide));
+  });
+}
+
 /// Calls `step` with the rules for the accelerator `name`.
 static LogicalResult
 partition(ModuleOp module, StringRef name, bool fallback,
@@ -27,7 +37,14 @@ partition(ModuleOp module, StringRef name, bool fallback,
   if (!device)
     return emitError(module.getLoc(), "'" + name + "' is not an accelerator");
   auto ask = [&](Operation *op) { return accel::findObstacle(*device, op); };
-  return step(module, {name, ask, fallback});
+  auto askFloat64 = [&](Operation *op) {
+    return accel::needsFloat64(*device, op);
+  };
+  plan::PartitionRules rules{name, ask, fallback};
+  // Every CUDA device has float64.
+  if (device == accel::Device::OpenCL && !isFloat64Model(module))
+    rules.needsFloat64 = askFloat64;
+  return step(module, rules);
 }
 
 namespace {

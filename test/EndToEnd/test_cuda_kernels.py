@@ -159,3 +159,13 @@ def test_a_missing_function_stays_on_the_cpu(tmp_path, check):
     check(g, flags=["--target", "cuda"])
     done = tool("tenon", "compile", tmp_path / "model.onnx", *FLAGS, status=1)
     assert "(Sin)" in done.stderr and "no sin for float64" in done.stderr
+
+
+def test_tensor_cores_sum_in_blocks(tmp_path):
+    g, depth, term = Graph(), 20_000, np.float16(0.1)
+    halves = (g.feed(np.full(shape, term)) for shape in [(1, depth), (depth, 1)])
+    g.result("MatMul", *(g.node("Cast", x, to=TensorProto.FLOAT) for x in halves))
+    code = emit(tmp_path, g)
+    assert "mma.sync" in code.read_text()
+    (found,) = run_model(compile_model(tmp_path / "model.onnx", *FLAGS), g.feeds)
+    np.testing.assert_allclose(found, depth * float(term) ** 2, rtol=5e-6)

@@ -202,6 +202,53 @@ def test_control_flow(build, capfd):
     assert uploads[1] - uploads[0] == 10
 
 
+def emit(source, *flags):
+    return tool(
+        "tenon", "compile", source, *OPENCL, *flags, "--emit=asm", "-o", "-"
+    ).stdout
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {"nearest_mode": "floor", "coordinate_transformation_mode": "asymmetric"},
+        {"nearest_mode": "round_prefer_ceil"},
+        {"mode": "linear", "coordinate_transformation_mode": "align_corners"},
+        {"mode": "cubic", "antialias": 1},
+    ],
+)
+def test_resize_has_no_float64_on_the_device(tmp_path, attributes):
+    """The CPU makes the table of coordinates, so it picks the pixels."""
+    g = Graph()
+    x = g.input("x", [1, 2, "h", "w"])
+    g.result("Resize", x, None, [1, 1, 0.7, 1.3], **attributes)
+    g.result(
+        "Resize", x, None, None, g.input("to", [2], np.int64), axes=[2, 3], **attributes
+    )
+    source = save_model(g, tmp_path)
+    code = emit(source, "--no-fallback")
+    assert "_gather" in code and "double" not in code and "fp64" not in code
+    compiled = compile_model(source, *OPENCL, "--no-fallback")
+    downloads = [name for name in transfers(compiled) if "download" in name]
+    assert sorted(downloads) == [f"download {output.name}" for output in g.outputs]
+    if "nearest_mode" in attributes:
+        feeds = {"x": floats(1, 2, 10, 90), "to": np.array([15, 20])}
+        on_cpu = run_model(compile_model(source, name="cpu"), feeds)
+        for found, wanted in zip(run_model(compiled, feeds), on_cpu, strict=True):
+            np.testing.assert_array_equal(found, wanted)
+
+
+def test_float64_inside_an_op_stays_on_the_cpu(build):
+    compiled = build("""g (float[n, 64] x) => (y, z) {
+        [act] a = Tanh(x)  [product] y = ReduceProd<axes = [1]>(a)
+        z = ReduceLogSum<axes = [1]>(x) }""")
+    placed = placements(compiled)
+    assert placed["act"][0] == "opencl"
+    assert placed["product"] == ("cpu", "it computes in float64")
+    assert "double" not in emit(compiled.with_name("model.onnx"))
+    assert_runs(compiled, {"x": np.abs(floats(3, 64)) + 2})
+
+
 # Streams
 
 

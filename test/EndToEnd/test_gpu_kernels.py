@@ -172,3 +172,76 @@ def test_equal_kernels_compile_once(verify):
     g.output(x)
     code = verify(g, rtol=0, atol=0)
     assert "kernel0_matmul" in code and "kernel1" not in code
+
+
+# Local error. The rounding errors of equal terms all have one sign, so a plain float32
+# sum of 100,000 tenths is off by 1e-4.
+
+TENTH = np.float32(0.1)
+
+
+def tenths(*shape):
+    return np.full(shape, TENTH)
+
+
+def sums(count, *shape):
+    return np.full(shape, count * np.float64(TENTH), np.float32)
+
+
+def test_long_products_are_summed_in_blocks(verify):
+    depth = 400_003
+    left, right = tenths(3, depth), np.ones((depth, 2), np.float32)
+    left[1, 5], left[2, 5] = np.inf, np.nan
+    g = Graph()
+    g.result("MatMul", g.input("left", [3, "k"]), g.input("right", ["k", 2]))
+    expected = sums(depth, 3, 2) * np.float32([[1], [np.inf], [np.nan]])
+    verify(g, {"left": left, "right": right}, expected=[expected], rtol=5e-6)
+
+
+def test_long_windows_are_summed_in_blocks(verify):
+    g = Graph()
+    x = g.feed(tenths(1, 4, 300, 401))
+    g.result("AveragePool", x, kernel_shape=[300, 400])
+    g.result("Conv", x, np.ones((4, 1, 300, 400), np.float32), group=4)
+    expected = [tenths(1, 4, 1, 2), sums(120_000, 1, 4, 1, 2)]
+    verify(g, expected=expected, rtol=5e-6, atol=0)
+
+
+def test_long_sums_need_no_float64(verify):
+    g = Graph()
+    g.result("ReduceSum", g.feed(tenths(300, 3, 1000)), [0, 2], keepdims=0)
+    g.result("CumSum", g.feed(tenths(100_000, 2)), 0)
+    steps = np.arange(1, 100_001)[:, None]
+    expected = [sums(300_000, 3), sums(steps, 100_000, 2)]
+    code = verify(g, expected=expected, rtol=1e-6, atol=0)
+    assert "double" not in code and ".f64" not in code
+
+
+def test_reductions_over_any_axes(verify):
+    g = Graph()
+    x = g.input("x", ["a", 3, "c", 5, "e"])
+    g.result("ReduceSum", x, [0, 2, 3])
+    g.result("ReduceMax", x, [1, 4], keepdims=0)
+    verify(g, {"x": whole(4, 3, 7, 5, 9)}, {"x": whole(1, 3, 1, 5, 1)}, rtol=0, atol=0)
+
+
+def test_attention_over_many_keys(verify):
+    keys = 20_000
+    g = Graph()
+    q, k = g.feed(np.zeros((1, 1, 2, 4), np.float32)), g.feed(floats(1, 1, keys, 4))
+    scores = g.node("MatMul", q, g.node("Transpose", k, perm=[0, 1, 3, 2]))
+    values = tenths(1, 1, keys, 2)
+    values[0, 0, 9, 1] = np.inf
+    g.result("MatMul", g.node("Softmax", scores), g.feed(values))
+    expected = tenths(1, 1, 2, 2) * np.float32([1, np.inf])
+    assert "_attention" in verify(g, expected=[expected], rtol=5e-6, atol=0)
+
+
+def test_an_outlier_costs_its_row_no_digits(verify):
+    x = floats(2, 50_000)
+    x[0, 0] = x[1, 7] = 1e9
+    g = Graph()
+    g.result("LayerNormalization", g.feed(x), np.ones(50_000, np.float32))
+    wide = x.astype(np.float64).T
+    expected = np.float32((wide - wide.mean(0)) / wide.std(0)).T
+    verify(g, expected=[expected], rtol=2e-6, atol=0)

@@ -24,6 +24,9 @@ void addDependentDialects(DialectRegistry &registry);
 /// kernel whose ops can all run may still have too many arguments.
 std::optional<std::string> findObstacle(Device device, Operation *op);
 
+/// Whether even the tuned code of `op`, which has no obstacle, uses float64.
+bool needsFloat64(Device device, Operation *op);
+
 /// What the host passes to a kernel. An extent is one int64 parameter. Any
 /// other kind is an address in PTX, and in OpenCL C a buffer and an int64
 /// offset into it in bytes. It is a multiple of 16, or of 4 for the status.

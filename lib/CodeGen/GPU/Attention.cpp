@@ -6,6 +6,7 @@
 // query, and a quad of the keys or of the features.
 
 #include "Kernels.h"
+#include "Sums.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
 #include <cmath>
@@ -102,16 +103,16 @@ Expr AttentionEmitter::foldRow(Expr initial,
 
 Expr AttentionEmitter::computeScores(Expr firstKey) {
   const Shape &query = shapes[Queries];
-  Expr zeros = b.constant(b.getQuadType(), 0), begin = b.index(0);
-  Expr dots = b.forRange(begin, b.extent(query[3]), chunk, zeros,
-                         [&](Expr feature, Values sums) {
-                           stage(Queries, firstQuery, queries, feature, chunk);
-                           stage(Keys, firstKey, width, feature, chunk);
-                           b.barrier();
-                           sums[0] = multiply(sums[0], chunk);
-                           b.barrier();
-                           return sums;
-                         })[0];
+  Expr zeros = b.constant(b.getQuadType(), 0);
+  Expr dots = forSums(b, query[3], chunk, chunk, zeros, 1,
+                      [&](Expr feature, Values sums) {
+                        stage(Queries, firstQuery, queries, feature, chunk);
+                        stage(Keys, firstKey, width, feature, chunk);
+                        b.barrier();
+                        sums[0] = multiply(sums[0], chunk);
+                        b.barrier();
+                        return sums;
+                      })[0];
   dots = dots * op.getScale().convertToDouble();
 
   const Extent &keys = shapes[Contents][2];
@@ -133,7 +134,10 @@ Expr AttentionEmitter::computeScores(Expr firstKey) {
 void AttentionEmitter::emit() {
   Expr begin = b.index(0), keys = b.extent(shapes[Contents][2]);
   Expr zero = b.constant(b.getF32Type(), 0), lowest = zero.like(-HUGE_VAL);
-  Values initial{lowest, zero, b.constant(b.getQuadType(), 0)};
+  Expr zeros = b.constant(b.getQuadType(), 0);
+  // The largest score, the sums of the weights and of the weighted values, and
+  // what rounding has lost of those two.
+  Values initial{lowest, zero, zeros, zero, zeros};
   auto step = [&](Expr firstKey, const Values &old) {
     Expr scores = computeScores(firstKey), own = row * pitch + column;
     b.storeShared(left, own, scores);
@@ -149,11 +153,13 @@ void AttentionEmitter::emit() {
       return weight(b.getLane(scores, lane));
     }));
     b.barrier();
-    Expr decay = weight(old[0]);
-    Expr added = foldRow(zero, [](Expr x, Expr y) { return x + y; });
-    Expr sums = multiply(old[2] * b.splat(decay), width);
+    Expr decay = weight(old[0]), decays = b.splat(decay);
+    Expr added = foldRow(old[3] * decay, [](Expr x, Expr y) { return x + y; });
+    auto [total, lostTotal] = addCompensated(b, old[1] * decay, added);
+    added = multiply(old[4] * decays, width);
+    auto [sums, lostSums] = addCompensated(b, old[2] * decays, added);
     b.barrier();
-    return Values{largest, old[1] * decay + added, sums};
+    return Values{largest, total, sums, lostTotal, lostSums};
   };
   Values last = b.forRange(begin, keys, width, initial, step);
 

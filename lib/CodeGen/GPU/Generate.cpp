@@ -42,7 +42,7 @@ static bool emitTuned(DeviceBuilder &b, bool onTensorCores) {
   return llvm::all_of(b.anchor->getOperandTypes(), hasFloats) &&
          llvm::all_of(b.anchor->getResultTypes(), hasFloats) &&
          (emitWindow(b) || emitProduct(b, onTensorCores) || emitRows(b) ||
-          emitAttention(b));
+          emitRunningSum(b) || emitAttention(b));
 }
 
 static KernelCode emitKernel(DeviceBuilder &b, Device device, bool tuned,
@@ -85,15 +85,12 @@ static std::optional<std::string> inspect(Device device,
   return obstacle;
 }
 
-std::optional<std::string> accel::findObstacle(Device device, Operation *op) {
+/// Emits the code of an op or a kernel into `trial`. An op of any dialect may
+/// emit any code, so only that code can tell what it needs.
+static KernelCode emitTrial(gpu::GPUModuleOp trial, Device device,
+                            Operation *op, bool tuned) {
   auto kernel = dyn_cast<plan::KernelOp>(op);
   Operation *anchor = kernel ? kernel.getAnchor() : op;
-  if (isa<nn::CustomOp>(anchor))
-    return "it is a custom op";
-  if (!isa<nn::PlainLowering>(anchor))
-    return "it has no lowering";
-
-  // An op of any dialect may emit any code, so only that code can tell.
   Block body;
   if (!kernel) {
     IRMapping arguments;
@@ -101,11 +98,36 @@ std::optional<std::string> accel::findObstacle(Device device, Operation *op) {
       arguments.map(operand, body.addArgument(operand.getType(), op->getLoc()));
     body.push_back(anchor = op->clone(arguments));
   }
-  OwningOpRef<gpu::GPUModuleOp> trial = createModule(op->getContext());
-  DeviceBuilder b(*trial, "trial", anchor,
+  DeviceBuilder b(trial, "trial", anchor,
                   kernel ? kernel.getEpilogue() : SmallVector<Operation *>(),
                   op->getOperands());
-  return inspect(device, emitKernel(b, device, /*tuned=*/false));
+  return emitKernel(b, device, tuned);
+}
+
+std::optional<std::string> accel::findObstacle(Device device, Operation *op) {
+  auto kernel = dyn_cast<plan::KernelOp>(op);
+  Operation *anchor = kernel ? kernel.getAnchor() : op;
+  if (isa<nn::CustomOp>(anchor))
+    return "it is a custom op";
+  if (!isa<nn::PlainLowering>(anchor))
+    return "it has no lowering";
+  OwningOpRef<gpu::GPUModuleOp> trial = createModule(op->getContext());
+  return inspect(device, emitTrial(*trial, device, op, /*tuned=*/false));
+}
+
+static bool hasFloat64(gpu::GPUModuleOp module) {
+  auto find = [](Operation *op) {
+    return llvm::any_of(op->getResultTypes(), llvm::IsaPred<Float64Type>)
+               ? WalkResult::interrupt()
+               : WalkResult::advance();
+  };
+  return module->walk(find).wasInterrupted();
+}
+
+bool accel::needsFloat64(Device device, Operation *op) {
+  OwningOpRef<gpu::GPUModuleOp> trial = createModule(op->getContext());
+  emitTrial(*trial, device, op, /*tuned=*/true);
+  return hasFloat64(*trial);
 }
 
 //===----------------------------------------------------------------------===//
@@ -182,10 +204,7 @@ FailureOr<DeviceCode> Generator::finish() {
   IRRewriter rewriter(module->getContext());
   DominanceInfo dominance;
   eliminateCommonSubExpressions(rewriter, dominance, *module);
-  module->walk([&](Operation *op) {
-    result.usesFloat64 |=
-        llvm::is_contained(op->getResultTypes(), rewriter.getF64Type());
-  });
+  result.usesFloat64 = hasFloat64(*module);
   FailureOr<std::string> text = device == Device::CUDA
                                     ? emitPTX(*module)
                                     : printOpenCL(*module, result.usesFloat64);

@@ -13,8 +13,9 @@ namespace tenon::accel {
 bool emitWindow(DeviceBuilder &b);
 /// Matrix products and other convolutions.
 bool emitProduct(DeviceBuilder &b, bool onTensorCores);
-/// Softmax, layer normalization and reductions over adjacent axes.
+/// Softmax, layer normalization and reductions.
 bool emitRows(DeviceBuilder &b);
+bool emitRunningSum(DeviceBuilder &b);
 bool emitAttention(DeviceBuilder &b);
 
 /// Whether the anchor is a product whose factors are all float16 numbers.

@@ -9,6 +9,7 @@
 // and neighbouring threads store neighbouring elements.
 
 #include "Kernels.h"
+#include "Sums.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "tenon/Dialect/NN/Tap.h"
 
@@ -218,19 +219,20 @@ Values ProductEmitter::forSlabs(int64_t slabs,
   Expr zero = b.index(0);
   Values initial(quadLanes, b.constant(b.getQuadType(), 0));
   initial.append(fetch(zero, slabs));
-  Values last = b.forRange(
-      zero, b.extent(p.depth), step, initial, [&](Expr start, Values carried) {
-        ArrayRef<Expr> quads = ArrayRef(carried).drop_front(quadLanes);
-        for (int64_t slab = 0; slab < slabs; ++slab)
-          publish(slab, quads[2 * slab], quads[2 * slab + 1]);
-        b.barrier();
-        Values upcoming = fetch(start + step, slabs);
-        carried.truncate(quadLanes);
-        Values next = multiply(carried);
-        b.barrier();
-        next.append(upcoming);
-        return next;
-      });
+  Values last = forSums(b, p.depth, step, step / slices, initial, quadLanes,
+                        [&](Expr start, Values carried) {
+                          ArrayRef<Expr> quads =
+                              ArrayRef(carried).drop_front(quadLanes);
+                          for (int64_t slab = 0; slab < slabs; ++slab)
+                            publish(slab, quads[2 * slab], quads[2 * slab + 1]);
+                          b.barrier();
+                          Values upcoming = fetch(start + step, slabs);
+                          carried.truncate(quadLanes);
+                          Values next = multiply(carried);
+                          b.barrier();
+                          next.append(upcoming);
+                          return next;
+                        });
   last.truncate(quadLanes);
   return last;
 }
@@ -276,9 +278,9 @@ void ProductEmitter::multiplyInRegisters() {
 /// a slab. By the PTX ISA's "Matrix Fragments for mma.m16n8k16 with floating
 /// point type", lane 4g + t holds these pairs of neighbours, in this order:
 ///
-///     left    (row, depth)     (g, 2t)  (g + 8, 2t)  (g, 2t + 8)  (g + 8, 2t +
-///     8) right   (column, depth)  (g, 2t)  (g, 2t + 8) sums    (row, column)
-///     (g, 2t)  (g + 8, 2t)
+///     left    (row, depth)     (g, 2t) (g+8, 2t) (g, 2t+8) (g+8, 2t+8)
+///     right   (column, depth)  (g, 2t) (g, 2t+8)
+///     sums    (row, column)    (g, 2t) (g+8, 2t)
 void ProductEmitter::multiplyOnTensorCores() {
   constexpr int64_t slabs = 2, height = 16, width = 8, half = 8;
   // 40 halves are 20 words, which puts the 32 pairs of a read in 32 banks.

@@ -5,6 +5,7 @@
 // compensated, and scaled where they could overflow.
 
 #include "Kernels.h"
+#include "Sums.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
@@ -16,18 +17,39 @@ using namespace tenon::accel;
 using Values = DeviceBuilder::Values;
 
 namespace {
-/// Sees the anchor's input as `[outer, length, inner]`, with rows of `length`.
+/// Some of a tensor's axes. Neighbours are merged, to save divisions.
+struct Axes {
+  void add(const Extent &extent, const Extent &stride, bool joinsLast) {
+    if (joinsLast)
+      extents.push_back(extents.pop_back_val() * extent);
+    else
+      extents.push_back(extent);
+    strides.resize(extents.size());
+    strides.back() = stride;
+  }
+
+  /// How far into the tensor these axes put their element `number`.
+  Expr locate(DeviceBuilder &b, Expr number) const {
+    Expr offset = b.index(0);
+    for (auto [index, stride] :
+         llvm::zip(b.delinearize(extents, number), strides))
+      offset = offset + index * b.extent(stride);
+    return offset;
+  }
+
+  Shape extents, strides;
+};
+
+/// Sees the anchor's input as rows.
 class RowTeam {
 public:
-  /// A row covers the axes from `begin` up to `end`.
-  RowTeam(DeviceBuilder &b, size_t begin, size_t end);
+  /// A row covers `axes`.
+  RowTeam(DeviceBuilder &b, ArrayRef<int64_t> axes);
 
   // Each thread of the team gets the same result from these.
   Expr extreme(bool isMax, function_ref<Expr(Expr)> term);
   Expr sum(function_ref<Expr(Expr)> term);
   Expr getLength() { return b.extent(length).to(b.getF32Type()); }
-  /// The row's first element, or 0 if it has none.
-  Expr getFirst();
 
   /// Stores the row's one result.
   void store(Expr value);
@@ -40,7 +62,8 @@ private:
   Expr share(Expr value, function_ref<Expr(Expr, Expr)> combine);
 
   DeviceBuilder &b;
-  Extent length, inner;
+  Axes along;
+  Extent length;
   /// The team's threads, and the distance from one to the next in the block.
   int64_t size, spacing;
   Expr thread, member, row, start;
@@ -62,21 +85,27 @@ static int64_t chooseTeam(const Extent &rowCount, const Extent &rowLength,
       isContiguous ? 32 : blockThreads / 32);
 }
 
-RowTeam::RowTeam(DeviceBuilder &b, size_t begin, size_t end)
+RowTeam::RowTeam(DeviceBuilder &b, ArrayRef<int64_t> axes)
     : b(b), thread(b.getThread()) {
   Shape shape = nn::getShape(b.anchor->getOperand(0));
-  length = nn::product(ArrayRef(shape).slice(begin, end - begin));
-  inner = nn::product(ArrayRef(shape).drop_front(end));
-  Extent rows = nn::product(ArrayRef(shape).take_front(begin)) * inner;
-  size = chooseTeam(rows, length, inner == 1);
+  Axes across;
+  for (int64_t axis : llvm::seq(std::ssize(shape))) {
+    bool isAlong = llvm::is_contained(axes, axis);
+    (isAlong ? along : across)
+        .add(shape[axis], nn::product(ArrayRef(shape).drop_front(axis + 1)),
+             axis > 0 && llvm::is_contained(axes, axis - 1) == isAlong);
+  }
+  length = nn::product(along.extents);
+  Extent rows = nn::product(across.extents);
+  bool isContiguous = axes.empty() || along.strides.back() == 1;
+  size = chooseTeam(rows, length, isContiguous);
   int64_t teams = blockThreads / size;
-  spacing = inner == 1 ? 1 : teams;
+  spacing = isContiguous ? 1 : teams;
   Indices at = b.delinearize({teams / spacing, size, spacing}, thread);
   member = at[1];
   row = b.getBlock(Extent::ceilDiv(rows, teams))[0] * teams + at[0] + at[2];
   isActive = row < b.extent(rows);
-  auto [before, after] = b.divide(row.min(b.extent(rows) - 1), inner);
-  start = before * b.extent(length * inner) + after;
+  start = across.locate(b, row.min(b.extent(rows) - 1));
 }
 
 /// Calls `body` with the value and position of each of this thread's elements.
@@ -84,7 +113,7 @@ Values RowTeam::forElements(ArrayRef<Expr> initial,
                             function_ref<Values(Expr, Expr, Values)> body) {
   return b.forRange(member, b.extent(length), size, initial,
                     [&](Expr i, Values carried) {
-                      Expr position = start + i * b.extent(inner);
+                      Expr position = start + along.locate(b, i);
                       return body(b.loadAt(b.anchor->getOperand(0), position),
                                   position, std::move(carried));
                     });
@@ -118,22 +147,13 @@ Expr RowTeam::extreme(bool isMax, function_ref<Expr(Expr)> term) {
   return share(own[0], combine);
 }
 
-static Expr isFinite(Expr x) { return x.apply<math::AbsFOp>() < HUGE_VAL; }
-
 Expr RowTeam::sum(function_ref<Expr(Expr)> term) {
   Expr zero = b.constant(b.getF32Type(), 0);
-  // Kahan's method. Its error term is NaN once the sum is infinite.
   Values own = forElements({zero, zero}, [&](Expr x, Expr, const Values &old) {
-    Expr corrected = term(x) - old[1], total = old[0] + corrected;
-    Expr excess = total - old[0] - corrected;
-    return Values{total, isFinite(excess).select(excess, zero)};
+    auto [total, lost] = addCompensated(b, old[0], old[1] + term(x));
+    return Values{total, lost};
   });
   return share(own[0], [](Expr x, Expr y) { return x + y; });
-}
-
-Expr RowTeam::getFirst() {
-  return b.orZero(b.extent(length) > 0, /*isQuad=*/false,
-                  [&] { return b.loadAt(b.anchor->getOperand(0), start); });
 }
 
 void RowTeam::store(Expr value) {
@@ -152,7 +172,7 @@ void RowTeam::map(function_ref<Expr(Expr, Expr)> compute) {
 static Expr identity(Expr x) { return x; }
 
 static void emitSoftmax(DeviceBuilder &b, nn::SoftmaxOp op) {
-  RowTeam team(b, op.getAxis(), op.getAxis() + 1);
+  RowTeam team(b, op.getAxisAttr().getInt());
   Expr largest = team.extreme(/*isMax=*/true, identity);
   auto weight = [&](Expr x) { return (x - largest).apply<math::ExpOp>(); };
   Expr total = team.sum(weight);
@@ -170,14 +190,16 @@ static Expr getReciprocalPower(DeviceBuilder &b, Expr size) {
 
 static void emitLayerNorm(DeviceBuilder &b, nn::LayerNormOp op) {
   Shape shape = nn::getShape(op.getInput());
-  RowTeam team(b, op.getAxis(), shape.size());
-  // Scaled to about 1, no square overflows. Counted from the first element, a
+  RowTeam team(b, llvm::to_vector(llvm::seq<int64_t>(op.getAxisAttr().getInt(),
+                                                     std::ssize(shape))));
+  // Scaled to about 1, no square overflows. Counted from a first estimate, a
   // large mean costs no digits, and a constant row is exactly 0.
   double epsilon = op.getEpsilon().convertToDouble();
   Expr largest = team.extreme(/*isMax=*/true,
                               [](Expr x) { return x.apply<math::AbsFOp>(); });
   Expr scale = getReciprocalPower(b, largest.max(std::sqrt(std::abs(epsilon))));
-  Expr origin = team.getFirst() * scale, length = team.getLength();
+  Expr length = team.getLength();
+  Expr origin = team.sum([&](Expr x) { return x * scale; }) / length;
   auto shifted = [&](Expr x) { return x * scale - origin; };
   Expr mean = team.sum(shifted) / length;
   auto square = [&](Expr x) {
@@ -200,13 +222,11 @@ static void emitLayerNorm(DeviceBuilder &b, nn::LayerNormOp op) {
 }
 
 static bool emitReduce(DeviceBuilder &b, nn::ReduceOp op) {
-  ArrayRef<int64_t> axes = op.getAxes();
   StringRef kind = op.getKind();
   // A product needs the range of float64, which its plain loops have.
-  if (axes.empty() || axes.back() - axes.front() >= std::ssize(axes) ||
-      kind == "product")
+  if (kind == "product")
     return false;
-  RowTeam team(b, axes.front(), axes.back() + 1);
+  RowTeam team(b, op.getAxes());
   if (kind == "max" || kind == "min") {
     team.store(team.extreme(kind == "max", identity));
     return true;

@@ -2,6 +2,7 @@
 // channels of a pixel where those lie side by side.
 
 #include "Kernels.h"
+#include "Sums.h"
 #include "tenon/Dialect/NN/Tap.h"
 #include "tenon/Dialect/Plan/Prologue.h"
 
@@ -25,6 +26,20 @@ static Expr countTaps(DeviceBuilder &b, nn::AveragePoolOp op,
                         .select(count + 1, count);
                   })
       .to(b.getF32Type());
+}
+
+/// Adds up a window, where `add` adds one tap to a partial sum.
+static Expr sumTaps(DeviceBuilder &b, ArrayRef<Extent> shape, Expr zero,
+                    function_ref<Expr(ArrayRef<Expr>, Expr)> add) {
+  Extent taps = nn::product(shape);
+  // Nested loops need no division to find a tap.
+  if (taps.isAtMost(longestChain))
+    return b.accumulate(shape, zero, add);
+  return forSums(b, taps, 1, 1, zero, 1,
+                 [&](Expr tap, DeviceBuilder::Values sum) {
+                   sum[0] = add(b.delinearize(shape, tap), sum[0]);
+                   return sum;
+                 })[0];
 }
 
 bool accel::emitWindow(DeviceBuilder &b) {
@@ -55,20 +70,21 @@ bool accel::emitWindow(DeviceBuilder &b) {
     Expr channel = at[window.channelAxis()];
     Type type = isQuad ? Type(b.getQuadType()) : b.getF32Type();
     Expr padding = b.constant(type, maximum ? -HUGE_VAL : 0);
-    Expr total = b.accumulate(
-        window.shape, padding, [&](ArrayRef<Expr> offsets, Expr partial) {
-          nn::Tap tap(b, window, input, at, offsets);
-          auto load = [&] {
-            Expr position = b.linearize(nn::getShape(input), tap.indices);
-            return b.loadAt(b.getInput(input), position, isQuad);
-          };
-          Expr x = b.branch(tap.inInput, type, load, [&] { return padding; });
-          if (!conv)
-            return maximum ? partial.max(x) : partial + x;
-          Expr number = b.linearize(window.shape, offsets);
-          Expr position = number * b.extent(channels) + channel;
-          return b.fma(x, b.loadAt(weights, position, isQuad), partial);
-        });
+    auto addTap = [&](ArrayRef<Expr> offsets, Expr partial) {
+      nn::Tap tap(b, window, input, at, offsets);
+      auto load = [&] {
+        Expr position = b.linearize(nn::getShape(input), tap.indices);
+        return b.loadAt(b.getInput(input), position, isQuad);
+      };
+      Expr x = b.branch(tap.inInput, type, load, [&] { return padding; });
+      if (!conv)
+        return maximum ? partial.max(x) : partial + x;
+      Expr number = b.linearize(window.shape, offsets);
+      Expr position = number * b.extent(channels) + channel;
+      return b.fma(x, b.loadAt(weights, position, isQuad), partial);
+    };
+    Expr total = maximum ? b.accumulate(window.shape, padding, addTap)
+                         : sumTaps(b, window.shape, padding, addTap);
     if (conv && conv.getBias())
       total = total + b.loadAt(b.getInput(conv.getBias()), channel, isQuad);
     if (average) {

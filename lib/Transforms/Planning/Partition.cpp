@@ -1,8 +1,8 @@
 // Chooses the device of each op.
 //
 // An op runs on the accelerator unless it is pinned, the accelerator cannot run
-// it, or it is cheap and would only add a round trip between two things that
-// the CPU does anyway.
+// it, it would bring float64 to a model that has none, or it is cheap and would
+// only add a round trip between two things that the CPU does anyway.
 
 #include "tenon/Transforms/Planning/Partition.h"
 
@@ -49,10 +49,11 @@ static LogicalResult fallBack(Operation *op, const PartitionRules &rules,
                            << ": " << obstacle.str();
 }
 
+static bool fits(Type type) {
+  return nn::product(nn::getShape(type)).isAtMost(smallTensor);
+}
+
 static bool isSmall(Operation *op) {
-  auto fits = [](Type type) {
-    return nn::product(nn::getShape(type)).isAtMost(smallTensor);
-  };
   return llvm::all_of(op->getOperandTypes(), fits) &&
          llvm::all_of(op->getResultTypes(), fits);
 }
@@ -89,11 +90,14 @@ private:
     /// The host's own code, directly or through small ops.
     bool host = false;
     bool cpu = false;
+    /// The CPU, for a table in float64.
+    bool table = false;
     /// The accelerator, a body or the model's caller.
     bool others = false;
   };
 
   LogicalResult placeFirst(Operation *op);
+  bool isTable(Operation *op) const;
   void noteCandidate(Operation *op);
   void moveIfCheaper(Operation *op);
   void noteReads(Operation *op);
@@ -104,20 +108,38 @@ private:
   /// Ops on the accelerator that could go to the CPU with no transfer: small
   /// ones, and light ones that follow a kernel of the CPU.
   DenseSet<Operation *> small, followers;
+  /// Ops that follow from extents, constants and small tensors alone, such as
+  /// Resize's coordinates; and those of them that float64 has put on the CPU.
+  DenseSet<Operation *> tables, wideTables;
   DenseSet<Operation *> servesHost, moved;
   DenseMap<Operation *, Readers> readers;
 };
 } // namespace
 
+bool Partitioner::isTable(Operation *op) const {
+  return llvm::all_of(op->getOperands(), [&](Value operand) {
+    Operation *source = aliases.getOwner(operand).getDefiningOp();
+    return fits(operand.getType()) || isa_and_present<nn::ConstantOp>(source) ||
+           tables.contains(source);
+  });
+}
+
 LogicalResult Partitioner::placeFirst(Operation *op) {
   if (failed(requireKnownShapes(op)))
     return failure();
   StringRef pinned = findPin(op, rules.device);
+  if (rules.needsFloat64 && pinned.empty() && isTable(op))
+    tables.insert(op);
   if (pinned != cpuDevice)
     if (std::optional<std::string> obstacle = rules.findObstacle(op))
       return fallBack(op, rules, *obstacle);
   if (!pinned.empty()) {
     place(op, pinned, "it is pinned");
+  } else if (rules.needsFloat64 && (rules.mayFallBack || tables.contains(op)) &&
+             rules.needsFloat64(op)) {
+    place(op, cpuDevice, "it computes in float64");
+    if (tables.contains(op))
+      wideTables.insert(op);
   } else {
     place(op, rules.device, "it is the target");
     noteCandidate(op);
@@ -151,6 +173,11 @@ void Partitioner::moveIfCheaper(Operation *op) {
              isa<IntegerType>(getElementTypeOrSelf(op->getResult(0)))) {
     moved.insert(op);
     place(op, cpuDevice, "it is small, and the CPU reads its result");
+  } else if (known.table && !known.others && tables.contains(op) &&
+             getDevice(op) != cpuDevice) {
+    moved.insert(op);
+    wideTables.insert(op);
+    place(op, cpuDevice, "it is part of a table in float64");
   } else if (followers.contains(op) && !known.others) {
     moved.insert(op);
     place(op, cpuDevice, "it lies between ops on the CPU");
@@ -172,6 +199,7 @@ void Partitioner::noteReads(Operation *op) {
       known.cpu = true;
     else
       known.others = true;
+    known.table |= wideTables.contains(op);
   }
 }
 

@@ -18,6 +18,8 @@ struct PartitionRules {
   function_ref<std::optional<std::string>(Operation *)> findObstacle;
   /// Whether such an op goes to the CPU. Otherwise it is an error.
   bool mayFallBack = true;
+  /// If set, says which ops to keep off a device that may have no float64.
+  function_ref<bool(Operation *)> needsFloat64;
 };
 
 /// Gives each op that needs a kernel a device and a reason.
