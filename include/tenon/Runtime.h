@@ -145,6 +145,10 @@ typedef struct TenonLoadOptions {
   /// its weights. Nothing may write into it while the model or its sessions
   /// live; replacing it by a rename, as the compiler does, is safe.
   int64_t mapFile;
+  /// The devices to try, in order and between commas, as in "cuda:1,cpu". Each
+  /// is `cpu`, `cuda`, `cuda:N`, `opencl`, `opencl:N` or `auto`. `auto` is the
+  /// default, and stands for the file's other targets, best first.
+  const char *device;
 } TenonLoadOptions;
 
 typedef struct TenonSessionOptions {

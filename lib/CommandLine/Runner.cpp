@@ -50,6 +50,14 @@ Flag cli::mapFileFlag(bool &mapFile) {
           setTrue(mapFile)};
 }
 
+Flag cli::deviceFlag(std::string &device) {
+  return {"--device", "LIST",
+          "The devices to try, in order, as in cuda:1,cpu. Each is cpu, cuda, "
+          "cuda:N, opencl, opencl:N or auto. The default, auto, stands for the "
+          "file's other targets, best first.",
+          setString(device)};
+}
+
 Flag cli::threadsFlag(int64_t &threads) {
   return {"--threads", "N",
           "The number of threads. The default is one for each CPU that the "
@@ -67,7 +75,8 @@ bool Runner::load(const ModelSource &source, int64_t threads, bool profile) {
   TenonLoadOptions how{.size = sizeof how,
                        .plugins = plugins.data(),
                        .pluginCount = plugins.size(),
-                       .mapFile = source.mapFile};
+                       .mapFile = source.mapFile,
+                       .device = source.device.c_str()};
   TenonStatus status =
       source.bytes
           ? tenon_model_load_memory(source.bytes->data(), source.bytes->size(),

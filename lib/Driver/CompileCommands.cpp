@@ -372,13 +372,14 @@ static int withModel(cli::Command command, Arguments arguments,
                      const std::vector<std::string> &inputs,
                      function_ref<int(const cli::ModelSource &)> use) {
   CommandOptions options;
-  std::string sourceFlag;
+  std::string sourceFlag, device;
   std::vector<cli::Flag> flags = getCompileFlags(options);
   std::erase_if(flags,
                 [](const cli::Flag &flag) { return flag.name == "--input"; });
   addSourceFlags(command, std::move(flags), sourceFlag);
   bool mapFile = false;
   command.flags.push_back(cli::mapFileFlag(mapFile));
+  command.flags.push_back(cli::deviceFlag(device));
   command.description += " A source model is first compiled in memory, with "
                          "the flags of `tenon compile`.";
   cli::ParsedArguments parsed = cli::parseArguments(command, arguments);
@@ -400,7 +401,7 @@ static int withModel(cli::Command command, Arguments arguments,
                  compileInMemory(*createContext(), command, options, *file)) {
     return status;
   }
-  return use({path, file->view(), options.plugins});
+  return use({path, file->view(), options.plugins, mapFile, device});
 }
 
 int driver::runMain(Arguments arguments) {

@@ -49,7 +49,8 @@ void Model::load() {
   std::ranges::transform(plugins, names.begin(), &std::string::c_str);
   TenonLoadOptions options{.size = sizeof options,
                            .plugins = names.data(),
-                           .pluginCount = names.size()};
+                           .pluginCount = names.size(),
+                           .device = device.c_str()};
   TenonModel *model = nullptr;
   if (withoutGil([&] {
         BusyScope busy;
@@ -68,7 +69,8 @@ void Model::load() {
 nb::tuple Model::describeChoice() {
   load();
   return nb::make_tuple(toPython(tenon_model_target(loaded.get())),
-                        toPython(tenon_model_fallback(loaded.get())));
+                        toPython(tenon_model_fallback(loaded.get())),
+                        toPython(tenon_model_device(loaded.get())));
 }
 
 /// One with a device or a plugin's kernel may rely on threads of the parent.
@@ -182,6 +184,7 @@ static Model *openModel(nb::handle subject, nb::handle path,
 
 void python::bindModel(nb::module_ &module) {
   nb::class_<Model>(module, "Model")
+      .def("choose_device", &Model::chooseDevice)
       .def("describe", &Model::describe)
       .def("describe_choice", &Model::describeChoice)
       .def("load", &Model::load)

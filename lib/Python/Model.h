@@ -21,9 +21,11 @@ public:
 
   /// The inputs, the outputs, and the targets. It loads no code.
   nb::tuple describe() const;
+  /// Has an effect only before the code is loaded.
+  void chooseDevice(nb::handle list) { device = fromPython(list); }
   /// Loads the code, unless it is loaded.
   void load();
-  /// The target that is loaded, and why no better one is.
+  /// The target that is loaded, why no better one is, and its device.
   nb::tuple describeChoice();
   /// `isCancelled` is a function or None.
   nb::list run(const nb::list &inputs, int64_t threads, nb::handle isCancelled);
@@ -40,7 +42,7 @@ private:
   Session takeSession(int64_t threads);
   nb::tuple takeOutput(TenonSession &session, size_t index);
 
-  std::string subject;
+  std::string subject, device;
   MappedBytes file;
   std::vector<std::string> plugins;
   std::unique_ptr<TenonModel, decltype(&tenon_model_free)> loaded{

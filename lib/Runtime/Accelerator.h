@@ -8,15 +8,25 @@
 #include "tenon/Runtime/Device.h"
 #include "tenon/Runtime/ModelFile.h"
 
+#include <optional>
+
 namespace tenon::runtime {
+
+/// Whether this process was forked after a model had opened a device of this
+/// kind. A driver's threads stay in the parent, so a call may never return.
+bool isInherited(std::string_view deviceKind);
 
 /// Frees an object of a device.
 template <typename Object>
 struct DeviceDeleter {
-  void operator()(Object *object) const { free(device, object); }
+  void operator()(Object *object) const {
+    if (!isInherited(kind))
+      free(device, object);
+  }
 
   void (*free)(TenonDevice *, Object *) = nullptr;
   TenonDevice *device = nullptr;
+  std::string_view kind;
 };
 
 template <typename Object>
@@ -26,18 +36,24 @@ using Owned = std::unique_ptr<Object, DeviceDeleter<Object>>;
 class Accelerator {
 public:
   explicit Accelerator(const schema::Executable &executable)
-      : kernels(*executable.kernels()), executable(executable) {}
+      : kernels(*executable.kernels()), part(*executable.device()),
+        kind(part.kind()->string_view()) {}
   Accelerator(const Accelerator &) = delete;
   ~Accelerator();
 
   /// Opens the device through `plugin`, or through Tenon's own driver if that
   /// is null.
-  Outcome load(const ModelFile &file, std::shared_ptr<const Extension> plugin);
+  Outcome open(std::shared_ptr<const Extension> plugin,
+               std::optional<int64_t> index);
+  /// Fails if the model passes a limit of the device, as far as that shows
+  /// before a run.
+  Outcome load(const ModelFile &file);
 
   /// Calls a function of the driver. An error says that it cannot do `action`.
   template <typename Function, typename... Arguments>
   Outcome call(std::string_view action, Function TenonDeviceApi::*function,
                Arguments... arguments) const {
+    TENON_TRY(checkProcess());
     return check((api->*function)(device, arguments...), action);
   }
 
@@ -51,27 +67,37 @@ public:
     Object *made = nullptr;
     Outcome outcome = call(action, function, arguments..., &made);
     if (!outcome.failed())
-      object = {made, {api->*free, device}};
+      object = {made, {api->*free, device, kind}};
     return outcome;
   }
 
   Outcome allocate(Owned<TenonDeviceBuffer> &buffer, size_t bytes) const;
+  Outcome createKernel(Owned<TenonDeviceKernel> &created,
+                       const schema::Kernel &kernel) const;
   Outcome createStream(Owned<TenonDeviceStream> &stream) const;
   /// Makes a buffer that holds `bytes`, and waits until it does.
   Outcome store(Owned<TenonDeviceBuffer> &buffer, std::string_view bytes) const;
 
-  const char *getName() const { return api->getName(device); }
+  /// Fails in a forked process.
+  Outcome checkProcess() const;
+  const char *getName() const { return name.c_str(); }
   bool canCapture() const { return api->beginCapture; }
 
   /// All of the model's, also those on the CPU.
   const flatbuffers::Vector<flatbuffers::Offset<schema::Kernel>> &kernels;
+  TenonDeviceTraits traits{};
   Owned<TenonDeviceModule> module;
   Owned<TenonDeviceBuffer> weights;
 
 private:
   Outcome check(TenonStatus status, std::string_view action) const;
+  Outcome checkBuffer(uint64_t bytes) const;
+  Outcome checkMemory() const;
+  Outcome checkKernels() const;
 
-  const schema::Executable &executable;
+  const schema::Device &part;
+  std::string_view kind;
+  std::string name;
   /// Keeps a vendor's driver loaded.
   std::shared_ptr<const Extension> vendor;
   const TenonDeviceApi *api = nullptr;

@@ -22,9 +22,9 @@ target_include_directories(TenonFormat SYSTEM PUBLIC ${TENON_FLATBUFFERS_INCLUDE
 add_dependencies(TenonFormat tenon-schema)
 
 tenon_add_plain_library(TenonRuntime
-  Accelerator.cpp CpuQuota.cpp CudaDriver.cpp DeviceGraphs.cpp DeviceSession.cpp OpenCLDriver.cpp
-  CustomKernels.cpp Host.cpp Model.cpp Processor.cpp Runtime.cpp Session.cpp SharedObject.cpp
-  ThreadPool.cpp
+  Accelerator.cpp CudaDriver.cpp DeviceGraphs.cpp DeviceSession.cpp OpenCLDriver.cpp
+  Candidates.cpp CpuQuota.cpp CustomKernels.cpp Host.cpp Model.cpp Processor.cpp Runtime.cpp
+  Session.cpp SharedObject.cpp ThreadPool.cpp
   LINK TenonFiles TenonFormat TenonPluginLibrary Threads::Threads ${CMAKE_DL_LIBS})
 
 # For what is deployed without the toolchain: it needs nothing but the C library.
@@ -39,10 +39,14 @@ target_link_libraries(tenon_runtime PRIVATE TenonRuntime TenonStandalone)
 target_link_options(tenon_runtime PRIVATE LINKER:--version-script=${exports} LINKER:-z,defs)
 
 # The library must stay under 300 KB. A run spends its time in generated code and in the pool.
+set(smallest $<IF:$<CXX_COMPILER_ID:Clang>,-Oz,-Os> -fno-asynchronous-unwind-tables)
 foreach(library TenonFiles TenonFormat TenonPluginLibrary TenonRuntime)
-  target_compile_options(${library} PRIVATE -Os -ffunction-sections -fdata-sections)
+  target_compile_options(${library} PRIVATE ${smallest} -ffunction-sections -fdata-sections)
 endforeach()
-set_source_files_properties(Checksum.cpp ThreadPool.cpp PROPERTIES COMPILE_OPTIONS -O2)
+# A run passes through these, so a profiler must be able to unwind them.
+set_source_files_properties(CustomKernels.cpp Model.cpp Runtime.cpp Session.cpp
+  PROPERTIES COMPILE_OPTIONS "-Os;-fasynchronous-unwind-tables")
+set_source_files_properties(Checksum.cpp ThreadPool.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fasynchronous-unwind-tables")
 target_sources(tenon_runtime PRIVATE Terminate.cpp)
 if(CMAKE_LINKER_TYPE STREQUAL "LLD")
   target_link_options(tenon_runtime PRIVATE LINKER:--icf=all)

@@ -9,6 +9,7 @@
 #include <cstring>
 
 #ifdef __x86_64__
+#include <cpuid.h>
 #include <nmmintrin.h>
 #endif
 
@@ -21,9 +22,17 @@ constexpr uint32_t timesX(uint32_t value) {
   return (value >> 1) ^ ((value & 1) ? polynomial : 0);
 }
 
+/// Nearly every x86 processor has the instruction, so there the runtime library
+/// does without the 7 KiB of tables for taking 8 bytes at a time.
+#ifdef __x86_64__
+constexpr size_t slices = 1;
+#else
+constexpr size_t slices = 8;
+#endif
+
 /// tables[n][b] is the remainder of byte b with n zero bytes after it.
 constexpr auto tables = [] {
-  std::array<std::array<uint32_t, 256>, 8> result{};
+  std::array<std::array<uint32_t, 256>, slices> result{};
   for (uint32_t byte = 0; byte < 256; ++byte) {
     uint32_t value = byte;
     for (auto &table : result) {
@@ -61,6 +70,12 @@ constexpr uint32_t laneShift = [] {
   return power;
 }();
 
+/// `__builtin_cpu_supports` would add 5 KiB to the runtime library.
+const bool hasInstruction = [] {
+  unsigned a = 0, b = 0, c = 0, d = 0;
+  return __get_cpuid(1, &a, &b, &c, &d) && (c & bit_SSE4_2);
+}();
+
 /// The instruction takes three cycles but can start every cycle, so three
 /// lanes run side by side.
 __attribute__((target("sse4.2"))) uint32_t
@@ -86,11 +101,11 @@ crc32cHardware(std::string_view bytes, uint32_t previous) {
 
 uint32_t tenon::crc32cPortable(std::string_view bytes, uint32_t previous) {
   uint32_t crc = ~previous;
-  for (; bytes.size() >= 8; bytes.remove_prefix(8)) {
+  for (; slices == 8 && bytes.size() >= 8; bytes.remove_prefix(8)) {
     uint64_t word = loadWord(bytes) ^ crc;
     crc = 0;
-    for (int i = 0; i < 8; ++i)
-      crc ^= tables[7 - i][(word >> (8 * i)) & 0xFF];
+    for (size_t i = 0; i < slices; ++i)
+      crc ^= tables[slices - 1 - i][(word >> (8 * i)) & 0xFF];
   }
   for (char byte : bytes)
     crc = (crc >> 8) ^ tables[0][(crc ^ static_cast<uint8_t>(byte)) & 0xFF];
@@ -99,7 +114,7 @@ uint32_t tenon::crc32cPortable(std::string_view bytes, uint32_t previous) {
 
 uint32_t tenon::crc32c(std::string_view bytes, uint32_t previous) {
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("sse4.2"))
+  if (hasInstruction)
     return crc32cHardware(bytes, previous);
 #endif
   return crc32cPortable(bytes, previous);

@@ -16,12 +16,20 @@ using Address = uint64_t;
 /// What every function returns; 0 is success.
 using Code = int32_t;
 
+/// CUDA_KERNEL_NODE_PARAMS_v1. Version 2 would need CUDA 12.
+struct KernelNode {
+  Handle function;
+  unsigned grid[3], block[3], sharedBytes;
+  void **parameters, **extra;
+};
+
 // Each has the name of a function, the ending of the version of it that
 // libcuda exports for these parameters, and the parameters.
 // clang-format off
 #define TENON_CUDA_FUNCTIONS(X)                                                \
   X(cuGetErrorString, , Code, const char **)                                   \
   X(cuInit, , unsigned)                                                        \
+  X(cuDeviceGetCount, , int *)                                                 \
   X(cuDeviceGet, , int *, int)                                                 \
   X(cuDeviceGetName, , char *, int, int)                                       \
   X(cuDeviceGetAttribute, , int *, int, int)                                   \
@@ -32,6 +40,8 @@ using Code = int32_t;
   X(cuModuleLoadDataEx, , Handle *, const void *, unsigned, int *, void **)    \
   X(cuModuleUnload, , Handle)                                                  \
   X(cuModuleGetFunction, , Handle *, Handle, const char *)                     \
+  X(cuFuncGetAttribute, , int *, int, Handle)                                  \
+  X(cuMemGetInfo, _v2, size_t *, size_t *)                                     \
   X(cuMemAlloc, _v2, Address *, size_t)                                        \
   X(cuMemFree, _v2, Address)                                                   \
   X(cuMemcpyHtoDAsync, _v2, Address, const void *, size_t, Handle)             \
@@ -45,8 +55,9 @@ using Code = int32_t;
   X(cuEventRecord, , Handle, Handle)                                           \
   X(cuLaunchKernel, , Handle, unsigned, unsigned, unsigned, unsigned,          \
     unsigned, unsigned, unsigned, Handle, void **, void **)                    \
-  X(cuStreamBeginCapture, _v2, Handle, int)                                    \
-  X(cuStreamEndCapture, , Handle, Handle *)                                    \
+  X(cuGraphCreate, , Handle *, unsigned)                                       \
+  X(cuGraphAddKernelNode, , Handle *, Handle, const Handle *, size_t,          \
+    const KernelNode *)                                                        \
   X(cuGraphInstantiateWithFlags, , Handle *, Handle, uint64_t)                 \
   X(cuGraphLaunch, , Handle, Handle)                                           \
   X(cuGraphDestroy, , Handle)                                                  \
@@ -56,11 +67,13 @@ using Code = int32_t;
 #define TENON_CUDA_CONSTANTS(X)                                                \
   X(outOfMemory, CUDA_ERROR_OUT_OF_MEMORY, 2)                                  \
   X(majorCapability, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)         \
+  X(deviceSharedBytes, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, 8)     \
+  X(kernelThreads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 0)                 \
+  X(kernelSharedBytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, 1)                 \
   X(errorLog, CU_JIT_ERROR_LOG_BUFFER, 5)                                      \
   X(errorLogSize, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)                       \
   X(nonBlocking, CU_STREAM_NON_BLOCKING, 1)                                    \
-  X(withoutTiming, CU_EVENT_DISABLE_TIMING, 2)                                 \
-  X(captureThisThread, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, 1)
+  X(withoutTiming, CU_EVENT_DISABLE_TIMING, 2)
 // clang-format on
 
 #define X(NAME, OFFICIAL, VALUE) constexpr int NAME = VALUE;

@@ -1,17 +1,22 @@
 // The driver for NVIDIA GPUs, on the CUDA driver API of release 11.4 or later.
 //
-// It works in the primary context of the first GPU, which CUDA_VISIBLE_DEVICES
-// selects. Each call pushes that context and pops it again, so any thread may
-// call, and a program's own CUDA code finds its context as it left it.
+// It works in the primary context of a GPU. Each call pushes that context and
+// pops it again, so any thread may call, and a program's own CUDA code finds
+// its context as it left it.
 
 #include "CudaApi.h"
 #include "Drivers.h"
+#include "KernelNeeds.h"
 #include "tenon/Support/Result.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
+#include <cstdlib>
 #include <dlfcn.h>
+#include <map>
 #include <memory>
+#include <utility>
 #include <vector>
 
 using namespace tenon;
@@ -28,6 +33,27 @@ struct Gpu {
   Handle context = nullptr;
   std::array<char, 256> name = {};
 };
+
+struct Module {
+  Handle handle = nullptr;
+  /// The threads in a block of each entry.
+  std::map<std::string, uint64_t> threads;
+};
+
+/// A graph that is being built, node by node. CUDA's own stream capture would
+/// make cuCtxSynchronize fail in every other thread of the program.
+struct Capture {
+  Handle graph = nullptr;
+  /// For each stream and event, the nodes that later work must follow.
+  std::map<Handle, std::vector<Handle>> ends;
+};
+
+/// Set between a thread's `beginCapture` and `endCapture`.
+thread_local Capture *capture = nullptr;
+
+Module &getModule(TenonDeviceModule *module) {
+  return *reinterpret_cast<Module *>(module);
+}
 
 Gpu &getGpu(TenonDevice *device) { return *reinterpret_cast<Gpu *>(device); }
 
@@ -80,33 +106,40 @@ std::string openLibrary() {
   void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   if (!library)
     return joinText("the NVIDIA driver is not installed: ", dlerror());
-  std::string problem;
-  auto find = [&]<typename Function>(Function &function, const char *name) {
-    function = reinterpret_cast<Function>(dlsym(library, name));
-    if (!function)
-      problem =
-          joinText("libcuda.so.1 is older than CUDA 11.4: it lacks ", name);
-  };
-#define X(NAME, ENDING, ...) find(NAME, #NAME #ENDING);
-  TENON_CUDA_FUNCTIONS(X)
+  using Symbol = std::pair<const char *, void *>;
+#define X(NAME, ENDING, ...) {#NAME #ENDING, &NAME},
+  for (auto [name, variable] :
+       std::initializer_list<Symbol>{TENON_CUDA_FUNCTIONS(X)})
 #undef X
-  return problem;
+  {
+    void *function = dlsym(library, name);
+    if (!function)
+      return joinText("libcuda.so.1 is older than CUDA 11.4: it lacks ", name);
+    *static_cast<void **>(variable) = function;
+  }
+  return "";
 }
 
-TenonStatus openGpu(TenonDevice **opened) {
+TenonStatus openGpu(int64_t index, TenonDevice **opened) {
   static const std::string problem = openLibrary();
   if (!problem.empty()) {
     lastError = problem;
     return TENON_UNSUPPORTED;
   }
   auto gpu = std::make_unique<Gpu>();
-  int major = 0;
+  int count = 0, major = 0;
 #define TENON_REQUIRE(FUNCTION, ...)                                           \
   if (TenonStatus status =                                                     \
           report(FUNCTION(__VA_ARGS__), #FUNCTION, TENON_UNSUPPORTED))         \
   return status
   TENON_REQUIRE(cuInit, 0);
-  TENON_REQUIRE(cuDeviceGet, &gpu->number, 0);
+  TENON_REQUIRE(cuDeviceGetCount, &count);
+  if (index >= count) {
+    lastError = joinText("there is no device ", index, ", as CUDA has ",
+                         countOf(count, "device"));
+    return TENON_UNSUPPORTED;
+  }
+  TENON_REQUIRE(cuDeviceGet, &gpu->number, index);
   TENON_REQUIRE(cuDeviceGetName, gpu->name.data(), gpu->name.size() - 1,
                 gpu->number);
   TENON_REQUIRE(cuDeviceGetAttribute, &major, majorCapability, gpu->number);
@@ -126,19 +159,73 @@ void closeGpu(TenonDevice *device) {
   cuDevicePrimaryCtxRelease(gpu->number);
 }
 
-TenonStatus compile(TenonDevice *device, const char *text, size_t,
-                    TenonDeviceModule **module) {
+TenonStatus getTraits(TenonDevice *device, TenonDeviceTraits *traits) {
+  // Not the free bytes, as a GPU that shares the host's memory can reclaim
+  // more.
+  size_t available = 0;
+  return TENON_CALL(cuMemGetInfo, &available, &traits->memoryBytes);
+}
+
+/// Each entry states the size of its blocks as `.maxntid`.
+std::map<std::string, uint64_t> readBlockSizes(std::string_view text) {
+  constexpr std::string_view entry = ".entry ", size = ".maxntid ";
+  std::map<std::string, uint64_t> threads;
+  for (size_t at = 0; (at = text.find(entry, at)) != std::string_view::npos;) {
+    at += entry.size();
+    std::string_view head = text.substr(at, text.find('{', at) - at);
+    if (size_t found = head.find(size); found != std::string_view::npos)
+      threads[std::string(head.substr(0, head.find('(')))] =
+          std::strtoull(&head[found + size.size()], nullptr, 10);
+  }
+  return threads;
+}
+
+TenonStatus compile(TenonDevice *device, const char *text, size_t size,
+                    TenonDeviceModule **loaded) {
+  auto module = std::make_unique<Module>();
+  module->threads = readBlockSizes({text, size});
   std::array<char, 1000> log = {};
   std::array options{errorLog, errorLogSize};
   // The value of a numeric option takes the place of the pointer.
   std::array<void *, 2> values{log.data(), std::bit_cast<void *>(log.size())};
   TenonStatus status =
-      report(TENON_QUIETLY(cuModuleLoadDataEx, asHandle(module), text,
+      report(TENON_QUIETLY(cuModuleLoadDataEx, &module->handle, text,
                            options.size(), options.data(), values.data()),
              "cuModuleLoadDataEx", TENON_UNSUPPORTED);
   if (status != TENON_OK && log[0])
     lastError += joinText(": ", log.data());
+  if (status == TENON_OK)
+    *loaded = reinterpret_cast<TenonDeviceModule *>(module.release());
   return status;
+}
+
+TenonStatus findKernel(TenonDevice *device, TenonDeviceModule *loaded,
+                       const char *entry, TenonDeviceKernel **kernel) {
+  const Module &module = getModule(loaded);
+  // The kernel's limit on threads allows for the device's, and for registers.
+  int maxThreads = 0, shared = 0, maxShared = 0;
+  TenonStatus status =
+      TENON_CALL(cuModuleGetFunction, asHandle(kernel), module.handle, entry);
+  if (status == TENON_OK)
+    status =
+        TENON_CALL(cuFuncGetAttribute, &maxThreads, kernelThreads, *kernel);
+  if (status == TENON_OK)
+    status =
+        TENON_CALL(cuFuncGetAttribute, &shared, kernelSharedBytes, *kernel);
+  if (status == TENON_OK)
+    status = TENON_CALL(cuDeviceGetAttribute, &maxShared, deviceSharedBytes,
+                        getGpu(device).number);
+  if (status != TENON_OK)
+    return status;
+  auto threads = module.threads.find(entry);
+  lastError = runtime::findExcess(
+      {{threads == module.threads.end() ? 1 : threads->second,
+        "threads in a block", static_cast<uint64_t>(maxThreads),
+        "CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK"},
+       {static_cast<uint64_t>(shared), "bytes of shared memory",
+        static_cast<uint64_t>(maxShared),
+        "CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK"}});
+  return lastError.empty() ? TENON_OK : TENON_UNSUPPORTED;
 }
 
 TenonStatus launchKernel(TenonDevice *device, TenonDeviceStream *stream,
@@ -158,38 +245,75 @@ TenonStatus launchKernel(TenonDevice *device, TenonDeviceStream *stream,
     parameters[i] = &values[i];
   }
   const int64_t *grid = work->grid, *block = work->block;
-  return TENON_CALL(cuLaunchKernel, work->kernel, grid[0], grid[1], grid[2],
-                    block[0], block[1], block[2], /*sharedBytes=*/0, stream,
-                    parameters.data(), nullptr);
+  if (!capture)
+    return TENON_CALL(cuLaunchKernel, work->kernel, grid[0], grid[1], grid[2],
+                      block[0], block[1], block[2], /*sharedBytes=*/0, stream,
+                      parameters.data(), nullptr);
+
+  KernelNode settings{.function = work->kernel,
+                      .parameters = parameters.data()};
+  std::ranges::copy(work->grid, settings.grid);
+  std::ranges::copy(work->block, settings.block);
+  std::vector<Handle> &ends = capture->ends[stream];
+  Handle node = nullptr;
+  TenonStatus status = TENON_CALL(cuGraphAddKernelNode, &node, capture->graph,
+                                  ends.data(), ends.size(), &settings);
+  ends = {node};
+  return status;
 }
 
-TenonStatus finishCapture(TenonDevice *device, TenonDeviceStream *stream,
+TenonStatus recordEvent(TenonDevice *device, TenonDeviceStream *stream,
+                        TenonDeviceEvent *event) {
+  if (!capture)
+    return TENON_CALL(cuEventRecord, event, stream);
+  capture->ends[event] = capture->ends[stream];
+  return TENON_OK;
+}
+
+TenonStatus awaitEvent(TenonDevice *device, TenonDeviceStream *stream,
+                       TenonDeviceEvent *event) {
+  if (!capture)
+    return TENON_CALL(cuStreamWaitEvent, stream, event, 0);
+  // CUDA refuses a dependency that is listed twice.
+  std::vector<Handle> &ends = capture->ends[stream];
+  for (Handle node : capture->ends[event])
+    if (!std::ranges::count(ends, node))
+      ends.push_back(node);
+  return TENON_OK;
+}
+
+TenonStatus startCapture(TenonDevice *device, TenonDeviceStream *) {
+  auto started = std::make_unique<Capture>();
+  TenonStatus status = TENON_CALL(cuGraphCreate, &started->graph, 0);
+  if (status == TENON_OK)
+    capture = started.release();
+  return status;
+}
+
+TenonStatus finishCapture(TenonDevice *device, TenonDeviceStream *,
                           TenonDeviceGraph **graph) {
-  Handle captured = nullptr;
-  if (TenonStatus status = TENON_CALL(cuStreamEndCapture, stream, &captured))
-    return status;
+  std::unique_ptr<Capture> ended(std::exchange(capture, nullptr));
   TenonStatus status =
-      TENON_CALL(cuGraphInstantiateWithFlags, asHandle(graph), captured, 0);
-  TENON_QUIETLY(cuGraphDestroy, captured);
+      TENON_CALL(cuGraphInstantiateWithFlags, asHandle(graph), ended->graph, 0);
+  TENON_QUIETLY(cuGraphDestroy, ended->graph);
   return status;
 }
 
 constexpr TenonDeviceApi cudaDriver = {
     .version = TENON_DEVICE_VERSION,
     .lastError = [] { return lastError.c_str(); },
-    .open = openGpu,
+    .open = [](TenonDevice **opened) { return openGpu(0, opened); },
     .close = closeGpu,
     .getName = [](TenonDevice *device) -> const char * {
       return getGpu(device).name.data();
     },
     .loadModule = compile,
-    .freeModule = [](auto *device,
-                     auto *module) { TENON_QUIETLY(cuModuleUnload, module); },
-    .createKernel =
-        [](auto *device, auto *module, const char *entry, auto **kernel) {
-          return TENON_CALL(cuModuleGetFunction, asHandle(kernel), module,
-                            entry);
+    .freeModule =
+        [](auto *device, auto *loaded) {
+          std::unique_ptr<Module> module(&getModule(loaded));
+          TENON_QUIETLY(cuModuleUnload, module->handle);
         },
+    .createKernel = findKernel,
     // A function belongs to its module.
     .freeKernel = [](auto *, auto *) {},
     .allocate =
@@ -228,30 +352,22 @@ constexpr TenonDeviceApi cudaDriver = {
                             bytes, stream);
         },
     .launch = launchKernel,
-    .record =
-        [](auto *device, auto *stream, auto *event) {
-          return TENON_CALL(cuEventRecord, event, stream);
-        },
-    .wait =
-        [](auto *device, auto *stream, auto *event) {
-          return TENON_CALL(cuStreamWaitEvent, stream, event, 0);
-        },
+    .record = recordEvent,
+    .wait = awaitEvent,
     .finishStream =
         [](auto *device, auto *stream) {
           return TENON_CALL(cuStreamSynchronize, stream);
         },
-    // In this mode other sessions may allocate and wait meanwhile.
-    .beginCapture =
-        [](auto *device, auto *stream) {
-          return TENON_CALL(cuStreamBeginCapture, stream, captureThisThread);
-        },
+    .beginCapture = startCapture,
     .endCapture = finishCapture,
     .replay =
         [](auto *device, auto *stream, auto *graph) {
           return TENON_CALL(cuGraphLaunch, graph, stream);
         },
     .freeGraph = [](auto *device,
-                    auto *graph) { TENON_QUIETLY(cuGraphExecDestroy, graph); }};
+                    auto *graph) { TENON_QUIETLY(cuGraphExecDestroy, graph); },
+    .openAt = openGpu,
+    .getTraits = getTraits};
 
 } // namespace
 

@@ -88,7 +88,13 @@ Outcome DeviceSession::capture(Batch &batch) {
 
   constexpr std::string_view action = "capture a graph";
   TENON_TRY(device.call(action, &Api::beginCapture, first));
-  Outcome captured = captureCommands(batch);
+  Outcome captured;
+  try {
+    captured = captureCommands(batch);
+  } catch (const std::bad_alloc &) {
+    // The capture must end, or it would swallow this thread's later launches.
+    captured.status = TENON_OUT_OF_RESOURCES;
+  }
   Outcome ended = device.create(batch.graph, &Api::freeGraph, action,
                                 &Api::endCapture, first);
   if (!captured.failed())

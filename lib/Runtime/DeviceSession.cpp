@@ -17,10 +17,8 @@ static bool hasChecks(const schema::Kernel *kernel) {
 
 Outcome DeviceSession::start() {
   for (size_t i = 0; i < kernels.size(); ++i)
-    if (const flatbuffers::String *entry = device.kernels.Get(i)->entry())
-      TENON_TRY(device.create(kernels[i], &Api::freeKernel, "find a kernel",
-                              &Api::createKernel, device.module.get(),
-                              entry->c_str()));
+    if (const schema::Kernel *kernel = device.kernels.Get(i); kernel->entry())
+      TENON_TRY(device.createKernel(kernels[i], *kernel));
   buffers.resize(TENON_FIRST_FREE_BUFFER);
   return {};
 }
@@ -69,10 +67,14 @@ Outcome DeviceSession::awaitEvent(int64_t stream,
 }
 
 Outcome DeviceSession::record(int64_t index) {
+  if (device.traits.needsOneStream)
+    return {};
   return add({Command::Record, getStreamOf(index), index});
 }
 
 Outcome DeviceSession::wait(int64_t stream, int64_t index) {
+  if (device.traits.needsOneStream)
+    return {};
   return add({Command::Wait, stream, index});
 }
 
@@ -87,7 +89,7 @@ Outcome DeviceSession::drain(Stream &stream) {
 Outcome DeviceSession::finish(int64_t stream) {
   Outcome first = flush();
   for (auto &[number, state] : streams)
-    if (stream == TENON_ALL_STREAMS || stream == number)
+    if (stream == TENON_ALL_STREAMS || mapStream(stream) == number)
       if (Outcome drained = drain(state); !first.failed())
         first = std::move(drained);
   return first;

@@ -60,8 +60,13 @@ private:
     Owned<TenonDeviceGraph> graph;
   };
 
+  /// The device's stream for one of the plan's. The host adds work in an order
+  /// that meets every wait, so a single stream needs no events.
+  int64_t mapStream(int64_t stream) const {
+    return device.traits.needsOneStream ? 0 : stream;
+  }
   int64_t getStreamOf(int64_t index) const {
-    return device.kernels.Get(index)->stream();
+    return mapStream(device.kernels.Get(index)->stream());
   }
   TenonDeviceBuffer *getBuffer(int64_t number) const;
   /// Gives the stream, which then counts as busy.

@@ -28,15 +28,10 @@ std::string findMissing(const schema::Executable &executable) {
   return missing;
 }
 
-/// Higher is better: CUDA, then any other device, then the CPU. Each level of
-/// an instruction set includes the one below it, so the executable that needs
-/// the most is the most specialised.
-std::pair<int, size_t> rankExecutable(const schema::Executable *executable) {
-  const schema::Device *device = executable->device();
-  return {!device                                   ? 0
-          : device->kind()->string_view() == "cuda" ? 2
-                                                    : 1,
-          executable->features()->size()};
+/// Whether the executable needs no device, and nothing that this machine lacks.
+bool runsOnCpu(const Candidate &candidate) {
+  return !candidate.executable->device() &&
+         findMissing(*candidate.executable).empty();
 }
 
 Outcome checkInput(const TenonTensor &tensor, const TenonTensorInfo &info) {
@@ -123,7 +118,8 @@ void Model::findEqualities() {
   }
 }
 
-Outcome Model::load(const TenonHostApi &api, KernelFinder &finder) {
+Outcome Model::load(const TenonHostApi &api, KernelFinder &finder,
+                    const char *devices) {
   const schema::Model &root = file.root();
   if (Outcome read = readSignature(*root.inputs(), inputs); read.failed())
     return read;
@@ -131,38 +127,56 @@ Outcome Model::load(const TenonHostApi &api, KernelFinder &finder) {
     return read;
   findEqualities();
 
-  std::vector<const schema::Executable *> left(root.executables()->begin(),
-                                               root.executables()->end());
+  std::vector<Candidate> candidates;
+  TENON_TRY(listCandidates(root, devices, candidates));
   std::string reasons;
   TenonStatus status = TENON_UNSUPPORTED;
-  while (!left.empty()) {
-    auto best = std::ranges::max_element(left, {}, rankExecutable);
-    Outcome prepared = prepare(**best, finder);
+  for (auto next = candidates.begin(); next != candidates.end(); ++next) {
+    const schema::Executable &executable = *next->executable;
+    auto onCpu = std::find_if(next, candidates.end(), runsOnCpu);
+    Outcome prepared = prepare(*next, onCpu != candidates.end(), finder);
     if (!prepared.failed()) {
       fallback = reasons;
-      return loadExecutable(**best, api, finder);
+      // A custom op may have state, so its run cannot start again.
+      if (accelerator && onCpu != candidates.end() &&
+          std::ranges::none_of(*executable.kernels(),
+                               &schema::Kernel::custom)) {
+        standby = std::make_unique<Model>(file, MappedBytes());
+        TENON_TRY(standby->loadExecutable(*onCpu->executable, api, finder));
+      }
+      return loadExecutable(executable, api, finder);
     }
     if (prepared.status == TENON_OUT_OF_RESOURCES)
       status = prepared.status;
-    reasons += joinText(reasons.empty() ? "" : "; ", "target '",
-                        (*best)->target()->c_str(), "' ", prepared.message);
-    left.erase(best);
+    if (!prepared.message.empty())
+      reasons += joinText(reasons.empty() ? "" : "; ", "target '",
+                          executable.target()->c_str(), "' ", prepared.message);
   }
   return {status,     "the file has no code for this ", hostArchitecture(),
           " machine", reasons.empty() ? "" : ": ",      reasons};
 }
 
-Outcome Model::prepare(const schema::Executable &executable,
+Outcome Model::prepare(const Candidate &candidate, bool hasCpuCode,
                        KernelFinder &finder) {
+  const schema::Executable &executable = *candidate.executable;
   if (std::string missing = findMissing(executable); !missing.empty())
     return {TENON_UNSUPPORTED, "needs ", missing};
   if (!executable.device())
     return {};
   auto device = std::make_unique<Accelerator>(executable);
-  if (Outcome loaded = device->load(
-          file, finder.findDriver(executable.device()->kind()->str()));
-      loaded.failed())
-    return {loaded.status, "cannot run: ", loaded.message};
+  Outcome outcome = device->open(
+      finder.findDriver(executable.device()->kind()->str()), candidate.index);
+  if (hasCpuCode && !candidate.isNamed && !device->traits.isChosen) {
+    if (device->traits.isHost)
+      return {TENON_UNSUPPORTED};
+    if (device->traits.flushesSubnormals)
+      return {TENON_UNSUPPORTED, "would run on '", device->getName(),
+              "', which flushes subnormal numbers to zero"};
+  }
+  if (!outcome.failed())
+    outcome = device->load(file);
+  if (outcome.failed())
+    return {outcome.status, "cannot run: ", outcome.message};
   accelerator = std::move(device);
   return {};
 }

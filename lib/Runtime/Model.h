@@ -4,6 +4,7 @@
 #define TENON_LIB_RUNTIME_MODEL_H
 
 #include "Accelerator.h"
+#include "Candidates.h"
 #include "CustomKernels.h"
 #include "SharedObject.h"
 #include "tenon/Runtime/HostApi.h"
@@ -24,7 +25,8 @@ public:
   Model(ModelFile file, MappedBytes storage)
       : file(std::move(file)), storage(std::move(storage)) {}
 
-  Outcome load(const TenonHostApi &api, KernelFinder &finder);
+  Outcome load(const TenonHostApi &api, KernelFinder &finder,
+               const char *devices);
 
   /// Checks the inputs against the signature, and gives their extents one after
   /// another.
@@ -43,6 +45,8 @@ public:
   std::string fallback;
   /// Null if all kernels run on the CPU.
   std::unique_ptr<Accelerator> accelerator;
+  /// If set, the file's CPU code, for the runs that the device cannot take.
+  std::unique_ptr<Model> standby;
 
 private:
   template <typename T>
@@ -57,9 +61,10 @@ private:
   Outcome readSignature(const List<schema::Tensor> &tensors,
                         std::vector<TenonTensorInfo> &infos);
   void findEqualities();
-  /// Loads the part of `executable` that is for a device, if this machine can
-  /// run all of it.
-  Outcome prepare(const schema::Executable &executable, KernelFinder &finder);
+  /// Loads the part of the executable that is for a device, if this machine can
+  /// run all of it. Fails with no message if it is no better than the CPU's.
+  Outcome prepare(const Candidate &candidate, bool hasCpuCode,
+                  KernelFinder &finder);
   Outcome loadExecutable(const schema::Executable &executable,
                          const TenonHostApi &api, KernelFinder &finder);
 

@@ -1,65 +1,23 @@
-// The driver for OpenCL 1.2 and later. It declares the few functions that it
-// calls, so that building needs no OpenCL headers and no library.
+// The driver for OpenCL 1.2 and later.
 
 #include "Drivers.h"
+#include "KernelNeeds.h"
+#include "OpenCLApi.h"
 #include "tenon/Support/Result.h"
 
+#include <array>
+#include <chrono>
 #include <cstdlib>
 #include <dlfcn.h>
 #include <memory>
+#include <thread>
 #include <utility>
 #include <vector>
 
 using namespace tenon;
+using namespace tenon::opencl;
 
 namespace {
-
-/// Any of OpenCL's objects.
-using Handle = void *;
-/// cl_int as a result, cl_uint and cl_bitfield.
-using Code = int32_t;
-using Word = uint32_t;
-using Bits = uint64_t;
-
-constexpr Bits gpuType = 1 << 2, acceleratorType = 1 << 3,
-               allTypes = 0xFFFFFFFF;
-constexpr Word deviceTypeInfo = 0x1000, floatConfigInfo = 0x101B,
-               deviceNameInfo = 0x102B, buildLogInfo = 0x1183;
-constexpr Bits exactDivision = 1 << 7, readAndWrite = 1;
-
-// clang-format off
-#define TENON_OPENCL_FUNCTIONS(X)                                              \
-  X(Code, GetPlatformIDs, Word, Handle *, Word *)                              \
-  X(Code, GetDeviceIDs, Handle, Bits, Word, Handle *, Word *)                  \
-  X(Code, GetDeviceInfo, Handle, Word, size_t, void *, size_t *)               \
-  X(Handle, CreateContext, const intptr_t *, Word, const Handle *, void *,     \
-    void *, Code *)                                                            \
-  X(Code, ReleaseContext, Handle)                                              \
-  X(Handle, CreateProgramWithSource, Handle, Word, const char **,              \
-    const size_t *, Code *)                                                    \
-  X(Code, BuildProgram, Handle, Word, const Handle *, const char *, void *,    \
-    void *)                                                                    \
-  X(Code, GetProgramBuildInfo, Handle, Handle, Word, size_t, void *, size_t *) \
-  X(Code, ReleaseProgram, Handle)                                              \
-  X(Handle, CreateKernel, Handle, const char *, Code *)                        \
-  X(Code, SetKernelArg, Handle, Word, size_t, const void *)                    \
-  X(Code, ReleaseKernel, Handle)                                               \
-  X(Handle, CreateBuffer, Handle, Bits, size_t, void *, Code *)                \
-  X(Code, ReleaseMemObject, Handle)                                            \
-  X(Handle, CreateCommandQueue, Handle, Handle, Bits, Code *)                  \
-  X(Code, ReleaseCommandQueue, Handle)                                         \
-  X(Code, EnqueueWriteBuffer, Handle, Handle, Word, size_t, size_t,            \
-    const void *, Word, const Handle *, Handle *)                              \
-  X(Code, EnqueueReadBuffer, Handle, Handle, Word, size_t, size_t, void *,     \
-    Word, const Handle *, Handle *)                                            \
-  X(Code, EnqueueNDRangeKernel, Handle, Handle, Word, const size_t *,          \
-    const size_t *, const size_t *, Word, const Handle *, Handle *)            \
-  X(Code, EnqueueMarkerWithWaitList, Handle, Word, const Handle *, Handle *)   \
-  X(Code, EnqueueBarrierWithWaitList, Handle, Word, const Handle *, Handle *)  \
-  X(Code, Flush, Handle)                                                       \
-  X(Code, WaitForEvents, Word, const Handle *)                                 \
-  X(Code, ReleaseEvent, Handle)
-// clang-format on
 
 #define X(RESULT, NAME, ...) RESULT (*cl##NAME)(__VA_ARGS__);
 TENON_OPENCL_FUNCTIONS(X)
@@ -68,6 +26,7 @@ TENON_OPENCL_FUNCTIONS(X)
 struct Device {
   Handle id = nullptr, context = nullptr;
   std::string name;
+  bool isChosen = false;
 };
 
 /// An OpenCL event stands for one command, so each `record` makes a new one.
@@ -146,15 +105,52 @@ std::vector<Handle> readList(Function function, Arguments... arguments) {
   return list;
 }
 
+/// Reads a cl_ulong or a size_t. A failure gives 0.
 Bits readBits(Handle device, Word info) {
   Bits bits = 0;
   clGetDeviceInfo(device, info, sizeof bits, &bits, nullptr);
   return bits;
 }
 
+/// Whether the device runs what it is given. It does not if other code had used
+/// it in the process that this one was forked from.
+bool responds(Handle device) {
+  using namespace std::chrono_literals;
+  // Far more than a marker takes, even behind another program's work.
+  constexpr std::chrono::milliseconds patience = 5s, interval = 1ms;
+  Code code = 0, state = 0;
+  Handle context =
+      clCreateContext(nullptr, 1, &device, nullptr, nullptr, &code);
+  if (code != 0)
+    return false;
+  Handle queue = clCreateCommandQueue(context, device, 0, &code), end = nullptr;
+  if (code == 0 && clEnqueueMarkerWithWaitList(queue, 0, nullptr, &end) == 0) {
+    clFlush(queue);
+    for (auto waited = 0ms;; waited += interval) {
+      clGetEventInfo(end, executionStatusInfo, sizeof state, &state, nullptr);
+      if (state <= 0)
+        break;
+      // A release could wait for the marker too.
+      if (waited >= patience)
+        return false;
+      std::this_thread::sleep_for(interval);
+    }
+    clReleaseEvent(end);
+  }
+  if (code == 0)
+    clReleaseCommandQueue(queue);
+  clReleaseContext(context);
+  return true;
+}
+
+/// Whether other code had loaded OpenCL before the runtime did.
+bool isShared = false;
+
 /// The library stays open, as drivers start threads that outlive any call.
 Result<std::vector<Handle>> listDevices() {
-  void *library = dlopen("libOpenCL.so.1", RTLD_NOW | RTLD_LOCAL);
+  constexpr const char *file = "libOpenCL.so.1";
+  isShared = dlopen(file, RTLD_NOW | RTLD_LOCAL | RTLD_NOLOAD);
+  void *library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
   if (!library)
     return Failure("OpenCL is not installed: ", dlerror());
   struct Symbol {
@@ -183,12 +179,12 @@ Result<std::vector<Handle>> listDevices() {
   return devices;
 }
 
-Result<Handle> chooseDevice() {
+/// `setting` is the number that `source` has given, or empty.
+Result<Handle> chooseDevice(const char *source, const std::string &setting) {
   static Result<std::vector<Handle>> devices = listDevices();
   if (!devices)
     return devices.failure();
-  const char *setting = std::getenv("TENON_OPENCL_DEVICE");
-  if (!setting || !*setting) {
+  if (setting.empty()) {
     for (Bits type : {gpuType, acceleratorType})
       for (Handle device : *devices)
         if (readBits(device, deviceTypeInfo) & type)
@@ -203,7 +199,7 @@ Result<Handle> chooseDevice() {
     names += joinText(i ? ", " : "", i, " is '",
                       readText(clGetDeviceInfo, device, deviceNameInfo), "'");
   }
-  return Failure("TENON_OPENCL_DEVICE is '", setting,
+  return Failure(source, " is '", setting,
                  "', which is not the number of a device: ", names);
 }
 
@@ -215,13 +211,20 @@ Handle &unwrap(TenonDeviceEvent *event) {
   return reinterpret_cast<Event *>(event)->latest;
 }
 
-TenonStatus openDevice(TenonDevice **opened) {
-  Result<Handle> id = chooseDevice();
+TenonStatus openDevice(const char *source, const std::string &setting,
+                       TenonDevice **opened) {
+  Result<Handle> id = chooseDevice(source, setting);
   if (!id)
     return fail(TENON_UNSUPPORTED, id.message());
   auto device = std::make_unique<Device>();
   device->id = *id;
   device->name = readText(clGetDeviceInfo, *id, deviceNameInfo);
+  device->isChosen = !setting.empty();
+  if (isShared && !responds(*id))
+    return fail(TENON_UNSUPPORTED,
+                joinText("'", device->name,
+                         "' does not respond, as happens in a process that was "
+                         "forked after its parent had used OpenCL"));
   if (TenonStatus status = TENON_CREATE(&device->context, clCreateContext,
                                         nullptr, 1, &*id, nullptr, nullptr))
     return status;
@@ -234,24 +237,87 @@ void closeDevice(TenonDevice *device) {
   delete &unwrap(device);
 }
 
+TenonStatus getTraits(TenonDevice *device, TenonDeviceTraits *traits) {
+  Handle id = unwrap(device).id;
+  traits->bufferBytes = readBits(id, maxAllocationInfo);
+  traits->memoryBytes = readBits(id, globalMemoryInfo);
+  // By "Shared OpenCL Objects" in appendix A of the specification, it is
+  // undefined to change a buffer in one queue while another queue uses it.
+  traits->needsOneStream = 1;
+  traits->isHost = (readBits(id, deviceTypeInfo) & cpuType) != 0;
+  traits->flushesSubnormals = !(readBits(id, floatConfigInfo) & subnormals);
+  traits->isChosen = unwrap(device).isChosen;
+  return TENON_OK;
+}
+
 TenonStatus loadModule(TenonDevice *device, const char *text, size_t size,
                        TenonDeviceModule **module) {
   Handle id = unwrap(device).id;
+  Bits floats = readBits(id, floatConfigInfo);
+  if (~floats & (infinityAndNaN | roundToNearest))
+    return fail(TENON_UNSUPPORTED,
+                "its float32 lacks infinity, NaN or rounding to nearest");
+  if (std::string_view(text, size).find("cl_khr_fp64") != std::string::npos &&
+      !readBits(id, doubleConfigInfo))
+    return fail(TENON_UNSUPPORTED, "the code computes in float64, which the "
+                                   "device lacks (cl_khr_fp64)");
   if (TenonStatus status =
           TENON_CREATE(module, clCreateProgramWithSource,
                        unwrap(device).context, 1, &text, &size))
     return status;
-  std::string options = "-w";
-  if (readBits(id, floatConfigInfo) & exactDivision)
-    options += " -cl-fp32-correctly-rounded-divide-sqrt";
-  TenonStatus status = TENON_CALL(clBuildProgram, *module, 1, &id,
-                                  options.c_str(), nullptr, nullptr);
+  // With the macro, the code rounds quotients and square roots itself.
+  const char *options = floats & exactDivision
+                            ? "-w -cl-fp32-correctly-rounded-divide-sqrt"
+                            : "-w -DTENON_INEXACT_DIVISION";
+  TenonStatus status =
+      TENON_CALL(clBuildProgram, *module, 1, &id, options, nullptr, nullptr);
   if (status != TENON_OK) {
     constexpr size_t longestLog = 1000;
     message += ": " + readText(clGetProgramBuildInfo, *module, id, buildLogInfo)
                           .substr(0, longestLog);
     clReleaseProgram(*module);
   }
+  return status;
+}
+
+TenonStatus checkLimits(Handle device, Handle kernel) {
+  std::array<size_t, 3> group{};
+  size_t kernelLimit = 0;
+  Bits localBytes = 0;
+  auto ask = [&](Word info, auto &value) {
+    return TENON_CALL(clGetKernelWorkGroupInfo, kernel, device, info,
+                      sizeof value, &value, nullptr);
+  };
+  if (ask(requiredWorkGroupInfo, group) ||
+      ask(kernelWorkGroupInfo, kernelLimit) ||
+      ask(kernelLocalMemoryInfo, localBytes))
+    return TENON_UNSUPPORTED;
+  // A device has at least 3 dimensions, and may have more.
+  std::array<size_t, 16> itemLimits{};
+  if (TENON_CALL(clGetDeviceInfo, device, maxWorkItemsInfo, sizeof itemLimits,
+                 itemLimits.data(), nullptr))
+    return TENON_UNSUPPORTED;
+
+  // Work groups have one dimension.
+  std::string excess = runtime::findExcess(
+      {{group[0], "work items in a group", readBits(device, maxWorkGroupInfo),
+        "CL_DEVICE_MAX_WORK_GROUP_SIZE"},
+       {group[0], "work items in a group's first dimension", itemLimits[0],
+        "CL_DEVICE_MAX_WORK_ITEM_SIZES"},
+       {group[0], "work items in a group", kernelLimit,
+        "CL_KERNEL_WORK_GROUP_SIZE"},
+       {localBytes, "bytes of local memory", readBits(device, localMemoryInfo),
+        "CL_DEVICE_LOCAL_MEM_SIZE"}});
+  return excess.empty() ? TENON_OK : fail(TENON_UNSUPPORTED, excess);
+}
+
+TenonStatus createKernel(TenonDevice *device, TenonDeviceModule *module,
+                         const char *entry, TenonDeviceKernel **kernel) {
+  if (TenonStatus status = TENON_CREATE(kernel, clCreateKernel, module, entry))
+    return status;
+  TenonStatus status = checkLimits(unwrap(device).id, *kernel);
+  if (status != TENON_OK)
+    clReleaseKernel(*kernel);
   return status;
 }
 
@@ -327,15 +393,17 @@ TenonStatus finishStream(TenonDevice *, TenonDeviceStream *stream) {
 constexpr TenonDeviceApi driver = {
     .version = TENON_DEVICE_VERSION,
     .lastError = [] { return message.c_str(); },
-    .open = openDevice,
+    .open =
+        [](TenonDevice **opened) {
+          constexpr const char *variable = "TENON_OPENCL_DEVICE";
+          const char *setting = std::getenv(variable);
+          return openDevice(variable, setting ? setting : "", opened);
+        },
     .close = closeDevice,
     .getName = [](TenonDevice *device) { return unwrap(device).name.c_str(); },
     .loadModule = loadModule,
     .freeModule = [](auto *, auto *module) { clReleaseProgram(module); },
-    .createKernel =
-        [](auto *, auto *module, const char *entry, auto **kernel) {
-          return TENON_CREATE(kernel, clCreateKernel, module, entry);
-        },
+    .createKernel = createKernel,
     .freeKernel = [](auto *, auto *kernel) { clReleaseKernel(kernel); },
     .allocate =
         [](TenonDevice *device, size_t bytes, auto **buffer) {
@@ -372,7 +440,12 @@ constexpr TenonDeviceApi driver = {
           return TENON_CALL(clEnqueueBarrierWithWaitList, stream, 1,
                             &unwrap(event), nullptr);
         },
-    .finishStream = finishStream};
+    .finishStream = finishStream,
+    .openAt =
+        [](int64_t index, TenonDevice **opened) {
+          return openDevice("the index", std::to_string(index), opened);
+        },
+    .getTraits = getTraits};
 
 } // namespace
 

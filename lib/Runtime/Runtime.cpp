@@ -79,7 +79,8 @@ Outcome load(std::string_view bytes, MappedBytes storage,
       return added;
   }
   auto model = std::make_shared<Model>(std::move(*file), std::move(storage));
-  if (Outcome loaded = model->load(Session::hostApi(), finder); loaded.failed())
+  if (Outcome loaded = model->load(Session::hostApi(), finder, options.device);
+      loaded.failed())
     return loaded;
   handle = new TenonModel{std::move(model)};
   return {};

@@ -82,11 +82,12 @@ Session::Session(std::shared_ptr<const Model> loaded, size_t threads,
 }
 
 Outcome Session::start() {
-  if (model->scratchBytes) {
-    if (!reserve(scratch,
-                 static_cast<int64_t>(model->scratchBytes * threads())))
+  if (size_t bytes =
+          std::max(model->scratchBytes,
+                   model->standby ? model->standby->scratchBytes : 0)) {
+    if (!reserve(scratch, static_cast<int64_t>(bytes * threads())))
       return error;
-    pool.setScratch(scratch.data(), model->scratchBytes);
+    pool.setScratch(scratch.data(), bytes);
   }
   if (Result<> started = pool.start(); !started)
     return {TENON_OUT_OF_RESOURCES, started.message()};
@@ -95,9 +96,22 @@ Outcome Session::start() {
             instances.try_emplace(index, op, pool).first->second.create();
         created.failed())
       return created;
-  if (model->accelerator)
-    return device.emplace(*model->accelerator, !seconds.empty()).start();
+  if (!model->accelerator)
+    return {};
+  Outcome started =
+      device.emplace(*model->accelerator, !seconds.empty()).start();
+  if (!canUseStandby(started))
+    return started;
+  device.reset();
   return {};
+}
+
+/// Whether the device has met a limit that the CPU may not have. A profile
+/// names the device's kernels, so it cannot describe the standby's.
+bool Session::canUseStandby(const Outcome &outcome) const {
+  return model->standby && seconds.empty() &&
+         (outcome.status == TENON_OUT_OF_RESOURCES ||
+          outcome.status == TENON_UNSUPPORTED);
 }
 
 /// Notes the inputs' addresses, and keeps the run from writing over them.
@@ -129,11 +143,18 @@ Outcome Session::run(std::span<const TenonTensor> inputs, Cancellation given) {
   error = {};
   cancellation = given;
 
+  auto execute = [&](const Model &code) {
+    return code.entry(reinterpret_cast<TenonCall *>(this), code.weights,
+                      addresses.data(), extents.data());
+  };
   int32_t status =
-      model->entry(reinterpret_cast<TenonCall *>(this), model->weights,
-                   addresses.data(), extents.data());
+      execute(model->standby && !device ? *model->standby : *model);
   if (device)
     record(device->endRun(error.failed() || cancellation.hasHappened()));
+  if (device && canUseStandby(error) && !cancellation.hasHappened()) {
+    error = {};
+    status = execute(*model->standby);
+  }
   // The results of skipped kernels may have failed checks since.
   if (cancellation.hasHappened())
     return {TENON_CANCELLED, Cancellation::message()};

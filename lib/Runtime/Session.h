@@ -39,6 +39,7 @@ private:
     MappedBytes storage, spare;
   };
 
+  bool canUseStandby(const Outcome &outcome) const;
   void protectInputs(std::span<const TenonTensor> inputs);
   void record(Outcome outcome);
   void *reserve(MappedBytes &buffer, int64_t bytes, size_t kept = 0);

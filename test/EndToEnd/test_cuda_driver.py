@@ -77,16 +77,24 @@ def repeat(compiled):
 
 def test_later_runs_replay_a_graph(compiled):
     counts = repeat(compiled)
-    assert counts["cuModuleLoadDataEx"] == counts["cuStreamBeginCapture"] == 1
+    assert counts["cuModuleLoadDataEx"] == counts["cuGraphCreate"] == 1
+    assert counts["cuGraphAddKernelNode"] == counts["cuLaunchKernel"]
     assert counts["cuStreamCreate"] >= 2 and counts["cuGraphLaunch"] >= 3
     calls = read_calls(compiled)
     later = calls[calls.index("cuGraphLaunch") :]
     assert "cuLaunchKernel" not in later and "cuMemAlloc" not in later
 
 
+@pytest.mark.parametrize("seed", range(1, 9))
+def test_a_graph_keeps_the_waits_of_any_streams(compiled, seed):
+    shuffle = f"after-stream-assignment=tenon-assign-streams{{streams=3 seed={seed}}}"
+    compile_model(compiled.with_suffix(".onnx"), "--target=cuda", "--pass", shuffle)
+    assert repeat(compiled)["cuGraphLaunch"] >= 3
+
+
 @pytest.mark.parametrize(
     "call",
-    ["cuStreamBeginCapture", "cuStreamEndCapture", "cuGraphInstantiateWithFlags"],
+    ["cuGraphCreate", "cuGraphAddKernelNode", "cuGraphInstantiateWithFlags"],
 )
 def test_runs_go_on_if_no_graph_can_be_made(compiled, monkeypatch, call):
     monkeypatch.setenv("MOCK_CUDA_FAIL", f"{call}:1:801")

@@ -3,6 +3,7 @@
 #include "Runtime/CudaApi.h"
 
 #include <cuda.h>
+#include <cudaTypedefs.h>
 #include <string_view>
 #include <type_traits>
 
@@ -12,6 +13,8 @@ template <typename Own, typename Official>
 constexpr bool agrees() {
   if constexpr (std::is_pointer_v<Own> && std::is_pointer_v<Official>)
     return agrees<std::remove_pointer_t<Own>, std::remove_pointer_t<Official>>();
+  else if constexpr (std::is_same_v<Official, const CUDA_KERNEL_NODE_PARAMS_v1>)
+    return std::is_same_v<Own, const tenon::cuda::KernelNode>;
   else if constexpr (std::is_class_v<Official>)
     return std::is_void_v<Own>;
   else if constexpr (std::is_enum_v<Official>)
@@ -29,6 +32,11 @@ constexpr bool agrees(tenon::cuda::Code (*)(Own...), CUresult (*)(Official...)) 
 
 #define SPELL(NAME) #NAME
 
+// cuda.h declares only version 2 of this one. The symbol with no ending is
+// version 1, whose type cudaTypedefs.h keeps.
+#undef cuGraphAddKernelNode
+std::remove_pointer_t<PFN_cuGraphAddKernelNode_v10000> cuGraphAddKernelNode;
+
 // cuda.h has macros that give a name the ending of its current version.
 using namespace tenon::cuda;
 #define X(NAME, ENDING, ...)                                                   \
@@ -39,3 +47,14 @@ TENON_CUDA_FUNCTIONS(X)
 
 #define X(NAME, OFFICIAL, VALUE) static_assert(NAME == OFFICIAL);
 TENON_CUDA_CONSTANTS(X)
+
+#define SAME_PLACE(OWN, OFFICIAL)                                              \
+  static_assert(offsetof(KernelNode, OWN) ==                                   \
+                offsetof(CUDA_KERNEL_NODE_PARAMS_v1, OFFICIAL))
+static_assert(sizeof(KernelNode) == sizeof(CUDA_KERNEL_NODE_PARAMS_v1));
+SAME_PLACE(function, func);
+SAME_PLACE(grid, gridDimX);
+SAME_PLACE(block, blockDimX);
+SAME_PLACE(sharedBytes, sharedMemBytes);
+SAME_PLACE(parameters, kernelParams);
+SAME_PLACE(extra, extra);

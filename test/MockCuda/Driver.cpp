@@ -7,10 +7,17 @@
 //   MOCK_CUDA_LOG=FILE          Lists the calls, one name a line.
 //   MOCK_CUDA_FAIL=NAME:N:CODE  The Nth call of NAME, from 1, returns CODE.
 //   MOCK_CUDA_MAJOR=N           The compute capability.
+//   MOCK_CUDA_DEVICES=N         The number of GPUs, of which one may be in use.
+//   MOCK_CUDA_MEMORY=N          The bytes of a GPU.
+//   MOCK_CUDA_THREADS=N         The most threads in a block.
+//   MOCK_CUDA_SHARED=N          The most bytes of shared memory in a block.
+//
+// It has no stream capture, which would disturb a program's other threads.
 
 #include "Machine.h"
 #include "Runtime/CudaApi.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstdio>
 #include <cstdlib>
@@ -19,7 +26,7 @@
 #include <memory>
 #include <mutex>
 #include <set>
-#include <thread>
+#include <unistd.h>
 #include <utility>
 
 using namespace mock;
@@ -55,40 +62,59 @@ struct Module : Object {
   std::map<std::string, Kernel> kernels;
 };
 struct Graph : Object {
-  Task last;
+  std::vector<Task> nodes;
 };
 struct GraphExec : Object {
-  Task last;
+  std::vector<Task> nodes;
 };
 struct Stream : Object {
-  /// The latest work that will run, and the latest that was captured.
-  Task last, captured;
-  /// The number of the capture that the stream is in, or 0.
-  int capture = 0;
-  /// Set in the stream that began it.
-  std::thread::id capturer;
+  Task last;
 
-  Task &getEnd() { return capture ? captured : last; }
   void add(std::function<void()> action, const Task &other = nullptr) {
-    getEnd() =
-        std::make_shared<Work>(Work{{getEnd(), other}, std::move(action)});
+    last = std::make_shared<Work>(Work{{last, other}, std::move(action)});
   }
 };
 struct Event : Object {
   Task task;
-  int capture = 0;
 };
 
 std::mutex mutex;
-bool isInitialized = false;
-int references = 0, captures = 0, context = 0;
-/// The captures that have begun and not ended.
-std::set<int> openCaptures;
+/// The process that called cuInit, or 0.
+pid_t process = 0;
+int references = 0, context = 0, retainedDevice = 0;
 std::map<Handle, std::unique_ptr<Object>> objects;
 std::map<Address, std::span<char>> buffers;
 std::map<std::string, int> counts;
 thread_local int pushes = 0;
-thread_local bool isCapturing = false;
+
+int readSetting(const char *name, int otherwise) {
+  const char *setting = std::getenv(name);
+  return setting ? std::stoi(setting) : otherwise;
+}
+
+/// A device's handle is not its ordinal.
+constexpr int firstDevice = 7;
+
+int countDevices() { return readSetting("MOCK_CUDA_DEVICES", 1); }
+
+void requireDevice(int device) {
+  require(device >= firstDevice && device < firstDevice + countDevices(),
+          "no such device");
+}
+
+size_t getTotalBytes() { return readSetting("MOCK_CUDA_MEMORY", INT32_MAX); }
+
+size_t getFreeBytes() {
+  size_t bytes = getTotalBytes();
+  for (const auto &[address, buffer] : buffers)
+    bytes -= buffer.size();
+  return bytes;
+}
+
+int getMaxThreads(const Kernel &kernel) {
+  return std::min(readSetting("MOCK_CUDA_THREADS", maxThreads),
+                  static_cast<int>(kernel.getMaxThreads()));
+}
 
 template <typename Kind>
 Kind &create(Handle *handle) {
@@ -128,14 +154,36 @@ char *locate(Address address, size_t bytes) {
   return std::bit_cast<char *>(address);
 }
 
-enum Needs : uint8_t { Nothing, Init, Context, ContextAndNoCapture };
+/// Checks a launch, and copies its parameters.
+std::function<void()> prepare(const KernelNode &launch) {
+  auto *kernel = static_cast<Kernel *>(launch.function);
+  unsigned blocks = launch.grid[0], threads = launch.block[0];
+  require(blocks >= 1 && blocks <= INT32_MAX && threads >= 1 &&
+              std::cmp_less_equal(threads, getMaxThreads(*kernel)),
+          "the grid or the block is out of range");
+  require(launch.grid[1] == 1 && launch.grid[2] == 1 && launch.block[1] == 1 &&
+              launch.block[2] == 1 && launch.sharedBytes == 0 && !launch.extra,
+          "the launch has more than the kernels use");
+  std::vector<uint64_t> values;
+  for (void *parameter :
+       std::span(launch.parameters, kernel->getParameterCount()))
+    values.push_back(*static_cast<uint64_t *>(parameter));
+  return [=] {
+    std::vector<std::span<char>> reachable;
+    for (uint64_t value : values)
+      if (std::span<char> buffer = findBuffer(value, 0); !buffer.empty())
+        reachable.push_back(buffer);
+    kernel->run(blocks, threads, values, reachable);
+  };
+}
+
+enum Needs : uint8_t { Nothing, Init, Context };
 
 /// Checks and logs a call, and gives the failure that was asked for, or 0.
 Code enter(const std::string &symbol, Needs needs) {
-  require(needs < Init || isInitialized, "a call before cuInit");
+  require(needs < Init || process, "a call before cuInit");
+  require(!process || process == getpid(), "a call in a forked process");
   require(needs < Context || pushes > 0, "a call with no current context");
-  require(needs < ContextAndNoCapture || !isCapturing,
-          "a call that a capture forbids");
   std::string name = symbol.substr(0, symbol.find('_'));
   if (const char *log = std::getenv("MOCK_CUDA_LOG")) {
     static std::ofstream file(log);
@@ -150,7 +198,10 @@ Code enter(const std::string &symbol, Needs needs) {
 
 /// A primary context that is still retained at the end has leaked.
 const struct Auditor {
-  ~Auditor() { require(references == 0, "the context was not released"); }
+  ~Auditor() {
+    require(references == 0 || process != getpid(),
+            "the context was not released");
+  }
 } auditor;
 
 } // namespace
@@ -170,39 +221,48 @@ Code cuGetErrorString(Code code, const char **text) {
 Code cuInit(unsigned flags) {
   ENTER(Nothing);
   require(flags == 0, "cuInit takes no flags");
-  isInitialized = true;
+  process = getpid();
   return 0;
 }
 
-/// A device's handle is not its ordinal.
-constexpr int theDevice = 7;
+Code cuDeviceGetCount(int *count) {
+  ENTER(Init);
+  *count = countDevices();
+  return 0;
+}
 
 Code cuDeviceGet(int *device, int ordinal) {
   ENTER(Init);
-  require(ordinal == 0, "there is one device");
-  *device = theDevice;
+  requireDevice(*device = firstDevice + ordinal);
   return 0;
 }
 
 Code cuDeviceGetName(char *name, int size, int device) {
   ENTER(Init);
-  require(device == theDevice, "no such device");
-  std::snprintf(name, size, "Mock GPU");
+  requireDevice(device);
+  if (device == firstDevice)
+    std::snprintf(name, size, "Mock GPU");
+  else
+    std::snprintf(name, size, "Mock GPU %d", device - firstDevice);
   return 0;
 }
 
 Code cuDeviceGetAttribute(int *value, int attribute, int device) {
   ENTER(Init);
-  require(device == theDevice && attribute == majorCapability,
+  requireDevice(device);
+  require(attribute == majorCapability || attribute == deviceSharedBytes,
           "no such attribute");
-  const char *major = std::getenv("MOCK_CUDA_MAJOR");
-  *value = major ? std::stoi(major) : 8;
+  *value = attribute == majorCapability
+               ? readSetting("MOCK_CUDA_MAJOR", 8)
+               : readSetting("MOCK_CUDA_SHARED", 48 << 10);
   return 0;
 }
 
 Code cuDevicePrimaryCtxRetain(Handle *handle, int device) {
   ENTER(Init);
-  require(device == theDevice, "no such device");
+  requireDevice(device);
+  require(!references || device == retainedDevice, "two devices are in use");
+  retainedDevice = device;
   ++references;
   *handle = &context;
   return 0;
@@ -210,7 +270,8 @@ Code cuDevicePrimaryCtxRetain(Handle *handle, int device) {
 
 Code cuDevicePrimaryCtxRelease_v2(int device) {
   ENTER(Init);
-  require(device == theDevice && references-- > 0, "a release with no retain");
+  require(device == retainedDevice && references-- > 0,
+          "a release with no retain");
   require(pushes == 0, "a context was left on the thread's stack");
   require(references || (objects.empty() && buffers.empty()),
           "an object has leaked");
@@ -235,7 +296,7 @@ Code cuModuleLoadDataEx(Handle *module, const void *text, unsigned count,
   std::scoped_lock lock(mutex);
   require(count == 2 && options[0] == errorLog && options[1] == errorLogSize,
           "unknown options");
-  if (Code failure = enter(__func__, ContextAndNoCapture)) {
+  if (Code failure = enter(__func__, Context)) {
     std::snprintf(static_cast<char *>(values[0]),
                   std::bit_cast<size_t>(values[1]), "the assembler's log");
     return failure;
@@ -245,7 +306,7 @@ Code cuModuleLoadDataEx(Handle *module, const void *text, unsigned count,
 }
 
 Code cuModuleUnload(Handle module) {
-  ENTER(ContextAndNoCapture);
+  ENTER(Context);
   return destroy<Module>(module);
 }
 
@@ -257,10 +318,30 @@ Code cuModuleGetFunction(Handle *function, Handle module, const char *name) {
   return 0;
 }
 
+Code cuFuncGetAttribute(int *value, int attribute, Handle function) {
+  ENTER(Context);
+  require(attribute == kernelThreads || attribute == kernelSharedBytes,
+          "no such attribute");
+  const Kernel &kernel = *static_cast<Kernel *>(function);
+  *value = attribute == kernelThreads
+               ? getMaxThreads(kernel)
+               : static_cast<int>(kernel.getSharedBytes());
+  return 0;
+}
+
+Code cuMemGetInfo_v2(size_t *available, size_t *total) {
+  ENTER(Context);
+  *available = getFreeBytes();
+  *total = getTotalBytes();
+  return 0;
+}
+
 Code cuMemAlloc_v2(Address *address, size_t bytes) {
-  ENTER(ContextAndNoCapture);
+  ENTER(Context);
   require(bytes > 0, "an allocation of no bytes");
   constexpr size_t alignment = 256;
+  if (bytes > getFreeBytes())
+    return outOfMemory;
   auto *memory = static_cast<char *>(
       std::aligned_alloc(alignment, (bytes / alignment + 1) * alignment));
   if (!memory)
@@ -272,7 +353,7 @@ Code cuMemAlloc_v2(Address *address, size_t bytes) {
 }
 
 Code cuMemFree_v2(Address address) {
-  ENTER(ContextAndNoCapture);
+  ENTER(Context);
   require(buffers.erase(address), "freeing what was not allocated");
   std::free(std::bit_cast<void *>(address));
   return 0;
@@ -280,13 +361,13 @@ Code cuMemFree_v2(Address address) {
 
 Code cuMemcpyHtoDAsync_v2(Address to, const void *from, size_t bytes,
                           Handle stream) {
-  ENTER(ContextAndNoCapture);
+  ENTER(Context);
   get<Stream>(stream).add([=] { std::memcpy(locate(to, bytes), from, bytes); });
   return 0;
 }
 
 Code cuMemcpyDtoHAsync_v2(void *to, Address from, size_t bytes, Handle stream) {
-  ENTER(ContextAndNoCapture);
+  ENTER(Context);
   get<Stream>(stream).add([=] { std::memcpy(to, locate(from, bytes), bytes); });
   return 0;
 }
@@ -300,12 +381,11 @@ Code cuStreamCreate(Handle *stream, unsigned flags) {
 
 Code cuStreamDestroy_v2(Handle stream) {
   ENTER(Context);
-  require(!get<Stream>(stream).capture, "destroying a stream in a capture");
   return destroy<Stream>(stream);
 }
 
 Code cuStreamSynchronize(Handle stream) {
-  ENTER(ContextAndNoCapture);
+  ENTER(Context);
   std::set<Task> seen;
   walk(get<Stream>(stream).last, seen, [](Work &work) {
     if (work.action)
@@ -329,22 +409,14 @@ Code cuEventDestroy_v2(Handle event) {
 
 Code cuEventRecord(Handle event, Handle stream) {
   ENTER(Context);
-  get<Event>(event).task = get<Stream>(stream).getEnd();
-  get<Event>(event).capture = get<Stream>(stream).capture;
+  get<Event>(event).task = get<Stream>(stream).last;
   return 0;
 }
 
 Code cuStreamWaitEvent(Handle waiter, Handle awaited, unsigned flags) {
   ENTER(Context);
-  auto &stream = get<Stream>(waiter);
-  auto &event = get<Event>(awaited);
   require(flags == 0, "unknown flags");
-  require(!event.capture || openCaptures.contains(event.capture),
-          "a wait for an event of a capture that has ended");
-  require(!stream.capture || stream.capture == event.capture,
-          "a capture waits for work outside it");
-  stream.capture = event.capture;
-  stream.add(nullptr, event.task);
+  get<Stream>(waiter).add(nullptr, get<Event>(awaited).task);
   return 0;
 }
 
@@ -353,77 +425,51 @@ Code cuLaunchKernel(Handle function, unsigned blocks, unsigned gridY,
                     unsigned blockZ, unsigned sharedBytes, Handle stream,
                     void **parameters, void **extra) {
   ENTER(Context);
-  auto *kernel = static_cast<Kernel *>(function);
-  require(blocks >= 1 && blocks <= INT32_MAX && threads >= 1 &&
-              threads <= kernel->getMaxThreads(),
-          "the grid or the block is out of range");
-  require(gridY == 1 && gridZ == 1 && blockY == 1 && blockZ == 1 &&
-              sharedBytes == 0 && !extra,
-          "the launch has more than the kernels use");
-  std::vector<uint64_t> values;
-  for (void *parameter : std::span(parameters, kernel->getParameterCount()))
-    values.push_back(*static_cast<uint64_t *>(parameter));
-  get<Stream>(stream).add([=] {
-    std::vector<std::span<char>> reachable;
-    for (uint64_t value : values)
-      if (std::span<char> buffer = findBuffer(value, 0); !buffer.empty())
-        reachable.push_back(buffer);
-    kernel->run(blocks, threads, values, reachable);
-  });
+  get<Stream>(stream).add(prepare({function,
+                                   {blocks, gridY, gridZ},
+                                   {threads, blockY, blockZ},
+                                   sharedBytes,
+                                   parameters,
+                                   extra}));
   return 0;
 }
 
-Code cuStreamBeginCapture_v2(Handle handle, int mode) {
-  ENTER(ContextAndNoCapture);
-  require(mode == captureThisThread, "the capture would hinder other threads");
-  auto &stream = get<Stream>(handle);
-  openCaptures.insert(stream.capture = ++captures);
-  stream.capturer = std::this_thread::get_id();
-  isCapturing = true;
+Code cuGraphCreate(Handle *graph, unsigned flags) {
+  ENTER(Context);
+  require(flags == 0, "unknown flags");
+  create<Graph>(graph);
   return 0;
 }
 
-/// The capture ends even if this call fails.
-Code cuStreamEndCapture(Handle handle, Handle *graph) {
-  std::scoped_lock lock(mutex);
-  auto &origin = get<Stream>(handle);
-  require(std::exchange(origin.capturer, {}) == std::this_thread::get_id(),
-          "this thread began no capture in the stream");
-  Code failure = enter(__func__, Context);
-  Task last = origin.captured;
-  std::set<Task> joined{nullptr};
-  walk(last, joined, [](Work &) {});
-  int capture = origin.capture;
-  constexpr Code unjoined = 904;
-  for (auto &entry : objects)
-    if (auto *stream = dynamic_cast<Stream *>(&*entry.second);
-        stream && stream->capture == capture) {
-      stream->capture = 0;
-      if (!joined.contains(std::exchange(stream->captured, nullptr)))
-        failure = unjoined;
-    }
-  openCaptures.erase(capture);
-  isCapturing = false;
-  *graph = nullptr;
-  if (!failure)
-    create<Graph>(graph).last = last;
-  return failure;
+Code cuGraphAddKernelNode(Handle *node, Handle graph, const Handle *earlier,
+                          size_t count, const KernelNode *launch) {
+  ENTER(Context);
+  std::vector<Task> &nodes = get<Graph>(graph).nodes;
+  Work work{{}, prepare(*launch)};
+  for (const Task &other : nodes)
+    if (std::count(earlier, earlier + count, other.get()))
+      work.earlier.push_back(other);
+  require(work.earlier.size() == count,
+          "a dependency is listed twice, or is no node of the graph");
+  *node = nodes.emplace_back(std::make_shared<Work>(std::move(work))).get();
+  return 0;
 }
 
 Code cuGraphInstantiateWithFlags(Handle *exec, Handle graph, uint64_t flags) {
-  ENTER(ContextAndNoCapture);
+  ENTER(Context);
   require(flags == 0, "unknown flags");
-  create<GraphExec>(exec).last = get<Graph>(graph).last;
+  create<GraphExec>(exec).nodes = get<Graph>(graph).nodes;
   return 0;
 }
 
+/// The last node runs first, if its dependencies allow.
 Code cuGraphLaunch(Handle exec, Handle stream) {
-  ENTER(ContextAndNoCapture);
+  ENTER(Context);
   get<Stream>(stream).add([=] {
     std::set<Task> seen;
-    walk(get<GraphExec>(exec).last, seen, [](Work &work) {
-      if (work.action)
-        work.action();
+    const std::vector<Task> &nodes = get<GraphExec>(exec).nodes;
+    std::for_each(nodes.rbegin(), nodes.rend(), [&](const Task &node) {
+      walk(node, seen, [](Work &work) { work.action(); });
     });
   });
   return 0;

@@ -52,6 +52,7 @@ public:
 
   /// Gives the address of a new array.
   uint64_t addShared(size_t bytes);
+  size_t getSharedBytes() const { return shared.size(); }
   /// Races are then tracked for pieces of at most this size.
   void expectShared(size_t bytes);
   void startBlock() { blockStart = ++epoch; }
@@ -80,6 +81,7 @@ public:
 
   size_t getParameterCount() const { return parameters.size(); }
   size_t getMaxThreads() const { return threadLimit; }
+  size_t getSharedBytes() const { return memory.getSharedBytes(); }
   void run(uint32_t blocks, uint32_t threads, std::span<const uint64_t> values,
            std::vector<std::span<char>> buffers);
 

@@ -13,6 +13,7 @@ int withModel(Command command, std::span<const std::string> arguments,
   ModelSource source;
   command.flags.push_back(pluginFlag(source.plugins));
   command.flags.push_back(mapFileFlag(source.mapFile));
+  command.flags.push_back(deviceFlag(source.device));
   ParsedArguments parsed = parseArguments(command, arguments);
   if (parsed.exitStatus)
     return *parsed.exitStatus;

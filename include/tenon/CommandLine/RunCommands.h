@@ -20,6 +20,7 @@ struct ModelSource {
   std::vector<std::string> plugins;
   /// As in TenonLoadOptions.
   bool mapFile = false;
+  std::string device;
 };
 
 struct RunOptions {
@@ -46,6 +47,8 @@ struct BenchOptions {
 Flag pluginFlag(std::vector<std::string> &plugins);
 /// `--map-file`, for the commands that run a model.
 Flag mapFileFlag(bool &mapFile);
+/// `--device`, which every command that runs a model takes.
+Flag deviceFlag(std::string &device);
 
 /// `name` is what the user types, such as "tenon run". The flags fill in
 /// `options`.

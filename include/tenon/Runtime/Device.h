@@ -7,7 +7,8 @@
 // share its device, its module and the buffer with its weights. Each kernel,
 // stream, event and graph belongs to one session, and so to one thread at a
 // time. The runtime frees an object only when no work in a stream uses it, and
-// before the module or device that it came from.
+// before the module or device that it came from. It does not call a driver in a
+// process that was forked after the driver was opened.
 
 #ifndef TENON_RUNTIME_DEVICE_H
 #define TENON_RUNTIME_DEVICE_H
@@ -19,7 +20,7 @@ extern "C" {
 #endif
 
 /// Raised whenever the table grows.
-#define TENON_DEVICE_VERSION 1
+#define TENON_DEVICE_VERSION 2
 
 /// The driver decides what these point to. None is ever null.
 typedef struct TenonDevice TenonDevice;
@@ -46,6 +47,21 @@ typedef struct TenonDeviceLaunch {
   size_t argumentCount;
 } TenonDeviceLaunch;
 
+/// What the runtime must know of a device. Each field starts as 0. It may grow
+/// at the end, with the version.
+typedef struct TenonDeviceTraits {
+  /// The most bytes in one buffer, and in all. 0 stands for no known limit.
+  size_t bufferBytes, memoryBytes;
+  /// Nonzero if no stream may use a buffer while another writes to a different
+  /// part of it. A session then puts all its work into one stream.
+  int32_t needsOneStream;
+  /// Nonzero if the device is the host's own processor, or if it flushes
+  /// subnormal numbers to zero. Either makes a file's CPU target the better.
+  int32_t isHost, flushesSubnormals;
+  /// Nonzero if the user has picked this device by a setting of the driver's.
+  int32_t isChosen;
+} TenonDeviceTraits;
+
 /// A call fails with TENON_OUT_OF_RESOURCES for a lack of memory, with
 /// TENON_UNSUPPORTED if there is no device or it cannot run the code, and
 /// otherwise with TENON_RUN_FAILED. A failed call creates nothing.
@@ -66,6 +82,7 @@ typedef struct TenonDeviceApi {
   TenonStatus (*loadModule)(TenonDevice *, const char *text, size_t size,
                             TenonDeviceModule **);
   void (*freeModule)(TenonDevice *, TenonDeviceModule *);
+  /// Loading tries each entry, so this can refuse one that passes a limit.
   TenonStatus (*createKernel)(TenonDevice *, TenonDeviceModule *,
                               const char *entry, TenonDeviceKernel **);
   void (*freeKernel)(TenonDevice *, TenonDeviceKernel *);
@@ -99,7 +116,7 @@ typedef struct TenonDeviceApi {
   /// failed.
   TenonStatus (*finishStream)(TenonDevice *, TenonDeviceStream *);
 
-  // The last four are all set or all null. Between the first two calls, the
+  // The next four are all set or all null. Between the first two calls, the
   // calling thread makes only `launch`, `record` and `wait` calls, which are
   // kept and not run. Another stream joins the capture by waiting for an event
   // that was recorded in it, and the first stream waits for it before the end.
@@ -110,6 +127,11 @@ typedef struct TenonDeviceApi {
   /// Adds all that was captured to a stream, as one piece of work.
   TenonStatus (*replay)(TenonDevice *, TenonDeviceStream *, TenonDeviceGraph *);
   void (*freeGraph)(TenonDevice *, TenonDeviceGraph *);
+
+  // From version 2 on. Either may be null.
+  /// Takes the place of `open` if the caller names a device, counted from 0.
+  TenonStatus (*openAt)(int64_t index, TenonDevice **);
+  TenonStatus (*getTraits)(TenonDevice *, TenonDeviceTraits *);
 } TenonDeviceApi;
 
 #ifdef __cplusplus

@@ -46,6 +46,17 @@ class Model:
         """Why each better target cannot run here, or `""` if there is none."""
         return self._native.describe_choice()[1]
 
+    @property
+    def device(self) -> str:
+        """The name of the accelerator that it runs on, or `""` for none."""
+        return self._native.describe_choice()[2]
+
+    def _choose_device(self, device: str) -> "Model":
+        if not isinstance(device, str) or "\0" in device:
+            raise TypeError(f"a device must be text such as 'cuda:1', not {device!r}")
+        self._native.choose_device(device)
+        return self
+
     def _refuse(self, message: str) -> Error:
         return Error(f"{self._subject}: error: {message}")
 
@@ -141,13 +152,14 @@ def compile_source(
     return Model(native, path), files
 
 
-def compile(model: Source, **options: Any) -> Model:
+def compile(model: Source, *, device: str = "auto", **options: Any) -> Model:
     """Compiles a model of any format: a path, its bytes, or an `onnx.ModelProto`.
 
     The options are the flags of `tenon compile`. The code is loaded by the first run, so a
-    model for another machine can still be saved.
+    model for another machine can still be saved. `device` is as in `load`.
     """
-    return compile_source(*split_source(model), parse_options(options))[0]
+    compiled = compile_source(*split_source(model), parse_options(options))[0]
+    return compiled._choose_device(device)
 
 
 def open_model(
@@ -155,11 +167,13 @@ def open_model(
     source: str | bytes,
     plugins: Sequence[FilePath],
     map_file: bool = False,
+    device: str = "auto",
 ) -> Model:
     names = [_check_path(plugin) for plugin in plugins]
     native = _native.open_model(subject, source, names, map_file)
+    model = Model(native, subject)._choose_device(device)
     native.load()
-    return Model(native, subject)
+    return model
 
 
 def load(
@@ -167,14 +181,15 @@ def load(
     *,
     plugins: FilePath | Sequence[FilePath] = (),
     map_file: bool = False,
+    device: str = "auto",
 ) -> Model:
     """Loads a `.tenon` file or its bytes. `plugins` have the kernels of its custom ops.
 
     The file holds native code, so trust it as you would a program. With `map_file` it is
     mapped instead of read, so that processes share its weights. Nothing may then write
-    into it while the model lives.
+    into it while the model lives. `device` lists the devices to try, as in `"cuda:1,cpu"`.
     """
     path, content = split_source(model)
     return open_model(
-        path, path if content is None else content, as_list(plugins), map_file
+        path, path if content is None else content, as_list(plugins), map_file, device
     )

@@ -6,6 +6,7 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 from tenon import _native
@@ -16,6 +17,7 @@ from tenon._options import Options, parse_options
 from tenon._values import ValueInfo
 
 CPU_PROVIDER = "CPUExecutionProvider"
+CUDA_PROVIDER = "CUDAExecutionProvider"
 
 
 class GraphOptimizationLevel(enum.IntEnum):
@@ -94,13 +96,26 @@ def get_available_providers() -> list[str]:
     return [CPU_PROVIDER]
 
 
-def _load_compiled(path: str, source: str | bytes, options: Options) -> Model | None:
+def _list_providers(providers: Any, settings: Any) -> dict[str, Any]:
+    """Each provider's options, which come in a pair with it or in a list of their own."""
+    return dict(
+        (provider, given or {}) if isinstance(provider, str) else provider
+        for provider, given in zip_longest(providers or (), settings or ())
+        if provider
+    )
+
+
+def _load_compiled(
+    path: str, source: str | bytes, options: Options, device: str
+) -> Model | None:
     """Gives None if the options or this machine call for compiling the file's graph."""
     prefix = "--plugin="
     libraries = [f.removeprefix(prefix) for f in options.flags if f.startswith(prefix)]
     if options != Options([prefix + library for library in libraries]):
         return None
-    model = Model(_native.open_model(path, source, libraries), path)
+    model = Model(_native.open_model(path, source, libraries), path)._choose_device(
+        device
+    )
     try:
         model._native.load()
     except Error:
@@ -110,14 +125,16 @@ def _load_compiled(path: str, source: str | bytes, options: Options) -> Model | 
     return model
 
 
-def _open(source: Source, options: Options, fuses: bool) -> Model:
+def _open(source: Source, options: Options, fuses: bool, device: str) -> Model:
     path, content = split_source(source)
     if content is None and not (os.path.isfile(path) and os.access(path, os.R_OK)):
         # A pipe can be read only once, and the compiler says best what else is wrong.
         return compile_source(path, None, options)[0]
     with open(path, "rb") if content is None else io.BytesIO(content) as file:
         is_compiled = file.read(8)[4:] == b"TNON"
-        if is_compiled and (model := _load_compiled(path, content or path, options)):
+        if is_compiled and (
+            model := _load_compiled(path, content or path, options, device)
+        ):
             return model
         file.seek(0)
         options.flags += [] if fuses else ["--disable-fusion"]
@@ -129,6 +146,7 @@ class InferenceSession:
 
     The model is what `compile` takes, or a `.tenon` file. `sess_options` may also be ONNX
     Runtime's own object, and `options` are those of `compile`. What is compiled is cached.
+    `device` is as in `load`, and by default follows the CUDA provider's `device_id`.
     """
 
     model: Model
@@ -139,18 +157,24 @@ class InferenceSession:
         sess_options: Any = None,
         providers: Sequence[str | tuple[str, Any]] | None = None,
         provider_options: Any = None,
+        *,
+        device: str | None = None,
         **options: Any,
     ) -> None:
         self._options = sess_options or SessionOptions()
         self._threads: int = self._options.intra_op_num_threads
-        for provider in providers or ():
-            name = provider if isinstance(provider, str) else provider[0]
-            if name != CPU_PROVIDER:
-                message = f"the provider {name} is ignored; the option 'target' chooses a device"
-                warnings.warn(message, stacklevel=2)
+        asked = _list_providers(providers, provider_options)
+        if device is None:
+            device = "auto"
+            if CUDA_PROVIDER in asked:
+                device = f"cuda:{asked[CUDA_PROVIDER].get('device_id', 0)},auto"
         fuses = int(self._options.graph_optimization_level) != 0
-        self.model = _open(path_or_bytes, parse_options(options), fuses)
-        self.model._native.load()
+        self.model = _open(path_or_bytes, parse_options(options), fuses, device)
+        self.model._choose_device(device)._native.load()
+        for name in asked:
+            if name not in self.get_providers():
+                reason = self.model.fallback or "the option 'target' chooses a device"
+                warnings.warn(f"the provider {name} is ignored; {reason}", stacklevel=2)
 
     def run(
         self,
@@ -185,7 +209,8 @@ class InferenceSession:
         return []
 
     def get_providers(self) -> list[str]:
-        return get_available_providers()
+        is_cuda = self.model.target.startswith("cuda")
+        return [CUDA_PROVIDER, CPU_PROVIDER] if is_cuda else [CPU_PROVIDER]
 
     def get_session_options(self) -> Any:
         return self._options

@@ -163,6 +163,9 @@ TenonDeviceApi makeDriver() {
   api.lastError = [] { return state.error.c_str(); };
   api.open = openDevice;
   api.close = closeDevice;
+  // It has one device, no limits, and as many streams as the plan.
+  api.openAt = nullptr;
+  api.getTraits = nullptr;
   api.getName = [](auto *) { return "Lazy 9000"; };
   api.allocate = [](auto *device, size_t bytes, auto **buffer) {
     return fails("allocate") ? refuse("it is full", TENON_OUT_OF_RESOURCES)

@@ -12,6 +12,7 @@ from tenon_utils.freeze import INCLUDE, capture
 GROWING_STRUCTS = {
     "TenonCompilerApi",
     "TenonDeviceApi",
+    "TenonDeviceTraits",
     "TenonExtension",
     "TenonHostApi",
     "TenonKernelCall",
