@@ -20,6 +20,9 @@ constexpr int64_t width = 64, queries = blockThreads * quadLanes / width;
 constexpr int64_t chunk = 32;
 /// The extra quad spreads a column over the banks.
 constexpr int64_t pitch = width + quadLanes;
+/// Three blocks on a multiprocessor leave a thread 80 registers. Left to
+/// itself, ptxas aims at four and spills.
+constexpr int32_t residentBlocks = 3;
 
 namespace {
 class AttentionEmitter {
@@ -53,6 +56,8 @@ AttentionEmitter::AttentionEmitter(DeviceBuilder &b, nn::AttentionOp op)
     : b(b), op(op), thread(b.getThread()),
       left(b.allocateShared(queries * pitch)),
       right(b.allocateShared(width * pitch)) {
+  b.getInsertionBlock()->getParentOp()->setAttr(
+      "nvvm.minctasm", b.getI32IntegerAttr(residentBlocks));
   for (auto [index, shape] : llvm::enumerate(shapes))
     shape = op.swapLayout(index, nn::getShape(op->getOperand(index)));
   const Shape &query = shapes[Queries];
