@@ -64,7 +64,10 @@ LogicalResult KernelOp::verifyRegions() {
   auto yield = body->empty() ? YieldOp() : dyn_cast<YieldOp>(body->back());
   if (!yield)
     return emitOpError("needs a body that ends with 'plan.yield'");
-  if (getNumResults() == 0 || yield->getNumOperands() != getNumResults())
+  // Only a custom op is run for its effects.
+  bool needsResults = !isa_and_present<nn::CustomOp>(getAnchor());
+  if ((needsResults && getNumResults() == 0) ||
+      yield->getNumOperands() != getNumResults())
     return emitOpError("needs to yield one or more results; it has ")
            << getNumResults() << " and yields " << yield->getNumOperands();
 

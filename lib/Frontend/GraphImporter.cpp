@@ -353,7 +353,8 @@ OwningOpRef<ModuleOp> GraphImporter::run(bool hasNewInputs) {
   }
   if (failed(index.defineTensors()))
     return {};
-  FailureOr<std::vector<const SourceNode *>> nodes = index.schedule(outputs);
+  FailureOr<std::vector<const SourceNode *>> nodes = scope.schedule(
+      outputs, /*isCut=*/hasNewInputs || !request.outputs.empty());
   if (failed(nodes) || failed(scope.checkSupport(*nodes)))
     return {};
 
@@ -366,7 +367,9 @@ OwningOpRef<ModuleOp> GraphImporter::run(bool hasNewInputs) {
       failed(scope.importNodes(*nodes)) || failed(importOutputs(main, outputs)))
     return {};
   warnOfStaleHints();
-  elideHalfRounding(*module);
+  // A stored graph has been through this, and its bodies are added only later.
+  if (graph.format != "tenon")
+    elideHalfRounding(*module);
 
   // Shape arithmetic that became attributes leaves its operands behind, and a
   // bundle its marker.

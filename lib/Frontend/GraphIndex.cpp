@@ -112,7 +112,8 @@ LogicalResult GraphIndex::visit(const SourceNode &root,
 }
 
 FailureOr<std::vector<const SourceNode *>>
-GraphIndex::schedule(ArrayRef<StringRef> outputs) {
+GraphIndex::schedule(ArrayRef<StringRef> outputs,
+                     function_ref<bool(const SourceNode &)> mustRun) {
   std::vector<const SourceNode *> needed;
   for (StringRef name : outputs) {
     Tensor *tensor = find(name);
@@ -129,6 +130,9 @@ GraphIndex::schedule(ArrayRef<StringRef> outputs) {
     if (tensor->node && failed(visit(*tensor->node, needed)))
       return failure();
   }
+  for (const SourceNode &node : graph.nodes)
+    if (!states.contains(&node) && mustRun(node) && failed(visit(node, needed)))
+      return failure();
 
   // The file's own order is the one that users know, and often the one that
   // needs the least memory, so visit the same nodes again in that order.

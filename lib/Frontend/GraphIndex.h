@@ -44,7 +44,8 @@ public:
   /// Returns the nodes that the graph's checks and then `outputs` need, each
   /// after those that it reads. Otherwise a graph that is in order stays so.
   FailureOr<std::vector<const SourceNode *>>
-  schedule(ArrayRef<StringRef> outputs);
+  schedule(ArrayRef<StringRef> outputs,
+           function_ref<bool(const SourceNode &)> mustRun);
 
   /// Null if nothing defines the name.
   Tensor *find(StringRef name);

@@ -5,6 +5,7 @@
 #include "Bundle.h"
 #include "tenon/Support/Origin.h"
 #include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/SetVector.h"
 
 using namespace tenon;
 
@@ -14,6 +15,35 @@ const NodeParser *GraphScope::findParser(const SourceNode &node,
       .findNodeParser(hasBundles ? getBundleFormat(graph.format)
                                  : graph.format.str(),
                       node.domain, node.opType, node.version);
+}
+
+bool GraphScope::mayHoldCustomOp(const SourceNode &node) const {
+  const Registry &registry = Registry::get(builder.getContext());
+  llvm::SetVector<const SourceNode *> nodes;
+  nodes.insert(&node);
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    const SourceNode &next = *nodes[i];
+    const NodeParser *parser = findParser(next);
+    // What a plugin's parser makes of a node shows only when it runs.
+    if (parser &&
+        llvm::none_of(registry.nodeParsers.getRows(), [&](const auto &row) {
+          return &row.entry == parser && row.owner == builtinOwner;
+        }))
+      return true;
+    for (const SourceGraph &subgraph : next.subgraphs)
+      nodes.insert_range(llvm::make_pointer_range(subgraph.nodes));
+    if (!parser && next.isLocalFunction)
+      if (Result<const SourceGraph *> body = next.readBody({}))
+        nodes.insert_range(llvm::make_pointer_range((*body)->nodes));
+  }
+  return false;
+}
+
+FailureOr<std::vector<const SourceNode *>>
+GraphScope::schedule(ArrayRef<StringRef> outputs, bool isCut) {
+  return index.schedule(outputs, [&](const SourceNode &node) {
+    return !isCut && !graph.listsBranches && mayHoldCustomOp(node);
+  });
 }
 
 //===----------------------------------------------------------------------===//
@@ -295,7 +325,7 @@ GraphScope::importInner(ArrayRef<Value> inputs, ArrayRef<Capture> captures,
     index.find(input.name)->value = value;
   for (auto [name, value] : captures)
     index.capture(name, value);
-  FailureOr<std::vector<const SourceNode *>> nodes = index.schedule(outputs);
+  FailureOr<std::vector<const SourceNode *>> nodes = schedule(outputs);
   if (failed(nodes) || failed(importNodes(*nodes)))
     return failure();
   SmallVector<Value> results;

@@ -25,6 +25,10 @@ public:
 
   GraphIndex &getIndex() { return index; }
 
+  /// The nodes that `outputs` need. Unless the user has cut the graph, also
+  /// those that may hold a custom op, whose kernel may have effects.
+  FailureOr<std::vector<const SourceNode *>>
+  schedule(ArrayRef<StringRef> outputs, bool isCut = false);
   /// Reports every op that cannot be read among `nodes`, their subgraphs and
   /// the local functions that they call.
   LogicalResult checkSupport(ArrayRef<const SourceNode *> nodes);
@@ -39,6 +43,7 @@ private:
 
   const NodeParser *findParser(const SourceNode &node,
                                bool hasBundles = false) const;
+  bool mayHoldCustomOp(const SourceNode &node) const;
   std::string explainUnsupported(const SourceNode &node) const;
   void reportUnsupported(Location loc, UnsupportedOp op);
 

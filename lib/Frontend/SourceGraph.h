@@ -65,6 +65,9 @@ struct SourceGraph {
   std::vector<StringRef> outputs;
   /// Recorded types of computed tensors. Inference overrules them.
   std::vector<DeclaredTensor> hints;
+  /// Whether the nodes of its branches are also among `nodes`, so that one
+  /// which no output needs must not run.
+  bool listsBranches = false;
   std::vector<SourceConstant> constants;
   std::vector<SourceNode> nodes;
   /// An output of each node that must run even if nothing reads it, such as an

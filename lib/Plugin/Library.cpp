@@ -4,12 +4,15 @@
 
 #include "tenon/Plugin/Interface.h"
 #include "tenon/Support/Files.h"
+#include "tenon/Support/ReadObserver.h"
 
 #include <algorithm>
 #include <atomic>
 #include <csignal>
 #include <cstdlib>
 #include <dlfcn.h>
+#include <map>
+#include <mutex>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <vector>
@@ -21,6 +24,7 @@ using namespace tenon;
 //===----------------------------------------------------------------------===//
 
 static bool isFile(const std::string &path) {
+  ReadObserver::noteFile(path);
   struct stat status{};
   return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
 }
@@ -29,6 +33,7 @@ static bool isFile(const std::string &path) {
 static Result<std::string> searchFor(const std::string &file) {
   std::string places;
   for (const char *variable : {"TENON_PLUGIN_PATH", "LD_LIBRARY_PATH"}) {
+    ReadObserver::noteVariable(variable);
     const char *value = secure_getenv(variable);
     std::string_view rest = value ? value : "";
     places += joinText(places.empty() ? "on " : " or on ", variable, " (",
@@ -64,6 +69,21 @@ static std::string describePlugin(std::string_view path) {
   return joinText("plugin '", path, "'");
 }
 
+/// Given the name of a library that is loaded, dlopen returns that one, even if
+/// the name has come to lead to another file. So each further file that a path
+/// leads to gets another spelling, with one more "./".
+static std::string spellForLoader(std::string path) {
+  struct stat status{};
+  stat(path.c_str(), &status);
+  std::pair file(status.st_dev, status.st_ino);
+  static std::mutex mutex;
+  static std::map<std::string, decltype(file)> files;
+  std::scoped_lock lock(mutex);
+  while (files.try_emplace(path, file).first->second != file)
+    path.insert(path.rfind('/') + 1, "./");
+  return path;
+}
+
 Result<std::shared_ptr<PluginLibrary>>
 PluginLibrary::open(const std::string &name,
                     Result<> (*check)(const std::string &path)) {
@@ -85,7 +105,7 @@ PluginLibrary::open(const std::string &name,
 
   auto library = std::make_shared<PluginLibrary>(path, nullptr);
   PluginActivity activity(*library, "while it was being loaded");
-  library->handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  library->handle = dlopen(spellForLoader(path).c_str(), RTLD_NOW | RTLD_LOCAL);
   if (!library->handle)
     return Failure(library->describe(), ": it cannot be loaded: ", dlerror());
   return library;
@@ -184,6 +204,7 @@ PluginActivity::PluginActivity(const PluginLibrary &library,
                                std::string_view activity)
     : library(library), activity(activity),
       outer(std::exchange(threadActivity, this)) {
+  ReadObserver::notePluginCall();
   if (!isReporting)
     return;
   [[maybe_unused]] thread_local SignalStack stack;

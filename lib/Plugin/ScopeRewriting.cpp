@@ -275,6 +275,13 @@ void Scope::setStream(TenonOp handle, int64_t stream) {
 LogicalResult Scope::runPass(const Extension &pass, ModuleOp module) {
   Scope scope(pass, module.getLoc());
   scope.module = module;
+  // A pass replaces a custom op by taking its users away, as it does any other.
+  // One that has no users to begin with is there for its effects.
+  DenseSet<int64_t> replaceable;
+  module.walk([&](nn::CustomOp op) {
+    if (!op->use_empty())
+      replaceable.insert(scope.ops.add(op));
+  });
   if (mlir::failed(scope.run("in the pass '" + pass.name + "'")))
     return scope.error.empty() ? failure() : emitError(scope.loc, scope.error);
   if (!scope.hasChanged)
@@ -283,7 +290,9 @@ LogicalResult Scope::runPass(const Extension &pass, ModuleOp module) {
   for (auto function : module.getOps<func::FuncOp>())
     for (Block &graph : function.getBody())
       for (Operation &op : llvm::make_early_inc_range(llvm::reverse(graph)))
-        if (isOpTriviallyDead(&op))
+        if (isOpTriviallyDead(&op) ||
+            (op.use_empty() &&
+             replaceable.contains(scope.ops.numbers.lookup(&op))))
           op.erase();
   return success();
 }

@@ -270,7 +270,7 @@ void HostEmitter::emitOutput(plan::OutputOp op) {
 
 void HostEmitter::emit(Operation *op) {
   if (auto kernel = dyn_cast<plan::KernelOp>(op);
-      kernel && kernel.getBuffers().empty()) {
+      kernel && kernel.getBuffers().size() != kernel.getNumResults()) {
     reject("the kernel must have its memory planned");
     return;
   }

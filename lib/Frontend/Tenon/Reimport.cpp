@@ -131,7 +131,7 @@ void Reimporter::describeOp(Operation &op) {
   if (!hasEffects)
     return;
   node.outputs.push_back(effects.emplace_back(claimName("")));
-  if (!isa<nn::RequireOp>(op))
+  if (!isa<nn::RequireOp, nn::CustomOp>(op))
     latestBinding = effects.back();
 }
 

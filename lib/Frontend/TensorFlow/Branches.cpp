@@ -171,6 +171,7 @@ void BranchFinder::run() {
       stack.emplace_back(node.name, false);
   if (stack.empty())
     return;
+  graph.listsBranches = true;
   for (SourceNode &node : graph.nodes)
     for (StringRef output : node.outputs)
       producers[output] = &node;

@@ -229,7 +229,7 @@ LogicalResult PlanVerifier::run() {
     if (isa<WaitOp, nn::ReshapeOp>(op))
       continue;
     auto kernel = dyn_cast<KernelOp>(op);
-    if (kernel && kernel.getBuffers().empty())
+    if (kernel && kernel.getBuffers().size() != kernel.getNumResults())
       return refuse(kernel) << " has no buffers";
     if (kernel)
       order.launch(kernel);

@@ -54,8 +54,13 @@ def NN_BindOp : NN_Op<"bind", "Names extents that are known only at run time",
   let assemblyFormat = "$input `as` $symbols attr-dict `:` type($input)";
 }
 
-def NN_CustomOp : NN_Op<"custom", "An op that the registry defines", [Pure], ["inferElementType"]> {
-  let description = "Its shape rule is looked up by `domain` and `op_type`.";
+def NN_CustomOp : NN_Op<"custom", "An op that the registry defines",
+    [AlwaysSpeculatable, MemoryEffects<[MemWrite]>], ["inferElementType"]> {
+  let description = [{
+    Its shape rule is looked up by `domain` and `op_type`. Its kernel is chosen only
+    when the model is loaded, and may have state, so the op is never merged, moved
+    out of a body or removed.
+  }];
   let arguments = (ins Variadic<NN_Tensor>:$inputs, StrAttr:$domain, StrAttr:$op_type,
                        OptionalAttr<DictionaryAttr>:$parameters);
   let results = (outs Variadic<NN_Tensor>:$outputs);
