@@ -1,13 +1,13 @@
-// Compiles a model or a plugin, and finds out which files that reads.
+// Compiles a model or a plugin, and finds out what that reads.
 
 #include "Actions.h"
 
 #include "Stages.h"
 #include "System.h"
+#include "Watcher.h"
 #include "tenon/CodeGen/CodeGen.h"
 #include "tenon/Standalone/Library.h"
 #include "llvm/Support/FileSystem.h"
-#include "llvm/Support/Path.h"
 #include "llvm/Support/Program.h"
 
 #include <filesystem>
@@ -64,42 +64,6 @@ static bool isPipelineFlag(StringRef argument) {
                             argument.split('=').first);
 }
 
-namespace {
-/// Records the files and the libraries that this process opens.
-class InputWatcher {
-public:
-  InputWatcher() : oldLibraries(getLoadedLibraries()) {
-    MappedBytes::onOpen = [](const std::string &path, std::string_view bytes) {
-      opened.try_emplace(path, hashBytes(bytes), bytes.size());
-    };
-  }
-
-  /// Stops watching files, adds what was read, and returns its size.
-  int64_t collect(Facts &inputs) const {
-    MappedBytes::onOpen = nullptr;
-    for (const std::string &path : getLoadedLibraries())
-      if (!oldLibraries.contains(path))
-        opened.try_emplace(path, hashFile(path), 0);
-    // What lies in the project must be the same in every checkout.
-    std::error_code error;
-    std::string root = std::filesystem::current_path(error) / "";
-    int64_t total = 0;
-    for (const auto &[path, file] : opened) {
-      StringRef name = path;
-      name.consume_front(root);
-      inputs.try_emplace(llvm::sys::path::remove_leading_dotslash(name).str(),
-                         file.first);
-      total += file.second;
-    }
-    return total;
-  }
-
-private:
-  std::set<std::string> oldLibraries;
-  static inline std::map<std::string, std::pair<Digest, int64_t>> opened;
-};
-} // namespace
-
 static Digest getOrigin(const Job &job, const Facts &inputs) {
   // Constants are folded by code for this machine.
   json::Array parts{getToolIdentity(), getHostTarget(), toJson(inputs)};
@@ -124,28 +88,33 @@ static Result<> takeLibrary(const std::string &path, const std::string &folder,
 int build::compileModel(const Tools &tools, const Job &job, Cache &cache,
                         const std::string &folder) {
   Report report;
-  InputWatcher watcher;
+  std::vector<std::string> ownPaths = cache.getSubfolders();
+  ownPaths.push_back(folder);
+  Watcher watcher(Watcher::Model, std::move(ownPaths));
   Digest origin;
   bool stopped = false;
   auto afterImport = [&](OwningOpRef<ModuleOp> &module, StringRef pipeline,
                          PassRunner run) -> LogicalResult {
     bool isFirstTarget = origin.empty();
-    if (isFirstTarget) {
-      stopped = watcher.collect(report.inputs) > job.inputLimit;
-      origin = getOrigin(job, report.inputs);
-    }
+    Facts imported = watcher.getInputs();
+    origin = getOrigin(job, imported);
+    stopped =
+        isFirstTarget && getTotalSize(getFiles(imported)) > job.inputLimit;
     if (stopped)
       return failure();
+    if (!job.keepsStages || hasUnknown(imported))
+      return run(*module, pipeline);
+    // A plugin's callback may leave state for a later one, so none is skipped.
+    auto canKeep = [&, calls = watcher.getPluginCallCount()] {
+      return watcher.getPluginCallCount() == calls &&
+             watcher.getInputs() == imported;
+    };
     std::string resumedAfter;
     LogicalResult result =
-        job.keepsStages
-            ? runStages(cache, origin, module, pipeline, run, resumedAfter)
-            : run(*module, pipeline);
+        runStages(cache, origin, module, pipeline, run, canKeep, resumedAfter);
     // Each further target resumes from the first, which is no news.
     if (isFirstTarget)
       report.resumedAfter = resumedAfter;
-    // A pass may have loaded the library of a custom op.
-    watcher.collect(report.inputs);
     return result;
   };
 
@@ -159,6 +128,9 @@ int build::compileModel(const Tools &tools, const Job &job, Cache &cache,
   arguments.push_back("-o=" + output);
   if (int status = tools.compile(arguments, afterImport); status && !stopped)
     return status;
+  report.inputs = stopped ? watcher.getInputs() : watcher.finish();
+  if (const std::string &path = watcher.getChangedFile(); !path.empty())
+    return cli::reportError(path, "it changed during the build");
   if (!stopped && output != folder + resultFile)
     if (Result<> taken = takeLibrary(output, folder, report); !taken)
       return cli::reportError(output, taken.message());
@@ -167,7 +139,7 @@ int build::compileModel(const Tools &tools, const Job &job, Cache &cache,
   return report.write(folder);
 }
 
-Result<> build::writeJob(const Target &model, const Facts &inputs,
+Result<> build::writeJob(const Target &model, const Facts &files,
                          int64_t cacheBytes, const std::string &folder) {
   return writeFile(folder + jobFile,
                    printJson(json::Object{
@@ -175,7 +147,7 @@ Result<> build::writeJob(const Target &model, const Facts &inputs,
                        {"tool", getToolIdentity()},
                        {"host", targetsHost(model) ? getHostTarget() : ""},
                        {"arguments", model.arguments},
-                       {"inputs", toJson(inputs)},
+                       {"inputs", toJson(files)},
                        {"cache_bytes", cacheBytes}}));
 }
 
@@ -203,8 +175,9 @@ int build::runSentJob(const Tools &tools, const std::string &folder) {
     return fail(joinText("the target 'host' means ", getHostTarget(),
                          " here, but ", host,
                          " on the client; name the targets that you want"));
+  // The client compares the files that it did not send, from the report.
   for (const auto &[path, digest] : inputs)
-    if (hashFile(path) != digest)
+    if (!path.starts_with('/') && hashFile(path) != digest)
       return fail("'" + path + "' is not the same here as on the client");
 
   Cache cache(cacheFolder);
@@ -235,64 +208,24 @@ static std::string findIncludeFolder() {
   return prefix / "include";
 }
 
-/// The prerequisites in rules for `make`, all of whose targets are "-".
-static std::vector<std::string> parseMakeRules(StringRef text) {
-  std::vector<std::string> words(1);
-  while (!text.empty()) {
-    if (text.consume_front("\\\n") || text.consume_front(" ") ||
-        text.consume_front("\n")) {
-      words.emplace_back();
-      continue;
-    }
-    if (llvm::is_contained({"\\ ", "\\#", "$$"}, text.take_front(2)))
-      text = text.drop_front();
-    words.back() += text.front();
-    text = text.drop_front();
-  }
-  llvm::erase_if(words,
-                 [](StringRef word) { return word.empty() || word == "-:"; });
-  return words;
-}
-
 int build::compilePlugin(const Target &plugin, const std::string &folder) {
   Result<std::string> compiler = findCxxCompiler();
   if (!compiler)
     return cli::reportError(plugin.name, compiler.message());
-  auto run = [&](ArrayRef<std::string> own, std::optional<StringRef> output) {
-    std::string include = "-I" + findIncludeFolder(), error;
-    SmallVector<StringRef> command{*compiler};
-    llvm::append_range(command, plugin.arguments);
-    command.push_back(include);
-    llvm::append_range(command, own);
-    int status = llvm::sys::ExecuteAndWait(
-        *compiler, command, std::nullopt, {std::nullopt, output, std::nullopt},
-        /*SecondsToWait=*/0, /*MemoryLimit=*/0, &error);
-    if (status < 0)
-      cli::reportError(*compiler, error);
-    return status == 0;
-  };
+  std::string include = "-I" + findIncludeFolder(), error;
+  std::string output = folder + resultFile;
+  SmallVector<StringRef> command{*compiler};
+  llvm::append_range(command, plugin.arguments);
+  command.append({include, "-shared", "-o", output});
+  for (const Reference &file : plugin.files)
+    command.push_back(file.name);
+  llvm::append_range(command, plugin.linkArguments);
 
-  std::vector<std::string> scan{"-w", "-M", "-MT", "-"};
-  size_t flagCount = scan.size();
-  std::vector<std::string> link{"-shared", "-o", folder + resultFile};
-  for (const Reference &file : plugin.files) {
-    link.push_back(file.name);
-    if (!llvm::is_contained({".a", ".o", ".so"},
-                            llvm::sys::path::extension(file.name)))
-      scan.push_back(file.name);
-  }
-  llvm::append_range(link, plugin.linkArguments);
-
-  // The headers are hashed first, so that a change during the work shows.
-  Report report;
-  std::string rules = folder + "/headers";
-  if (scan.size() > flagCount && !run(scan, rules))
-    return cli::exitFailure;
-  if (Result<MappedBytes> text = MappedBytes::open(rules))
-    for (const std::string &path : parseMakeRules(text->view()))
-      report.inputs[path] = hashFile(path);
-  if (!run(link, std::nullopt))
-    return cli::exitFailure;
-  report.result = hashFile(folder + resultFile);
-  return report.write(folder);
+  Watcher watcher(Watcher::Toolchain, {folder});
+  int status = llvm::sys::ExecuteAndWait(*compiler, command, std::nullopt, {},
+                                         /*SecondsToWait=*/0,
+                                         /*MemoryLimit=*/0, &error);
+  if (status != 0)
+    return status < 0 ? cli::reportError(*compiler, error) : cli::exitFailure;
+  return Report{watcher.finish(), hashFile(output)}.write(folder);
 }

@@ -24,7 +24,7 @@ struct Job {
 };
 
 struct Report {
-  /// The digest of each file that was read.
+  /// The state of each `Input` that it read.
   Facts inputs;
   /// Empty if the job stopped at its `inputLimit`.
   Digest result;
@@ -45,8 +45,9 @@ const std::string &getHostTarget();
 /// Whether a model has code for whatever machine compiles it.
 bool targetsHost(const Target &model);
 
-/// Describes a job for `runSentJob`, on another machine.
-Result<> writeJob(const Target &model, const Facts &inputs, int64_t cacheBytes,
+/// Describes a job for `runSentJob`, on another machine. `files` has the digest
+/// of each file that it needs.
+Result<> writeJob(const Target &model, const Facts &files, int64_t cacheBytes,
                   const std::string &folder);
 int runSentJob(const Tools &tools, const std::string &folder);
 

@@ -43,10 +43,8 @@ struct Task : Outcome {
   std::optional<Process> process;
 
   void learnInputs(const Facts &files) {
-    for (const auto &[path, digest] : files)
-      if (uint64_t size = 0;
-          inputs.emplace(path, digest).second && !fs::file_size(path, size))
-        inputBytes += static_cast<int64_t>(size);
+    inputs.insert(files.begin(), files.end());
+    inputBytes = getTotalSize(inputs);
   }
   int64_t getMemory() const {
     return inputBytes * copiesOfInputs + (remote ? 0
@@ -171,6 +169,11 @@ void Build::examine(Task &task) {
       return end(task, Outcome::Failed);
     }
 
+  if (Result<> free = history.checkHeader(target); !free) {
+    task.reason = free.message();
+    return fail(task, task.reason);
+  }
+
   task.recipe = history.getRecipe(target);
   if (target.kind == Target::Test)
     task.reason = "a test always runs";
@@ -256,7 +259,16 @@ void Build::collect(Task &task, int status) {
   if (status == 0 && report && report->result.empty() && !task.imported) {
     task.imported = true;
     task.remote = !options.dask.empty() && !task.dumps();
-    task.learnInputs(report->inputs);
+    task.learnInputs(getFiles(report->inputs));
+    task.state = Task::Queued;
+    return;
+  }
+
+  // The result must be what this machine would make, but a plugin may have read
+  // a file that the worker lacks, or a variable that differs there.
+  if (status == 0 && report && task.remote && !isCurrent(report->inputs)) {
+    task.remote = false;
+    task.reason += "; built here, since the worker's inputs differ";
     task.state = Task::Queued;
     return;
   }

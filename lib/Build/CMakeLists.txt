@@ -22,11 +22,15 @@ tenon_add_library(TenonBuild
   Commands.cpp
   Glob.cpp
   History.cpp
+  Inputs.cpp
   ModelTest.cpp
   Project.cpp
+  Reuse.cpp
   Rules.cpp
   Stages.cpp
   System.cpp
+  Tracer.cpp
+  Watcher.cpp
   LINK TenonLanguage TenonPipeline)
 # The cache tells one build of Tenon from another by this.
 target_link_options(TenonBuild INTERFACE LINKER:--build-id=sha1)

@@ -2,6 +2,8 @@
 
 #include "Cache.h"
 
+#include "tenon/CommandLine/Messages.h"
+#include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/BLAKE3.h"
 #include "llvm/Support/FileSystem.h"
@@ -10,6 +12,7 @@
 #include <cstdio>
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 using namespace tenon;
 using namespace tenon::build;
@@ -38,8 +41,22 @@ static std::optional<MappedBytes> openRegular(const std::string &path) {
 }
 
 Digest build::hashFile(const std::string &path) {
-  std::optional<MappedBytes> file = openRegular(path);
-  return file ? hashBytes(file->view()) : "";
+  // A mapping would raise SIGBUS if the file were cut short meanwhile.
+  int descriptor = -1;
+  if (!fs::is_regular_file(path) || fs::openFileForRead(path, descriptor))
+    return "";
+  auto closer = llvm::make_scope_exit([&] { close(descriptor); });
+  llvm::BLAKE3 hasher;
+  // A block stays in the L2 cache between the copy and the hash.
+  llvm::SmallVector<char, 0> block;
+  block.resize_for_overwrite(64 << 10);
+  while (std::optional<size_t> count =
+             llvm::expectedToOptional(fs::readNativeFile(descriptor, block))) {
+    if (*count == 0)
+      return llvm::toHex(hasher.final(), /*LowerCase=*/true);
+    hasher.update(StringRef(block.data(), *count));
+  }
+  return "";
 }
 
 json::Value build::toJson(const Facts &facts) {
@@ -65,8 +82,12 @@ bool build::isTemporary(std::string_view name) {
   return name.starts_with(".tenon-") && name.ends_with(".tmp");
 }
 
-static bool isDigest(StringRef name) {
-  return name.size() == digestLength && llvm::all_of(name, llvm::isHexDigit);
+bool build::isDigest(StringRef text) {
+  return text.size() == digestLength && llvm::all_of(text, llvm::isHexDigit);
+}
+
+std::vector<std::string> Cache::getSubfolders() const {
+  return {joinText(folder, "/", objects), joinText(folder, "/", entries)};
 }
 
 std::optional<MappedBytes> Cache::read(std::string_view kind,
@@ -90,8 +111,8 @@ void Cache::write(std::string_view kind, const Digest &name,
   Result<> written =
       error ? Failure(error.message()) : writeFile(parent + "/" + name, bytes);
   if (!written && !std::exchange(warned, true))
-    std::fprintf(stderr, "%s: warning: cannot add to the cache: %s\n",
-                 folder.c_str(), written.message().c_str());
+    cli::printMessage(joinText(folder, ": warning: cannot add to the cache: ",
+                               written.message(), "\n"));
 }
 
 std::optional<MappedBytes> Cache::getObject(const Digest &digest) const {
@@ -131,9 +152,9 @@ void Cache::trim(uint64_t maxBytes) const {
   // Another build may still be writing a younger one.
   auto abandoned = std::chrono::system_clock::now() - std::chrono::hours(1);
   uint64_t total = 0;
-  for (std::string_view kind : {objects, entries}) {
+  for (const std::string &subfolder : getSubfolders()) {
     std::error_code error;
-    for (fs::directory_iterator entry(joinText(folder, "/", kind), error), end;
+    for (fs::directory_iterator entry(subfolder, error), end;
          !error && entry != end; entry.increment(error)) {
       llvm::ErrorOr<fs::basic_file_status> status = entry->status();
       if (!status)

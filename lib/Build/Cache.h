@@ -20,6 +20,7 @@ Digest hashBytes(std::string_view bytes);
 Digest hashJson(const llvm::json::Value &value);
 /// Empty if this is not a regular file that can be read.
 Digest hashFile(const std::string &path);
+bool isDigest(llvm::StringRef text);
 
 llvm::json::Value toJson(const Facts &facts);
 std::string printJson(const llvm::json::Value &value);
@@ -34,6 +35,8 @@ public:
   explicit Cache(std::string folder) : folder(std::move(folder)) {}
 
   const std::string &getFolder() const { return folder; }
+  /// The folders that hold its files.
+  std::vector<std::string> getSubfolders() const;
 
   std::optional<MappedBytes> getObject(const Digest &digest) const;
   Digest putObject(std::string_view bytes);

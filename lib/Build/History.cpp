@@ -1,10 +1,9 @@
-// An action's inputs, such as headers and external data, are known only once it
-// has run. So the cache has two entries for it: the recipe leads to the list of
-// those files, and the recipe with their contents leads to the result.
+// The records in the output folder, and their way to and from the cache.
 
 #include "History.h"
 
 #include "System.h"
+#include "tenon/Standalone/Library.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 
@@ -18,17 +17,31 @@ struct History::Record {
   Facts settings, inputs;
   Digest output, header;
   std::string cacheFolder;
+
+  static std::optional<Record> read(const Target &target);
 };
 
 static std::string getRecordPath(const Target &target) {
   return joinText(outputFolder, "/.records/", target.name);
 }
 
-static Digest getKey(const Target &target, const Recipe &recipe,
-                     const Facts *allInputs = nullptr) {
-  return hashJson(json::Array{target.name, toJson(recipe.settings),
-                              toJson(recipe.inputs),
-                              allInputs ? toJson(*allInputs) : nullptr});
+std::optional<History::Record> History::Record::read(const Target &target) {
+  Record record;
+  json::Value value = readJson(getRecordPath(target));
+  json::Path::Root root;
+  json::ObjectMapper fields(value, root);
+  if (fields && fields.map("settings", record.settings) &&
+      fields.map("inputs", record.inputs) &&
+      fields.map("output", record.output) &&
+      fields.map("header", record.header) &&
+      fields.map("cache", record.cacheFolder))
+    return record;
+  return std::nullopt;
+}
+
+static Digest getKey(const Target &target, const Recipe &recipe) {
+  return hashJson(
+      json::Array{target.name, toJson(recipe.settings), toJson(recipe.inputs)});
 }
 
 /// The key of the header that goes with a library.
@@ -36,35 +49,37 @@ static Digest getHeaderKey(const Digest &library) {
   return hashJson(json::Array{"header", library});
 }
 
-const Digest &History::getDigest(const std::string &path) {
-  auto [place, isNew] = digests.try_emplace(path);
-  if (isNew)
-    place->second = hashFile(path);
-  return place->second;
+Result<> History::checkHeader(const Target &target) const {
+  if (target.header.empty())
+    return {};
+  // Once a build has written it, it is an output, whatever happened to it.
+  std::optional<Record> record = Record::read(target);
+  return record && !record->header.empty() ? Result<>()
+                                           : checkOldHeader(target.header);
 }
 
 Recipe History::getRecipe(const Target &target) {
   Recipe recipe;
   json::Array options{target.arguments, target.linkArguments};
   for (const Reference &file : target.files) {
-    recipe.inputs[file.name] = getDigest(file.name);
+    recipe.inputs[file.name] = now.getFile(file.name);
     if (target.kind == Target::Plugin)
       options.push_back(file.name);
   }
   for (const Target *dependency : target.dependencies)
-    recipe.inputs[dependency->output] = getDigest(dependency->output);
+    recipe.inputs[dependency->output] = now.getFile(dependency->output);
 
   recipe.settings["its options"] = printJson(std::move(options));
   recipe.settings["Tenon"] = getToolIdentity();
   if (target.kind == Target::Plugin) {
     Result<std::string> compiler = findCxxCompiler();
-    recipe.settings["the C++ compiler"] = compiler ? getDigest(*compiler) : "";
-  } else {
-    recipe.settings["TENON_PLUGIN_PATH"] = getVariable("TENON_PLUGIN_PATH");
-  }
-  // A plugin's flags may hold -march=native.
-  if (target.kind == Target::Plugin || targetsHost(target))
+    recipe.settings["the C++ compiler"] =
+        compiler ? *compiler + " " + now.getFile(*compiler) : "";
+    // Any file or program of the toolchain may add -march=native.
+    recipe.settings["the processor"] = describeProcessor();
+  } else if (targetsHost(target)) {
     recipe.settings["the processor"] = getHostTarget();
+  }
   return recipe;
 }
 
@@ -76,9 +91,16 @@ std::string History::compare(const Target &target, const Recipe &recipe,
     if (auto old = record.settings.find(name);
         old != record.settings.end() && old->second != text)
       changed.push_back(name);
-  for (const auto &[path, digest] : record.inputs)
-    if (getDigest(path) != digest)
-      changed.push_back("'" + path + "'");
+  if (changed.empty() && recipe.settings != record.settings)
+    return "its record is damaged";
+  if (llvm::is_contained(changed, "Tenon"))
+    return "Tenon changed";
+  std::string unknown;
+  for (const auto &[key, state] : record.inputs)
+    if (Input input = Input::fromKey(key); input.kind == Input::Unknown)
+      unknown = input.name;
+    else if (now.get(key) != state)
+      changed.push_back(input.describe());
   constexpr size_t longest = 5;
   if (size_t count = changed.size(); count > longest) {
     changed.resize(longest);
@@ -86,10 +108,11 @@ std::string History::compare(const Target &target, const Recipe &recipe,
   }
   if (!changed.empty())
     return llvm::join(changed, " and ") + " changed";
-  if (recipe.settings != record.settings ||
-      !std::ranges::includes(record.inputs, recipe.inputs))
+  if (!unknown.empty())
+    return unknown;
+  if (!std::ranges::includes(getFiles(record.inputs), recipe.inputs))
     return "its record is damaged";
-  if (const Digest &output = getDigest(target.output);
+  if (const Digest &output = now.getFile(target.output);
       output.empty() || output != record.output)
     return output.empty() ? "its output is missing" : "its output was changed";
   if (hashFile(target.header) != record.header)
@@ -99,22 +122,14 @@ std::string History::compare(const Target &target, const Recipe &recipe,
 
 std::optional<std::string> History::refresh(const Target &target,
                                             const Recipe &recipe) {
-  Record record;
-  json::Value value = readJson(getRecordPath(target));
-  json::Path::Root root;
-  json::ObjectMapper fields(value, root);
-  std::string reason = fields && fields.map("settings", record.settings) &&
-                               fields.map("inputs", record.inputs) &&
-                               fields.map("output", record.output) &&
-                               fields.map("header", record.header) &&
-                               fields.map("cache", record.cacheFolder)
-                           ? compare(target, recipe, record)
-                           : "it has not been built here";
-  if (!reason.empty())
+  std::optional<Record> record = Record::read(target);
+  std::string reason =
+      record ? compare(target, recipe, *record) : "it has not been built here";
+  if (!record || !reason.empty())
     return restore(target, recipe) ? std::nullopt : std::optional(reason);
   // A cache that is new to this checkout gets what is here already.
-  if (record.cacheFolder != cache.getFolder() && !readOnly)
-    (void)remember(target, recipe, record.inputs);
+  if (record->cacheFolder != cache.getFolder() && !readOnly)
+    (void)remember(target, recipe, record->inputs);
   return std::nullopt;
 }
 
@@ -123,13 +138,8 @@ static Result<> writeHeader(const Target &target, std::string_view text) {
 }
 
 bool History::restore(const Target &target, const Recipe &recipe) {
-  std::optional<std::string> list = cache.getEntry(getKey(target, recipe));
-  if (!list)
-    return false;
   Facts inputs;
-  for (StringRef path : llvm::split(*list, '\0'))
-    inputs[path.str()] = getDigest(path.str());
-  Digest digest = cache.getEntry(getKey(target, recipe, &inputs)).value_or("");
+  Digest digest = findResult(cache, getKey(target, recipe), now, inputs);
   std::optional<MappedBytes> result = cache.getObject(digest);
   std::optional<std::string> header =
       target.header.empty() ? "" : cache.getEntry(getHeaderKey(digest));
@@ -137,7 +147,7 @@ bool History::restore(const Target &target, const Recipe &recipe) {
       (!readOnly && (!writeFile(target.output, result->view()) ||
                      !writeHeader(target, *header))))
     return false;
-  digests[target.output] = digest;
+  now.setFile(target.output, digest);
   return readOnly || remember(target, recipe, inputs);
 }
 
@@ -147,14 +157,12 @@ Result<> History::remember(const Target &target, const Recipe &recipe,
   Result<MappedBytes> output = MappedBytes::open(target.output);
   if (!output)
     return Failure(target.output, ": ", output.message());
-  Digest digest = cache.putObject(output->view());
-  if (digest != getDigest(target.output))
+  Digest digest = hashBytes(output->view());
+  if (digest != now.getFile(target.output))
     return Failure("'", target.output, "' changed during the build");
   if (Result<MappedBytes> header = MappedBytes::open(target.header))
     cache.putEntry(getHeaderKey(digest), header->view());
-  cache.putEntry(getKey(target, recipe, &inputs), digest);
-  cache.putEntry(getKey(target, recipe),
-                 llvm::join(starlark::keysOf(inputs), StringRef("\0", 1)));
+  storeResult(cache, getKey(target, recipe), inputs, output->view());
 
   std::string path = getRecordPath(target);
   std::error_code error =
@@ -172,19 +180,19 @@ Result<> History::remember(const Target &target, const Recipe &recipe,
 
 Result<> History::install(const Target &target, const Recipe &recipe,
                           const Report &report, const std::string &folder) {
-  Facts inputs = recipe.inputs;
-  for (const auto &[path, digest] : report.inputs)
-    if (inputs.try_emplace(path, digest).first->second != digest)
+  Facts inputs = report.inputs;
+  for (const auto &[path, digest] : recipe.inputs) {
+    std::string key = Input{Input::File, path}.getKey();
+    if (inputs.try_emplace(key, digest).first->second != digest ||
+        digest.empty() || hashFile(path) != digest)
       return Failure("'", path, "' changed during the build");
-  for (const auto &[path, digest] : inputs)
-    if (digest.empty() || hashFile(path) != digest)
-      return Failure("'", path, "' changed during the build");
+  }
   if (report.result.empty() || hashFile(folder + resultFile) != report.result)
     return Failure("the result is missing or damaged");
   if (std::error_code error = fs::rename(folder + resultFile, target.output))
     return Failure("cannot write '", target.output, "': ", error.message());
   if (Result<> written = writeHeader(target, report.header); !written)
     return Failure("cannot write '", target.header, "': ", written.message());
-  digests[target.output] = report.result;
+  now.setFile(target.output, report.result);
   return remember(target, recipe, inputs);
 }

@@ -5,6 +5,7 @@
 #define TENON_LIB_BUILD_HISTORY_H
 
 #include "Actions.h"
+#include "Inputs.h"
 
 namespace tenon::build {
 
@@ -12,7 +13,8 @@ namespace tenon::build {
 struct Recipe {
   /// Each is named as in "NAME changed".
   Facts settings;
-  /// The files that the Tenonfile names, and the outputs of other targets.
+  /// The digests of the files that the Tenonfile names, and of the outputs of
+  /// other targets, by path.
   Facts inputs;
 };
 
@@ -20,6 +22,9 @@ class History {
 public:
   /// With `readOnly`, it only pretends to restore outputs.
   History(Cache &cache, bool readOnly) : cache(cache), readOnly(readOnly) {}
+
+  /// Fails if a library's header would replace a file that is not Tenon's.
+  Result<> checkHeader(const Target &target) const;
 
   /// The target's dependencies must be up to date.
   Recipe getRecipe(const Target &target);
@@ -36,7 +41,6 @@ public:
 private:
   struct Record;
 
-  const Digest &getDigest(const std::string &path);
   std::string compare(const Target &target, const Recipe &recipe,
                       const Record &record);
   bool restore(const Target &target, const Recipe &recipe);
@@ -45,8 +49,7 @@ private:
 
   Cache &cache;
   bool readOnly;
-  /// Many targets share a file, which is then read once.
-  Facts digests;
+  Snapshot now;
 };
 
 } // namespace tenon::build

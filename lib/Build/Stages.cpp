@@ -136,6 +136,7 @@ static std::vector<Part> splitAtStages(ArrayRef<std::string> passes,
 LogicalResult build::runStages(Cache &cache, const Digest &origin,
                                OwningOpRef<ModuleOp> &module,
                                StringRef pipeline, PassRunner run,
+                               function_ref<bool()> canKeep,
                                std::string &resumedAfter) {
   Result<std::vector<std::string>> passes =
       splitPasses(pipeline, Registry::get(module->getContext()));
@@ -153,7 +154,7 @@ LogicalResult build::runStages(Cache &cache, const Digest &origin,
   for (const Part &part : ArrayRef(parts).drop_front(next)) {
     if (failed(run(*module, "builtin.module(" + part.passes + ")")))
       return failure();
-    if (!part.key.empty())
+    if (!part.key.empty() && canKeep())
       store.save(part.key, *module);
   }
   return success();

@@ -11,10 +11,12 @@ namespace tenon::build {
 
 /// Runs `pipeline` on a module that has just been imported, starting from the
 /// latest stage that the cache has, whose name goes to `resumedAfter`. `origin`
-/// must cover all that bears on the result, apart from the pipeline's text.
+/// must cover all that bears on the result, apart from the pipeline's text. A
+/// stage's result is kept only if `canKeep` says so at its end.
 LogicalResult runStages(Cache &cache, const Digest &origin,
                         OwningOpRef<ModuleOp> &module, StringRef pipeline,
-                        PassRunner run, std::string &resumedAfter);
+                        PassRunner run, function_ref<bool()> canKeep,
+                        std::string &resumedAfter);
 
 } // namespace tenon::build
 

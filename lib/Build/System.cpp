@@ -8,6 +8,7 @@
 #include "llvm/Config/llvm-config.h"
 #include "llvm/Support/Errno.h"
 #include "llvm/Support/FileSystem.h"
+#include "llvm/TargetParser/Host.h"
 
 #include <csignal>
 #include <cstring>
@@ -69,14 +70,19 @@ std::string build::getProgramPath() {
   return llvm::sys::fs::getMainExecutable(nullptr, nullptr);
 }
 
-std::set<std::string> build::getLoadedLibraries() {
-  std::set<std::string> paths;
-  forEachObject([&](dl_phdr_info &object) {
-    // Generated code is loaded from memory, through /proc.
-    if (!StringRef(object.dlpi_name).starts_with("/proc/"))
-      paths.insert(object.dlpi_name);
-  });
-  return paths;
+const std::string &build::describeProcessor() {
+  static const std::string text = [] {
+    Facts facts;
+    for (const auto &[name, isPresent] : llvm::sys::getHostCPUFeatures())
+      if (isPresent)
+        facts[name.str()] = "";
+    facts["model"] = llvm::sys::getHostCPUName();
+    facts["caches"] = joinText(sysconf(_SC_LEVEL1_DCACHE_SIZE), " ",
+                               sysconf(_SC_LEVEL2_CACHE_SIZE), " ",
+                               sysconf(_SC_LEVEL3_CACHE_SIZE));
+    return printJson(toJson(facts));
+  }();
+  return text;
 }
 
 /// The number after `label` in one of the kernel's files.

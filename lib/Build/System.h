@@ -8,15 +8,15 @@
 
 #include <cstdint>
 #include <functional>
-#include <set>
 
 namespace tenon::build {
 
 /// Differs between any two builds of Tenon.
 const std::string &getToolIdentity();
 std::string getProgramPath();
-/// The files of the shared libraries that this process has loaded.
-std::set<std::string> getLoadedLibraries();
+/// The model, the features and the caches of this processor, which are what
+/// -march=native stands for.
+const std::string &describeProcessor();
 /// The bytes that are free for new processes, within any limit of the cgroup.
 int64_t getFreeMemory();
 /// `fallback` if the variable is unset or empty.
@@ -37,6 +37,7 @@ public:
   /// Kills the child if it still runs.
   ~Process();
 
+  int getId() const { return id; }
   /// Ready when `read` will not block.
   int getDescriptor() const { return outputPipe; }
   /// Appends to `output`. Returns false at its end.

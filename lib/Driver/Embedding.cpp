@@ -3,6 +3,7 @@
 #include "tenon/Driver/Embedding.h"
 
 #include "CompileCommands.h"
+#include "tenon/Build/Reuse.h"
 #include "tenon/CommandLine/Messages.h"
 #include "tenon/Driver/Console.h"
 #include "tenon/Frontend/Frontend.h"
@@ -29,13 +30,9 @@ static void shareSymbols() {
     dlopen(own.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL);
 }
 
-static void run(const EmbeddedRequest &request, EmbeddedResult &result) {
-  CommandOptions options;
-  cli::Command command{"tenon compile", {}, "", getCompileFlags(options)};
-  if (cli::parseArguments(command, request.flags).exitStatus)
-    return;
+static void compile(const EmbeddedRequest &request, const cli::Command &command,
+                    CommandOptions &options, EmbeddedResult &result) {
   options.source.path = request.path;
-  options.source.dataFiles = &result.dataFiles;
   llvm::append_range(options.source.frozenInputs, request.frozenInputs);
   if (llvm::any_of(options.plugins, readMLIRPluginBuild))
     shareSymbols();
@@ -57,6 +54,33 @@ static void run(const EmbeddedRequest &request, EmbeddedResult &result) {
     result.file = std::move(*file);
   for (const auto &row : Registry::get(context.get()).plugins.getRows())
     result.libraries.push_back(row.key);
+}
+
+static bool canUseCache(const EmbeddedRequest &request,
+                        const CommandOptions &options) {
+  bool hasDataInMemory = request.content || !request.frozenInputs.empty() ||
+                         !request.plugins.empty();
+  bool reports =
+      !options.dumpFolder.empty() || options.reportFusions || options.verify;
+  return !request.cacheFolder.empty() && !hasDataInMemory && !reports;
+}
+
+static void run(const EmbeddedRequest &request, EmbeddedResult &result) {
+  CommandOptions options;
+  cli::Command command{"tenon compile", {}, "", getCompileFlags(options)};
+  if (cli::parseArguments(command, request.flags).exitStatus)
+    return;
+  if (!canUseCache(request, options))
+    return compile(request, command, options, result);
+
+  constexpr uint64_t cacheBytes = uint64_t{4} << 30;
+  std::vector<std::string> arguments = request.flags;
+  arguments.push_back(request.path);
+  result.file =
+      build::reuseOrCompile(request.cacheFolder, cacheBytes, arguments, [&] {
+        compile(request, command, options, result);
+        return std::move(result.file);
+      });
 }
 
 EmbeddedResult driver::compileEmbedded(const EmbeddedRequest &request) {

@@ -4,6 +4,7 @@
 
 #include "tenon/Support/Files.h"
 #include "tenon/Support/Nearest.h"
+#include "tenon/Support/ReadObserver.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/ConvertUTF.h"
@@ -46,6 +47,7 @@ static std::vector<std::string> splitList(StringRef text, char separator) {
 static std::string locatePlugin(const std::string &name, StringRef configPath) {
   SmallString<128> beside(llvm::sys::path::parent_path(configPath));
   llvm::sys::path::append(beside, name);
+  ReadObserver::noteFile(std::string(beside));
   return llvm::sys::path::is_relative(name) &&
                  llvm::sys::fs::is_regular_file(beside)
              ? std::string(beside)

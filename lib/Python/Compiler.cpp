@@ -20,12 +20,13 @@ static nb::list listFlags() {
 }
 
 /// `plugins` holds (name, extensions), and each extension is (kind, format,
-/// domain, name, stage, version, function). Gives the model or None, the
-/// messages, and the other files that the model refers to.
+/// domain, name, stage, version, function). Gives the model or None, and the
+/// messages.
 static nb::tuple compile(nb::handle path, nb::handle content,
                          const nb::list &flags, const nb::dict &frozen,
-                         const nb::list &plugins) {
-  driver::EmbeddedRequest request{.path = fromPython(path)};
+                         const nb::list &plugins, nb::handle cache) {
+  driver::EmbeddedRequest request{.path = fromPython(path),
+                                  .cacheFolder = fromPython(cache)};
   if (!content.is_none()) {
     auto bytes = nb::cast<nb::bytes>(content);
     request.content = {bytes.c_str(), bytes.size()};
@@ -65,12 +66,11 @@ static nb::tuple compile(nb::handle path, nb::handle content,
     model = nb::cast(new Model(fromPython(path), std::move(*result.file),
                                std::move(result.libraries)),
                      nb::rv_policy::take_ownership);
-  return nb::make_tuple(model, toPython(result.messages),
-                        toPython(result.dataFiles));
+  return nb::make_tuple(model, toPython(result.messages));
 }
 
 void python::bindCompiler(nb::module_ &module) {
   module.def("list_flags", listFlags);
   module.def("compile", compile, nb::arg(), nb::arg().none(), nb::arg(),
-             nb::arg(), nb::arg());
+             nb::arg(), nb::arg(), nb::arg());
 }

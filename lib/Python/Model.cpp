@@ -188,7 +188,6 @@ void python::bindModel(nb::module_ &module) {
       .def("describe", &Model::describe)
       .def("describe_choice", &Model::describeChoice)
       .def("load", &Model::load)
-      .def("get_plugins", &Model::getPlugins)
       .def("run", &Model::run, nb::arg(), nb::arg(), nb::arg().none())
       .def("save", &Model::save);
   module.def("open_model", openModel, nb::arg(), nb::arg(), nb::arg(),

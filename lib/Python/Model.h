@@ -30,7 +30,6 @@ public:
   /// `isCancelled` is a function or None.
   nb::list run(const nb::list &inputs, int64_t threads, nb::handle isCancelled);
   void save(nb::handle path) const;
-  nb::list getPlugins() const { return toPython(plugins); }
 
 private:
   using Session = std::unique_ptr<TenonSession, decltype(&tenon_session_free)>;

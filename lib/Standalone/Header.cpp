@@ -3,7 +3,11 @@
 #include "Describe.h"
 #include "Embedded.h"
 #include "Host/Description.h"
+#include "tenon/Standalone/Library.h"
+#include "tenon/Support/Files.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Regex.h"
 #include "llvm/Support/raw_ostream.h"
 
 using namespace tenon;
@@ -42,6 +46,21 @@ static std::string getSharedTypes() {
                       last = "#endif // TENON_TYPES_H\n";
   StringRef text = getRuntimeHeader();
   return text.slice(text.find(first), text.find(last) + last.size()).str();
+}
+
+Result<> tenon::checkOldHeader(const std::string &path) {
+  if (!llvm::sys::fs::exists(path))
+    return {};
+  // The first line of Header.h.in, in every release.
+  static const llvm::Regex mark(
+      R"(^// The model "[A-Za-z0-9_]+" as a library, written by Tenon )");
+  if (llvm::sys::fs::is_regular_file(path))
+    if (Result<MappedBytes> old = MappedBytes::open(path);
+        old && mark.match(StringRef(old->view()).split('\n').first))
+      return {};
+  return Failure("its header would replace '", path,
+                 "', which Tenon did not write; move that file, or give the "
+                 "library another name");
 }
 
 std::string standalone::printHeader(const CompiledModel &model,

@@ -2,6 +2,8 @@
 
 #include "tenon/Support/Files.h"
 
+#include "tenon/Support/ReadObserver.h"
+
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
@@ -183,10 +185,13 @@ Result<MappedBytes> MappedBytes::map(const std::string &path) {
 Result<MappedBytes> MappedBytes::load(const std::string &path, bool isShared) {
   if (hasZeroByte(path))
     return cannotRead(EINVAL);
+  ReadObserver::noteFile(path);
   int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY);
   if (descriptor < 0)
     return cannotRead(errno);
   Closer closer{descriptor};
+  // Observing takes time, in which another file may have taken the name.
+  ReadObserver::noteFile(path);
   struct stat status{};
   if (::fstat(descriptor, &status) != 0)
     return cannotRead(errno);

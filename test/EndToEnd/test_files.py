@@ -134,13 +134,14 @@ def test_outputs_replace_older_ones_whole(folder, command):
     outputs = list((folder / "out").iterdir())
     assert outputs
     for path in outputs:
-        path.write_bytes(b"old")
+        # A header must stay one that Tenon wrote.
+        path.write_bytes(path.read_bytes() + b"old")
         os.link(path, folder / f"held-{path.name}")
     tool(*command.split())
     assert sorted((folder / "out").iterdir()) == sorted(outputs)
     for path in outputs:
-        assert path.read_bytes() != b"old"
-        assert (folder / f"held-{path.name}").read_bytes() == b"old"
+        assert not path.read_bytes().endswith(b"old")
+        assert (folder / f"held-{path.name}").read_bytes().endswith(b"old")
 
 
 @pytest.mark.parametrize("kills", [False, True])

@@ -1,15 +1,20 @@
 """tenon.InferenceSession, its cache, and tenon.backend."""
 
+import os
+import subprocess
+import sys
+import tempfile
+import warnings
+
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
 import tenon
 import tenon.backend
-from harness import Graph, assert_matches, floats, save_model
+from harness import ROOT, Graph, assert_matches, floats, save_model
 from onnx import helper
 from onnx_backend import DATA, assert_close, describe, load
-from tenon import _cache
 
 BUNDLES = """
 <ir_version: 10, opset_import: ["" : 21]>
@@ -28,15 +33,6 @@ m (float[n, 2] x, seq(float) s, string[k] t, optional(int64[2]) o)
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("TENON_SESSION_CACHE", str(tmp_path / "cache"))
     return tmp_path / "cache"
-
-
-@pytest.fixture
-def compilations(monkeypatch):
-    calls, original = [], _cache.compile_source
-    monkeypatch.setattr(
-        _cache, "compile_source", lambda *given: calls.append(0) or original(*given)
-    )
-    return calls
 
 
 def test_agrees_with_onnx_runtime(tmp_path):
@@ -72,8 +68,10 @@ def test_agrees_with_onnx_runtime(tmp_path):
 
 
 def make_model(folder, weights):
+    """Its output is recorded with a wrong shape, of which the compiler warns."""
     g = Graph()
-    g.result("Add", g.input("x", [100]), weights)
+    name = g.node("Add", g.input("x", [100]), weights)
+    g.outputs.append(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1]))
     (folder / "weights").unlink(missing_ok=True)
     external = {
         "save_as_external_data": True,
@@ -84,43 +82,123 @@ def make_model(folder, weights):
     return folder / "model.onnx"
 
 
-def test_cache(tmp_path, cache, compilations, monkeypatch):
-    x, weights = floats(100), floats(100)
+def assert_adds(path, weights, **options):
+    x = floats(100)
+    session = tenon.InferenceSession(path, **options)
+    assert_matches(session.run(None, {"x": x})[0], x + weights)
 
-    def check(count, **options):
-        session = tenon.InferenceSession(path, **options)
-        assert_matches(session.run(None, {"x": x})[0], x + weights)
-        assert len(compilations) == count
 
+def compiles(path, weights, **options):
+    """Whether a session compiles the model, which repeats a warning."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        assert_adds(path, weights, **options)
+    return any(warning.category is tenon.CompileWarning for warning in caught)
+
+
+def test_cache(tmp_path, cache, monkeypatch):
+    weights = floats(100)
     path = make_model(tmp_path, weights)
-    check(1)
-    check(1)
-    check(2, O0=True)
-    check(2, O0=True)
+    for options in [{}, {"O0": True}]:
+        assert [compiles(path, weights, **options) for _ in range(2)] == [True, False]
+    assert cache.stat().st_mode & 0o077 == 0
     # The model's own file stays the same.
     before, weights = path.read_bytes(), floats(100)
     assert make_model(tmp_path, weights).read_bytes() == before
-    check(3)
-    for file in cache.glob("*.tenon"):
+    assert compiles(path, weights)
+    for file in cache.glob("objects/*"):
         file.write_bytes(file.read_bytes()[:-1] + b"?")
-    check(4)
-    check(4)
-    monkeypatch.setattr(_cache, "MOST_BYTES", 1)
-    check(5, streams=2)
-    assert len(list(cache.glob("*.tenon"))) == 1
-    for count, folder in enumerate(["", "", str(path / "below-a-file")], 6):
+    assert [compiles(path, weights) for _ in range(2)] == [True, False]
+
+    # A write through a mapping need not change any time stamp.
+    mapped = np.memmap(tmp_path / "weights", np.float32)
+    for value in 1, 2:
+        mapped[:] = value
+        assert compiles(path, value)
+    for folder in ["", "", str(path / "below-a-file")]:
         monkeypatch.setenv("TENON_SESSION_CACHE", folder)
-        check(count)
+        assert compiles(path, 2)
 
 
-def test_compiled_files(tmp_path, compilations):
-    x, weights = floats(100), floats(100)
+def test_cache_is_limited(tmp_path, cache):
+    old = cache / "objects" / ("0" * 64)
+    old.parent.mkdir(parents=True)
+    old.touch()
+    os.truncate(old, 4 << 30)
+    os.utime(old, (0, 0))
+    path = make_model(tmp_path, np.ones(100, np.float32))
+    assert [compiles(path, 1) for _ in range(2)] == [True, False]
+    assert not old.exists()
+
+
+@pytest.mark.filterwarnings("ignore::tenon.CompileWarning")
+def test_cache_follows_links_and_the_working_directory(tmp_path, monkeypatch):
+    for value in 1, 2:
+        folder = tmp_path / f"v{value}"
+        folder.mkdir()
+        monkeypatch.chdir(folder)
+        make_model(folder, np.full(100, value, np.float32))
+        (tmp_path / "next").symlink_to(folder)
+        (tmp_path / "next").replace(tmp_path / "current")
+        assert_adds(tmp_path / "current/model.onnx", value)
+        assert_adds("model.onnx", value)
+
+
+def test_file_that_changes_during_the_compilation(tmp_path, cache):
+    path = make_model(tmp_path, np.ones(100, np.float32))
+    # With a lease, the kernel holds the compiler's open until the holder lets go.
+    # The configuration is read first, and the tuning file after it.
+    config, tuning = tmp_path / "c.cfg", tmp_path / "tuning"
+    config.write_text("")
+    tuning.write_text("")
+    holder = f"""
+import fcntl, os, signal
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGIO])
+fcntl.fcntl(os.open({str(tuning)!r}, os.O_RDONLY), fcntl.F_SETLEASE, fcntl.F_WRLCK)
+print(flush=True)
+signal.sigwait([signal.SIGIO])
+open({str(config)!r}, "w").write("# changed")
+"""
+    with subprocess.Popen([sys.executable, "-c", holder], stdout=subprocess.PIPE) as p:
+        p.stdout.readline()
+        assert compiles(path, 1, config=config, tuning=tuning)
+    assert not cache.exists()
+    found = [compiles(path, 1, config=config, tuning=tuning) for _ in range(2)]
+    assert found == [True, False]
+
+
+@pytest.mark.filterwarnings("ignore::tenon.CompileWarning")
+def test_data_from_memory_never_reaches_the_disk(tmp_path, cache):
+    weights = floats(100)
     path = make_model(tmp_path, weights)
-    for target, count in [("host", 0), ("portable", 1)]:
+    model = onnx.load(path)
+    with tempfile.TemporaryFile(buffering=0) as file:
+        file.write(model.SerializeToString())
+        for source in model, model.SerializeToString(), f"/dev/fd/{file.fileno()}":
+            assert_adds(source, weights)
+    tenon.InferenceSession(path, freeze={"x": floats(100)})
+    assert not cache.exists()
+
+
+def test_a_plugin_is_asked_each_time(tmp_path, cache, monkeypatch):
+    text = '<ir_version: 8, opset_import: ["test" : 1]> g (float[1] x) => (y) {%s}'
+    path = save_model(text % "y = test.Twice(x)", tmp_path)
+    monkeypatch.setenv("PROBE", "twice")
+    session = tenon.InferenceSession(
+        path, plugins=ROOT / "build/test/Plugin/libprobe.so"
+    )
+    assert session.run(None, {"x": [1]})[0] == -1
+    assert not cache.exists()
+
+
+@pytest.mark.filterwarnings("ignore::tenon.CompileWarning")
+def test_compiled_files(tmp_path, cache):
+    weights = floats(100)
+    path = make_model(tmp_path, weights)
+    for target in "host", "portable":
         tenon.compile(path, target=target).save(tmp_path / "m.tenon")
-        session = tenon.InferenceSession(tmp_path / "m.tenon")
-        assert_matches(session.run(None, {"x": x})[0], x + weights)
-        assert len(compilations) == count
+        assert_adds(tmp_path / "m.tenon", weights)
+        assert cache.exists() == (target == "portable")
     with pytest.raises(tenon.Error, match=r"absent\.onnx: error: "):
         tenon.InferenceSession(tmp_path / "absent.onnx")
     with pytest.warns(UserWarning, match="CUDAExecutionProvider is ignored"):

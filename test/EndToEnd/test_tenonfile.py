@@ -188,9 +188,9 @@ model_test(name = "t", model = ":m", inputs = {"x": "data.npz"},
     project.run("tenon build kernels && mkdir lib && cp tenon-out/kernels.so lib")
     assert project.run("tenon test").endswith("2 built, 1 cached\n1 passed, 0 failed\n")
 
-    # The pass is also scheduled at a stage, which comes from the cache now.
+    # The pass is also scheduled at an earlier stage, whose state it may rely on.
     project.write("Tenonfile", text % "ReportOutputs")
-    assert project.run("tenon build").count("an output has the shape") == 1
+    assert project.run("tenon build").count("an output has the shape") == 2
     project.run("echo >> lib/kernels.so")
     assert "built m: 'lib/kernels.so' changed\n" in project.run("tenon build --explain")
 

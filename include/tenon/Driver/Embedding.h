@@ -24,6 +24,9 @@ struct EmbeddedRequest {
   /// These add to what the flags name.
   std::vector<FrozenInput> frozenInputs;
   std::vector<EmbeddedPlugin> plugins;
+  /// If set, the cache that is tried first, and that gets the result. It is
+  /// passed over if any data comes from memory, which must not reach the disk.
+  std::string cacheFolder;
 };
 
 struct EmbeddedResult {
@@ -33,8 +36,6 @@ struct EmbeddedResult {
   std::vector<std::string> messages;
   /// The plugins that were loaded, which may hold kernels.
   std::vector<std::string> libraries;
-  /// The files that were read, other than the model.
-  std::vector<std::string> dataFiles;
 };
 
 /// The flags that a request may have, without their actions.

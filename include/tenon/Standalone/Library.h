@@ -18,6 +18,9 @@ struct LibraryNames {
 /// What follows from a library's path, or why it cannot have that path.
 Result<LibraryNames> nameLibrary(const std::string &path);
 
+/// Fails if there is a file at a header's path, and Tenon did not write it.
+Result<> checkOldHeader(const std::string &path);
+
 /// The model's code must come from `emitObject`. A failure leaves an existing
 /// library and header as they were.
 Result<> writeLibrary(const CompiledModel &model, bool shared,

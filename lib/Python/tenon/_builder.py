@@ -122,7 +122,7 @@ class GraphBuilder:
         """Takes the options of `tenon.compile`."""
         parsed = parse_options(options | {"format": FORMAT})
         parsed.plugins.insert(0, self._make_plugin())
-        return compile_source("<graph>", FORMAT.encode(), parsed)[0]
+        return compile_source("<graph>", FORMAT.encode(), parsed)
 
     def save(self, path: FilePath, **options: Any) -> None:
         """Writes a `.tenon` file for the target `portable`, which is a source model."""

@@ -131,13 +131,13 @@ def split_source(source: Source) -> tuple[str, bytes | None]:
 
 
 def compile_source(
-    path: str, content: bytes | None, options: Options
-) -> tuple[Model, list[str]]:
-    """Also gives the other files that the model refers to."""
+    path: str, content: bytes | None, options: Options, cache: str = ""
+) -> Model:
+    """`cache` is the folder of the cache to use, if any."""
     raised: list[BaseException] = []
     plugins = [(plugin.name, plugin._bind(raised)) for plugin in options.plugins]
-    native, messages, files = _native.compile(
-        path, content, options.flags, options.frozen, plugins
+    native, messages = _native.compile(
+        path, content, options.flags, options.frozen, plugins, cache
     )
     cause = raised[0] if raised else None
     if cause is not None and not isinstance(cause, Exception):
@@ -149,7 +149,7 @@ def compile_source(
             logging.getLogger("tenon").info("%s", message.rstrip("\n"))
         else:
             warnings.warn(message.rstrip("\n"), CompileWarning, stacklevel=3)
-    return Model(native, path), files
+    return Model(native, path)
 
 
 def compile(model: Source, *, device: str = "auto", **options: Any) -> Model:
@@ -158,7 +158,7 @@ def compile(model: Source, *, device: str = "auto", **options: Any) -> Model:
     The options are the flags of `tenon compile`. The code is loaded by the first run, so a
     model for another machine can still be saved. `device` is as in `load`.
     """
-    compiled = compile_source(*split_source(model), parse_options(options))[0]
+    compiled = compile_source(*split_source(model), parse_options(options))
     return compiled._choose_device(device)
 
 

@@ -10,7 +10,6 @@ from itertools import zip_longest
 from typing import Any
 
 from tenon import _native
-from tenon._cache import compile_cached
 from tenon._errors import Error
 from tenon._model import Model, Source, compile_source, split_source
 from tenon._options import Options, parse_options
@@ -125,20 +124,26 @@ def _load_compiled(
     return model
 
 
+def _find_cache() -> str:
+    if (named := os.environ.get("TENON_SESSION_CACHE")) is not None:
+        return named
+    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return os.path.join(base, "tenon", "sessions") if os.path.isabs(base) else ""
+
+
 def _open(source: Source, options: Options, fuses: bool, device: str) -> Model:
     path, content = split_source(source)
     if content is None and not (os.path.isfile(path) and os.access(path, os.R_OK)):
         # A pipe can be read only once, and the compiler says best what else is wrong.
-        return compile_source(path, None, options)[0]
+        return compile_source(path, None, options)
     with open(path, "rb") if content is None else io.BytesIO(content) as file:
         is_compiled = file.read(8)[4:] == b"TNON"
         if is_compiled and (
             model := _load_compiled(path, content or path, options, device)
         ):
             return model
-        file.seek(0)
-        options.flags += [] if fuses else ["--disable-fusion"]
-        return compile_cached(path, file.read(), options)
+    options.flags += [] if fuses else ["--disable-fusion"]
+    return compile_source(path, content, options, _find_cache())
 
 
 class InferenceSession:
