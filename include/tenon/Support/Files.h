@@ -23,8 +23,8 @@ public:
   /// As `open`, but maps a regular file read-only, so that processes share its
   /// pages. Writing into the file then changes them, or raises SIGBUS.
   static Result<MappedBytes> map(const std::string &path);
-  /// If set, it hears of each regular file that `open` reads. So a build learns
-  /// what a model depends on.
+  /// If set, it hears of each regular file that `open` reads. The fuzzers
+  /// guard the end of its bytes.
   static inline void (*onOpen)(const std::string &path,
                                std::string_view bytes) = nullptr;
   /// Returns writable zeros. Large blocks ask for huge pages. A failure leaves

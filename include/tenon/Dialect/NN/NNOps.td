@@ -55,7 +55,7 @@ def NN_BindOp : NN_Op<"bind", "Names extents that are known only at run time",
 }
 
 def NN_CustomOp : NN_Op<"custom", "An op that the registry defines",
-    [AlwaysSpeculatable, MemoryEffects<[MemWrite]>], ["inferElementType"]> {
+    [MemoryEffects<[MemWrite]>], ["inferElementType"]> {
   let description = [{
     Its shape rule is looked up by `domain` and `op_type`. Its kernel is chosen only
     when the model is loaded, and may have state, so the op is never merged, moved
