@@ -130,6 +130,12 @@ void Reimporter::describeOp(Operation &op) {
     node.captures.push_back(latestBinding);
   if (!hasEffects)
     return;
+  // `run-op` takes a node's outputs for real ones.
+  if (isa<nn::CustomOp>(op) && !node.outputs.empty()) {
+    if (request.outputs.empty())
+      graph.checks.push_back(node.outputs.front());
+    return;
+  }
   node.outputs.push_back(effects.emplace_back(claimName("")));
   if (!isa<nn::RequireOp, nn::CustomOp>(op))
     latestBinding = effects.back();
