@@ -1,6 +1,7 @@
 // Fusions that make one linear layer of two in a row.
 
 #include "Weights.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 
 #include <cmath>
 #include <set>
@@ -12,12 +13,33 @@ static double countElements(Value weight) {
       cast<ShapedType>(weight.getType()).getNumElements());
 }
 
+/// The elements of a constant, or of one that factors have been folded into.
+/// None for any other weights.
+static SmallVector<double> readScaled(Value weights) {
+  auto scaled = weights.getDefiningOp<nn::MulOp>();
+  if (!scaled || scaled.getLhs().getType() != scaled.getType())
+    return readFloats(weights);
+  SmallVector<double> values = readScaled(scaled.getLhs()),
+                      factors = readFloats(scaled.getRhs());
+  ArrayRef<int64_t> shape = scaled.getType().getShape(),
+                    own = scaled.getRhs().getType().getShape();
+  const auto *axis = llvm::find(own, std::ssize(factors));
+  if (factors.empty() || (factors.size() > 1 && axis == own.end()))
+    return {};
+  // The factors vary along that one axis at most.
+  size_t run = factors.size() == 1
+                   ? 1
+                   : computeProduct(shape.take_back(own.end() - axis - 1));
+  for (auto [i, value] : llvm::enumerate(values))
+    value *= factors[i / run % factors.size()];
+  return values;
+}
+
 /// The signs of each line of `weights` along the axis that the two layers
 /// share, which is the first or the last, and has `width` elements. A line
 /// starts with a plus, and one with a zero is left out.
-static std::set<std::vector<bool>> getSigns(Value weights, size_t width,
-                                            bool isFirstAxis) {
-  SmallVector<double> values = readFloats(weights);
+static std::set<std::vector<bool>> getSigns(ArrayRef<double> values,
+                                            size_t width, bool isFirstAxis) {
   size_t lines = values.size() / width;
   std::set<std::vector<bool>> all;
   for (size_t line = 0; line < lines; ++line) {
@@ -36,8 +58,11 @@ static std::set<std::vector<bool>> getSigns(Value weights, size_t width,
 /// Whether two layers turn any infinite input into NaN: its paths to each
 /// output have both signs, or one has a zero.
 static bool alwaysCancel(Value early, Value late, size_t width, bool isConv) {
-  std::set<std::vector<bool>> outputs = getSigns(late, width, !isConv);
-  return llvm::none_of(getSigns(early, width, isConv), [&](const auto &input) {
+  SmallVector<double> first = readScaled(early), second = readScaled(late);
+  if (first.empty() || second.empty())
+    return false;
+  std::set<std::vector<bool>> outputs = getSigns(second, width, !isConv);
+  return llvm::none_of(getSigns(first, width, isConv), [&](const auto &input) {
     return outputs.contains(input);
   });
 }
@@ -55,8 +80,7 @@ static const char *findMergeObstacle(Operation *first, Operation *second,
   Value early = first->getOperand(1), late = second->getOperand(1);
   if (!first->hasOneUse())
     return "the first layer's result has other users";
-  if (!isWeight(early) || !isWeight(late) || !nn::getConstant(early) ||
-      !nn::getConstant(late) || width == 0)
+  if (!isWeight(early) || !isWeight(late) || width == 0)
     return "the weights are not constant";
   auto inner = static_cast<double>(width.getConstantTerm());
   double merged = countElements(early) * countElements(late) / (inner * inner);
@@ -77,7 +101,7 @@ static const char *findMergeObstacle(Operation *first, Operation *second,
   return alwaysCancel(early, late, width.getConstantTerm(),
                       isa<nn::ConvOp>(first))
              ? nullptr
-             : "an infinite input would give other results";
+             : "an infinite input might give other results";
 }
 
 static LogicalResult mergeMatMuls(nn::MatMulOp second,

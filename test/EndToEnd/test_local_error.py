@@ -196,11 +196,18 @@ def test_merged_layers_treat_infinities_as_the_two_do(check):
         g.result("Relu", g.node("MatMul", g.node("MatMul", g.feed(x), early), late))
         y = g.node("Conv", g.feed(x[..., None]), early.T[..., None].copy())
         g.result("Conv", y, late.T[..., None].copy())
+    # A folded factor gives the first of these mixed signs, and takes them from the second.
+    factors = floats(32)
+    for early in [abs(floats(8, 32)), abs(floats(8, 32)) * np.sign(factors)]:
+        y = g.node("Mul", g.node("MatMul", g.feed(x), early), factors)
+        g.result("MatMul", y, abs(floats(32, 4)))
+        y = g.node("Conv", g.feed(x[..., None]), early.T[..., None].copy())
+        g.result("Conv", g.node("Mul", y, factors[:, None]), abs(floats(4, 32, 1)))
     bias = g.feed(np.float32([np.inf, 0, 0, 0]))
     y = g.node("Conv", g.feed(floats(1, 8, 5)), floats(32, 8, 1))
     g.result("Conv", y, floats(4, 32, 1), bias)
     fired = fusions(check(g)["tuned"])
-    assert (fired["FullConnectedFusion"], fired["ConvConvFusion"]) == (1, 1)
+    assert (fired["FullConnectedFusion"], fired["ConvConvFusion"]) == (2, 2)
 
 
 # One running float32 sum of this many tenths is 1% off.
