@@ -119,6 +119,17 @@ def test_switch_and_merge(tmp_path, outer, inner):
     g.check(tmp_path)
 
 
+def test_a_random_op_is_not_copied_for_two_merges(tmp_path):
+    g = Graph()
+    switch = g.add("Switch", floats(3), g.feed(np.array(True)))
+    shape = g.add("Shape", switch + ":1")
+    noise = g.add("RandomUniform", shape, dtype=np.float32)
+    first = g.add("Merge", switch, noise)
+    compile_model(g.save(tmp_path))
+    g.add("Sub", first, g.add("Merge", switch, noise))
+    assert "(RandomUniform): it must run once" in refusal(g.save(tmp_path))
+
+
 def test_a_training_flag_drops_its_branch(tmp_path):
     g, x = Graph(), floats(3)
     flag = g.add("PlaceholderWithDefault", False, dtype=np.bool_, shape=Raw("shape {}"))

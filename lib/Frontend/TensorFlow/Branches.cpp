@@ -6,7 +6,9 @@
 
 #include "Branches.h"
 
+#include "tenon/Dialect/NN/NN.h"
 #include "tenon/Support/Limits.h"
+#include "tenon/Support/Origin.h"
 
 #include <set>
 
@@ -195,4 +197,18 @@ void BranchFinder::run() {
 
 void tf_frontend::recoverBranches(SourceGraph &graph, FlowFacts &facts) {
   BranchFinder(graph, facts).run();
+}
+
+LogicalResult tf_frontend::checkCopies(ModuleOp module) {
+  DenseMap<Location, Block *> places;
+  WalkResult result = module.walk([&](Operation *op) -> WalkResult {
+    if (!isa<nn::CustomOp, nn::DrawOp>(op) ||
+        places.try_emplace(op->getLoc(), op->getBlock()).first->second ==
+            op->getBlock())
+      return WalkResult::advance();
+    return emitNodeError(op)
+           << "it must run once, but several Merge nodes need it, which is not "
+              "supported; freeze the graph with lower_control_flow=False";
+  });
+  return failure(result.wasInterrupted());
 }

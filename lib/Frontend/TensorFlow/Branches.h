@@ -13,6 +13,10 @@ namespace tenon::tf_frontend {
 /// Afterwards no edge in `facts` leads from such a Merge into a branch.
 void recoverBranches(SourceGraph &graph, FlowFacts &facts);
 
+/// Each Merge has its own copy of the nodes before it. Gives an error if that
+/// makes a custom or random op of the imported `module` run twice.
+LogicalResult checkCopies(ModuleOp module);
+
 } // namespace tenon::tf_frontend
 
 #endif // TENON_FRONTEND_TENSORFLOW_BRANCHES_H

@@ -521,10 +521,14 @@ static OwningOpRef<ModuleOp> parseModel(MLIRContext &context,
 
   ModelReader reader(context, request);
   Result<SourceGraph> graph = reader.read();
-  if (graph)
-    return importGraph(context, *graph, request);
-  emitError(UnknownLoc::get(&context)) << graph.message();
-  return {};
+  if (!graph) {
+    emitError(UnknownLoc::get(&context)) << graph.message();
+    return {};
+  }
+  OwningOpRef<ModuleOp> module = importGraph(context, *graph, request);
+  if (module && graph->listsBranches && failed(checkCopies(*module)))
+    return {};
+  return module;
 }
 
 void tf_frontend::registerFrontend(Registry &registry) {
