@@ -1,4 +1,4 @@
-set(base ${PROJECT_SOURCE_DIR}/include/tenon/Dialect/NN/NNBase.td)
+set(base ${PROJECT_SOURCE_DIR}/include/unstable/tenon/Dialect/NN/NNBase.td)
 set(out include/tenon/Dialect/NN)
 tenon_add_dialect(NN ${base})
 tenon_tablegen(${base} ${out}/NNAttributes.h.inc -gen-attrdef-decls)
@@ -17,6 +17,7 @@ tenon_add_library(TenonNN
   Extent.cpp
   ExtentsAttr.cpp
   GraphBuilder.cpp
+  KernelTraits.cpp
   Learned.cpp
   LongSum.cpp
   LoopBuilder.cpp

@@ -2,6 +2,7 @@
 
 #include "Codes.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "tenon/Dialect/NN/KernelTraits.h"
 #include "tenon/Dialect/NN/LongSum.h"
 #include "tenon/Dialect/NN/Sliding.h"
 
@@ -192,4 +193,16 @@ void BlockMatMulOp::lower(nn::LoopBuilder &b) {
             nn::sumOver(b, nn::getShape(getInput()).back(),
                         b.constant(b.getF32Type(), 0), term));
   });
+}
+
+StringRef qnn::MatMulOp::getEpilogueFusion(bool isResidual) {
+  return nn::getMatMulFusion(isResidual);
+}
+
+StringRef qnn::ConvOp::getEpilogueFusion(bool isResidual) {
+  return nn::getConvFusion(isResidual);
+}
+
+StringRef qnn::BlockMatMulOp::getEpilogueFusion(bool isResidual) {
+  return nn::getMatMulFusion(isResidual);
 }

@@ -7,7 +7,7 @@ tenon_add_plain_library(TenonLanguage
   Language/Resolver.cpp
   Language/StringMethods.cpp
   Language/Value.cpp
-  LINK TenonCommandLine)
+  LINK TenonText)
 
 # The program carries the script, so that it works wherever it is copied.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS dask_client.py)

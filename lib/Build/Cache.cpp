@@ -2,7 +2,7 @@
 
 #include "Cache.h"
 
-#include "tenon/CommandLine/Messages.h"
+#include "tenon/Support/Messages.h"
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/BLAKE3.h"

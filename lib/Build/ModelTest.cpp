@@ -3,7 +3,7 @@
 #include "Actions.h"
 
 #include "tenon/Dialect/NN/Comparison.h"
-#include "tenon/Emit/ModelReader.h"
+#include "tenon/Format/ModelReader.h"
 #include "tenon/Pipeline/Config.h"
 #include "tenon/Support/DataTypes.h"
 

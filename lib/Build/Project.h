@@ -5,7 +5,7 @@
 #define TENON_LIB_BUILD_PROJECT_H
 
 #include "Language/Interpreter.h"
-#include "tenon/CommandLine/Flags.h"
+#include "tenon/Support/Flags.h"
 
 #include <deque>
 

@@ -4,7 +4,7 @@
 
 #include "Actions.h"
 #include "Watcher.h"
-#include "tenon/CommandLine/Messages.h"
+#include "tenon/Support/Messages.h"
 #include "llvm/Support/FileSystem.h"
 
 using namespace tenon;

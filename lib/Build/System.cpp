@@ -3,7 +3,7 @@
 #include "System.h"
 
 #include "Cache.h"
-#include "tenon/CommandLine/Flags.h"
+#include "tenon/Support/Flags.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Config/llvm-config.h"
 #include "llvm/Support/Errno.h"

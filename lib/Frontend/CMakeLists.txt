@@ -1,7 +1,7 @@
 # What the formats share.
 tenon_add_library(TenonGraphImporter Bundle.cpp GraphImporter.cpp GraphIndex.cpp GraphScope.cpp
   Slicing.cpp StorageTypes.cpp
-  LINK TenonCommandLine TenonRegistry TenonTensorIO)
+  LINK TenonText TenonRegistry TenonTensorIO)
 target_include_directories(TenonGraphImporter PUBLIC .)
 
 add_subdirectory(Caffe)
@@ -11,7 +11,7 @@ add_subdirectory(TensorFlow)
 
 tenon_add_library(TenonFrontend Frontend.cpp ImportFlags.cpp SingleNode.cpp
   Tenon/Portable.cpp Tenon/Reimport.cpp
-  LINK TenonCaffe TenonEmit TenonFiles TenonONNX TenonTFLite TenonTensorFlow)
+  LINK TenonCaffe TenonFormatIO TenonFiles TenonONNX TenonTFLite TenonTensorFlow)
 
 tenon_add_tool(tenon-op-page WritePage.cpp LINK TenonCaffe TenonONNX TenonTFLite TenonTensorFlow)
 set_target_properties(tenon-op-page PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

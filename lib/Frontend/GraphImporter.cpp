@@ -6,11 +6,11 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Iterators.h"
-#include "tenon/CommandLine/Flags.h"
 #include "tenon/Dialect/NN/NN.h"
 #include "tenon/Dialect/NN/Parts.h"
 #include "tenon/Support/DataTypes.h"
 #include "tenon/Support/Origin.h"
+#include "tenon/Support/Suggest.h"
 #include "llvm/ADT/StringSet.h"
 
 using namespace tenon;
@@ -100,7 +100,7 @@ GraphImporter::indexByInput(const std::vector<Option> &options, StringRef flag,
       InFlightDiagnostic error = tensorError(flag, option.name);
       error << (tensor && tensor->constant ? "this is a constant, not an input"
                                            : "the model has no such input")
-            << cli::suggest(option.name, names);
+            << suggest(option.name, names);
       if (!names.empty())
         error.attachNote() << "its inputs are '" << llvm::join(names, "', '")
                            << "'";

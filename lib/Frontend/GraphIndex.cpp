@@ -2,8 +2,8 @@
 
 #include "GraphIndex.h"
 
-#include "tenon/CommandLine/Flags.h"
 #include "tenon/Support/Origin.h"
+#include "tenon/Support/Suggest.h"
 
 using namespace tenon;
 
@@ -124,7 +124,7 @@ GraphIndex::schedule(ArrayRef<StringRef> outputs,
       llvm::sort(names);
       return emitError(getTensorLoc(&context, name))
              << "the output '" << name << "' is not a tensor of the model"
-             << cli::suggest(name, names);
+             << suggest(name, names);
     }
     tensor->isUsed = true;
     if (tensor->node && failed(visit(*tensor->node, needed)))

@@ -5,9 +5,9 @@
 
 #include "SourceGraph.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "tenon/CommandLine/Flags.h"
 #include "tenon/Dialect/NN/NN.h"
 #include "tenon/Support/DataTypes.h"
+#include "tenon/Support/Suggest.h"
 #include "llvm/ADT/StringSet.h"
 
 using namespace tenon;
@@ -31,7 +31,7 @@ static Result<const SourceNode *> findNode(const SourceGraph &graph,
     return Failure(found.size(), " nodes are named '", name.str(),
                    "'; give the name of an output of the one to run");
   return Failure("the model has no node named '", name.str(), "'",
-                 cli::suggest(name, names));
+                 suggest(name, names));
 }
 
 static NodePorts readPorts(const SourceGraph &graph, const SourceNode &node) {

@@ -26,8 +26,8 @@ tenon_add_library(TenonPipeline
   Verify/Work.cpp
   LINK
   TenonCodeGen
-  TenonCommandLine
-  TenonEmit
+  TenonRunner
+  TenonFormatIO
   TenonFrontend
   TenonLinalg
   TenonPlanning

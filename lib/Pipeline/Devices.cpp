@@ -3,9 +3,9 @@
 
 #include "Passes.h"
 #include "tenon/CodeGen/GPU.h"
-#include "tenon/CommandLine/Flags.h"
 #include "tenon/Dialect/Plan/Placement.h"
 #include "tenon/Support/Origin.h"
+#include "tenon/Support/Suggest.h"
 #include "tenon/Transforms/Planning/Partition.h"
 
 #include <set>
@@ -65,8 +65,8 @@ struct PinNodesPass : tenon::impl::PinNodesPassBase<PinNodesPass> {
         return emitError(module.getLoc())
                << "cannot place '" << name
                << "', as no node of that name computes anything"
-               << cli::suggest(name, std::vector<std::string>(names.begin(),
-                                                              names.end()));
+               << suggest(name,
+                          std::vector<std::string>(names.begin(), names.end()));
     plan::pin(module, llvm::to_vector_of<StringRef>(wanted), device);
     return success();
   }

@@ -6,11 +6,11 @@
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
 #include "tenon/CodeGen/CodeGen.h"
-#include "tenon/CommandLine/Flags.h"
 #include "tenon/Dialect/Plan/Placement.h"
 #include "tenon/Frontend/ImportFlags.h"
 #include "tenon/Frontend/Portable.h"
 #include "tenon/Pipeline/Registration.h"
+#include "tenon/Support/Suggest.h"
 #include "tenon/Transforms/ConstantFolding.h"
 
 #include <set>
@@ -77,9 +77,9 @@ Result<> tenon::checkOptions(const CompileOptions &options,
     return checked;
   if (Result<> checked = checkPins(options); !checked)
     return checked;
-  if (options.streams < 0 || options.streams > CompileOptions::maxStreams)
-    return Failure("the number of streams must be from 1 to ",
-                   CompileOptions::maxStreams, ", but it is ", options.streams);
+  if (options.streams < 0 || options.streams > maxStreams)
+    return Failure("the number of streams must be from 1 to ", maxStreams,
+                   ", but it is ", options.streams);
 
   if (!options.verify &&
       !(options.verifyInputs.empty() && options.verifyFolder.empty()))
@@ -94,7 +94,7 @@ Result<> tenon::checkOptions(const CompileOptions &options,
   for (const std::string &name : options.skip) {
     if (llvm::is_contained(names, name))
       continue;
-    std::string hint = cli::suggest(name, names);
+    std::string hint = suggest(name, names);
     return Failure("cannot skip '", name,
                    "', which is neither a fusion nor an optional pass",
                    hint.empty() ? "; those are " + llvm::join(names, ", ")

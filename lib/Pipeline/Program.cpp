@@ -2,7 +2,7 @@
 
 #include "tenon/Pipeline/Program.h"
 
-#include "tenon/Emit/ModelWriter.h"
+#include "tenon/Format/ModelWriter.h"
 #include "tenon/Runtime/Outputs.h"
 #include "tenon/Support/Interruption.h"
 

@@ -1,6 +1,3 @@
-tenon_add_plain_library(TenonPluginLibrary Extension.cpp Library.cpp
-  LINK TenonFiles ${CMAKE_DL_LIBS})
-
 tenon_add_library(TenonPlugin
   Loader.cpp
   MLIRPlugins.cpp

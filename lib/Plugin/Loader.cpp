@@ -4,10 +4,10 @@
 
 #include "Register.h"
 #include "mlir/Pass/PassRegistry.h"
-#include "tenon/CommandLine/Flags.h"
 #include "tenon/Plugin/Embedded.h"
 #include "tenon/Plugin/MLIRPlugins.h"
 #include "tenon/Registry/Stage.h"
+#include "tenon/Support/Suggest.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/Path.h"
 
@@ -59,7 +59,7 @@ static Result<> checkSchedule(MLIRContext &context, const std::string &owner) {
       return Failure(subject, stage.message());
     if (!registry.passes.find(name) && !PassInfo::lookup(name))
       return Failure(subject, "it is scheduled, but not registered",
-                     cli::suggest(name, known));
+                     suggest(name, known));
     if (!*stage)
       emitWarning(UnknownLoc::get(&context),
                   subject + describeIdleStage(spelling));

@@ -3,8 +3,8 @@
 #ifndef TENON_LIB_PLUGIN_REGISTER_H
 #define TENON_LIB_PLUGIN_REGISTER_H
 
-#include "tenon/Plugin/Extension.h"
 #include "tenon/Registry/Registry.h"
+#include "tenon/Runtime/Extension.h"
 
 namespace tenon {
 

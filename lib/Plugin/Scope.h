@@ -6,7 +6,7 @@
 
 #include "SourceGraph.h"
 #include "tenon/Dialect/NN/NN.h"
-#include "tenon/Plugin/Extension.h"
+#include "tenon/Runtime/Extension.h"
 #include "llvm/Support/Allocator.h"
 #include "llvm/Support/StringSaver.h"
 

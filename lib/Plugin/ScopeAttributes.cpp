@@ -2,10 +2,10 @@
 
 #include "Scope.h"
 
-#include "tenon/CommandLine/Flags.h"
 #include "tenon/Registry/Attributes.h"
 #include "tenon/Support/DataTypes.h"
 #include "tenon/Support/Origin.h"
+#include "tenon/Support/Suggest.h"
 
 using namespace tenon;
 
@@ -163,7 +163,7 @@ Attribute Scope::fit(OperationName kind, const TenonAttribute &attribute) {
     known.push_back(name.str());
   if (!llvm::is_contained(known, attribute.name)) {
     refuse("'" + kind.getStringRef() + "' has no attribute '" + attribute.name +
-           "'" + cli::suggest(attribute.name, known));
+           "'" + suggest(attribute.name, known));
     return {};
   }
 

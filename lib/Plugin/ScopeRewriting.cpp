@@ -3,11 +3,11 @@
 #include "Scope.h"
 
 #include "mlir/Analysis/TopologicalSortUtils.h"
-#include "tenon/CommandLine/Flags.h"
 #include "tenon/Dialect/Plan/Placement.h"
-#include "tenon/Pipeline/Options.h"
+#include "tenon/Registry/Stage.h"
 #include "tenon/Registry/Tolerance.h"
 #include "tenon/Support/Origin.h"
+#include "tenon/Support/Suggest.h"
 
 using namespace tenon;
 
@@ -83,7 +83,7 @@ const TenonValue *Scope::create(const char *domain, const char *name,
     std::vector<std::string> kinds;
     for (OperationName other : context->getRegisteredOperationsByDialect("nn"))
       kinds.push_back(other.stripDialect().str());
-    refuse("there is no op named '" + kind + "'" + cli::suggest(kind, kinds));
+    refuse("there is no op named '" + kind + "'" + suggest(kind, kinds));
   } else if (known->getTypeID() == TypeID::get<nn::CustomOp>() &&
              (!domain || !resultCount)) {
     refuse("a custom op needs a domain and at least one output");
@@ -265,10 +265,10 @@ void Scope::setStream(TenonOp handle, int64_t stream) {
   auto kernel = dyn_cast_or_null<plan::KernelOp>(findOp(handle));
   if (!kernel)
     return refuse("only a kernel has a stream");
-  if (stream >= 0 && stream < CompileOptions::maxStreams)
+  if (stream >= 0 && stream < maxStreams)
     return kernel.setStream(stream);
   loc = kernel.getLoc();
-  refuse("a stream must be from 0 to " + Twine(CompileOptions::maxStreams - 1) +
+  refuse("a stream must be from 0 to " + Twine(maxStreams - 1) +
          ", but it is " + Twine(stream));
 }
 

@@ -16,7 +16,7 @@ endforeach()
 nanobind_add_module(tenon-python STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN tenon
   Compilation.cpp Compiler.cpp Model.cpp Module.cpp Scope.cpp Threads.cpp)
 set_target_properties(tenon-python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})
-target_link_libraries(tenon-python PRIVATE TenonDriver)
+target_link_libraries(tenon-python PRIVATE TenonCommands)
 get_target_property(nanobind tenon-python LINK_LIBRARIES)
 list(FILTER nanobind INCLUDE REGEX ^nanobind)
 target_compile_options(${nanobind} PUBLIC -O1)

@@ -4,7 +4,7 @@
 #define TENON_LIB_PYTHON_COMPILATION_H
 
 #include "Native.h"
-#include "tenon/Driver/Embedding.h"
+#include "tenon/Commands/Embedding.h"
 
 namespace tenon::python {
 

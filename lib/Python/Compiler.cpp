@@ -4,7 +4,7 @@
 #include "Model.h"
 #include "Scope.h"
 
-#include "tenon/Driver/Embedding.h"
+#include "tenon/Commands/Embedding.h"
 
 #include <deque>
 

@@ -3,8 +3,8 @@
 #include "Model.h"
 
 #include "Threads.h"
-#include "tenon/Runtime/CustomCall.h"
-#include "tenon/Runtime/ModelFile.h"
+#include "tenon/Format/CustomCall.h"
+#include "tenon/Format/ModelFile.h"
 #include "tenon/Runtime/Outputs.h"
 
 #include <algorithm>

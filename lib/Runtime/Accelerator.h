@@ -4,9 +4,9 @@
 #define TENON_LIB_RUNTIME_ACCELERATOR_H
 
 #include "Outcome.h"
-#include "tenon/Plugin/Extension.h"
+#include "tenon/Format/ModelFile.h"
 #include "tenon/Runtime/Device.h"
-#include "tenon/Runtime/ModelFile.h"
+#include "tenon/Runtime/Extension.h"
 
 #include <optional>
 

@@ -4,7 +4,7 @@
 #define TENON_LIB_RUNTIME_CANDIDATES_H
 
 #include "Outcome.h"
-#include "tenon/Runtime/ModelFile.h"
+#include "tenon/Format/ModelFile.h"
 
 #include <optional>
 #include <vector>

@@ -5,8 +5,8 @@
 
 #include "Outcome.h"
 #include "ThreadPool.h"
-#include "tenon/Emit/CompiledModel.h"
-#include "tenon/Plugin/Extension.h"
+#include "tenon/Format/CompiledModel.h"
+#include "tenon/Runtime/Extension.h"
 
 #include <mutex>
 

@@ -3,7 +3,7 @@
 #include "Model.h"
 
 #include "Host.h"
-#include "tenon/Runtime/CustomCall.h"
+#include "tenon/Format/CustomCall.h"
 #include "tenon/Support/DataTypes.h"
 
 #include <algorithm>

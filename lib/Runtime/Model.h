@@ -7,8 +7,8 @@
 #include "Candidates.h"
 #include "CustomKernels.h"
 #include "SharedObject.h"
+#include "tenon/Format/ModelFile.h"
 #include "tenon/Runtime/HostApi.h"
-#include "tenon/Runtime/ModelFile.h"
 #include "tenon/Support/Files.h"
 
 #include <map>

@@ -4,7 +4,7 @@
 #ifndef TENON_LIB_STANDALONE_DATAOBJECT_H
 #define TENON_LIB_STANDALONE_DATAOBJECT_H
 
-#include "tenon/Emit/CompiledModel.h"
+#include "tenon/Format/CompiledModel.h"
 #include "tenon/Support/Files.h"
 #include "llvm/BinaryFormat/ELF.h"
 

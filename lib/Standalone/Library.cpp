@@ -4,7 +4,7 @@
 
 #include "Describe.h"
 #include "Embedded.h"
-#include "tenon/CodeGen/Link.h"
+#include "tenon/Target/CPU/Link.h"
 #include "llvm/ObjCopy/ConfigManager.h"
 #include "llvm/ObjCopy/ObjCopy.h"
 #include "llvm/Object/ArchiveWriter.h"

@@ -5,7 +5,6 @@
 #include "Weights.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
-#include "tenon/Dialect/QNN/QNN.h"
 #include "tenon/Transforms/Passes.h"
 
 #include <cmath>
@@ -42,8 +41,8 @@ static bool hasKnownShapes(Operation *op) {
 
 /// Whether `op` is one of those that the layout is changed for.
 static bool wantsChannelsLast(Operation *op) {
-  if (!isa<nn::ConvOp, nn::MaxPoolOp, nn::AveragePoolOp, qnn::ConvOp>(op) ||
-      op->hasAttr("channels_last") || !hasKnownShapes(op))
+  auto imageOp = dyn_cast<nn::WantsChannelsLast>(op);
+  if (!imageOp || imageOp.getChannelsLast() || !hasKnownShapes(op))
     return false;
   // Tuned kernels skip taps in the padding, where such a weight makes NaN.
   if (auto conv = dyn_cast<nn::ConvOp>(op);
@@ -214,8 +213,10 @@ Value LayoutChanger::buildTwin(nn::GraphBuilder &graph, Operation *op) {
     set(graph.extentsAttr(name, values));
   };
   llvm::TypeSwitch<Operation *>(op)
-      .Case<nn::ConvOp, nn::MaxPoolOp, nn::AveragePoolOp, qnn::ConvOp>(
-          [&](auto) { set(graph.flagAttr("channels_last", true)); })
+      .Case([&](nn::WantsChannelsLast imageOp) {
+        attributes.set(imageOp.getChannelsLastAttrName(),
+                       builder.getUnitAttr());
+      })
       .Case<nn::ConcatOp, nn::GatherOp, nn::BatchNormOp>([&](auto along) {
         set(graph.intAttr("axis", newAxis[along.getAxis()]));
       })

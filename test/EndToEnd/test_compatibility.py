@@ -14,7 +14,7 @@ from tenon_utils.freeze import FROZEN, files, headers, names
 
 STORED = sorted(FROZEN.glob("format-*/*.tenon"))
 HEADERS = sorted(FROZEN.glob("plugin-*"))
-SCHEMA = ROOT / "lib/Runtime/Model.fbs"
+SCHEMA = ROOT / "lib/Format/Model.fbs"
 
 
 def describe(path):

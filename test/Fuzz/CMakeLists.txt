@@ -8,12 +8,12 @@ tenon_add_fuzzer(tensors Tensors.cpp LINK TenonTensorIO SANITIZE TenonTensorIO)
 
 tenon_add_fuzzer(config Config.cpp MLIR LINK TenonPipeline SANITIZE TenonPipeline:Config.cpp)
 
-tenon_add_fuzzer(tenonfile Tenonfile.cpp MLIR LINK TenonDriver
-  SANITIZE TenonLanguage TenonBuild:Glob.cpp:Project.cpp:Rules.cpp TenonCommandLine:Flags.cpp)
+tenon_add_fuzzer(tenonfile Tenonfile.cpp MLIR LINK TenonCommands
+  SANITIZE TenonLanguage TenonBuild:Glob.cpp:Project.cpp:Rules.cpp TenonText:Flags.cpp)
 
-tenon_add_fuzzer(model Model.cpp MLIR LINK TenonDriver
-  SANITIZE TenonFormat TenonRuntime:Model.cpp:Runtime.cpp TenonEmit:ModelReader.cpp
-           TenonPluginLibrary:Extension.cpp TenonDriver:Picture.cpp:ReportCommands.cpp)
+tenon_add_fuzzer(model Model.cpp MLIR LINK TenonCommands
+  SANITIZE TenonFormat TenonRuntime:Model.cpp:Runtime.cpp TenonFormatIO:ModelReader.cpp
+           TenonPluginLibrary:Extension.cpp TenonCommands:Picture.cpp:ReportCommands.cpp)
 target_link_options(TenonFuzz-model INTERFACE
   LINKER:--wrap=dlopen,--export-dynamic-symbol=tenon_init,--export-dynamic-symbol=tenon_main)
 

@@ -29,7 +29,9 @@ file(GLOB sources CONFIGURE_DEPENDS
   ${PROJECT_SOURCE_DIR}/lib/Plugin/*.cpp ${PROJECT_SOURCE_DIR}/lib/Registry/*.cpp)
 # No MLIR plugin is ever unloaded.
 list(FILTER sources EXCLUDE REGEX MLIRPlugins)
-add_library(TenonSanitizedPlugin OBJECT ${sources} ${PROJECT_SOURCE_DIR}/lib/Runtime/CustomKernels.cpp)
+add_library(TenonSanitizedPlugin OBJECT ${sources}
+  ${PROJECT_SOURCE_DIR}/lib/Runtime/CustomKernels.cpp ${PROJECT_SOURCE_DIR}/lib/Runtime/Extension.cpp
+  ${PROJECT_SOURCE_DIR}/lib/Runtime/PluginLibrary.cpp)
 target_link_libraries(TenonSanitizedPlugin PRIVATE TenonGraphImporter)
 _tenon_use_mlir(TenonSanitizedPlugin)
 # LLVM's inline allocators must match the library's, which poison nothing.

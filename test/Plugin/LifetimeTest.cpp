@@ -3,7 +3,7 @@
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
 #include "tenon/Dialect/NN/NN.h"
-#include "tenon/Emit/ModelWriter.h"
+#include "tenon/Format/ModelWriter.h"
 #include "tenon/Frontend/Frontend.h"
 #include "tenon/Pipeline/Compile.h"
 #include "tenon/Plugin/Loader.h"

@@ -12,7 +12,7 @@ add_executable(tenon-unit-tests
   CommandLineTest.cpp FilesTest.cpp RuntimeTest.cpp TensorIOTest.cpp ${inputs}/zip64.npz)
 target_include_directories(tenon-unit-tests PRIVATE ${PROJECT_SOURCE_DIR}/lib)
 target_compile_definitions(tenon-unit-tests PRIVATE TENON_TEST_INPUTS="${inputs}")
-target_link_libraries(tenon-unit-tests PRIVATE TenonCommandLine TenonEmit GTest::gtest_main)
+target_link_libraries(tenon-unit-tests PRIVATE TenonRunner TenonFormatIO GTest::gtest_main)
 
 # Stands in for the code that the compiler generates.
 function(add_model_code name source definition)

@@ -2,7 +2,7 @@
 
 #include "Fixtures.h"
 
-#include "tenon/CommandLine/RunCommands.h"
+#include "tenon/Runner/RunCommands.h"
 
 #include <unistd.h>
 

@@ -4,7 +4,7 @@
 #define TENON_TEST_UNIT_FIXTURES_H
 
 #include "Runtime/Host.h"
-#include "tenon/Emit/ModelWriter.h"
+#include "tenon/Format/ModelWriter.h"
 
 #include <algorithm>
 #include <cstdlib>

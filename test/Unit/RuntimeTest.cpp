@@ -3,10 +3,10 @@
 #include "Fixtures.h"
 
 #include "Runtime/ThreadPool.h"
-#include "tenon/Emit/ModelReader.h"
+#include "tenon/Format/Checksum.h"
+#include "tenon/Format/ModelFile.h"
+#include "tenon/Format/ModelReader.h"
 #include "tenon/Runtime.h"
-#include "tenon/Runtime/Checksum.h"
-#include "tenon/Runtime/ModelFile.h"
 
 #include <fstream>
 #include <latch>

@@ -1,1 +1,1 @@
-tenon_add_tool(tenon-opt tenon-opt.cpp LINK TenonDriver TenonTestPasses)
+tenon_add_tool(tenon-opt tenon-opt.cpp LINK TenonCommands TenonTestPasses)

@@ -2,7 +2,7 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
-#include "tenon/Driver/Console.h"
+#include "tenon/Commands/Console.h"
 #include "tenon/Pipeline/Compile.h"
 #include "tenon/Pipeline/Registration.h"
 #include "tenon/Plugin/Loader.h"

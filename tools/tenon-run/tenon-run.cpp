@@ -1,6 +1,6 @@
 // Runs and times compiled models, with the runtime alone.
 
-#include "tenon/CommandLine/RunCommands.h"
+#include "tenon/Runner/RunCommands.h"
 
 #include <cstdio>
 

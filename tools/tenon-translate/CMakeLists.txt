@@ -1,1 +1,1 @@
-tenon_add_tool(tenon-translate tenon-translate.cpp LINK TenonDriver TenonFrontend)
+tenon_add_tool(tenon-translate tenon-translate.cpp LINK TenonCommands TenonFrontend)

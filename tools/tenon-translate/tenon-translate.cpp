@@ -1,11 +1,11 @@
 // Prints a model as the nn module that the compiler starts from.
 
 #include "mlir/IR/AsmState.h"
-#include "tenon/CommandLine/RunCommands.h"
-#include "tenon/Driver/Console.h"
+#include "tenon/Commands/Console.h"
 #include "tenon/Frontend/Frontend.h"
 #include "tenon/Frontend/ImportFlags.h"
 #include "tenon/Plugin/Loader.h"
+#include "tenon/Runner/RunCommands.h"
 #include "tenon/Support/Files.h"
 
 #include <cstdio>

@@ -1,1 +1,1 @@
-tenon_add_tool(tenon tenon.cpp LINK TenonDriver)
+tenon_add_tool(tenon tenon.cpp LINK TenonCommands)

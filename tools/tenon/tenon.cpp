@@ -1,7 +1,7 @@
 // The compiler's command line.
 
-#include "tenon/CommandLine/Flags.h"
-#include "tenon/Driver/Driver.h"
+#include "tenon/Commands/Main.h"
+#include "tenon/Support/Flags.h"
 
 int main(int argc, char **argv) {
   return tenon::cli::runMain("tenon", argc, argv, tenon::runDriver);

@@ -6,7 +6,10 @@ set(TENON_WARNINGS -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initia
 add_library(TenonOptions INTERFACE)
 target_compile_options(TenonOptions INTERFACE ${TENON_WARNINGS})
 target_compile_definitions(TenonOptions INTERFACE TENON_VERSION="${PROJECT_VERSION}")
-target_include_directories(TenonOptions INTERFACE ${PROJECT_SOURCE_DIR}/include)
+# include/tenon has the headers with a compatibility promise, and this has all the others.
+set(TENON_UNSTABLE_INCLUDE_DIR ${PROJECT_SOURCE_DIR}/include/unstable)
+target_include_directories(TenonOptions INTERFACE ${PROJECT_SOURCE_DIR}/include
+  ${TENON_UNSTABLE_INCLUDE_DIR})
 target_include_directories(TenonOptions SYSTEM INTERFACE ${PROJECT_BINARY_DIR}/include)
 
 # The compiler spends its time inside LLVM, so -O1 costs its users little and
@@ -62,7 +65,7 @@ function(tenon_tablegen input output)
   add_custom_command(
     OUTPUT ${path}
     COMMAND ${LLVM_TOOLS_BINARY_DIR}/mlir-tblgen ${ARGN} ${input} --write-if-changed
-            -I ${PROJECT_SOURCE_DIR}/include -I ${MLIR_INCLUDE_DIRS} -o ${path} -d ${path}.d
+            -I ${TENON_UNSTABLE_INCLUDE_DIR} -I ${MLIR_INCLUDE_DIRS} -o ${path} -d ${path}.d
     DEPENDS ${input}
     DEPFILE ${path}.d
     COMMENT "Generating ${output}")
@@ -77,7 +80,7 @@ endfunction()
 function(tenon_add_dialect name)
   string(TOLOWER ${name} dialect)
   set(stem include/tenon/Dialect/${name}/${name})
-  set(ops ${PROJECT_SOURCE_DIR}/${stem}Ops.td)
+  set(ops ${TENON_UNSTABLE_INCLUDE_DIR}/tenon/Dialect/${name}/${name}Ops.td)
   set(base ${ops})
   if(ARGC GREATER 1)
     set(base ${ARGV1})
@@ -90,9 +93,9 @@ function(tenon_add_dialect name)
 endfunction()
 
 # tenon_add_passes(FOLDER GROUP): generates tenon/FOLDER/Passes.h.inc and the
-# page docs/reference/GROUP-passes.md from include/tenon/FOLDER/Passes.td.
+# page docs/reference/GROUP-passes.md from tenon/FOLDER/Passes.td.
 function(tenon_add_passes folder group)
-  set(input ${PROJECT_SOURCE_DIR}/include/tenon/${folder}/Passes.td)
+  set(input ${TENON_UNSTABLE_INCLUDE_DIR}/tenon/${folder}/Passes.td)
   string(TOLOWER ${group} page)
   tenon_tablegen(${input} include/tenon/${folder}/Passes.h.inc -gen-pass-decls -name ${group})
   tenon_tablegen(${input} docs/reference/${page}-passes.md -gen-pass-doc)

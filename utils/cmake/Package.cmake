@@ -10,7 +10,8 @@ list(JOIN TENON_COMPILER_FLAGS " " pch_flags)
 string(APPEND pch_flags [[ -include-pch ${_Tenon_PCH} -Xclang -fno-pch-timestamp]])
 set(toolchain ${LLVM_INSTALL_PREFIX})
 set(compiler ${CMAKE_CXX_COMPILER})
-set(include_dirs ${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/include)
+set(include_dirs ${PROJECT_SOURCE_DIR}/include ${TENON_UNSTABLE_INCLUDE_DIR}
+  ${PROJECT_BINARY_DIR}/include)
 configure_file(${template} ${package}/TenonConfig.cmake @ONLY)
 set(include_dirs [[${Tenon_PREFIX}/include]])
 if(SKBUILD)
@@ -22,7 +23,9 @@ endif()
 configure_file(${template} installed/TenonConfig.cmake @ONLY)
 
 install(TARGETS tenon-run tenon_runtime RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
-install(DIRECTORY include/ ${PROJECT_BINARY_DIR}/include/ DESTINATION include PATTERN *.d EXCLUDE)
+# One root, so that a single -I finds every installed header.
+install(DIRECTORY include/tenon ${TENON_UNSTABLE_INCLUDE_DIR}/tenon ${PROJECT_BINARY_DIR}/include/tenon
+  DESTINATION include PATTERN *.d EXCLUDE)
 install(FILES ${PROJECT_BINARY_DIR}/installed/TenonConfig.cmake
               ${PROJECT_BINARY_DIR}/${package}/TenonConfigVersion.cmake DESTINATION ${package})
 

@@ -8,10 +8,10 @@ list(APPEND CMAKE_MODULE_PATH ${CMAKE_CURRENT_LIST_DIR})
 include(AddTenon)
 set_target_properties(TenonOptions PROPERTIES INTERFACE_COMPILE_OPTIONS "")
 
-# Two of these folders hold a part of the compiler too.
+# lib/Support holds a part of the compiler too.
 function(tenon_add_library)
 endfunction()
-foreach(folder lib/Support lib/Plugin lib/Runtime lib/TensorIO lib/CommandLine tools/tenon-run)
+foreach(folder lib/Support lib/TensorIO lib/Format lib/Runtime lib/Runner tools/tenon-run)
   add_subdirectory(${folder})
 endforeach()
 

@@ -5,7 +5,7 @@ find_package(ONNX REQUIRED CONFIG)
 find_package(Protobuf REQUIRED CONFIG)
 
 # Splits all that `pending` links to into Tenon's own archives and the rest.
-set(pending TenonDriver TenonTestPasses)
+set(pending TenonCommands TenonTestPasses)
 set(seen MLIR LLVM lldELF lldCommon)
 while(pending)
   list(POP_FRONT pending item)

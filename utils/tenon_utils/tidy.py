@@ -102,7 +102,12 @@ def make_units(files: list[Path]) -> list[Unit]:
             if file.suffix == ".c"
             else ["clang++", "-xc++", "-std=c++20"]
         )
-        flags += [f"-I{ROOT}/include", "-isystem", f"{BUILD}/include"]
+        flags += [
+            f"-I{ROOT}/include",
+            f"-I{ROOT}/include/unstable",
+            "-isystem",
+            f"{BUILD}/include",
+        ]
         flags += install_clang_headers() if file == PLUGIN else []
         return Unit(file, [f"{TOOLCHAIN}/bin/{compiler}", *flags, "-c", str(file)])
 

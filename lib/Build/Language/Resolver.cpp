@@ -2,7 +2,7 @@
 // even in code that never runs.
 
 #include "Syntax.h"
-#include "tenon/CommandLine/Flags.h"
+#include "tenon/Support/Suggest.h"
 
 #include <deque>
 #include <span>
@@ -13,7 +13,7 @@ using namespace tenon::starlark;
 
 std::string starlark::suggestName(std::string_view word,
                                   const std::vector<std::string> &names) {
-  return word.size() > 100 ? "" : cli::suggest(word, names);
+  return word.size() > 100 ? "" : suggest(word, names);
 }
 
 namespace {

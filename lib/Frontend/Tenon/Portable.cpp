@@ -7,8 +7,8 @@
 #include "Reimport.h"
 #include "mlir/Parser/Parser.h"
 #include "tenon/Dialect/NN/NN.h"
-#include "tenon/Emit/ModelReader.h"
-#include "tenon/Runtime/ModelFile.h"
+#include "tenon/Format/ModelFile.h"
+#include "tenon/Format/ModelReader.h"
 
 using namespace tenon;
 

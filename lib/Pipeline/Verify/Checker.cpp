@@ -4,9 +4,9 @@
 #include "Checker.h"
 
 #include "../Passes.h"
-#include "tenon/CommandLine/RunCommands.h"
 #include "tenon/Registry/Registry.h"
 #include "tenon/Registry/Tolerance.h"
+#include "tenon/Runner/RunCommands.h"
 
 using namespace tenon;
 using namespace tenon::verifying;

@@ -7,6 +7,7 @@
 #include "PairFusions.h"
 #include "Planning.h"
 
+#include "tenon/Dialect/NN/KernelTraits.h"
 #include "tenon/Dialect/QNN/QNN.h"
 #include "tenon/Registry/Registry.h"
 #include "tenon/Support/Origin.h"
@@ -21,26 +22,23 @@ namespace tenon::plan {
 
 using namespace tenon;
 using namespace tenon::plan;
+using nn::elementwiseFusion;
 
 // An epilogue is emitted once for each register of a tile, so a longer one
 // costs more in code and spills than the pass over memory that it saves.
 constexpr size_t maxKernelOps = 32;
 
-constexpr StringLiteral convActivation = "ConvActivationFusion";
-constexpr StringLiteral convResidual = "ConvResidualFusion";
-constexpr StringLiteral matMulActivation = "MatMulActivationFusion";
-constexpr StringLiteral matMulResidual = "MatMulResidualFusion";
-constexpr StringLiteral elementwiseFusion = "ElementwiseFusion";
-
 void tenon::registerKernelFusions(Registry &registry) {
   auto add = [&](StringRef name, StringRef summary) {
     registry.fusions.add({name.str(), summary.str(), /*populate=*/nullptr});
   };
-  add(convActivation, "Applies elementwise ops inside a convolution's kernel");
-  add(convResidual, "Combines another tensor inside a convolution's kernel");
-  add(matMulActivation,
+  add(nn::getConvFusion(/*isResidual=*/false),
+      "Applies elementwise ops inside a convolution's kernel");
+  add(nn::getConvFusion(/*isResidual=*/true),
+      "Combines another tensor inside a convolution's kernel");
+  add(nn::getMatMulFusion(/*isResidual=*/false),
       "Applies elementwise ops inside a matrix product's kernel");
-  add(matMulResidual,
+  add(nn::getMatMulFusion(/*isResidual=*/true),
       "Combines another tensor inside a matrix product's kernel");
   add(elementwiseFusion, "Joins elementwise ops of one shape into one kernel");
   registerPairFusions(registry);
@@ -72,14 +70,9 @@ public:
   explicit Grouping(ArrayRef<std::string> skip) : skip(skip) {}
 
   void fuse(Block &graph) {
-    for (Operation &op : graph) {
-      if (isa<nn::ConvOp, qnn::ConvOp>(op))
-        absorbEpilogue(&op, convActivation, convResidual);
-      else if (isa<nn::MatMulOp, qnn::MatMulOp, qnn::BlockMatMulOp>(op))
-        absorbEpilogue(&op, matMulActivation, matMulResidual);
-      else if (isGluGate(&op))
-        absorbEpilogue(&op, elementwiseFusion, elementwiseFusion);
-    }
+    for (Operation &op : graph)
+      if (isa<nn::TakesEpilogue>(op) || isGluGate(&op))
+        absorbEpilogue(&op);
     if (!llvm::is_contained(skip, elementwiseFusion))
       joinElementwise(graph);
     recordPairFusions(graph, skip, [&](Operation *producer, Operation *user) {
@@ -93,8 +86,7 @@ public:
   }
 
 private:
-  void absorbEpilogue(Operation *anchor, StringRef activation,
-                      StringRef residual);
+  void absorbEpilogue(Operation *anchor);
   void joinElementwise(Block &graph);
   Group *getGroupOfAllUsers(Operation *op) const;
 
@@ -118,9 +110,9 @@ static bool addUsers(Operation *op, Group &pending) {
 /// Takes in the users of the group in program order. Each time that none is
 /// left pending, only the newest op's result escapes, so the group may end
 /// there.
-void Grouping::absorbEpilogue(Operation *anchor, StringRef activation,
-                              StringRef residual) {
+void Grouping::absorbEpilogue(Operation *anchor) {
   Group group{anchor}, pending;
+  auto taker = dyn_cast<nn::TakesEpilogue>(anchor);
   SmallVector<StringRef> fusions;
   size_t numAbsorbed = 0;
   while (group.size() < maxKernelOps && addUsers(group.back(), pending) &&
@@ -142,7 +134,8 @@ void Grouping::absorbEpilogue(Operation *anchor, StringRef activation,
       return !llvm::is_contained(group, operand.getDefiningOp()) &&
              !nn::getConstant(operand);
     });
-    fusions.push_back(isResidual ? residual : activation);
+    fusions.push_back(taker ? taker.getEpilogueFusion(isResidual)
+                            : StringRef(elementwiseFusion));
     if (llvm::is_contained(skip, fusions.back()))
       break;
     group.push_back(op);

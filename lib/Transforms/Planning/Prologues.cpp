@@ -82,22 +82,12 @@ static int64_t chooseWinograd(nn::ConvOp conv) {
 /// Whether the kernel for the owner of `use` loses little by reading `view`.
 static bool readsWell(OpOperand &use, const View &view) {
   Operation *user = use.getOwner();
-  nn::Shape shape = nn::getShape(use.get());
-  if (shape.empty() || !isOnCPU(user))
+  if (nn::getShape(use.get()).empty() || !isOnCPU(user))
     return false;
-  bool isFirst = use.getOperandNumber() == 0;
-  if (nn::ConvOp conv = getTunedConv(user))
-    return isFirst &&
-           (view.hasWholeRows() ||
-            (conv.getGroups() == 1 && shape.back().isAtMost(shallowDepth)));
-  if (!view.hasWholeRows())
-    return false;
-  if (isa<nn::MatMulOp>(user))
-    return isFirst;
-  // Short rows that do not join up would leave most lanes idle.
-  return isa<nn::AttentionOp>(user) ||
-         (isa<nn::Elementwise, nn::ConcatOp>(user) &&
-          !shape.back().isAtMost(15));
+  if (auto reader = dyn_cast<nn::ReadsViews>(user))
+    return reader.readsViewWell(use.getOperandNumber(), view.hasWholeRows());
+  return isa<nn::Elementwise>(user) && view.hasWholeRows() &&
+         nn::hasLongRows(use.get());
 }
 
 /// The longest run of ops before `use` that its owner can read as a view, in

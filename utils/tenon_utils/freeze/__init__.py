@@ -29,7 +29,7 @@ def get_headers_folder() -> Path:
 
 def get_files_folder() -> Path:
     """Where files are kept that have the versions which the compiler now writes."""
-    layout = read_version("include/tenon/Runtime/ModelFile.h", "formatVersion")
+    layout = read_version("include/unstable/tenon/Format/ModelFile.h", "formatVersion")
     host = read_version("include/tenon/Runtime/HostApi.h", "TENON_HOST_API_VERSION")
     ops = read_version("lib/Frontend/Tenon/Portable.cpp", "opSetVersion")
     return FROZEN / f"format-{layout}-host-{host}-ops-{ops}"

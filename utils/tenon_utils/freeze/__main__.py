@@ -38,7 +38,7 @@ def main() -> None:
         stored.mkdir()
         files.write_files(stored)
     # A field may be added with no new version, and is frozen from then on.
-    schema, kept = ROOT / "lib/Runtime/Model.fbs", FROZEN / "Model.fbs"
+    schema, kept = ROOT / "lib/Format/Model.fbs", FROZEN / "Model.fbs"
     if not replace and (problem := files.check_schema(schema)):
         raise SystemExit(f"error: {problem}")
     copy_without_comments(schema, kept)

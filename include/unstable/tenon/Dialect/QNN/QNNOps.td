@@ -1,0 +1,95 @@
+// The qnn dialect: the arithmetic of quantized models.
+
+#ifndef TENON_QNN_OPS_TD
+#define TENON_QNN_OPS_TD
+
+include "tenon/Dialect/NN/NNBase.td"
+
+def QNN_Dialect : Dialect {
+  let name = "qnn";
+  let cppNamespace = "::tenon::qnn";
+  let summary = "Operations on quantized tensors";
+  let description = [{
+    A code `q` stands for `(q - zero) * scale`. Codes are plain integer tensors,
+    and scales and zero points are operands, so that they may be computed in a run
+    and every op of `nn` that moves elements works on codes too.
+  }];
+  let dependentDialects = ["::tenon::nn::NNDialect"];
+}
+
+class QNN_Op<string mnemonic, string text, list<Trait> traits = []>
+    : Op<QNN_Dialect, mnemonic, traits # [Pure, DeclareOpInterfaceMethods<NN_PlainLowering>,
+         DeclareOpInterfaceMethods<NN_ShapeRule, ["inferElementType"]>]> {
+  let summary = text;
+  let results = (outs NN_Tensor:$result);
+  let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
+}
+
+class QNN_ConversionOp<string mnemonic, string text>
+    : QNN_Op<mnemonic, text, [DeclareOpInterfaceMethods<NN_Elementwise>]> {
+  let arguments = (ins NN_Tensor:$input, NN_Tensor:$scale, NN_Tensor:$zero);
+}
+
+def QNN_QuantizeOp : QNN_ConversionOp<"quantize", "round(input / scale) + zero"> {
+  let description = [{
+    From float32 to the type of `zero`, an integer of 2 to 16 bits. Ties go to the
+    even quotient, the result saturates, and NaN gives the lowest code.
+  }];
+}
+
+def QNN_DequantizeOp : QNN_ConversionOp<"dequantize", "(input - zero) * scale, in float32">;
+
+def QNN_BoundsOp : QNN_Op<"bounds", "How far each row reaches below 0, and above"> {
+  let description = [{
+    The last axis of a float32 tensor becomes two values that are not negative. A
+    NaN makes at least one of them NaN.
+  }];
+  let arguments = (ins NN_Tensor:$input);
+}
+
+class QNN_ProductOp<string mnemonic, string text, list<Trait> traits = []>
+    : QNN_Op<mnemonic, text, [NN_NamesEpilogue] # traits> {
+  dag productArguments = (ins NN_Tensor:$input, NN_Tensor:$weights, NN_Tensor:$input_zero,
+                              NN_Tensor:$bias, Optional<NN_Tensor>:$weights_zero);
+  string productDescription = [{
+    `bias` plus the sum of `(input - input_zero) * (weights - weights_zero)`, in
+    int32, which wraps. Each side is int8 or uint8. `input_zero` is a scalar.
+    `bias` and `weights_zero` are scalars, or lists with a value for each output.
+  }];
+}
+
+def QNN_MatMulOp : QNN_ProductOp<"matmul", "Product of 8-bit matrices"> {
+  let description = productDescription # "It multiplies `[..., M, K]` by `[K, N]`.";
+  let arguments = productArguments;
+}
+
+def QNN_ConvOp : QNN_ProductOp<"conv", "Convolution of 8-bit integers", [NN_WantsChannelsLast]> {
+  let description = productDescription # [{
+    Shapes and attributes are those of `nn.conv`. The padding holds `input_zero`.
+  }];
+  let arguments = !con(productArguments,
+      (ins DefaultValuedAttr<I64Attr, "1">:$groups, DenseI64ArrayAttr:$strides,
+           DenseI64ArrayAttr:$dilations, NN_ExtentsAttr:$pads, UnitAttr:$channels_last));
+  let extraClassDeclaration = "nn::Window getWindow();";
+  let hasVerifier = 1;
+}
+
+def QNN_FieldWidth : AttrConstraint<
+    CPred<"::llvm::is_contained<int64_t>({2, 4, 8}, ::llvm::cast<::mlir::IntegerAttr>($_self).getInt())">,
+    "whose value is 2, 4 or 8">;
+
+def QNN_BlockMatMulOp : QNN_Op<"block_matmul", "Product of floats and quantized weights",
+    [NN_NamesEpilogue]> {
+  let description = [{
+    Multiplies float32 `[..., M, K]` by weights of `K` rows and `N` columns.
+    `codes` is uint8 `[N, bytes]`, and holds each column as unsigned fields of
+    `bits`, the lowest first. Each run of `block_size` fields has its own entry in
+    `scales`, which is float32 `[N, blocks]`, and in `zeros`, which is uint8 or
+    float32 and has that shape too or is a scalar.
+  }];
+  let arguments = (ins NN_Tensor:$input, NN_Tensor:$codes, NN_Tensor:$scales, NN_Tensor:$zeros,
+                       ConfinedAttr<I64Attr, [QNN_FieldWidth]>:$bits,
+                       ConfinedAttr<I64Attr, [IntPositive]>:$block_size);
+}
+
+#endif // TENON_QNN_OPS_TD

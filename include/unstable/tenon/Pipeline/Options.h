@@ -1,0 +1,70 @@
+// The options of a compilation, and the pipeline that they stand for.
+
+#ifndef TENON_PIPELINE_OPTIONS_H
+#define TENON_PIPELINE_OPTIONS_H
+
+#include "tenon/Pipeline/Stage.h"
+#include "tenon/Registry/Import.h"
+#include "tenon/Registry/Registry.h"
+
+#include <array>
+#include <map>
+
+namespace tenon {
+
+enum class EmitKind : uint8_t { Model, Mlir, Assembly, Shared, Static };
+
+inline bool isLibrary(EmitKind kind) {
+  return kind == EmitKind::Shared || kind == EmitKind::Static;
+}
+
+/// Every way of asking for a compilation fills in this one struct.
+struct CompileOptions {
+  /// The model, and how to read it.
+  ImportRequest source;
+  /// Libraries that `compile` loads into its context first, in this order.
+  std::vector<std::string> plugins;
+  std::vector<std::string> targets = {"host"};
+  /// False for -O0.
+  bool tuned = true;
+  bool disableFusion = false;
+  /// Whether remarks tell where each fusion fired or nearly did.
+  bool reportFusions = false;
+  /// The names of fusions and of optional passes.
+  std::vector<std::string> skip;
+  /// 0 stands for the target's default.
+  int64_t streams = 0;
+  /// Makes it an error if the target's accelerator cannot run an op.
+  bool noFallback = false;
+  /// The device that a source node must run on, by the node's name.
+  std::map<std::string, std::string> pins;
+  /// "PRODUCT:SCHEDULE", from a tuning file.
+  std::vector<std::string> schedules;
+  /// If not negative, each product takes its candidate schedule of this number.
+  int64_t trial = -1;
+  /// A textual pipeline for each stage. `addPasses` appends to one.
+  std::array<std::string, stageCount> stagePasses;
+  EmitKind emit = EmitKind::Model;
+  /// If set, the folder for the IR after each pass.
+  std::string dumpFolder;
+  /// Whether the gates also run the graph, and compare its outputs.
+  bool verify = false;
+  /// Each is "[NAME=]FILE". Other inputs are seeded.
+  std::vector<std::string> verifyInputs;
+  /// If set, the folder for the reproducer of a mismatch.
+  std::string verifyFolder;
+
+  void addPasses(Stage stage, StringRef pipeline);
+};
+
+/// Finds what is wrong with the options, without reading the model.
+Result<> checkOptions(const CompileOptions &options, const Registry &registry);
+
+/// The passes for one target, as `tenon-opt --pass-pipeline` takes them. Each
+/// stage starts with those that `registry` has scheduled there.
+std::string getPipelineText(const CompileOptions &options, StringRef target,
+                            const Registry *registry = nullptr);
+
+} // namespace tenon
+
+#endif // TENON_PIPELINE_OPTIONS_H

@@ -1,0 +1,20 @@
+// The attributes of nodes and custom ops, as plugins and files hold them.
+
+#ifndef TENON_REGISTRY_ATTRIBUTES_H
+#define TENON_REGISTRY_ATTRIBUTES_H
+
+#include "mlir/IR/Attributes.h"
+#include "tenon/Format/Attribute.h"
+#include "tenon/Support/LLVM.h"
+
+#include <optional>
+
+namespace tenon {
+
+/// Gives nothing for a kind that the plugin interface lacks, and for extents,
+/// which mean nothing outside the compiler.
+std::optional<PlainAttribute> toPlainAttribute(NamedAttribute attribute);
+
+} // namespace tenon
+
+#endif // TENON_REGISTRY_ATTRIBUTES_H

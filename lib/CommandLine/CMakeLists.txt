@@ -1,5 +1,0 @@
-tenon_add_plain_library(TenonCommandLine Bench.cpp Flags.cpp Messages.cpp
-  Peak.cpp Profile.cpp Run.cpp Runner.cpp
-  LINK TenonRuntime TenonTensorIO)
-# The peak is that of fused multiply-adds, which not every compiler forms unasked.
-set_source_files_properties(Peak.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)

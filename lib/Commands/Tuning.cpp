@@ -1,0 +1,142 @@
+// Tuning files, and the trials of `tenon compile --tune` that fill them.
+//
+// Each trial compiles the whole model with another schedule for every product,
+// so that each kernel is timed with the caches as its neighbours leave them.
+
+#include "CompileCommands.h"
+#include "tenon/CodeGen/CodeGen.h"
+#include "tenon/Frontend/Frontend.h"
+#include "tenon/Frontend/Portable.h"
+#include "tenon/Runner/RunCommands.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Regex.h"
+
+using namespace tenon;
+using namespace tenon::driver;
+
+/// Schedules by product.
+using Schedules = std::map<std::string, std::string>;
+
+/// Three sizes of block, and three more tiles.
+constexpr int64_t trials = 6;
+/// A smaller gain over the cost model's choice is likely to be noise.
+constexpr double leastGain = 1.02;
+
+static Result<Schedules> readSchedules(const std::string &path) {
+  Result<MappedBytes> file = MappedBytes::open(path);
+  if (!file)
+    return file.failure();
+  static const llvm::Regex form("^([a-z0-9.-]+)[ \t]+([0-9]+x[0-9]+b[0-9]+)$");
+  Schedules schedules;
+  StringRef text = file->view();
+  text.consume_front("\xEF\xBB\xBF");
+  for (int64_t number = 1; !text.empty(); ++number) {
+    StringRef line;
+    std::tie(line, text) = text.split('\n');
+    line = line.split('#').first.trim();
+    SmallVector<StringRef> parts;
+    if (form.match(line, &parts))
+      schedules[parts[1].str()] = parts[2];
+    else if (!line.empty())
+      return Failure("line ", number,
+                     " is not a product and a schedule, as `tenon compile "
+                     "--tune` writes them");
+  }
+  return schedules;
+}
+
+int driver::readTuning(CommandOptions &options) {
+  if (options.tuningPath.empty())
+    return cli::exitSuccess;
+  Result<Schedules> schedules = readSchedules(options.tuningPath);
+  if (!schedules)
+    return cli::reportError(options.tuningPath, schedules.message());
+  for (const auto &[product, schedule] : *schedules)
+    options.schedules.push_back(joinText(product, ":", schedule));
+  return cli::exitSuccess;
+}
+
+namespace {
+struct Timing {
+  std::string schedule;
+  double seconds = 0;
+};
+using Timings = std::map<std::string, Timing>;
+} // namespace
+
+/// Adds up the time of the kernels in which each product stands.
+static int runTrial(const cli::Command &command, CommandOptions options,
+                    Timings &timings) {
+  std::unique_ptr<MLIRContext> context = createContext();
+  ArrayAttr kernels;
+  auto runPipeline = [&](OwningOpRef<ModuleOp> &module, StringRef pipeline,
+                         PassRunner run) {
+    LogicalResult result = run(*module, pipeline);
+    kernels = (*module)->getAttrOfType<ArrayAttr>(schedulesAttrName);
+    return result;
+  };
+  Result<MappedBytes> file = openModel(options.source.path);
+  if (!file)
+    return cli::reportError(options.source.path, file.message());
+  if (int status =
+          compileInMemory(*context, command, options, *file, runPipeline))
+    return status;
+  std::optional<std::vector<double>> seconds =
+      cli::timeKernels({options.source.path, file->view(), options.plugins});
+  if (!seconds)
+    return cli::exitFailure;
+  for (auto [kernel, time] :
+       llvm::zip(kernels.getAsRange<ArrayAttr>(), *seconds))
+    for (StringRef choice : kernel.getAsValueRange<StringAttr>()) {
+      auto [product, schedule] = choice.split(':');
+      Timing &timing = timings[product.str()];
+      timing.schedule = schedule;
+      timing.seconds += time;
+    }
+  return cli::exitSuccess;
+}
+
+int driver::tune(const cli::Command &command, CommandOptions options,
+                 const std::string &path) {
+  if (!options.tuned || !options.tuningPath.empty() ||
+      options.targets.size() != 1 ||
+      !splitTarget(options.targets[0]).device.empty() ||
+      options.targets[0] == portableTarget)
+    return cli::reportUsageError(
+        command.name,
+        "--tune needs one CPU target, and neither -O0 nor --tuning");
+  Result<Schedules> schedules =
+      llvm::sys::fs::exists(path) ? readSchedules(path) : Schedules();
+  if (!schedules)
+    return cli::reportError(path, schedules.message());
+
+  options.emit = EmitKind::Model;
+  options.reportFusions = false;
+  options.dumpFolder.clear();
+  options.verify = false;
+  options.verifyInputs.clear();
+  options.verifyFolder.clear();
+  Timings best;
+  for (options.trial = 0; options.trial < trials; ++options.trial) {
+    Timings timings;
+    if (int status = runTrial(command, options, timings))
+      return status;
+    for (auto &[product, timing] : timings) {
+      if (options.trial == 0)
+        timing.seconds /= leastGain;
+      if (options.trial == 0 || timing.seconds < best[product].seconds)
+        best[product] = timing;
+    }
+    if (best.empty())
+      break;
+  }
+
+  for (const auto &[product, timing] : best)
+    (*schedules)[product] = timing.schedule;
+  std::string text = "# From `tenon compile --tune`, for `--tuning`.\n"
+                     "# TARGET.KIND.ROWSxCOLUMNSxDEPTH  ROWSxVECTORSbEIGHTHS\n";
+  for (const auto &[product, schedule] : *schedules)
+    text += joinText(product, " ", schedule, "\n");
+  Result<> written = writeFile(path, text);
+  return written ? cli::exitSuccess : cli::reportError(path, written.message());
+}

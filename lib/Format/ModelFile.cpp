@@ -1,0 +1,146 @@
+// Checks a .tenon file, trusting each part only once the one before it passed.
+
+#include "tenon/Format/ModelFile.h"
+
+#include "tenon/Format/Checksum.h"
+#include "tenon/Support/StandIns.h"
+
+#include <cstddef>
+#include <cstring>
+
+using namespace tenon;
+
+namespace {
+
+static_assert(sizeof(Preamble) == 32, "stored files depend on this layout");
+
+Failure damaged(std::string_view reason) {
+  return Failure("the file is damaged: ", reason);
+}
+
+bool hasIdentifier(std::string_view bytes) {
+  return bytes.size() >= 8 && bytes.substr(4, 4) == schema::ModelIdentifier();
+}
+
+/// Checks what every version of the format has in common.
+Result<Preamble> readPreamble(std::string_view bytes) {
+  if (bytes.empty())
+    return Failure("the file is empty");
+  if (std::string what = explainStandIn(bytes, "a model"); !what.empty())
+    return Failure("this is ", what);
+  if (!hasIdentifier(bytes))
+    return Failure("this is not a .tenon file; 'tenon compile' makes one from "
+                   "a source model");
+  Preamble preamble{};
+  if (bytes.size() < sizeof preamble)
+    return Failure("the file is truncated: it has only ", bytes.size(),
+                   " bytes");
+  std::memcpy(&preamble, bytes.data(), sizeof preamble);
+  if (preamble.headerBytes < sizeof preamble ||
+      preamble.headerBytes > preamble.fileBytes ||
+      preamble.headerBytes >= FLATBUFFERS_MAX_BUFFER_SIZE ||
+      preamble.headerBytes % segmentAlignment != 0)
+    return damaged("its header has an impossible size");
+  if (preamble.headerBytes <= bytes.size() &&
+      computeHeaderChecksum(bytes.substr(0, preamble.headerBytes)) !=
+          preamble.headerChecksum)
+    return damaged("the checksum of its header is wrong");
+  if (bytes.size() < preamble.fileBytes)
+    return Failure("the file is truncated: it has ", bytes.size(), " of ",
+                   preamble.fileBytes, " bytes");
+  if (bytes.size() > preamble.fileBytes)
+    return damaged(joinText("it has ", bytes.size(), " bytes instead of ",
+                            preamble.fileBytes));
+  return preamble;
+}
+
+Result<> verifySegment(std::string_view segments,
+                       const schema::Segment &segment, std::string_view what,
+                       bool checkContents) {
+  if (segment.offset() % segmentAlignment != 0 ||
+      segment.offset() > segments.size() || segment.size() > segments.size() ||
+      alignSegment(segment.size()) > segments.size() - segment.offset())
+    return damaged(joinText("the segment of its ", what, " is misplaced"));
+  if (checkContents &&
+      crc32c(segments.substr(segment.offset(), alignSegment(segment.size()))) !=
+          segment.checksum())
+    return damaged(joinText("the checksum of its ", what, " is wrong"));
+  return {};
+}
+
+bool hasValidShape(const schema::Tensor &tensor) {
+  // The verifier checks the alignment of a vector's length, not its elements.
+  if (tensor.shape()->size() != 0 &&
+      reinterpret_cast<uintptr_t>(tensor.shape()->Data()) % sizeof(int64_t) !=
+          0)
+    return false;
+  for (int64_t extent : *tensor.shape())
+    if (extent < -1)
+      return false;
+  return tensor.shape()->size() == tensor.symbols()->size();
+}
+
+} // namespace
+
+uint32_t tenon::computeHeaderChecksum(std::string_view header) {
+  return crc32c(header.substr(offsetof(Preamble, headerBytes)),
+                crc32c(header.substr(0, offsetof(Preamble, headerChecksum))));
+}
+
+bool ModelFile::isTooNew(std::string_view bytes) {
+  Result<Preamble> preamble = readPreamble(bytes);
+  return preamble && preamble->version > formatVersion;
+}
+
+Result<ModelFile> ModelFile::verify(std::string_view bytes, bool checkWeights) {
+  Result<Preamble> preamble = readPreamble(bytes);
+  if (!preamble)
+    return preamble.failure();
+  if (preamble->version == 0)
+    return damaged("its format version is 0");
+  if (preamble->version > formatVersion)
+    return Failure("the file has format version ", preamble->version,
+                   ", but Tenon " TENON_VERSION " reads up to version ",
+                   formatVersion);
+
+  ModelFile file;
+  size_t headerBytes = preamble->headerBytes;
+  file.header.resize(headerBytes / sizeof(uint64_t));
+  std::memcpy(file.header.data(), bytes.data(), headerBytes);
+  file.segments = bytes.substr(headerBytes);
+
+  flatbuffers::Verifier::Options limits;
+  limits.max_tables = headerBytes;
+  flatbuffers::Verifier verifier(
+      reinterpret_cast<const uint8_t *>(file.header.data()), headerBytes,
+      limits);
+  if (!schema::VerifyModelBuffer(verifier))
+    return damaged("its header does not follow the schema");
+
+  std::vector lists{file.root().inputs(), file.root().outputs()};
+  for (const schema::Executable *executable : *file.root().executables())
+    for (const schema::Kernel *kernel : *executable->kernels())
+      if (const schema::CustomCall *call = kernel->custom())
+        lists.insert(lists.end(), {call->inputs(), call->outputs()});
+  for (const auto *tensors : lists)
+    for (const schema::Tensor *tensor : *tensors)
+      if (!hasValidShape(*tensor))
+        return damaged(joinText("'", tensor->name()->string_view(),
+                                "' has an impossible shape"));
+
+  for (const schema::Executable *executable : *file.root().executables()) {
+    auto verifyBoth = [&](const auto *table) {
+      Result<> code =
+          verifySegment(file.segments, *table->code(), "code", true);
+      return code ? verifySegment(file.segments, *table->weights(), "weights",
+                                  checkWeights)
+                  : code;
+    };
+    Result<> checked = verifyBoth(executable);
+    if (checked && executable->device())
+      checked = verifyBoth(executable->device());
+    if (!checked)
+      return checked.failure();
+  }
+  return file;
+}
