@@ -1,4 +1,5 @@
 add_subdirectory(NN)
 add_subdirectory(Plan)
+add_subdirectory(Exec)
 add_subdirectory(Loops)
 add_subdirectory(QNN)

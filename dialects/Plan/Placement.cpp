@@ -8,13 +8,6 @@
 using namespace tenon;
 using namespace tenon::plan;
 
-Result<> plan::checkDevice(StringRef name) {
-  if (llvm::is_contained<StringRef>({cpuDevice, "opencl", "cuda"}, name))
-    return {};
-  return Failure("the device must be cpu, opencl or cuda, but it is '",
-                 name.str(), "'");
-}
-
 static StringRef readDevice(Attribute attribute) {
   auto name = dyn_cast_or_null<StringAttr>(attribute);
   return name ? name.getValue() : StringRef(cpuDevice);

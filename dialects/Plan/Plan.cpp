@@ -4,7 +4,7 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Builders.h"
-#include "tenon/Dialect/Plan/Prologue.h"
+#include "tenon/Dialect/Plan/KernelOps.h"
 #include "llvm/ADT/StringSet.h"
 
 using namespace tenon;
@@ -16,6 +16,7 @@ using namespace tenon::plan;
 #include "tenon/Dialect/Plan/PlanOps.cpp.inc"
 
 void PlanDialect::initialize() {
+  registerAttributes();
   addOperations<
 #define GET_OP_LIST
 #include "tenon/Dialect/Plan/PlanOps.cpp.inc"
@@ -26,29 +27,41 @@ void PlanDialect::initialize() {
 // Kernels
 //===----------------------------------------------------------------------===//
 
+void KernelOp::build(OpBuilder &builder, OperationState &state,
+                     TypeRange results, StringRef name, StringRef device,
+                     ValueRange inputs) {
+  build(builder, state, results, builder.getStringAttr(name),
+        builder.getStringAttr(device), builder.getI64IntegerAttr(0), inputs,
+        /*buffers=*/ValueRange(), /*prologue=*/{}, /*transfer=*/{},
+        /*partition=*/{}, /*reason=*/{}, /*emitter=*/{}, /*schedule=*/{});
+}
+
 Operation *KernelOp::getAnchor() {
-  auto prologue = (*this)->getAttrOfType<IntegerAttr>(prologueAttrName);
-  int64_t before = prologue ? prologue.getValue().getSExtValue() : 0;
+  uint64_t before = getPrologue();
   for (Operation &op : getBody()->without_terminator())
     if (!isa<nn::ConstantOp>(op) && before-- == 0)
       return &op;
   return nullptr;
 }
 
-SmallVector<Operation *> KernelOp::getEpilogue() {
-  SmallVector<Operation *> epilogue;
-  for (Operation *op = getAnchor(); op && (op = op->getNextNode());)
-    if (!isa<nn::ConstantOp, YieldOp>(op))
-      epilogue.push_back(op);
-  return epilogue;
+/// The types of the body's arguments and results.
+static SmallVector<Type> getEdgeTypes(KernelOp kernel) {
+  Block *body = kernel.getBody();
+  SmallVector<Type> types(body->getArgumentTypes());
+  llvm::append_range(types, body->back().getOperandTypes());
+  return types;
 }
 
-static bool haveOneResultOfSameShape(Operation *lhs, Operation *rhs) {
-  auto hasOneShape = [](Operation *op) {
-    return op->getNumResults() == 1 && nn::hasKnownShape(op->getResult(0));
-  };
-  return hasOneShape(lhs) && hasOneShape(rhs) &&
-         nn::getShape(lhs->getResult(0)) == nn::getShape(rhs->getResult(0));
+static LogicalResult verifyPartition(KernelOp kernel, PartitionAttr partition) {
+  SmallVector<Type> types = getEdgeTypes(kernel);
+  if (partition.getLayouts().size() != types.size() || kernel.getPrologue())
+    return kernel.emitOpError("is a partition, and so needs no prologue and ")
+           << types.size() << " layouts";
+  for (auto [layout, type] : llvm::zip_equal(partition.getLayouts(), types))
+    if (!nn::isTensor(type) || !nn::hasKnownShape(type) ||
+        layout.getOrder().size() != nn::getShape(type).size())
+      return kernel.emitOpError("has the layout ") << layout << " for " << type;
+  return success();
 }
 
 LogicalResult KernelOp::verifyRegions() {
@@ -64,44 +77,43 @@ LogicalResult KernelOp::verifyRegions() {
   auto yield = body->empty() ? YieldOp() : dyn_cast<YieldOp>(body->back());
   if (!yield)
     return emitOpError("needs a body that ends with 'plan.yield'");
-  // Only a custom op is run for its effects.
-  bool needsResults = !isa_and_present<nn::CustomOp>(getAnchor());
+  // A custom op may be run for its effects alone.
+  Operation *anchor = getAnchor();
+  bool needsResults = !anchor || isMemoryEffectFree(anchor);
   if ((needsResults && getNumResults() == 0) ||
       yield->getNumOperands() != getNumResults())
     return emitOpError("needs to yield one or more results; it has ")
            << getNumResults() << " and yields " << yield->getNumOperands();
 
-  Operation *anchor = getAnchor();
   if (!anchor)
     return emitOpError("needs an op that is not a constant");
-  Operation *last = anchor;
-  for (Operation *op : getEpilogue()) {
-    if (!isa<nn::Elementwise>(op))
-      return emitOpError("has '")
-             << op->getName() << "' after its anchor, which is not elementwise";
-    if (!haveOneResultOfSameShape(op, anchor))
-      return emitOpError("has '")
-             << op->getName() << "', whose shape is not the anchor's";
-    last = op;
-  }
-  if (!llvm::equal(yield.getValues(), last->getResults()))
-    return emitOpError("needs to yield the results of its last op");
-  return verifyPrologue(*this);
+  if (getTransfer() &&
+      (!isa<nn::CastOp>(anchor) || anchor != &body->front() ||
+       anchor->getNextNode() != yield || getInputs().size() != 1 ||
+       getInputs()[0].getType() != getResult(0).getType() || getPartition()))
+    return emitOpError("is a transfer, and so needs a body that only casts its "
+                       "one input to the same type");
+  if (PartitionAttr partition = getPartitionAttr())
+    return verifyPartition(*this, partition);
+  return verifyKernelOps(*this, KernelOps(*body, getPrologue(), {}),
+                         yield.getValues());
 }
 
 LogicalResult KernelOp::inferShapes(nn::ShapeContext &context) {
-  for (auto [input, argument] :
-       llvm::zip_equal(getInputs(), getBody()->getArguments()))
-    if (input.getType() != argument.getType())
-      return context.fail("input " + Twine(argument.getArgNumber()) + " is " +
-                          nn::describeType(input.getType()) +
-                          ", but the kernel was made for " +
-                          nn::describeType(argument.getType()));
-  for (Value value : getBody()->getTerminator()->getOperands()) {
-    if (!nn::hasKnownShape(value))
+  SmallVector<Type> types = getEdgeTypes(*this);
+  if (PartitionAttr partition = getPartitionAttr())
+    for (auto [layout, type] : llvm::zip_equal(partition.getLayouts(), types))
+      type = layout.getStoredType(type);
+  for (auto [i, input] : llvm::enumerate(getInputs()))
+    if (input.getType() != types[i])
+      return context.fail(
+          "input " + Twine(i) + " is " + nn::describeType(input.getType()) +
+          ", but the kernel was made for " + nn::describeType(types[i]));
+  for (Type type : ArrayRef(types).drop_front(getInputs().size())) {
+    if (!nn::hasKnownShape(type))
       return context.fail("the shape of the kernel's result is not known");
-    if (failed(context.addResult(nn::getShape(value),
-                                 getElementTypeOrSelf(value))))
+    if (failed(
+            context.addResult(nn::getShape(type), getElementTypeOrSelf(type))))
       return failure();
   }
   return success();

@@ -8,16 +8,6 @@ using namespace tenon;
 using nn::Extent;
 using nn::Shape;
 
-SmallVector<Operation *> plan::getPrologue(KernelOp kernel) {
-  Operation *anchor = kernel.getAnchor();
-  SmallVector<Operation *> prologue;
-  for (Operation *op = &kernel.getBody()->front(); op != anchor;
-       op = op->getNextNode())
-    if (!isa<nn::ConstantOp>(op))
-      prologue.push_back(op);
-  return prologue;
-}
-
 bool plan::isViewOp(Operation *op) {
   return isa_and_present<nn::SliceOp, nn::TransposeOp, nn::BroadcastOp,
                          nn::ReshapeOp>(op);
@@ -120,10 +110,9 @@ bool plan::isPointwise(nn::ConvOp conv) {
          });
 }
 
-bool plan::isDepthwise(nn::ConvOp conv) {
-  Shape weights = nn::getShape(conv.getWeights());
-  return weights[1] == 1 &&
-         weights[0] == static_cast<int64_t>(conv.getGroups());
+bool plan::isDepthwise(Value weights, uint64_t groups) {
+  Shape shape = nn::getShape(weights);
+  return shape[1] == 1 && shape[0] == static_cast<int64_t>(groups);
 }
 
 bool plan::suitsWinograd(nn::ConvOp conv) {
@@ -161,30 +150,4 @@ std::optional<nn::Window> plan::getRowWindow(Operation *op) {
       isWithin(ArrayRef(nn::getShape(op->getResult(0))).drop_front(), 1,
                1 << 16);
   return suits ? window : std::nullopt;
-}
-
-LogicalResult plan::verifyPrologue(KernelOp kernel) {
-  SmallVector<Operation *> ops = getPrologue(kernel);
-  if (ops.empty())
-    return success();
-  ops.push_back(kernel.getAnchor());
-  // One letter for each op that is not a view or part of a stage's epilogue.
-  std::string form;
-  Value last;
-  for (Operation *op : ops) {
-    auto conv = dyn_cast<nn::ConvOp>(op);
-    if (conv && (!last || conv.getInput() == last))
-      form += getRowWindow(op) ? 'd' : isPointwise(conv) ? 'p' : 'x';
-    else if (op == ops.back() ||
-             !(form.empty() ? isViewOp(op) : isa<nn::Elementwise>(op)))
-      form += isa<nn::ConcatOp>(op) ? 'c' : 'x';
-    if (!form.empty() && op->getNumResults() == 1)
-      last = op->getResult(0);
-  }
-  if (form.size() > 1 &&
-      !llvm::is_contained<StringRef>({"cp", "pd", "dp", "pdp"}, form))
-    return kernel.emitOpError(
-        "has a prologue that is neither views, nor a concatenation "
-        "before a pointwise convolution, nor a separable chain");
-  return success();
 }

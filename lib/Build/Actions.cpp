@@ -5,8 +5,8 @@
 #include "Stages.h"
 #include "System.h"
 #include "Watcher.h"
-#include "tenon/CodeGen/CodeGen.h"
 #include "tenon/Standalone/Library.h"
+#include "tenon/Target/CPU/Target.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Program.h"
 
@@ -45,14 +45,17 @@ int Report::write(const std::string &folder) const {
 //===----------------------------------------------------------------------===//
 
 const std::string &build::getHostTarget() {
-  static const std::string name = resolveTarget("host");
+  static const std::string name = [] {
+    Result<const cpu::Target *> host = cpu::findTarget("host");
+    return host ? (*host)->name.str() : "";
+  }();
   return name;
 }
 
 bool build::targetsHost(const Target &model) {
   return llvm::any_of(
       cli::splitNames(model.findArgument("--target").value_or("host")),
-      [](StringRef name) { return splitTarget(name).cpu == "host"; });
+      [](StringRef name) { return name == "host" || name.ends_with("+host"); });
 }
 
 /// Whether a flag bears on the stages only through the pipeline's text. Any

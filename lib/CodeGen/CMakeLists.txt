@@ -2,50 +2,20 @@ tenon_add_passes(CodeGen CodeGen)
 
 tenon_add_library(TenonCodeGen
   FloatMath.cpp
+  Host/EmitHostCode.cpp
+  Host/HostBuilder.cpp
+  Host/HostCode.cpp
+  Host/HostControlFlow.cpp
+  Host/HostCustomCall.cpp
+  Host/HostDevice.cpp
+  Host/HostParts.cpp
   KernelLoops.cpp
-  DeviceProgram.cpp
-  Manifest.cpp
+  OutlineKernels.cpp
+  PackWeights.cpp
+  Passes.cpp
+  ReadModel.cpp
+  SelectKernels.cpp
+  Serialize.cpp
   Summary.cpp
   Work.cpp
-  ../Target/CPU/Attention.cpp
-  ../Target/CPU/BlockGemm.cpp
-  ../Target/CPU/ConvertToLLVM.cpp
-  ../Target/CPU/ElementMap.cpp
-  ../Target/CPU/Gemm.cpp
-  ../Target/CPU/HostBuilder.cpp
-  ../Target/CPU/HostCode.cpp
-  ../Target/CPU/HostControlFlow.cpp
-  ../Target/CPU/HostCustomCall.cpp
-  ../Target/CPU/HostDevice.cpp
-  ../Target/CPU/HostParts.cpp
-  ../Target/CPU/Imports.cpp
-  ../Target/CPU/IntegerGemm.cpp
-  ../Target/CPU/IntegerWindows.cpp
-  ../Target/CPU/Interleaving.cpp
-  ../Target/CPU/KernelBuilder.cpp
-  ../Target/CPU/Link.cpp
-  ../Target/CPU/LowerToCPU.cpp
-  ../Target/CPU/MachineCode.cpp
-  ../Target/CPU/MovementKernels.cpp
-  ../Target/CPU/Packing.cpp
-  ../Target/CPU/QuantizedKernels.cpp
-  ../Target/CPU/RegisterTile.cpp
-  ../Target/CPU/RowKernels.cpp
-  ../Target/CPU/Separable.cpp
-  ../Target/CPU/Target.cpp
-  ../Target/CPU/Tuning.cpp
-  ../Target/CPU/WindowKernels.cpp
-  ../Target/CPU/Winograd.cpp
-  ../Target/CPU/WinogradGuard.cpp
-  ../Target/GPU/Attention.cpp
-  ../Target/GPU/DeviceBuilder.cpp
-  ../Target/GPU/Generate.cpp
-  ../Target/GPU/Halves.cpp
-  ../Target/GPU/Math.cpp
-  ../Target/GPU/OpenCLPrinter.cpp
-  ../Target/GPU/PTX.cpp
-  ../Target/GPU/Products.cpp
-  ../Target/GPU/Rows.cpp
-  ../Target/GPU/Sums.cpp
-  ../Target/GPU/Windows.cpp
-  LINK TenonPlan TenonRegistry lldELF lldCommon)
+  LINK TenonExec TenonRegistry)

@@ -4,9 +4,9 @@
 // Each polynomial is a minimax fit on the interval that its comment gives, with
 // an error below half a unit in the last place, highest power first.
 
-#include "KernelLoops.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "tenon/CodeGen/KernelLoops.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <cmath>

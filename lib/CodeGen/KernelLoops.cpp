@@ -1,6 +1,6 @@
 // Elements in memory, epilogues and loops, for every back end.
 
-#include "KernelLoops.h"
+#include "tenon/CodeGen/KernelLoops.h"
 
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -8,6 +8,8 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Dominance.h"
+#include "mlir/Transforms/CSE.h"
 #include "tenon/Dialect/NN/LongSum.h"
 #include "tenon/Dialect/NN/NarrowFloats.h"
 
@@ -15,9 +17,30 @@ using namespace tenon;
 using namespace tenon::codegen;
 using nn::Extent;
 
-KernelLoops::KernelLoops(Operation *anchor, SmallVector<Operation *> epilogue)
-    : LoopBuilder(UnknownLoc::get(anchor->getContext()), anchor->getContext()),
-      anchor(anchor), epilogue(std::move(epilogue)) {}
+KernelLoops::KernelLoops(const plan::KernelOps &ops)
+    : LoopBuilder(UnknownLoc::get(ops.anchor->getContext()),
+                  ops.anchor->getContext()),
+      KernelOps(ops) {}
+
+Expr KernelLoops::extent(const Extent &extent) {
+  if (extent.isStatic())
+    return index(extent.getConstantTerm());
+  return wrap(getParameter(nn::ExtentsAttr::get(getContext(), extent)))
+      .to(getIndexType());
+}
+
+Value KernelLoops::getInput(Value tensor) {
+  return getPacked(tensor, exec::Packing());
+}
+
+Value KernelLoops::getOutput(unsigned index) {
+  return getParameter(exec::OutputAttr::get(getContext(), index));
+}
+
+Value KernelLoops::getPacked(Value tensor, exec::Packing packing) {
+  return getParameter(exec::InputAttr::get(
+      getContext(), cast<BlockArgument>(tensor).getArgNumber(), packing));
+}
 
 std::optional<int64_t> codegen::getRemainder(const Extent &count,
                                              int64_t divisor) {
@@ -148,31 +171,10 @@ void KernelLoops::when(Expr condition, function_ref<void()> onTrue,
   }
 }
 
-std::vector<uintptr_t> codegen::getKey(plan::KernelOp kernel) {
-  std::vector<uintptr_t> key;
-  DenseMap<Value, uintptr_t> numbers;
-  auto add = [&](auto uniqued) {
-    key.push_back(reinterpret_cast<uintptr_t>(uniqued.getAsOpaquePointer()));
-  };
-  auto define = [&](Value value) {
-    numbers.try_emplace(value, numbers.size());
-    add(value.getType());
-  };
-  for (auto [argument, input] :
-       llvm::zip(kernel.getBody()->getArguments(), kernel.getInputs())) {
-    define(argument);
-    key.push_back(nn::getConstant(input) != nullptr);
-  }
-  kernel.getBody()->walk<WalkOrder::PreOrder>([&](Operation *op) {
-    add(op->getName());
-    add(op->getAttrDictionary());
-    for (Value operand : op->getOperands())
-      key.push_back(numbers[operand]);
-    llvm::for_each(op->getResults(), define);
-    for (Region &region : op->getRegions())
-      llvm::for_each(region.getArguments(), define);
-  });
-  return key;
+void codegen::mergeDuplicates(Operation *root) {
+  IRRewriter rewriter(root->getContext());
+  DominanceInfo dominance;
+  eliminateCommonSubExpressions(rewriter, dominance, root);
 }
 
 LogicalResult codegen::flattenControlFlow(

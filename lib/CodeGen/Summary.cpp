@@ -1,18 +1,14 @@
 // Describes the graphs of a module, for pictures and for sizing memory.
 
-#include "tenon/CodeGen/Summary.h"
+#include "Summary.h"
 
 #include "tenon/Dialect/NN/ControlFlow.h"
-#include "tenon/Dialect/Plan/Plan.h"
+#include "tenon/Dialect/NN/Parts.h"
 #include "tenon/Support/Origin.h"
 #include "llvm/Support/JSON.h"
 
 using namespace tenon;
 namespace json = llvm::json;
-
-constexpr StringLiteral graphAttrName = "tenon.graph";
-/// Two numbers for each slot: its bytes, and whether it grows.
-constexpr StringLiteral slotsAttrName = "tenon.slots";
 
 /// A name from a model may hold any bytes.
 static std::string toText(StringRef text) {
@@ -164,8 +160,7 @@ std::string codegen::describeGraph(ModuleOp module) {
   return text;
 }
 
-/// Covers each call of `allocate` that the host code makes, and errs upwards.
-static std::optional<SmallVector<int64_t>> findSlots(ModuleOp module) {
+std::optional<SmallVector<int64_t>> codegen::findSlots(ModuleOp module) {
   SmallVector<int64_t> slots;
   bool allStatic = true;
   auto add = [&](const nn::Extent &bytes, bool grows = false) {
@@ -187,19 +182,32 @@ static std::optional<SmallVector<int64_t>> findSlots(ModuleOp module) {
   return allStatic ? std::optional(slots) : std::nullopt;
 }
 
-void codegen::writeSummary(ModuleOp module) {
-  Builder b(module);
-  module->setAttr(graphAttrName, b.getStringAttr(describeGraph(module)));
-  if (std::optional<SmallVector<int64_t>> slots = findSlots(module))
-    module->setAttr(slotsAttrName, b.getDenseI64ArrayAttr(*slots));
+std::pair<ArrayAttr, ArrayAttr> codegen::describePorts(func::FuncOp main) {
+  Builder b(main);
+  auto describe = [&](TypeRange types, StringRef prefix, auto getAttr) {
+    SmallVector<Attribute> ports;
+    for (auto [i, type] : llvm::enumerate(types)) {
+      auto name = dyn_cast_or_null<StringAttr>(getAttr(i, nn::nameAttrName));
+      ports.push_back(exec::PortAttr::get(
+          b.getContext(), name ? name : b.getStringAttr(prefix + Twine(i)),
+          cast<RankedTensorType>(type),
+          dyn_cast_or_null<StringAttr>(getAttr(i, nn::partAttrName))));
+    }
+    return b.getArrayAttr(ports);
+  };
+  return {describe(main.getArgumentTypes(), "input_",
+                   [&](unsigned i, StringRef name) {
+                     return main.getArgAttr(i, name);
+                   }),
+          describe(main.getResultTypes(), "output_",
+                   [&](unsigned i, StringRef name) {
+                     return main.getResultAttr(i, name);
+                   })};
 }
 
-void codegen::readSummary(ModuleOp module, CompiledModel &model) {
-  if (auto graph = module->getAttrOfType<StringAttr>(graphAttrName))
-    model.graph = graph.str();
-  if (auto numbers = module->getAttrOfType<DenseI64ArrayAttr>(slotsAttrName)) {
-    std::vector<SlotUse> &slots = model.executables.front().slots.emplace();
-    for (int64_t i = 0; i + 1 < numbers.size(); i += 2)
-      slots.push_back({static_cast<uint64_t>(numbers[i]), numbers[i + 1] != 0});
-  }
+SmallVector<plan::KernelOp> codegen::getKernels(ModuleOp module) {
+  SmallVector<plan::KernelOp> kernels;
+  for (auto function : module.getOps<func::FuncOp>())
+    llvm::append_range(kernels, function.getOps<plan::KernelOp>());
+  return kernels;
 }

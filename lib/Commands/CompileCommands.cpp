@@ -3,7 +3,6 @@
 #include "CompileCommands.h"
 
 #include "tenon/Build/Reuse.h"
-#include "tenon/CodeGen/CodeGen.h"
 #include "tenon/Commands/Console.h"
 #include "tenon/Dialect/NN/Weights.h"
 #include "tenon/Format/ModelWriter.h"
@@ -13,6 +12,7 @@
 #include "tenon/Pipeline/Compile.h"
 #include "tenon/Pipeline/Config.h"
 #include "tenon/Plugin/Loader.h"
+#include "tenon/Registry/Backend.h"
 #include "tenon/Runner/RunCommands.h"
 #include "tenon/Standalone/Library.h"
 #include "tenon/Support/Messages.h"
@@ -47,7 +47,7 @@ std::vector<cli::Flag> driver::getCompileFlags(CommandOptions &options) {
       flags.end(),
       {{"--target", "T,...",
         "host (the default), opencl, cuda, x86-64, x86-64-v3, x86-64-v4, "
-        "x86-64-v4-vnni or aarch64. Of several, the "
+        "x86-64-v4-vnni, aarch64 or a plugin's back end. Of several, the "
         "runtime picks the best that its machine can run. portable stores the "
         "graph, so that the file can be compiled again.",
         [&](std::string_view value) -> Result<> {
@@ -107,7 +107,8 @@ std::vector<cli::Flag> driver::getCompileFlags(CommandOptions &options) {
         "Refuse an op that the accelerator cannot run, where otherwise it runs "
         "on the CPU.",
         cli::setTrue(options.noFallback)},
-       {"--place", "NODE=DEVICE", "Run a node on cpu, opencl or cuda.",
+       {"--place", "NODE=DEVICE",
+        "Run a node on cpu, or on the target's accelerator.",
         [&](std::string_view value) -> Result<> {
           auto [node, device] = cli::splitAssignment(value);
           if (!node || node->empty())
@@ -168,7 +169,8 @@ cli::Flag driver::getEmitFlag(CompileOptions &options) {
           [&](std::string_view value) { return setEmit(options, value); }};
 }
 
-static std::string getDefaultOutput(const CompileOptions &options) {
+static std::string getDefaultOutput(const CompileOptions &options,
+                                    const Registry &registry) {
   SmallString<128> path(options.source.path);
   if (isLibrary(options.emit)) {
     llvm::sys::path::remove_filename(path);
@@ -177,12 +179,13 @@ static std::string getDefaultOutput(const CompileOptions &options) {
                   (options.emit == EmitKind::Shared ? ".so" : ".a"));
     return std::string(path);
   }
-  const char *extension = options.emit == EmitKind::Model  ? "tenon"
-                          : options.emit == EmitKind::Mlir ? "mlir"
-                                                           : "s";
-  StringRef device = splitTarget(options.targets.front()).device;
-  if (options.emit == EmitKind::Assembly && !device.empty())
-    extension = device == "cuda" ? "ptx" : "cl";
+  StringRef extension = options.emit == EmitKind::Model  ? "tenon"
+                        : options.emit == EmitKind::Mlir ? "mlir"
+                                                         : "s";
+  if (Result<TargetName> target =
+          parseTarget(options.targets.front(), registry);
+      options.emit == EmitKind::Assembly && target && target->accelerator)
+    extension = target->accelerator->extension;
   llvm::sys::path::replace_extension(path, extension);
   return std::string(path);
 }
@@ -343,12 +346,12 @@ int driver::compileWith(Arguments arguments, PipelineRunner runner) {
     if (int status = prepareContext(*context, command, options))
       return status;
     for (const std::string &target : options.targets)
-      print(getPipelineText(options, target, &Registry::get(context.get())) +
+      print(getPipelineText(options, target, Registry::get(context.get())) +
             "\n");
     return cli::exitSuccess;
   }
   if (output.empty()) {
-    output = getDefaultOutput(options);
+    output = getDefaultOutput(options, Registry::get(context.get()));
     if (options.emit != EmitKind::Model && output != options.source.path &&
         fs::is_regular_file(output) && !isEarlierOutput(output, options.emit))
       return cli::reportError(output, "Tenon did not write this file; name the "

@@ -4,10 +4,10 @@
 // so that each kernel is timed with the caches as its neighbours leave them.
 
 #include "CompileCommands.h"
-#include "tenon/CodeGen/CodeGen.h"
+#include "tenon/CodeGen/ReadModel.h"
 #include "tenon/Frontend/Frontend.h"
-#include "tenon/Frontend/Portable.h"
 #include "tenon/Runner/RunCommands.h"
+#include "tenon/Target/CPU/Target.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Regex.h"
 
@@ -68,11 +68,11 @@ using Timings = std::map<std::string, Timing>;
 static int runTrial(const cli::Command &command, CommandOptions options,
                     Timings &timings) {
   std::unique_ptr<MLIRContext> context = createContext();
-  ArrayAttr kernels;
+  std::vector<std::pair<std::string, std::string>> kernels;
   auto runPipeline = [&](OwningOpRef<ModuleOp> &module, StringRef pipeline,
                          PassRunner run) {
     LogicalResult result = run(*module, pipeline);
-    kernels = (*module)->getAttrOfType<ArrayAttr>(schedulesAttrName);
+    kernels = codegen::readSchedules(*module);
     return result;
   };
   Result<MappedBytes> file = openModel(options.source.path);
@@ -85,11 +85,9 @@ static int runTrial(const cli::Command &command, CommandOptions options,
       cli::timeKernels({options.source.path, file->view(), options.plugins});
   if (!seconds)
     return cli::exitFailure;
-  for (auto [kernel, time] :
-       llvm::zip(kernels.getAsRange<ArrayAttr>(), *seconds))
-    for (StringRef choice : kernel.getAsValueRange<StringAttr>()) {
-      auto [product, schedule] = choice.split(':');
-      Timing &timing = timings[product.str()];
+  for (auto [kernel, time] : llvm::zip(kernels, *seconds))
+    if (const auto &[product, schedule] = kernel; !product.empty()) {
+      Timing &timing = timings[product];
       timing.schedule = schedule;
       timing.seconds += time;
     }
@@ -99,9 +97,7 @@ static int runTrial(const cli::Command &command, CommandOptions options,
 int driver::tune(const cli::Command &command, CommandOptions options,
                  const std::string &path) {
   if (!options.tuned || !options.tuningPath.empty() ||
-      options.targets.size() != 1 ||
-      !splitTarget(options.targets[0]).device.empty() ||
-      options.targets[0] == portableTarget)
+      options.targets.size() != 1 || !cpu::findTarget(options.targets[0]))
     return cli::reportUsageError(
         command.name,
         "--tune needs one CPU target, and neither -O0 nor --tuning");

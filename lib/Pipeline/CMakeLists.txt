@@ -3,10 +3,11 @@ tenon_add_passes(Pipeline Pipeline)
 tenon_add_library(TenonPipeline
   Compile.cpp
   Config.cpp
-  Devices.cpp
   FoldConstants.cpp
   Gate.cpp
   Options.cpp
+  Pins.cpp
+  Pipeline.cpp
   PlanSnapshot.cpp
   Program.cpp
   Registration.cpp
@@ -25,7 +26,8 @@ tenon_add_library(TenonPipeline
   Verify/VerifyPass.cpp
   Verify/Work.cpp
   LINK
-  TenonCodeGen
+  TenonCPU
+  TenonGPU
   TenonRunner
   TenonFormatIO
   TenonFrontend

@@ -4,12 +4,9 @@
 
 #include "Gate.h"
 #include "Passes.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "tenon/CodeGen/CodeGen.h"
-#include "tenon/CodeGen/Signature.h"
-#include "tenon/CodeGen/Summary.h"
-#include "tenon/Dialect/NN/NN.h"
-#include "tenon/Dialect/NN/Parts.h"
+#include "mlir/Pass/PassManager.h"
+#include "tenon/CodeGen/Passes.h"
+#include "tenon/CodeGen/ReadModel.h"
 #include "tenon/Dialect/NN/Weights.h"
 #include "tenon/Frontend/Frontend.h"
 #include "tenon/Frontend/Portable.h"
@@ -75,11 +72,11 @@ public:
       onStep(step.str());
   }
 
-  LogicalResult runPipeline(ModuleOp module, StringRef text);
-
-private:
+  /// `runPasses` runs them on `module`.
+  LogicalResult watch(ModuleOp module, function_ref<LogicalResult()> runPasses);
   void dump(ModuleOp module, StringRef label);
 
+private:
   StringRef folder;
   StepObserver onStep;
   bool reportFusions;
@@ -91,7 +88,7 @@ private:
 void Watcher::dump(ModuleOp module, StringRef label) {
   if (folder.empty() || dumpFailed)
     return;
-  // Each of some twenty files would otherwise hold every weight, in hex.
+  // Each of some thirty files would otherwise hold every weight, in hex.
   constexpr int64_t longestResource = 1 << 16;
   OpPrintingFlags flags;
   flags.enableDebugInfo().elideLargeResourceString(longestResource);
@@ -108,8 +105,8 @@ void Watcher::dump(ModuleOp module, StringRef label) {
   }
 }
 
-LogicalResult Watcher::runPipeline(ModuleOp module, StringRef text) {
-  dump(module, "imported");
+LogicalResult Watcher::watch(ModuleOp module,
+                             function_ref<LogicalResult()> runPasses) {
   if (dumpFailed)
     return failure();
   // Unlike an instrumentation, an action handler also sees the passes of a
@@ -130,7 +127,7 @@ LogicalResult Watcher::runPipeline(ModuleOp module, StringRef text) {
       });
   if (reportFusions)
     module->setAttr(reportFusionsAttrName, UnitAttr::get(context));
-  LogicalResult result = runPipelineText(module, text);
+  LogicalResult result = runPasses();
   if (reportFusions)
     module->removeAttr(reportFusionsAttrName);
   context->registerActionHandler(nullptr);
@@ -147,12 +144,10 @@ static std::map<std::string, int64_t> readCounts(ModuleOp module,
   return counts;
 }
 
-static CompiledModel describeModule(ModuleOp module);
-
 static CompiledModel emitPortable(ModuleOp module) {
   // A later compilation may choose another signature.
   module->removeAttr(keptAttrName);
-  CompiledModel model = describeModule(module);
+  CompiledModel model = codegen::describeModel(module);
   model.executables.push_back(writePortableGraph(module));
   return model;
 }
@@ -161,22 +156,25 @@ static CompiledModel emitPortable(ModuleOp module) {
 static std::string getRecordedPipeline(CompileOptions options, StringRef target,
                                        const Registry &registry) {
   options.verify = false;
-  return getPipelineText(options, target, &registry);
+  return getPipelineText(options, target, registry);
 }
 
-/// Adds the code of a lowered module to `model`.
+static CodeForm getCodeForm(EmitKind kind) {
+  return kind == EmitKind::Assembly ? CodeForm::Assembly
+         : isLibrary(kind)          ? CodeForm::Object
+                                    : CodeForm::Loadable;
+}
+
+/// Adds the code of a serialized module, or a portable graph, to `model`.
 static LogicalResult addExecutable(ModuleOp module, StringRef target,
-                                   StringRef pipeline, EmitKind kind,
-                                   CompiledModel &model) {
+                                   StringRef pipeline, CompiledModel &model) {
   auto ops = readCounts(module, opCountsAttrName);
   auto fusions = readCounts(module, fusionsAttrName);
   FailureOr<CompiledModel> emitted = target == portableTarget
                                          ? emitPortable(module)
-                                     : isLibrary(kind) ? emitObject(module)
-                                                       : emitModel(module);
+                                         : codegen::readModel(module);
   if (failed(emitted))
     return failure();
-  codegen::readSummary(module, *emitted);
   // The graph is the same for every target.
   if (model.executables.empty()) {
     model = std::move(*emitted);
@@ -213,13 +211,26 @@ FailureOr<Compilation> tenon::compile(MLIRContext &context,
     OwningOpRef<ModuleOp> module = importModel(context, options.source);
     if (source && &target == &targets.back())
       *source = {};
-    std::string pipeline = getPipelineText(options, target, &registry);
-    auto run = [&](ModuleOp current, StringRef text) {
+    if (!module)
+      return failure();
+    watcher.dump(*module, "imported");
+    auto watch = [&](ModuleOp current, function_ref<LogicalResult()> body) {
       weights.setOwner(current);
-      return watcher.runPipeline(current, text);
+      return watcher.watch(current, body);
     };
-    if (!module ||
-        failed(runner ? runner(module, pipeline, run) : run(*module, pipeline)))
+    auto runText = [&](ModuleOp current, StringRef text) {
+      return watch(current, [&] { return runPipelineText(current, text); });
+    };
+    PassManager manager(&context, ModuleOp::getOperationName());
+    auto runManager = [&] {
+      return watch(*module, [&] { return manager.run(*module); });
+    };
+    if (!runner)
+      buildPipeline(manager, options, target, registry);
+    if (failed(runner
+                   ? runner(module, getPipelineText(options, target, registry),
+                            runText)
+                   : runManager()))
       return failure();
 
     if (options.emit == EmitKind::Mlir) {
@@ -228,16 +239,18 @@ FailureOr<Compilation> tenon::compile(MLIRContext &context,
       continue;
     }
     watcher.announce("generating machine code for " + target);
-    if (options.emit == EmitKind::Assembly) {
-      FailureOr<std::string> assembly = emitAssembly(*module);
-      if (failed(assembly))
-        return failure();
-      result.text = std::move(*assembly);
-    } else if (failed(
-                   addExecutable(*module, target,
-                                 getRecordedPipeline(options, target, registry),
-                                 options.emit, result.model))) {
+    manager.clear();
+    manager.addPass(codegen::createSerialize({getCodeForm(options.emit)}));
+    if ((target != portableTarget && failed(runManager())) ||
+        failed(addExecutable(*module, target,
+                             getRecordedPipeline(options, target, registry),
+                             result.model)))
       return failure();
+    if (options.emit == EmitKind::Assembly) {
+      const Executable &code = result.model.executables.front();
+      result.text = code.device
+                        ? code.device->code
+                        : std::string(code.code.begin(), code.code.end());
     }
   }
   return result;
@@ -248,21 +261,7 @@ FailureOr<CompiledModel> tenon::summarize(ModuleOp module) {
                              "builtin.module(tenon-infer-shapes,tenon-stage{"
                              "name=after-infer-shape},tenon-count-ops)")))
     return failure();
-  return describeModule(module);
-}
-
-static CompiledModel describeModule(ModuleOp module) {
-  CompiledModel model;
-  auto main = module.lookupSymbol<func::FuncOp>(nn::mainFunctionName);
-  for (auto [i, type] : llvm::enumerate(main.getArgumentTypes()))
-    model.inputs.push_back(describeTensor(main.getArgAttr(i, nn::nameAttrName),
-                                          main.getArgAttr(i, nn::partAttrName),
-                                          type));
-  for (auto [i, type] : llvm::enumerate(main.getResultTypes()))
-    model.outputs.push_back(
-        describeTensor(main.getResultAttr(i, nn::nameAttrName),
-                       main.getResultAttr(i, nn::partAttrName), type));
+  CompiledModel model = codegen::describeModel(module);
   model.ops = readCounts(module, opCountsAttrName);
-  model.graph = codegen::describeGraph(module);
   return model;
 }

@@ -4,7 +4,6 @@
 #include "Passes.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
-#include "tenon/CodeGen/CodeGen.h"
 #include "tenon/Dialect/NN/NN.h"
 #include "tenon/Pipeline/Program.h"
 #include "tenon/Support/DataTypes.h"

@@ -89,7 +89,7 @@ std::vector<std::string> tenon::getScheduledPasses(Stage stage,
 Result<std::vector<std::string>> tenon::splitPasses(StringRef pipeline,
                                                     const Registry &registry) {
   std::vector<std::string> passes;
-  for (StringRef rest = pipeline.trim(); !rest.empty();) {
+  for (StringRef rest = stripBraces(pipeline.trim()); !rest.empty();) {
     StringRef element = takeElement(rest);
     if (element.empty())
       continue;
@@ -121,7 +121,7 @@ public:
     Registry::addDependency(dialects);
     OpPassManager manager = makeManager();
     // MLIR does not know the passes of the registry, which need no dialect.
-    for (StringRef rest = passes; !rest.empty();)
+    for (StringRef rest = stripBraces(passes); !rest.empty();)
       (void)addPasses(takeElement(rest), manager);
     manager.getDependentDialects(dialects);
   }

@@ -4,6 +4,7 @@
 
 #include "mlir/Analysis/TopologicalSortUtils.h"
 #include "tenon/Dialect/Plan/Placement.h"
+#include "tenon/Registry/Backend.h"
 #include "tenon/Registry/Stage.h"
 #include "tenon/Registry/Tolerance.h"
 #include "tenon/Support/Origin.h"
@@ -246,7 +247,7 @@ void Scope::setDevice(TenonOp handle, const char *device) {
   Operation *op = findEditableOp(handle);
   if (!op)
     return;
-  if (Result<> known = plan::checkDevice(device); !known)
+  if (auto known = findBackend(device, Registry::get(op->getContext())); !known)
     return refuse(known.message());
   plan::pin(op, device);
 }

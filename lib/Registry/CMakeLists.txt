@@ -1,2 +1,4 @@
-tenon_add_library(TenonRegistry Attributes.cpp FusionReport.cpp Node.cpp Registry.cpp Stage.cpp Tolerance.cpp
-  LINK TenonNN TenonQNN)
+tenon_add_library(TenonRegistry
+  Attributes.cpp Backend.cpp FindEmitter.cpp FusionReport.cpp Node.cpp Registry.cpp Stage.cpp
+  Tolerance.cpp
+  LINK TenonNN TenonPlan TenonQNN)

@@ -5,6 +5,8 @@
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectRegistry.h"
 #include "tenon/Dialect/NN/NN.h"
+#include "tenon/Registry/Backend.h"
+#include "tenon/Registry/Emitter.h"
 #include "tenon/Registry/Node.h"
 
 using namespace tenon;
@@ -45,6 +47,10 @@ std::string NodeParser::key() const {
 }
 
 std::string CustomOpRule::key() const { return domain + "::" + opType; }
+
+Registry::Registry() = default;
+Registry::Registry(Registry &&) noexcept = default;
+Registry::~Registry() = default;
 
 Registry &Registry::get(MLIRContext *context) {
   return context->getOrLoadDialect<RegistryDialect>()->registry;
@@ -140,5 +146,8 @@ void Registry::removeOwner(StringRef owner) {
   fusions.removeOwner(owner);
   passes.removeOwner(owner);
   schedule.removeOwner(owner);
+  cpuEmitters.removeOwner(owner);
+  gpuEmitters.removeOwner(owner);
+  backends.removeOwner(owner);
   plugins.removeOwner(owner);
 }

@@ -26,4 +26,4 @@ target_include_directories(TenonEmbedded PRIVATE . ${CMAKE_CURRENT_BINARY_DIR})
 set_source_files_properties(Embedded.cpp PROPERTIES OBJECT_DEPENDS "${hosts};${texts}")
 
 tenon_add_library(TenonLibraryWriter DataObject.cpp Describe.cpp Header.cpp Library.cpp
-  LINK TenonCodeGen TenonEmbedded TenonFiles)
+  LINK TenonCPU TenonEmbedded TenonFiles)

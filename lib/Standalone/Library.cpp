@@ -123,13 +123,13 @@ static llvm::Error writeShared(std::vector<StringRef> files, StringRef name,
     auto stub =
         cpu::linkSharedObject(StringRef(empty->view()), {"-soname", needed});
     if (!stub)
-      return stub.takeError();
+      return llvm::createStringError(stub.message());
     files.emplace_back(stubs.emplace_back(std::move(*stub)));
   }
   auto linked = cpu::linkSharedObject(
       files, {"-soname", name.str().c_str(), "-z", "now", "--eh-frame-hdr"});
   if (!linked)
-    return linked.takeError();
+    return llvm::createStringError(linked.message());
   output.write(*linked);
   return llvm::Error::success();
 }

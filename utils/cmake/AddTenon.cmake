@@ -68,7 +68,8 @@ function(tenon_tablegen input output)
             -I ${TENON_UNSTABLE_INCLUDE_DIR} -I ${MLIR_INCLUDE_DIRS} -o ${path} -d ${path}.d
     DEPENDS ${input}
     DEPFILE ${path}.d
-    COMMENT "Generating ${output}")
+    COMMENT "Generating ${output}"
+    VERBATIM)
   string(MAKE_C_IDENTIFIER ${output} target)
   add_custom_target(${target} ALL DEPENDS ${path})
   add_dependencies(tenon-headers ${target})
@@ -87,9 +88,28 @@ function(tenon_add_dialect name)
   endif()
   tenon_tablegen(${base} ${stem}Dialect.h.inc -gen-dialect-decls -dialect=${dialect})
   tenon_tablegen(${base} ${stem}Dialect.cpp.inc -gen-dialect-defs -dialect=${dialect})
-  tenon_tablegen(${ops} ${stem}Ops.h.inc -gen-op-decls)
-  tenon_tablegen(${ops} ${stem}Ops.cpp.inc -gen-op-defs)
+  tenon_tablegen(${ops} ${stem}Ops.h.inc -gen-op-decls -op-include-regex=^${dialect}[.])
+  tenon_tablegen(${ops} ${stem}Ops.cpp.inc -gen-op-defs -op-include-regex=^${dialect}[.])
   tenon_tablegen(${ops} docs/reference/${dialect}.md -gen-dialect-doc -dialect=${dialect})
+endfunction()
+
+# tenon_add_attributes(NAME): generates the code of the attributes in NAMEOps.td.
+function(tenon_add_attributes name)
+  string(TOLOWER ${name} dialect)
+  set(stem tenon/Dialect/${name}/${name})
+  set(ops ${TENON_UNSTABLE_INCLUDE_DIR}/${stem}Ops.td)
+  tenon_tablegen(${ops} include/${stem}Attributes.h.inc -gen-attrdef-decls -attrdefs-dialect=${dialect})
+  tenon_tablegen(${ops} include/${stem}Attributes.cpp.inc -gen-attrdef-defs -attrdefs-dialect=${dialect})
+endfunction()
+
+# tenon_add_emitters(VARIABLE FOLDER): sets VARIABLE to the files of ./Emitters, and generates
+# tenon/FOLDER/Emitters.inc, which has TENON_EMITTERS(X) for each X.cpp.
+function(tenon_add_emitters variable folder)
+  file(GLOB sources CONFIGURE_DEPENDS Emitters/*.cpp)
+  list(TRANSFORM sources REPLACE ".*/(.*)\\.cpp$" "TENON_EMITTERS(\\1)\n" OUTPUT_VARIABLE lines)
+  list(JOIN lines "" lines)
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/include/tenon/${folder}/Emitters.inc CONTENT "${lines}")
+  set(${variable} ${sources} PARENT_SCOPE)
 endfunction()
 
 # tenon_add_passes(FOLDER GROUP): generates tenon/FOLDER/Passes.h.inc and the

@@ -14,6 +14,8 @@
 
 #include "mlir/IR/DialectRegistry.h"
 #include "mlir/Pass/PassRegistry.h"
+#include "tenon/Registry/Backend.h"
+#include "tenon/Registry/Emitter.h"
 #include "tenon/Registry/Registry.h"
 #include "tenon/Registry/Stage.h"
 #include "tenon/Registry/Tolerance.h"
@@ -36,12 +38,23 @@ struct MLIRPlugin {
   void addNodeParser(NodeParser parser) {
     nodeParsers.push_back(std::move(parser));
   }
+  /// tenon/Target/CPU and tenon/Target/GPU have the builders.
+  void addEmitter(CPUEmitter emitter) {
+    cpuEmitters.push_back(std::move(emitter));
+  }
+  void addGPUEmitter(GPUEmitter emitter) {
+    gpuEmitters.push_back(std::move(emitter));
+  }
+  void addBackend(Backend backend) { backends.push_back(std::move(backend)); }
 
   DialectRegistry dialects;
   std::vector<PassAllocatorFunction> passes;
   std::vector<ScheduledPass> scheduled;
   std::vector<Fusion> fusions;
   std::vector<NodeParser> nodeParsers;
+  std::vector<CPUEmitter> cpuEmitters;
+  std::vector<GPUEmitter> gpuEmitters;
+  std::vector<Backend> backends;
 };
 
 } // namespace tenon

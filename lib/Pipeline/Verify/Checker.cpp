@@ -15,7 +15,7 @@ using namespace tenon::verifying;
 /// and how they are computed.
 static constexpr StringLiteral loweringPasses[] = {
     "tenon-insert-transfers", "tenon-assign-streams", "tenon-derive-waits",
-    "tenon-plan-memory", "tenon-lower-to-cpu"};
+    "tenon-plan-memory",      "tenon-select-kernels", "tenon-lower-to-cpu"};
 
 static std::vector<std::string> getNewFusions(ModuleOp earlier,
                                               ModuleOp later) {

@@ -7,7 +7,6 @@
 #include "Work.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/IRMapping.h"
-#include "tenon/CodeGen/CodeGen.h"
 #include "tenon/Dialect/NN/ControlFlow.h"
 #include "tenon/Dialect/NN/Weights.h"
 #include "tenon/Dialect/Plan/Placement.h"
@@ -51,11 +50,25 @@ SmallVector<Value> verifying::inlineKernels(ModuleOp module) {
   IRRewriter rewriter(module.getContext());
   func::FuncOp main = getMain(module);
   module.walk([&](plan::KernelOp kernel) {
-    Operation *yield = kernel.getBody()->getTerminator();
-    rewriter.inlineBlockBefore(kernel.getBody(), kernel, kernel.getInputs());
+    Block *body = kernel.getBody();
+    Operation *yield = body->getTerminator();
+    rewriter.setInsertionPoint(kernel);
+    SmallVector<Value> inputs(kernel.getInputs());
+    ArrayRef<plan::LayoutAttr> layouts;
+    if (plan::PartitionAttr partition = kernel.getPartitionAttr())
+      layouts = partition.getLayouts();
+    nn::GraphBuilder graph(rewriter, yield->getPrevNode()->getLoc());
+    for (auto [input, argument, layout] :
+         llvm::zip(inputs, body->getArguments(), layouts))
+      input = layout.unpack(graph, input, argument.getType());
+    rewriter.inlineBlockBefore(body, kernel, inputs);
+    SmallVector<Value> outputs(yield->getOperands());
+    for (auto [output, layout] :
+         llvm::zip(outputs, layouts.take_back(outputs.size())))
+      output = layout.pack(graph, output);
     if (kernel->getParentOp() == main)
-      llvm::append_range(results, yield->getOperands());
-    rewriter.replaceOp(kernel, yield->getOperands());
+      llvm::append_range(results, outputs);
+    rewriter.replaceOp(kernel, outputs);
     rewriter.eraseOp(yield);
   });
   module.walk([](Operation *op) {

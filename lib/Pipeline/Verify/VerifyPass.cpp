@@ -47,10 +47,9 @@ static OwningOpRef<ModuleOp> makeReproducer(Mismatch &mismatch) {
 /// Names the fusions of `tenon-fuse` without which there is no mismatch.
 static std::string blameFusions(const Mismatch &mismatch, ModuleOp reproducer) {
   StringRef skipped = mismatch.passes;
-  if (!skipped.consume_front("tenon-fuse") ||
-      !(skipped.empty() ||
-        (skipped.consume_front("{skip=") && skipped.consume_back("}"))))
+  if (!skipped.consume_front("tenon-fuse"))
     return "";
+  skipped = stripBraces(stripBraces(skipped).split('=').second.trim());
   const Registry &registry = Registry::get(reproducer.getContext());
   std::string text;
   for (const std::string &name : mismatch.fusions)
@@ -82,7 +81,8 @@ public:
   void getDependentDialects(DialectRegistry &dialects) const override {
     Registry::addDependency(dialects);
     for (const std::string &text :
-         {getPlainPipeline(), "builtin.module(" + passes + ")"})
+         {getPlainPipeline(),
+          joinText("builtin.module(", stripBraces(passes), ")")})
       if (FailureOr<OpPassManager> parsed =
               parsePassPipeline(text, llvm::nulls());
           succeeded(parsed))

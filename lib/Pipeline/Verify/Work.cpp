@@ -2,8 +2,8 @@
 
 #include "Work.h"
 
-#include "tenon/CodeGen/Plain.h"
 #include "tenon/Dialect/NN/ControlFlow.h"
+#include "tenon/Dialect/Plan/Plan.h"
 #include "tenon/Dialect/QNN/QNN.h"
 
 #include <cmath>
@@ -32,7 +32,7 @@ static DenseSet<Operation *> findDistinctOps(ModuleOp graph) {
 void verifying::keepDistinctOpsPlain(ModuleOp graph) {
   for (Operation *op : findDistinctOps(graph))
     if (isa<nn::PlainLowering>(op))
-      op->setAttr(plainAttrName, UnitAttr::get(graph.getContext()));
+      op->setAttr(plan::plainAttrName, UnitAttr::get(graph.getContext()));
 }
 
 namespace {

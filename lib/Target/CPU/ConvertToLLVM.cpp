@@ -1,6 +1,6 @@
 // Lowers scf, cf, arith, math and vector with upstream's patterns.
 
-#include "Lowering.h"
+#include "Steps.h"
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
 #include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
@@ -8,20 +8,24 @@
 #include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
 #include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
 #include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
-#include "mlir/IR/Dominance.h"
-#include "mlir/Transforms/CSE.h"
 #include "mlir/Transforms/DialectConversion.h"
+#include "tenon/CodeGen/KernelLoops.h"
+#include "tenon/Dialect/Plan/Placement.h"
+
+namespace tenon::cpu {
+#define GEN_PASS_DEF_CONVERTTOLLVM
+#include "tenon/Target/CPU/Passes.h.inc"
+} // namespace tenon::cpu
 
 using namespace tenon;
 
-LogicalResult cpu::convertToLLVM(ModuleOp module) {
+static LogicalResult convertToLLVM(ModuleOp module) {
   MLIRContext *context = module.getContext();
-  // Emitters make a constant at each use; merging them halves the work below.
-  IRRewriter rewriter(context);
-  DominanceInfo dominance;
-  eliminateCommonSubExpressions(rewriter, dominance, module);
-
+  cpu::emitImports(module);
+  codegen::mergeDuplicates(module);
   auto returnStatus = [](ImplicitLocOpBuilder &b, int status) {
     b.create<LLVM::ReturnOp>(
         b.create<LLVM::ConstantOp>(b.getI32Type(), status).getResult());
@@ -42,3 +46,18 @@ LogicalResult cpu::convertToLLVM(ModuleOp module) {
   target.addLegalOp<ModuleOp>();
   return codegen::convertFully(module, target, std::move(patterns));
 }
+
+namespace {
+struct ConvertToLLVM : cpu::impl::ConvertToLLVMBase<ConvertToLLVM> {
+  void runOnOperation() override {
+    exec::ExecutableOp cpu =
+        exec::findExecutable(getOperation(), plan::cpuDevice);
+    auto code = dyn_cast_or_null<ModuleOp>(cpu ? cpu.getCode() : nullptr);
+    if (!code)
+      emitError(getOperation().getLoc(),
+                "the module has no code; run tenon-emit-cpu-kernels first");
+    if (!code || failed(convertToLLVM(code)))
+      signalPassFailure();
+  }
+};
+} // namespace

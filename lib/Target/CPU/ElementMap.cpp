@@ -1,8 +1,7 @@
-// Strided reads for elementwise ops, and the kernel that consists of them.
+// Strided reads for elementwise ops.
 
-#include "ElementMap.h"
+#include "tenon/Target/CPU/ElementMap.h"
 
-#include "TunedKernels.h"
 #include "tenon/Dialect/QNN/QNN.h"
 
 using namespace tenon;
@@ -27,23 +26,27 @@ getElementwiseOps(Operation *anchor, ArrayRef<Operation *> epilogue) {
   return ops;
 }
 
-bool ElementMap::canVectorize(KernelBuilder &b) {
+bool ElementMap::canVectorize(const plan::KernelOps &kernel) {
   auto isFloatOrBool = [](Type type) {
     Type element = getElementTypeOrSelf(type);
     return element.isF32() || element.isInteger(1);
   };
-  return llvm::all_of(
-      getElementwiseOps(b.anchor, b.epilogue), [&](Operation *op) {
-        Type element = getElementTypeOrSelf(op->getOperand(0));
-        // On integers, these check each element or loop over its bits.
-        if (isa<nn::DivOp, nn::RemOp, nn::PowOp>(op))
-          return element.isF32();
-        return isa<nn::CastOp, nn::SelectOp, nn::AddOp, nn::SubOp>(op) ||
-               (isa<nn::NNDialect, qnn::QNNDialect>(op->getDialect())
-                    ? !isa<nn::BitcastOp>(op) && !element.isF64()
-                    : llvm::all_of(op->getOperandTypes(), isFloatOrBool) &&
-                          llvm::all_of(op->getResultTypes(), isFloatOrBool));
-      });
+  return kernel.anchor->getNumResults() == 1 &&
+         llvm::all_of(
+             getElementwiseOps(kernel.anchor, kernel.epilogue),
+             [&](Operation *op) {
+               Type element = getElementTypeOrSelf(op->getOperand(0));
+               // On integers, these check each element or loop over its bits.
+               if (isa<nn::DivOp, nn::RemOp, nn::PowOp>(op))
+                 return element.isF32();
+               return isa<nn::CastOp, nn::SelectOp, nn::AddOp, nn::SubOp>(op) ||
+                      (isa<nn::NNDialect, qnn::QNNDialect>(op->getDialect())
+                           ? !isa<nn::BitcastOp>(op) && !element.isF64()
+                           : llvm::all_of(op->getOperandTypes(),
+                                          isFloatOrBool) &&
+                                 llvm::all_of(op->getResultTypes(),
+                                              isFloatOrBool));
+             });
 }
 
 ElementMap::ElementMap(KernelBuilder &b, Operation *anchor,
@@ -170,58 +173,4 @@ void ElementMap::emit(ArrayRef<Piece> pieces,
       ++done;
     }
   }
-}
-
-/// Describes an anchor that only moves elements to `map`, if its rows are
-/// whole.
-static bool viewAnchor(Operation *anchor, ElementMap &map) {
-  if (!isa<nn::TransposeOp, nn::SliceOp, nn::BroadcastOp>(anchor))
-    return false;
-  plan::View view = plan::getView(anchor->getResult(0));
-  if (!view.offset.isValid() ||
-      (!view.strides.empty() && !(Extent(0).isAtMost(view.strides.back()) &&
-                                  view.strides.back().isAtMost(1))))
-    return false;
-  map.readAnchorFrom(view.source, view.strides, view.offset);
-  return true;
-}
-
-bool cpu::emitMap(KernelBuilder &b) {
-  ElementMap map(b);
-  if (!isa<nn::Elementwise>(b.anchor) && !viewAnchor(b.anchor, map))
-    return false;
-  map.widenRows();
-
-  // Long rows are cut, so that threads can share even a single one.
-  constexpr int64_t chunk = 4096;
-  const Extent &columns = map.getColumns();
-  Extent chunks = Extent::ceilDiv(columns, chunk);
-  Extent cycles = Extent::ceilDiv(Extent::min(columns, chunk), b.target.lanes) *
-                  (2 * std::ssize(b.epilogue) + 4);
-  b.parallel(map.getRows() * chunks, cycles, [&](Expr unit) {
-    nn::Indices at = b.delinearize({map.getRows(), chunks}, unit);
-    ElementMap::Row row = map.getRow(at[0]);
-    Expr first = at[1] * chunk;
-    Expr count = (b.extent(columns) - first).min(chunk);
-    int64_t wide = static_cast<int64_t>(map.getBatch()) * b.target.lanes;
-    if (wide > b.target.lanes && !columns.isAtMost(wide - 1)) {
-      Expr whole = count & -wide;
-      b.repeat(first, first + whole, wide, [&](Expr column) {
-        SmallVector<ElementMap::Piece> pieces;
-        for (int64_t at = 0; at < wide; at += b.target.lanes)
-          pieces.push_back({row, column + at});
-        map.emit(pieces);
-      });
-      if (getRemainder(columns, wide) == 0)
-        return;
-      first = first + whole;
-      count = count - whole;
-    }
-    b.forVectors(count, getRemainder(columns, b.target.lanes), {},
-                 [&](Expr column, Value mask, auto none) {
-                   map.emit(row, first + column, mask);
-                   return none;
-                 });
-  });
-  return true;
 }

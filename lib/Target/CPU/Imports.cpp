@@ -2,15 +2,16 @@
 // small function that calls through a pointer, which tenon_init asks the
 // runtime for.
 
-#include "Lowering.h"
+#include "Steps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "tenon/CodeGen/HostBuilder.h"
 #include "tenon/Runtime/HostApi.h"
 #include "llvm/ADT/MapVector.h"
 
 using namespace tenon;
-using namespace tenon::cpu;
+using codegen::HostBuilder;
 
 namespace {
 class Importer {

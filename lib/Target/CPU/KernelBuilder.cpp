@@ -2,7 +2,7 @@
 // reached through LLVM pointers, as kernels pick between and step along
 // addresses in ways that memrefs cannot say.
 
-#include "KernelBuilder.h"
+#include "tenon/Target/CPU/KernelBuilder.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -12,26 +12,28 @@
 using namespace tenon;
 using namespace tenon::cpu;
 
-KernelBuilder::KernelBuilder(ModuleOp module, StringRef name,
-                             plan::KernelOp kernel, const Target &target,
-                             Tuning tuning)
-    : KernelLoops(kernel.getAnchor(), kernel.getEpilogue()), target(target),
-      tuning(tuning), prologue(plan::getPrologue(kernel)), kernel(kernel) {
+KernelBuilder::KernelBuilder(ModuleOp module, exec::EntryOp entry,
+                             const Target &target)
+    : KernelLoops(entry.getKernelOps()), target(target) {
+  if (plan::ScheduleAttr chosen = entry.getScheduleAttr())
+    schedule = {{chosen.getRows(), chosen.getVectors()},
+                target.cacheBytes * chosen.getEighths() / 8};
   setInsertionPointToEnd(module.getBody());
   Type pointer = getType<LLVM::LLVMPointerType>();
   auto type = LLVM::LLVMFunctionType::get(
       getI32Type(), {pointer, getI64Type(), getI64Type(), pointer});
-  code.function = create<LLVM::LLVMFuncOp>(name, type, LLVM::Linkage::Internal);
-  code.function->setLoc(kernel.getLoc());
-  setInsertionPointToStart(code.function.addEntryBlock(*this));
+  function = create<LLVM::LLVMFuncOp>(entry.getSymName(), type,
+                                      LLVM::Linkage::Internal);
+  function->setLoc(entry.getLoc());
+  setInsertionPointToStart(function.addEntryBlock(*this));
 }
 
-KernelCode KernelBuilder::finish() {
+LLVM::LLVMFuncOp KernelBuilder::finish() {
   create<LLVM::ReturnOp>(Value(constant(getI32Type(), 0)));
 
   // When LLVM rewrites a loop's addresses, it repeats inside the loop any
   // division by a variable that they come from. Empty assembly hides the link.
-  code.function.walk([&](Operation *op) {
+  function.walk([&](Operation *op) {
     if (!isa<arith::DivUIOp, arith::RemUIOp>(op) ||
         !op->getResult(0).getType().isIndex() ||
         matchPattern(op->getOperand(1), m_Constant()))
@@ -45,78 +47,51 @@ KernelCode KernelBuilder::finish() {
     op->getResult(0).replaceAllUsesExcept(
         wrap(hidden.getRes()).to(getIndexType()), exposed.getDefiningOp());
   });
-  return std::move(code);
+  return function;
 }
 
 //===----------------------------------------------------------------------===//
 // Parameters
 //===----------------------------------------------------------------------===//
 
-Value KernelBuilder::getParameter(const Parameter &parameter, Type type) {
-  size_t slot =
-      llvm::find(code.parameters, parameter) - code.parameters.begin();
-  if (slot == code.parameters.size()) {
+Value KernelBuilder::getParameter(Attribute parameter) {
+  auto [slot, isNew] = launch.findOrAdd(parameter);
+  if (isNew) {
     InsertionGuard guard(*this);
-    setInsertionPointToStart(&code.function.front());
-    code.parameters.push_back(parameter);
+    setInsertionPointToStart(&function.front());
     parameterValues.push_back(create<LLVM::LoadOp>(
-        type, advance(code.function.getArgument(0), slot, getI64Type())));
+        isa<nn::ExtentsAttr>(parameter) ? Type(getI64Type())
+                                        : getType<LLVM::LLVMPointerType>(),
+        advance(function.getArgument(0), slot, getI64Type())));
   }
   return parameterValues[slot];
 }
 
-Expr KernelBuilder::extent(const Extent &extent) {
-  if (extent.isStatic())
-    return index(extent.getConstantTerm());
-  return wrap(getParameter({Parameter::Kind::Extent, 0, {}, extent},
-                           getI64Type()))
-      .to(getIndexType());
-}
-
 Value KernelBuilder::getInput(Value tensor) {
   plan::View view = plan::getView(tensor);
-  Value start = getParameter(
-      {Parameter::Kind::Input, cast<BlockArgument>(view.source).getArgNumber()},
-      getType<LLVM::LLVMPointerType>());
+  Value start = KernelLoops::getInput(view.source);
   return view.offset == 0 ? start
                           : advance(start, extent(view.offset),
                                     getElementTypeOrSelf(tensor));
 }
 
-Value KernelBuilder::getOutput(unsigned index) {
-  return getParameter({Parameter::Kind::Output, index},
-                      getType<LLVM::LLVMPointerType>());
-}
-
-bool KernelBuilder::isConstant(Value tensor) {
-  auto argument = dyn_cast<BlockArgument>(tensor);
-  return argument &&
-         nn::getConstant(kernel.getInputs()[argument.getArgNumber()]);
-}
-
-Value KernelBuilder::getPacked(Value tensor, const Packing &packing) {
-  return getParameter({Parameter::Kind::PackedInput,
-                       cast<BlockArgument>(tensor).getArgNumber(), packing},
-                      getType<LLVM::LLVMPointerType>());
-}
-
 Value KernelBuilder::getScratch(int64_t bytes) {
   InsertionGuard guard(*this);
-  setInsertionPointToStart(&code.function.front());
-  int64_t offset = code.scratchBytes;
-  code.scratchBytes += llvm::divideCeilSigned(bytes, 64) * 64;
-  return advance(code.function.getArgument(3), offset, getI8Type());
+  setInsertionPointToStart(&function.front());
+  int64_t offset = launch.scratchBytes;
+  launch.scratchBytes += llvm::divideCeilSigned(bytes, 64) * 64;
+  return advance(function.getArgument(3), offset, getI8Type());
 }
 
 Value KernelBuilder::getZeros(int64_t count) {
   LLVM::GlobalOp global;
   {
     InsertionGuard guard(*this);
-    setInsertionPoint(code.function);
+    setInsertionPoint(function);
     auto type = LLVM::LLVMArrayType::get(getF32Type(), count);
     global = create<LLVM::GlobalOp>(
         type, /*isConstant=*/true, LLVM::Linkage::Private,
-        (code.function.getName() + "_zeros").str(), Attribute(),
+        (function.getName() + "_zeros").str(), Attribute(),
         /*alignment=*/64);
     createBlock(&global.getInitializerRegion());
     create<LLVM::ReturnOp>(create<LLVM::ZeroOp>(type).getResult());
@@ -236,9 +211,9 @@ void KernelBuilder::withUnits(const Extent &units, const Extent &work,
   // Equal tasks, so that a few of them still spread evenly.
   if (units.isStatic() && perTask.isStatic())
     perTask = Extent::ceilDiv(units, Extent::ceilDiv(units, perTask));
-  code.tasks = Extent::max(code.tasks, Extent::ceilDiv(units, perTask));
+  launch.tasks = Extent::max(launch.tasks, Extent::ceilDiv(units, perTask));
   auto firstUnit = [&](unsigned argument) {
-    Expr task = wrap(code.function.getArgument(argument)).to(getIndexType());
+    Expr task = wrap(function.getArgument(argument)).to(getIndexType());
     return task * extent(perTask);
   };
   Expr begin = firstUnit(1), end = firstUnit(2);
@@ -314,8 +289,8 @@ KernelBuilder::forVectors(const Extent &count, ArrayRef<Expr> initial,
 void KernelBuilder::check(Expr condition, StringRef message) {
   // Structured loops cannot return, so `convertToLLVM` makes this a return of
   // the status once they are gone.
-  code.checks.push_back(message.str());
-  create<cf::AssertOp>(condition, std::to_string(code.checks.size()));
+  launch.checks.push_back(message.str());
+  create<cf::AssertOp>(condition, std::to_string(launch.checks.size()));
 }
 
 Expr KernelBuilder::load(Value tensor, ArrayRef<Expr> indices) {

@@ -58,9 +58,9 @@ static llvm::Error runLinker(llvm::ArrayRef<const char *> arguments) {
                         : llvm::Error::success();
 }
 
-llvm::Expected<std::string>
-tenon::cpu::linkSharedObject(llvm::ArrayRef<llvm::StringRef> files,
-                             llvm::ArrayRef<const char *> flags) {
+static llvm::Expected<std::string>
+linkFiles(llvm::ArrayRef<llvm::StringRef> files,
+          llvm::ArrayRef<const char *> flags) {
   std::vector arguments{"ld.lld", "-shared", "-Bsymbolic", "--threads=1"};
   llvm::append_range(arguments, flags);
   auto first = llvm::object::ELF64LEFile::create(files.front());
@@ -104,4 +104,13 @@ tenon::cpu::linkSharedObject(llvm::ArrayRef<llvm::StringRef> files,
   if (error)
     return error;
   return std::string(linked);
+}
+
+tenon::Result<std::string>
+tenon::cpu::linkSharedObject(llvm::ArrayRef<llvm::StringRef> files,
+                             llvm::ArrayRef<const char *> flags) {
+  llvm::Expected<std::string> linked = linkFiles(files, flags);
+  if (!linked)
+    return Failure(llvm::toString(linked.takeError()));
+  return std::move(*linked);
 }

@@ -1,11 +1,9 @@
 // Optimizes a lowered module with LLVM and emits its code.
 
-#include "../../CodeGen/Manifest.h"
-#include "Target.h"
+#include "Steps.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
-#include "tenon/CodeGen/CodeGen.h"
 #include "tenon/Support/Interruption.h"
 #include "tenon/Target/CPU/Link.h"
 #include "llvm/CodeGen/Passes.h"
@@ -98,18 +96,15 @@ struct InterruptionGate : llvm::OptPassGate {
 };
 } // namespace
 
-/// Fills in the executable of the module's manifest, with a file of type `type`
-/// as its code.
-static FailureOr<CompiledModel> generate(ModuleOp module,
-                                         llvm::CodeGenFileType type) {
-  FailureOr<codegen::Manifest> manifest = codegen::readManifest(module);
-  if (failed(manifest))
+FailureOr<std::string> cpu::emitMachineCode(exec::ExecutableOp executable,
+                                            CodeForm form) {
+  auto top = executable->getParentOfType<ModuleOp>();
+  FailureOr<const Target *> target = getTarget(top);
+  if (failed(target))
     return failure();
-  Executable &executable = manifest->model.executables.front();
-  llvm::Expected<const cpu::Target &> target =
-      cpu::findTarget(executable.target);
-  if (!target)
-    return emitError(module.getLoc(), llvm::toString(target.takeError()));
+  bool tuned =
+      top->getAttrOfType<exec::TargetAttr>(exec::targetAttrName).getTuned();
+  Operation &module = *executable.getCode();
 
   registerBuiltinDialectTranslation(*module.getContext());
   registerLLVMDialectTranslation(*module.getContext());
@@ -117,20 +112,20 @@ static FailureOr<CompiledModel> generate(ModuleOp module,
   llvm::LLVMContext context;
   context.setOptPassGate(gate);
   std::unique_ptr<llvm::Module> code =
-      translateModuleToLLVMIR(module, context, "model");
+      translateModuleToLLVMIR(&module, context, "model");
   if (!code)
     return failure();
   using Level = llvm::CodeGenOptLevel;
   std::unique_ptr<llvm::TargetMachine> machine =
-      createMachine(*target, manifest->tuned   ? Level::Default
-                             : manifest->brief ? Level::None
-                                               : Level::Less);
+      createMachine(**target, tuned                   ? Level::Default
+                              : executable.getBrief() ? Level::None
+                                                      : Level::Less);
   code->setTargetTriple(machine->getTargetTriple());
   code->setDataLayout(machine->createDataLayout());
   for (llvm::Function &function : *code)
     function.setDoesNotThrow();
-  if (!manifest->brief)
-    optimize(*code, *machine, manifest->tuned);
+  if (!executable.getBrief())
+    optimize(*code, *machine, tuned);
   // The back end's analyses can overflow the stack on half-optimized code.
   if (failed(checkInterruption(module.getLoc())))
     return failure();
@@ -140,45 +135,24 @@ static FailureOr<CompiledModel> generate(ModuleOp module,
   auto passes = machine->getTargetTriple().isAArch64()
                     ? std::make_unique<UnscheduledPasses>()
                     : std::make_unique<llvm::legacy::PassManager>();
-  if (machine->addPassesToEmitFile(*passes, stream, nullptr, type))
+  if (machine->addPassesToEmitFile(*passes, stream, nullptr,
+                                   form == CodeForm::Assembly
+                                       ? llvm::CodeGenFileType::AssemblyFile
+                                       : llvm::CodeGenFileType::ObjectFile))
     return emitError(module.getLoc(), "LLVM cannot emit code for this target");
   passes->run(*code);
   if (failed(checkInterruption(module.getLoc())))
     return failure();
 
-  executable.code.assign(bytes.begin(), bytes.end());
-  executable.architecture = machine->getTargetTriple().getArchName();
-  for (StringRef feature : llvm::split(target->features, ' '))
-    if (!feature.empty())
-      executable.features.push_back(feature.str());
-  return std::move(manifest->model);
-}
-
-FailureOr<CompiledModel> tenon::emitObject(ModuleOp module) {
-  return generate(module, llvm::CodeGenFileType::ObjectFile);
-}
-
-FailureOr<CompiledModel> tenon::emitModel(ModuleOp module) {
-  FailureOr<CompiledModel> model = emitObject(module);
-  if (failed(model))
-    return failure();
-  std::vector<char> &code = model->executables.front().code;
-  llvm::Expected<std::string> linked = cpu::linkSharedObject(
-      StringRef(code.data(), code.size()), {"-z", "defs"});
+  SmallVector<StringRef> features;
+  llvm::SplitString((*target)->features, features);
+  executable.setArchitecture((*target)->architecture);
+  executable.setFeaturesAttr(Builder(top).getStrArrayAttr(features));
+  if (form != CodeForm::Loadable)
+    return std::string(bytes);
+  Result<std::string> linked = linkSharedObject(bytes.str(), {"-z", "defs"});
   if (!linked)
     return emitError(module.getLoc(), "the generated code does not link: ")
-           << llvm::toString(linked.takeError());
-  code.assign(linked->begin(), linked->end());
-  return model;
-}
-
-FailureOr<std::string> tenon::emitAssembly(ModuleOp module) {
-  if (std::optional<std::string> code = codegen::readDeviceCode(module))
-    return *code;
-  FailureOr<CompiledModel> model =
-      generate(module, llvm::CodeGenFileType::AssemblyFile);
-  if (failed(model))
-    return failure();
-  const std::vector<char> &text = model->executables.front().code;
-  return std::string(text.begin(), text.end());
+           << linked.message();
+  return std::move(*linked);
 }

@@ -1,6 +1,6 @@
 // The cost model of register tiles, and their loop over the depth.
 
-#include "RegisterTile.h"
+#include "tenon/Target/CPU/RegisterTile.h"
 
 using namespace tenon;
 using namespace tenon::cpu;

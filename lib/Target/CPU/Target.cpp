@@ -1,8 +1,7 @@
 // The table of targets.
 
-#include "Target.h"
+#include "tenon/Target/CPU/Target.h"
 
-#include "tenon/CodeGen/CodeGen.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/TargetParser/Host.h"
 
@@ -40,30 +39,17 @@ static bool runsHere(const Target &target) {
          });
 }
 
-llvm::Expected<const Target &> cpu::findTarget(StringRef name) {
-  name = splitTarget(name).cpu;
+Result<const Target *> cpu::findTarget(StringRef name) {
   std::string names = "host";
   for (const Target &target : targets) {
     if (name == "host" ? runsHere(target) : name == target.name)
-      return target;
+      return &target;
     names += ", " + target.name.str();
   }
   if (name == "host")
-    return llvm::createStringError("code cannot be generated for this machine, "
-                                   "which is neither x86-64 nor AArch64");
-  return llvm::createStringError("the target '" + name +
-                                 "' is not supported; the targets are " +
-                                 names + ", opencl and cuda");
-}
-
-llvm::Error tenon::checkTarget(StringRef name) {
-  return findTarget(name).takeError();
-}
-
-std::string tenon::resolveTarget(StringRef name) {
-  llvm::Expected<const Target &> target = findTarget(name);
-  if (target)
-    return target->name.str();
-  llvm::consumeError(target.takeError());
-  return "";
+    return Failure("code cannot be generated for this machine, which is "
+                   "neither x86-64 nor AArch64; the other targets are ",
+                   StringRef(names).split(' ').second);
+  return Failure("the target '", name, "' is not supported; the targets are ",
+                 names);
 }

@@ -3,21 +3,18 @@
 #ifndef TENON_LIB_TARGET_CPU_TUNING_H
 #define TENON_LIB_TARGET_CPU_TUNING_H
 
-#include "RegisterTile.h"
+#include "tenon/Dialect/Plan/Plan.h"
+#include "tenon/Registry/Backend.h"
+#include "tenon/Registry/Emitter.h"
+#include "tenon/Target/CPU/Target.h"
 
 namespace tenon::cpu {
 
-/// How one product is cut up.
-struct Schedule {
-  Tile tile;
-  /// The level 2 cache that a block of rows may take.
-  int64_t blockBytes;
-};
-
-/// The schedule that `b.tuning` asks for, or else the cost model's. `kind` and
-/// the sizes name the product.
-Schedule pickSchedule(KernelBuilder &b, StringRef kind, const Extent &rows,
-                      const Extent &columns, const Extent &depth);
+/// The schedule that `selection` asks for, or else the cost model's. A warning
+/// goes to `loc`.
+plan::ScheduleAttr pickSchedule(Location loc, const Target &target,
+                                const GemmShape &gemm,
+                                const Selection &selection);
 
 } // namespace tenon::cpu
 

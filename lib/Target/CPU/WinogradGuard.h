@@ -8,7 +8,7 @@
 #ifndef TENON_LIB_TARGET_CPU_WINOGRADGUARD_H
 #define TENON_LIB_TARGET_CPU_WINOGRADGUARD_H
 
-#include "KernelBuilder.h"
+#include "tenon/Target/CPU/KernelBuilder.h"
 
 namespace tenon::cpu {
 

@@ -1,7 +1,7 @@
 // Tensors are reached through LLVM pointers, as on the CPU. Shared memory is a
 // workgroup attribution of the function.
 
-#include "DeviceBuilder.h"
+#include "tenon/Target/GPU/DeviceBuilder.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -11,7 +11,6 @@
 
 using namespace tenon;
 using namespace tenon::accel;
-using Kind = Argument::Kind;
 
 constexpr unsigned globalAddressSpace = 1;
 constexpr int64_t quadBytes = 16;
@@ -20,29 +19,26 @@ constexpr int64_t quadBytes = 16;
 constexpr int64_t independentThreads = 128;
 
 DeviceBuilder::DeviceBuilder(gpu::GPUModuleOp module, StringRef name,
-                             Operation *anchor,
-                             SmallVector<Operation *> epilogue,
-                             ValueRange inputs)
-    : KernelLoops(anchor, std::move(epilogue)), inputs(inputs) {
+                             const plan::KernelOps &ops)
+    : KernelLoops(ops) {
+  launch.threads = blockThreads;
   setInsertionPointToEnd(module.getBody());
-  code.function = create<gpu::GPUFuncOp>(name, getFunctionType({}, {}));
-  code.function->setAttr(gpu::GPUDialect::getKernelFuncAttrName(),
-                         getUnitAttr());
-  setInsertionPointToStart(&code.function.front());
+  function = create<gpu::GPUFuncOp>(name, getFunctionType({}, {}));
+  function->setAttr(gpu::GPUDialect::getKernelFuncAttrName(), getUnitAttr());
+  setInsertionPointToStart(&function.front());
 }
 
-KernelCode DeviceBuilder::finish() {
+gpu::GPUFuncOp DeviceBuilder::finish() {
   create<gpu::ReturnOp>();
-  gpu::GPUFuncOp function = code.function;
-  function.setKnownBlockSize({{static_cast<int32_t>(code.threads), 1, 1}});
+  function.setKnownBlockSize({{static_cast<int32_t>(launch.threads), 1, 1}});
   // A known range lets LLVM do most of the index arithmetic in 32 bits.
-  if (Extent(1).isAtMost(code.blocks) && code.blocks.isStatic() &&
-      code.blocks.isAtMost(INT32_MAX))
+  if (Extent(1).isAtMost(launch.tasks) && launch.tasks.isStatic() &&
+      launch.tasks.isAtMost(INT32_MAX))
     function.setKnownGridSize(
-        {{static_cast<int32_t>(code.blocks.getConstantTerm()), 1, 1}});
+        {{static_cast<int32_t>(launch.tasks.getConstantTerm()), 1, 1}});
 
-  for (auto [i, parameter] : llvm::enumerate(code.parameters)) {
-    if (parameter.kind == Kind::Extent || parameter.kind == Kind::Status)
+  for (auto [i, parameter] : llvm::enumerate(launch.parameters)) {
+    if (isa<nn::ExtentsAttr, exec::StatusAttr>(parameter))
       continue;
     function.setArgAttr(i, "llvm.noalias", getUnitAttr());
     function.setArgAttr(i, "llvm.align", getI64IntegerAttr(quadBytes));
@@ -52,63 +48,37 @@ KernelCode DeviceBuilder::finish() {
     if (isOpTriviallyDead(op))
       op->erase();
   });
-  return std::move(code);
+  return function;
 }
 
 //===----------------------------------------------------------------------===//
 // Parameters
 //===----------------------------------------------------------------------===//
 
-Value DeviceBuilder::getParameter(const Parameter &parameter) {
-  size_t slot =
-      llvm::find(code.parameters, parameter) - code.parameters.begin();
-  Block &body = code.function.front();
-  if (slot == code.parameters.size()) {
-    code.parameters.push_back(parameter);
-    SmallVector<Type> types(code.function.getArgumentTypes());
-    types.push_back(parameter.kind == Kind::Extent
+Value DeviceBuilder::getParameter(Attribute parameter) {
+  auto [slot, isNew] = launch.findOrAdd(parameter);
+  Block &body = function.front();
+  if (isNew) {
+    SmallVector<Type> types(function.getArgumentTypes());
+    types.push_back(isa<nn::ExtentsAttr>(parameter)
                         ? Type(getI64Type())
                         : getType<LLVM::LLVMPointerType>(globalAddressSpace));
     body.insertArgument(slot, types.back(), getLoc());
-    code.function.setFunctionType(getFunctionType(types, {}));
+    function.setFunctionType(getFunctionType(types, {}));
   }
   return body.getArgument(slot);
 }
 
-Expr DeviceBuilder::extent(const Extent &extent) {
-  if (extent.isStatic())
-    return index(extent.getConstantTerm());
-  return wrap(getParameter({Kind::Extent, 0, {}, extent})).to(getIndexType());
-}
-
-Value DeviceBuilder::getInput(Value tensor) {
-  return getParameter(
-      {Kind::Input, cast<BlockArgument>(tensor).getArgNumber()});
-}
-
-Value DeviceBuilder::getOutput(unsigned index) {
-  return getParameter({Kind::Output, index});
-}
-
-bool DeviceBuilder::isConstant(Value tensor) {
-  auto argument = dyn_cast<BlockArgument>(tensor);
-  return argument && nn::getConstant(inputs[argument.getArgNumber()]);
-}
-
-Value DeviceBuilder::getPacked(Value tensor, const cpu::Packing &packing) {
-  return getParameter(
-      {Kind::Constant, cast<BlockArgument>(tensor).getArgNumber(), packing});
-}
-
 void DeviceBuilder::check(Expr condition, StringRef message) {
-  code.checks.push_back(message.str());
+  launch.checks.push_back(message.str());
   when(!condition, [&] {
-    create<LLVM::AtomicRMWOp>(LLVM::AtomicBinOp::umax,
-                              getParameter({Kind::Status}),
-                              Value(constant(getI32Type(), code.checks.size())),
-                              LLVM::AtomicOrdering::monotonic);
+    create<LLVM::AtomicRMWOp>(
+        LLVM::AtomicBinOp::umax,
+        getParameter(exec::StatusAttr::get(getContext())),
+        Value(constant(getI32Type(), launch.checks.size())),
+        LLVM::AtomicOrdering::monotonic);
   });
-  create<cf::AssertOp>(condition, std::to_string(code.checks.size()));
+  create<cf::AssertOp>(condition, std::to_string(launch.checks.size()));
 }
 
 //===----------------------------------------------------------------------===//
@@ -120,7 +90,7 @@ Expr DeviceBuilder::getThread() {
 }
 
 Indices DeviceBuilder::getBlock(ArrayRef<Extent> grid) {
-  code.blocks = Extent::max(code.blocks, nn::product(grid));
+  launch.tasks = Extent::max(launch.tasks, nn::product(grid));
   return delinearize(grid, wrap(create<gpu::BlockIdOp>(gpu::Dimension::x)));
 }
 
@@ -135,8 +105,9 @@ void DeviceBuilder::forEach(ArrayRef<Extent> shape, Body body) {
   Extent count = nn::product(shape);
   if (count == 0)
     return;
-  code.threads = independentThreads;
-  Expr first = getBlock(Extent::ceilDiv(count, code.threads))[0] * code.threads;
+  launch.threads = independentThreads;
+  Expr first =
+      getBlock(Extent::ceilDiv(count, launch.threads))[0] * launch.threads;
   Expr position = first + getThread();
   when(position < extent(count), [&] { body(locate(shape, position)); });
 }
@@ -184,10 +155,10 @@ Value DeviceBuilder::allocateShared(int64_t count, Type element) {
   auto type = MemRefType::get(
       count, element ? element : getF32Type(), AffineMap(),
       getAttr<gpu::AddressSpaceAttr>(gpu::AddressSpace::Workgroup));
-  unsigned number = code.function.getNumWorkgroupAttributions();
-  Value memory = code.function.addWorkgroupAttribution(type, getLoc());
-  code.function.setWorkgroupAttributionAttr(number, "llvm.align",
-                                            getI64IntegerAttr(quadBytes));
+  unsigned number = function.getNumWorkgroupAttributions();
+  Value memory = function.addWorkgroupAttribution(type, getLoc());
+  function.setWorkgroupAttributionAttr(number, "llvm.align",
+                                       getI64IntegerAttr(quadBytes));
   return memory;
 }
 

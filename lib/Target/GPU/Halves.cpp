@@ -1,6 +1,6 @@
 // Finds the products that tensor cores compute exactly.
 
-#include "Kernels.h"
+#include "Emitters.h"
 
 #include <cmath>
 
@@ -25,7 +25,8 @@ static bool holdsHalves(Value tensor) {
   while (true) {
     Operation *op = tensor.getDefiningOp();
     if (auto argument = dyn_cast<BlockArgument>(tensor)) {
-      auto user = dyn_cast<plan::KernelOp>(argument.getOwner()->getParentOp());
+      auto user =
+          dyn_cast_or_null<plan::KernelOp>(argument.getOwner()->getParentOp());
       if (!user)
         return false;
       tensor = user.getInputs()[argument.getArgNumber()];
@@ -44,9 +45,6 @@ static bool holdsHalves(Value tensor) {
   }
 }
 
-bool accel::multipliesHalves(plan::KernelOp kernel) {
-  Operation *anchor = kernel.getAnchor();
-  return isa<nn::MatMulOp, nn::ConvOp>(anchor) &&
-         getElementTypeOrSelf(anchor->getResult(0)).isF32() &&
-         llvm::all_of(anchor->getOperands().take_front(2), holdsHalves);
+bool accel::multipliesHalves(const KernelOps &kernel) {
+  return llvm::all_of(kernel.anchor->getOperands().take_front(2), holdsHalves);
 }

@@ -2,7 +2,6 @@
 
 #include "Sums.h"
 
-#include "Kernels.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
 #include <cmath>
@@ -45,25 +44,4 @@ Values accel::forSums(DeviceBuilder &b, const Extent &count, int64_t step,
   });
   all.erase(all.begin() + sums, all.begin() + 2 * sums);
   return all;
-}
-
-bool accel::emitRunningSum(DeviceBuilder &b) {
-  auto op = dyn_cast<nn::CumulateOp>(b.anchor);
-  if (!op || op.getKind() != "sum")
-    return false;
-  Shape lines = nn::getShape(op.getInput());
-  Extent length = std::exchange(lines[op.getAxis()], Extent(1));
-  b.forEach(lines, [&](ArrayRef<Expr> line) {
-    Expr zero = b.constant(b.getF32Type(), 0), begin = b.index(0);
-    b.forRange(begin, b.extent(length), 1, {zero, zero},
-               [&](Expr i, const Values &old) {
-                 Indices at(line);
-                 at[op.getAxis()] = i;
-                 auto [total, lost] = addCompensated(
-                     b, old[0], old[1] + b.load(op.getInput(), at));
-                 b.store(op.getResult(), at, total);
-                 return Values{total, lost};
-               });
-  });
-  return true;
 }

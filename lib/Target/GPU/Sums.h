@@ -3,7 +3,7 @@
 #ifndef TENON_LIB_TARGET_GPU_SUMS_H
 #define TENON_LIB_TARGET_GPU_SUMS_H
 
-#include "DeviceBuilder.h"
+#include "tenon/Target/GPU/DeviceBuilder.h"
 
 namespace tenon::accel {
 

@@ -3,9 +3,10 @@ tenon_add_passes(Transforms/Planning Planning)
 tenon_add_library(TenonPlanning
   ArenaLayout.cpp
   FormKernels.cpp
+  FormPartitions.cpp
   InsertChecks.cpp
   PairFusions.cpp
-  Partition.cpp
+  Placement.cpp
   PlanMemory.cpp
   Planning.cpp
   Prologues.cpp

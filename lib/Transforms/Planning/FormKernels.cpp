@@ -221,6 +221,11 @@ namespace {
 struct FormKernels : plan::impl::FormKernelsBase<FormKernels> {
   using Base::Base;
 
+  void getDependentDialects(DialectRegistry &dialects) const override {
+    Base::getDependentDialects(dialects);
+    Registry::addDependency(dialects);
+  }
+
   LogicalResult formKernels(Block &graph) {
     eraseUnusedOps(graph);
     for (Operation &op : graph)
@@ -236,7 +241,7 @@ struct FormKernels : plan::impl::FormKernelsBase<FormKernels> {
         if (Group group = grouping.getGroup(&op); group.back() == &op)
           groups.push_back({group});
     if (fuse)
-      formPrologues(groups, [&](StringRef name) {
+      formPrologues(groups, Registry::get(&getContext()), [&](StringRef name) {
         return !llvm::is_contained(skip, name);
       });
     KernelBuilder kernels(graph);

@@ -103,8 +103,7 @@ void MemoryPlanner::claimOutputs() {
     output->set(copy.getResult());
     KernelOp kernel = kernels.wrap({copy.getOperation()});
     if (hasAccelerator)
-      kernel->setAttr(reasonAttrName, StringAttr::get(kernel.getContext(),
-                                                      "it copies an output"));
+      kernel.setReason("it copies an output");
     // Waits are already derived, and the producer's stream needs none.
     if (auto producer = aliases.getOwner(value).getDefiningOp<KernelOp>())
       kernel.setStreamAttr(producer.getStreamAttr());

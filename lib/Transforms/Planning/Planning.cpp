@@ -89,29 +89,17 @@ static bool isInlined(Value operand, Operation *user) {
          constant.getValue().getNumElements() == 1;
 }
 
-KernelOp KernelBuilder::wrap(ArrayRef<Operation *> ops, StringRef name,
-                             size_t prologue) {
-  SetVector<Value> inputs;
-  SmallVector<Location> locations;
-  for (Operation *op : ops) {
-    locations.push_back(op->getLoc());
-    for (Value operand : op->getOperands())
-      if (!isInlined(operand, op) &&
-          !llvm::is_contained(ops, operand.getDefiningOp()))
-        inputs.insert(operand);
-  }
-
-  Operation *last = ops.back();
-  OpBuilder builder(last);
-  Location loc = builder.getFusedLoc(locations);
-  auto kernel = builder.create<KernelOp>(
-      loc, last->getResultTypes(), makeName(ops[prologue], name),
-      getDevice(last),
-      /*stream=*/0, inputs.getArrayRef(), /*buffers=*/ValueRange());
+KernelOp KernelBuilder::create(ArrayRef<Operation *> ops, TypeRange results,
+                               ValueRange inputs, StringRef name,
+                               size_t prologue) {
+  OpBuilder builder(ops.back());
+  auto kernel = KernelOp::create(builder,
+                                 builder.getFusedLoc(llvm::map_to_vector(
+                                     ops, std::mem_fn(&Operation::getLoc))),
+                                 results, makeName(ops[prologue], name),
+                                 getDevice(ops.back()), inputs);
   if (prologue)
-    kernel->setAttr(prologueAttrName,
-                    builder.getI64IntegerAttr(static_cast<int64_t>(prologue)));
-  last->replaceAllUsesWith(kernel);
+    kernel.setPrologue(prologue);
   SetVector<StringRef> reasons;
   for (Operation *op : ops) {
     op->removeDiscardableAttr(deviceAttrName);
@@ -120,9 +108,24 @@ KernelOp KernelBuilder::wrap(ArrayRef<Operation *> ops, StringRef name,
       reasons.insert(reason);
   }
   if (!reasons.empty())
-    kernel->setAttr(reasonAttrName,
-                    builder.getStringAttr(llvm::join(reasons, "; ")));
+    kernel.setReason(llvm::join(reasons, "; "));
+  return kernel;
+}
 
+KernelOp KernelBuilder::wrap(ArrayRef<Operation *> ops, StringRef name,
+                             size_t prologue) {
+  SetVector<Value> inputs;
+  for (Operation *op : ops)
+    for (Value operand : op->getOperands())
+      if (!isInlined(operand, op) &&
+          !llvm::is_contained(ops, operand.getDefiningOp()))
+        inputs.insert(operand);
+  Operation *last = ops.back();
+  KernelOp kernel =
+      create(ops, last->getResultTypes(), inputs.getArrayRef(), name, prologue);
+  last->replaceAllUsesWith(kernel);
+
+  OpBuilder builder(kernel);
   // A constant may be both an input of the anchor and inlined for a later op.
   IRMapping arguments, constants;
   Block *body = builder.createBlock(&kernel.getRegion());
@@ -139,7 +142,7 @@ KernelOp KernelBuilder::wrap(ArrayRef<Operation *> ops, StringRef name,
   }
   for (Operation *op : ops)
     op->moveBefore(body, body->end());
-  builder.create<YieldOp>(loc, last->getResults());
+  builder.create<YieldOp>(kernel.getLoc(), last->getResults());
   return kernel;
 }
 

@@ -7,16 +7,10 @@
 #include "mlir/Pass/Pass.h"
 #include "tenon/Dialect/NN/ControlFlow.h"
 #include "tenon/Dialect/Plan/Placement.h"
+#include "tenon/Transforms/Planning/Passes.h"
 #include "llvm/ADT/StringMap.h"
 
-namespace tenon {
-class Registry;
-} // namespace tenon
-
 namespace tenon::plan {
-
-#define GEN_PASS_DECL
-#include "tenon/Transforms/Planning/Passes.h.inc"
 
 /// Calls `visit` on the one block of each function, until a call fails.
 LogicalResult forEachGraph(ModuleOp module,
@@ -55,6 +49,7 @@ struct KernelGroup {
 /// Gives groups for the CPU their prologues, and empties those that another
 /// takes in. `allows` is asked about each fusion.
 void formPrologues(MutableArrayRef<KernelGroup> groups,
+                   const Registry &registry,
                    function_ref<bool(StringRef)> allows);
 void registerPrologueFusions(Registry &registry);
 
@@ -67,6 +62,11 @@ public:
   /// is on their device, and has the anchor's name unless `name` is given.
   KernelOp wrap(ArrayRef<Operation *> ops, StringRef name = "",
                 size_t prologue = 0);
+
+  /// Adds an empty kernel for `ops` before the last, and gives it their places
+  /// and reasons. It is named as above.
+  KernelOp create(ArrayRef<Operation *> ops, TypeRange results,
+                  ValueRange inputs, StringRef name = "", size_t prologue = 0);
 
 private:
   std::string makeName(Operation *anchor, StringRef base);

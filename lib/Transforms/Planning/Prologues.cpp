@@ -8,7 +8,7 @@
 #include "tenon/Dialect/NN/Learned.h"
 #include "tenon/Dialect/Plan/FilterProfile.h"
 #include "tenon/Dialect/Plan/Prologue.h"
-#include "tenon/Registry/Registry.h"
+#include "tenon/Registry/FindEmitter.h"
 
 using namespace tenon;
 using namespace tenon::plan;
@@ -33,16 +33,27 @@ void plan::registerPrologueFusions(Registry &registry) {
 
 static bool isOnCPU(Operation *op) { return getDevice(op) == cpuDevice; }
 
-static bool isFloat32(Type type) { return getElementTypeOrSelf(type).isF32(); }
+namespace {
+/// Asks the emitters' own `match`, so that selection cannot disagree.
+struct Emitters {
+  /// The best for `group`, or null.
+  const CPUEmitter *find(const KernelGroup &group) const {
+    return isOnCPU(group.ops.back())
+               ? findEmitter(registry.cpuEmitters,
+                             KernelOps(group.ops, group.prologue))
+               : nullptr;
+  }
 
-/// The convolution that `op` is, if the tuned kernels take it.
-static nn::ConvOp getTunedConv(Operation *op) {
-  auto conv = dyn_cast<nn::ConvOp>(op);
-  return conv && isOnCPU(op) && conv.getChannelsLast() &&
-                 isFloat32(conv.getType()) && nn::getConstant(conv.getWeights())
-             ? conv
-             : nullptr;
-}
+  /// The best for one kernel that has `first` as a prologue of `second`.
+  const CPUEmitter *find(const KernelGroup &first, KernelGroup second) const {
+    second.ops.insert(second.ops.begin(), first.ops.begin(), first.ops.end());
+    second.prologue += first.ops.size();
+    return isOnCPU(first.ops.back()) ? find(second) : nullptr;
+  }
+
+  const Registry &registry;
+};
+} // namespace
 
 //===----------------------------------------------------------------------===//
 // Winograd
@@ -51,7 +62,7 @@ static nn::ConvOp getTunedConv(Operation *op) {
 /// The side of the cheapest patch, or 0 for direct convolution.
 static int64_t chooseWinograd(nn::ConvOp conv) {
   ArrayRef<int64_t> weights = conv.getWeights().getType().getShape();
-  if (!suitsWinograd(conv) || weights[0] < 16 || weights[1] < 16)
+  if (weights[0] < 16 || weights[1] < 16)
     return 0;
   nn::Shape result = nn::getShape(conv.getResult());
   // In products for each pair of channels. A weight comes from memory in the
@@ -136,26 +147,15 @@ static bool absorbViews(KernelGroup &group,
 // Chains
 //===----------------------------------------------------------------------===//
 
-/// Whether the tuned kernels take all of `group`, as no other could.
-static bool isTuned(const KernelGroup &group) {
-  auto suits = [](Type type) {
-    return isFloat32(type) && nn::product(nn::getShape(type)) != 0;
-  };
-  return llvm::all_of(group.ops, [&](Operation *op) {
-    return llvm::all_of(op->getOperandTypes(), suits) &&
-           llvm::all_of(op->getResultTypes(), suits);
-  });
-}
-
 /// Whether `link`, between a depthwise convolution and `neighbour`, is better
 /// never stored. It must be too large to stay in level 2, while the weights,
 /// which every row reads again, and a few rows must be small enough.
 static bool shouldChain(Value link, const KernelGroup &neighbour) {
   constexpr int64_t largeFloats = 128 << 10, smallFloats = 32 << 10;
-  nn::ConvOp conv = getTunedConv(neighbour.ops.front());
+  auto conv = dyn_cast<nn::ConvOp>(neighbour.ops.front());
   if (!conv || !link.hasOneUse() || link.use_begin()->getOperandNumber() != 0 ||
       !isPointwise(conv) || isDepthwise(conv) || neighbour.prologue ||
-      !isTuned(neighbour))
+      !conv.getWeights().getType().hasStaticShape())
     return false;
   nn::Shape shape = nn::getShape(link);
   int64_t weights = conv.getWeights().getType().getNumElements();
@@ -173,6 +173,7 @@ static void prepend(KernelGroup &first, KernelGroup &second) {
 }
 
 void plan::formPrologues(MutableArrayRef<KernelGroup> groups,
+                         const Registry &registry,
                          function_ref<bool(StringRef)> allows) {
   DenseMap<Operation *, KernelGroup *> groupOf;
   for (KernelGroup &group : groups)
@@ -183,19 +184,24 @@ void plan::formPrologues(MutableArrayRef<KernelGroup> groups,
     return group && !group->ops.empty() ? group : nullptr;
   };
 
+  Emitters emitters{registry};
   for (KernelGroup &group : groups) {
-    nn::ConvOp conv =
-        group.prologue ? nullptr : getTunedConv(group.ops.front());
-    if (!conv)
+    auto conv =
+        group.prologue ? nullptr : dyn_cast<nn::ConvOp>(group.ops.front());
+    // A longer kernel must not take the convolution from its emitter.
+    const CPUEmitter *emitter = conv ? emitters.find(group) : nullptr;
+    if (!emitter)
       continue;
     KernelGroup *before = getProducer(conv.getInput());
-    if (getRowWindow(conv) && isTuned(group) && allows(separableFusion)) {
+    if (getRowWindow(conv) && allows(separableFusion)) {
       Value result = group.ops.back()->getResult(0);
       KernelGroup *after =
           result.hasOneUse() ? groupOf.lookup(*result.user_begin()) : nullptr;
-      bool joinsBefore = before && shouldChain(conv.getInput(), *before);
+      bool joinsBefore = before && shouldChain(conv.getInput(), *before) &&
+                         emitters.find(*before, group) == emitter;
       bool joinsAfter = after && after->ops.front() == *result.user_begin() &&
-                        shouldChain(result, *after);
+                        shouldChain(result, *after) &&
+                        emitters.find(group, *after) == emitter;
       if (joinsBefore)
         prepend(*before, group);
       if (joinsAfter)
@@ -203,20 +209,25 @@ void plan::formPrologues(MutableArrayRef<KernelGroup> groups,
       if (joinsBefore || joinsAfter)
         recordFusion(conv, separableFusion);
     } else if (auto concat = conv.getInput().getDefiningOp<nn::ConcatOp>();
-               concat && before && isOnCPU(concat) && concat->hasOneUse() &&
+               concat && before && concat->hasOneUse() &&
                concat->getNumOperands() <= 8 && isPointwise(conv) &&
-               !isDepthwise(conv) && isTuned(group) &&
-               concat.getAxisAttr().getInt() + 1 ==
-                   concat.getType().getRank() &&
+               emitters.find(*before, group) == emitter &&
                allows(concatFusion)) {
       prepend(*before, group);
       recordFusion(conv, concatFusion);
-    } else if (int64_t side = allows(winograd) ? chooseWinograd(conv) : 0) {
+    } else if (int64_t side =
+                   emitter->name == winogradEmitter && allows(winograd)
+                       ? chooseWinograd(conv)
+                       : 0) {
       conv->setAttr(winogradAttrName, Builder(conv).getI64IntegerAttr(side));
       recordFusion(conv, winograd);
     }
   }
-  for (KernelGroup &group : groups)
-    if (absorbViews(group, allows))
+  for (KernelGroup &group : groups) {
+    // Plain loops read views too.
+    const CPUEmitter *emitter =
+        group.ops.empty() ? nullptr : emitters.find(group);
+    if ((!emitter || emitter->takes.views) && absorbViews(group, allows))
       recordFusion(group.ops[group.prologue], viewFusion);
+  }
 }

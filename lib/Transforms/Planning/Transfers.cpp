@@ -72,7 +72,7 @@ Value TransferInserter::createTransfer(Value tensor, StringRef device,
                                  (isUpload ? "upload " : "download ") +
                                      (name.empty() ? "a tensor" : name.str()));
   kernel.setDevice(device);
-  kernel->setAttr(transferAttrName, builder.getUnitAttr());
+  kernel.setTransfer(true);
   return kernel.getResult(0);
 }
 
@@ -133,7 +133,7 @@ void TransferInserter::run() {
   // All that is added comes before the op at hand.
   for (Operation &op : graph) {
     auto kernel = dyn_cast<KernelOp>(op);
-    if (isa<nn::ReshapeOp, WaitOp>(op) || (kernel && isTransfer(kernel)))
+    if (isa<nn::ReshapeOp, WaitOp>(op) || (kernel && kernel.getTransfer()))
       continue;
     for (OpOperand &operand :
          op.getOpOperands().drop_back(getCaptureOperands(&op).size()))

@@ -144,7 +144,7 @@ FailureOr<Span> PlanVerifier::getSpan(KernelOp kernel, Value buffer) {
 
 LogicalResult PlanVerifier::checkDevices(Operation *op) {
   auto kernel = dyn_cast<KernelOp>(op);
-  if (kernel && isTransfer(kernel))
+  if (kernel && kernel.getTransfer())
     return success();
   for (OpOperand &operand : op->getOpOperands()) {
     SmallVector<BlockArgument, 2> arguments = getCaptureArguments(operand);

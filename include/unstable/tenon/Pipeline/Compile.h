@@ -32,7 +32,7 @@ using PassRunner = function_ref<LogicalResult(ModuleOp, StringRef pipeline)>;
 using PipelineRunner = function_ref<LogicalResult(
     OwningOpRef<ModuleOp> &module, StringRef pipeline, PassRunner run)>;
 
-/// For each target: imports the model, runs `getPipelineText` and emits code.
+/// For each target: imports the model, runs `buildPipeline` and serializes.
 /// With several targets, set `source.content` if the file can be read only
 /// once. If `source` holds that content, it is freed after the last import.
 FailureOr<Compilation> compile(MLIRContext &context,

@@ -38,9 +38,9 @@ struct CompileOptions {
   bool noFallback = false;
   /// The device that a source node must run on, by the node's name.
   std::map<std::string, std::string> pins;
-  /// "PRODUCT:SCHEDULE", from a tuning file.
+  /// "GEMM:SCHEDULE", from a tuning file.
   std::vector<std::string> schedules;
-  /// If not negative, each product takes its candidate schedule of this number.
+  /// If not negative, each GEMM takes its candidate schedule of this number.
   int64_t trial = -1;
   /// A textual pipeline for each stage. `addPasses` appends to one.
   std::array<std::string, stageCount> stagePasses;
@@ -60,10 +60,15 @@ struct CompileOptions {
 /// Finds what is wrong with the options, without reading the model.
 Result<> checkOptions(const CompileOptions &options, const Registry &registry);
 
-/// The passes for one target, as `tenon-opt --pass-pipeline` takes them. Each
-/// stage starts with those that `registry` has scheduled there.
+/// Adds the passes for one target to a manager of modules. Each stage starts
+/// with those that `registry` has scheduled there. The options must have been
+/// checked.
+void buildPipeline(OpPassManager &manager, const CompileOptions &options,
+                   StringRef target, const Registry &registry);
+
+/// The same, as `tenon-opt --pass-pipeline` takes it.
 std::string getPipelineText(const CompileOptions &options, StringRef target,
-                            const Registry *registry = nullptr);
+                            const Registry &registry);
 
 } // namespace tenon
 

@@ -56,29 +56,22 @@ def PinNodesPass : Pass<"tenon-pin-nodes", "::mlir::ModuleOp"> {
     Adds them to the module attribute `plan.pins`, which `tenon-place-ops` reads.
   }];
   let options = [
-    Option<"device", "device", "std::string", [{"cpu"}], "cpu, opencl or cuda">,
+    Option<"device", "device", "std::string", [{"cpu"}], "cpu, or the name of a back end">,
     ListOption<"nodes", "nodes", "std::string",
                "Their names, in which % and two hex digits stand for a byte">,
   ];
 }
 
-class PartitionPass<string name> : Pass<name, "::mlir::ModuleOp"> {
-  let options = [
-    Option<"device", "device", "std::string", [{"opencl"}], "The accelerator: opencl or cuda">,
-    Option<"fallback", "fallback", "bool", "true",
-           "Put on the CPU what the accelerator cannot run, where otherwise it is an error">,
-  ];
-}
-
-def PlaceOpsPass : PartitionPass<"tenon-place-ops"> {
-  let summary = "Chooses the CPU or the accelerator for each op";
+def LowerToCPUPass : Pass<"tenon-lower-to-cpu", "::mlir::ModuleOp"> {
+  let summary = "Runs the steps of code generation for one target";
   let description = [{
-    Each op that needs a kernel gets `plan.reason`, and `plan.device` unless it stays
-    on the CPU. An op that already has `plan.device` counts as pinned.
+    They are those from `tenon-select-kernels`, whose options it takes, to
+    `tenon-convert-to-llvm`, with the passes of the target's back ends between.
   }];
-}
-
-def PlaceKernelsPass : PartitionPass<"tenon-place-kernels"> {
-  let summary = "Moves to the CPU each kernel that its device cannot run as a whole";
-  let description = "A fused kernel can have more arguments than the device takes.";
+  let options = [
+    Option<"target", "target", "std::string", [{"host"}], "A target of `tenon compile`">,
+    Option<"tuned", "tuned", "bool", "true", "Use the registry's emitters">,
+    ListOption<"schedules", "schedules", "std::string", "GEMM:SCHEDULE, from a tuning file">,
+    Option<"trial", "trial", "int64_t", "-1", "Take each GEMM's candidate of this number">,
+  ];
 }

@@ -9,10 +9,10 @@
 namespace tenon {
 
 /// Adds the dialects to `dialects`, gives each context that uses it the
-/// built-in parsers and fusions, and registers the passes with the process.
+/// built-in entries of the registry, and registers the passes with the process.
 void registerTenon(DialectRegistry &dialects);
 
-/// Adds the built-in parsers and fusions alone.
+/// Adds the built-in entries of the registry alone.
 void registerBuiltins(Registry &registry);
 
 /// Registers `tenon-pipeline` with the process, with the fusions and the

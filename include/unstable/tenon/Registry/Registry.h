@@ -21,6 +21,9 @@ class RewritePatternSet;
 namespace tenon {
 class Node;
 class PluginLibrary;
+struct Backend;
+struct CPUEmitter;
+struct GPUEmitter;
 struct ImportRequest;
 namespace nn {
 class ShapeContext;
@@ -153,6 +156,10 @@ private:
 /// Each MLIR context has a registry of its own.
 class Registry {
 public:
+  Registry();
+  Registry(Registry &&) noexcept;
+  ~Registry();
+
   static Registry &get(MLIRContext *context);
 
   /// Makes each context that uses `dialects` start with what `populate` adds.
@@ -181,6 +188,10 @@ public:
   RegistryTable<NamedPass> passes;
   /// Every row counts, in order.
   RegistryTable<ScheduledPass> schedule;
+  // Their entries are in Emitter.h and Backend.h.
+  RegistryTable<CPUEmitter> cpuEmitters;
+  RegistryTable<GPUEmitter> gpuEmitters;
+  RegistryTable<Backend> backends;
   RegistryTable<LoadedPlugin> plugins;
 
   /// If set, gets a chance to register an op type that a look-up has missed.

@@ -21,7 +21,7 @@ Result<LibraryNames> nameLibrary(const std::string &path);
 /// Fails if there is a file at a header's path, and Tenon did not write it.
 Result<> checkOldHeader(const std::string &path);
 
-/// The model's code must come from `emitObject`. A failure leaves an existing
+/// The model's code must be an object file. A failure leaves an existing
 /// library and header as they were.
 Result<> writeLibrary(const CompiledModel &model, bool shared,
                       const std::string &path);

@@ -5,24 +5,10 @@
 
 #include "mlir/IR/BuiltinOps.h"
 #include "tenon/Dialect/Plan/Plan.h"
-#include "tenon/Support/Result.h"
 
 namespace tenon::plan {
 
 constexpr StringLiteral cpuDevice = "cpu";
-
-/// The device of an op that has no kernel yet, of a buffer, of an arena or of a
-/// body's argument. Without it, that is the CPU.
-constexpr StringLiteral deviceAttrName = "plan.device";
-/// On an op or a kernel: why it is on its device.
-constexpr StringLiteral reasonAttrName = "plan.reason";
-/// On a kernel: it copies its input from another device to its own.
-constexpr StringLiteral transferAttrName = "plan.transfer";
-/// On the module: a dictionary from names of source nodes to devices.
-constexpr StringLiteral pinsAttrName = "plan.pins";
-
-/// Fails unless `name` is "cpu", "opencl" or "cuda".
-Result<> checkDevice(StringRef name);
 
 StringRef getDevice(Operation *op);
 /// The device whose memory holds `tensor`. A constant is on every device.
@@ -31,10 +17,6 @@ void setDevice(Operation *op, StringRef device);
 
 /// The device other than the CPU that has kernels in `module`, or "".
 StringRef findAccelerator(ModuleOp module);
-
-inline bool isTransfer(KernelOp kernel) {
-  return kernel->hasAttr(transferAttrName);
-}
 
 /// The tensor whose memory `tensor` shares through reshapes.
 Value skipReshapes(Value tensor);

@@ -16,6 +16,75 @@ def Plan_Dialect : Dialect {
     order. The body of a branch or loop has an arena and outputs of its own.
   }];
   let dependentDialects = ["::tenon::nn::NNDialect"];
+  let useDefaultAttributePrinterParser = 1;
+  let extraClassDeclaration = "void registerAttributes();";
+  let hasOperationAttrVerify = 1;
+  let hasRegionArgAttrVerify = 1;
+  let discardableAttrs = (ins
+    // The device of an op that has no kernel yet, of a buffer, of an arena or of a body's
+    // argument. Without it, that is the CPU.
+    "::mlir::StringAttr":$device,
+    // On an op that has no kernel yet: why it is on its device.
+    "::mlir::StringAttr":$reason,
+    // On the module: the device for each name of a source node.
+    "::mlir::DictionaryAttr":$pins,
+    // On a convolution: the side of the output tiles of Winograd's algorithm, 2 or 4.
+    "::mlir::IntegerAttr":$winograd,
+    // On a kernel's anchor: it gets its plain lowering even in tuned code.
+    "::mlir::UnitAttr":$plain,
+    // On the function that a partition has become: its `#plan.partition`.
+    "::mlir::Attribute":$layouts);
+}
+
+class Plan_Attr<string name, string attrMnemonic, string text> : AttrDef<Plan_Dialect, name> {
+  let mnemonic = attrMnemonic;
+  let summary = text;
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
+def Plan_ScheduleAttr : Plan_Attr<"Schedule", "schedule", "how a GEMM is cut up"> {
+  let description = [{
+    A register tile has `rows` rows of `vectors` vectors, and a block of rows takes
+    `eighths` eighths of the L2 cache. `gemm` is the key of tuning files, which a
+    GEMM of dynamic size lacks.
+  }];
+  let parameters = (ins "int64_t":$rows, "int64_t":$vectors, "int64_t":$eighths,
+                        OptionalParameter<"::mlir::StringAttr">:$gemm);
+  let extraClassDeclaration = [{
+    /// As tuning files spell it, such as "6x4b4".
+    std::string str() const;
+  }];
+  let genVerifyDecl = 1;
+}
+
+def Plan_LayoutAttr : Plan_Attr<"Layout", "layout", "how a device keeps a tensor"> {
+  let description = [{
+    Each axis of `tiled` is filled up with zeros to a multiple of its entry in
+    `tiles`, and then counts tiles. `order` permutes the axes, and one more axis for
+    each tile follows them. So NHWC is `<order = [0, 2, 3, 1]>`, and NC8HW8 is
+    `<order = [0, 1, 2, 3], tiled = [1], tiles = [8]>`.
+  }];
+  let parameters = (ins ArrayRefParameter<"int64_t">:$order,
+                        OptionalArrayRefParameter<"int64_t">:$tiled,
+                        OptionalArrayRefParameter<"int64_t">:$tiles);
+  let assemblyFormat = [{
+    `<` `order` `=` `[` custom<Axes>($order) `]`
+    (`,` `tiled` `=` `[` $tiled^ `]` `,` `tiles` `=` `[` $tiles `]`)? `>`
+  }];
+  let extraClassDeclaration = [{
+    static LayoutAttr getRowMajor(MLIRContext *context, size_t rank);
+    /// The type of the row-major tensor that holds one of type `logical`.
+    RankedTensorType getStoredType(Type logical) const;
+    Value pack(nn::GraphBuilder &graph, Value logical) const;
+    Value unpack(nn::GraphBuilder &graph, Value stored, Type logical) const;
+  }];
+  let genVerifyDecl = 1;
+}
+
+def Plan_PartitionAttr : Plan_Attr<"Partition", "partition", "the layouts at a partition's edge"> {
+  let description = "One for each of the kernel's inputs, and then one for each result.";
+  let parameters = (ins OptionalArrayRefParameter<"LayoutAttr">:$layouts);
+  let assemblyFormat = "`<` (`>`) : ($layouts^ `>`)?";
 }
 
 class Plan_Op<string mnemonic, string text, list<Trait> traits = []>
@@ -27,25 +96,36 @@ def Plan_KernelOp : Plan_Op<"kernel", "One launch of generated code",
     [IsolatedFromAbove, AttrSizedOperandSegments, SingleBlock, RecursiveMemoryEffects,
      DeclareOpInterfaceMethods<NN_ShapeRule, ["inferElementType"]>]> {
   let description = [{
-    The body's arguments stand for `inputs`. Apart from constants, it holds one op
-    of any kind, the anchor, and then any number of elementwise ops whose results
-    all have the anchor's shape. The last op's results are the kernel's.
+    The body's arguments stand for `inputs`. Apart from constants, it holds
+    `prologue` ops, one op of any kind, the anchor, and then any number of
+    elementwise ops whose results all have the anchor's shape. The last op's results
+    are the kernel's.
 
-    `buffers` is empty until memory is planned, and then gives each result's place.
+    The body of a `partition` is any graph that its back end has claimed. Its inputs
+    and results are in that back end's layouts, and its body's values are not.
+
+    A `transfer` copies its input from the other device to its own. `reason` says
+    why a kernel is on its device. `buffers` is empty until memory is planned, and
+    then gives each result's place. Selection sets `emitter` and `schedule`.
   }];
   let arguments = (ins StrAttr:$name, StrAttr:$device, ConfinedAttr<I64Attr, [IntNonNegative]>:$stream,
-                       Variadic<NN_Tensor>:$inputs, Variadic<NN_Tensor>:$buffers);
+                       Variadic<NN_Tensor>:$inputs, Variadic<NN_Tensor>:$buffers,
+                       DefaultValuedOptionalAttr<ConfinedAttr<I64Attr, [IntNonNegative]>, "0">:$prologue,
+                       UnitAttr:$transfer, OptionalAttr<Plan_PartitionAttr>:$partition,
+                       OptionalAttr<StrAttr>:$reason, OptionalAttr<StrAttr>:$emitter,
+                       OptionalAttr<Plan_ScheduleAttr>:$schedule);
   let results = (outs Variadic<NN_Tensor>:$outputs);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
     $name `on` $device `stream` $stream (`ins` `(` $inputs^ `:` type($inputs) `)`)?
     (`into` `(` $buffers^ `:` type($buffers) `)`)? `->` type($outputs) attr-dict-with-keyword $region
   }];
+  let builders = [
+    OpBuilder<(ins "TypeRange":$results, "StringRef":$name, "StringRef":$device, "ValueRange":$inputs)>
+  ];
   let extraClassDeclaration = [{
-    /// The first op of the body that is not an `nn.constant`.
+    /// The op after the prologue, not counting constants.
     Operation *getAnchor();
-    /// The elementwise ops after the anchor.
-    SmallVector<Operation *> getEpilogue();
   }];
   let hasRegionVerifier = 1;
 }

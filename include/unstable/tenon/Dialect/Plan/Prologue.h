@@ -9,12 +9,8 @@
 
 namespace tenon::plan {
 
-/// On a kernel: how many ops, not counting constants, precede its anchor.
-constexpr StringLiteral prologueAttrName = "prologue";
-/// On a convolution: the side of the output tiles of Winograd's algorithm.
-constexpr StringLiteral winogradAttrName = "plan.winograd";
-
-SmallVector<Operation *> getPrologue(KernelOp kernel);
+/// The emitter for which the planner sets `plan.winograd`.
+constexpr StringLiteral winogradEmitter = "winograd";
 
 /// A tensor as strides over the elements of a dense one.
 struct View {
@@ -55,7 +51,10 @@ nn::Shape broadcastStrides(ArrayRef<nn::Extent> from,
 /// input pixel alone.
 bool isPointwise(nn::ConvOp conv);
 /// Whether each output channel comes from the same input channel alone.
-bool isDepthwise(nn::ConvOp conv);
+bool isDepthwise(Value weights, uint64_t groups);
+inline bool isDepthwise(nn::ConvOp conv) {
+  return isDepthwise(conv.getWeights(), conv.getGroups());
+}
 /// Whether `conv` is 3x3, with no strides, dilations or groups.
 bool suitsWinograd(nn::ConvOp conv);
 /// The window of a depthwise convolution or max pool that can be emitted a row
@@ -66,10 +65,6 @@ std::optional<nn::Window> getRowWindow(Operation *op);
 inline bool isChain(ArrayRef<Operation *> prologue) {
   return llvm::any_of(prologue, llvm::IsaPred<nn::ConvOp>);
 }
-
-/// Checks that the kernel's prologue is views, and then either a concatenation
-/// or the first stages of: pointwise, depthwise, pointwise.
-LogicalResult verifyPrologue(KernelOp kernel);
 
 } // namespace tenon::plan
 

@@ -3,18 +3,17 @@
 #ifndef TENON_TARGET_CPU_LINK_H
 #define TENON_TARGET_CPU_LINK_H
 
+#include "tenon/Support/Result.h"
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/StringRef.h"
-#include "llvm/Support/Error.h"
 
 #include <string>
 
 namespace tenon::cpu {
 
 /// Makes a shared object of the bytes of ELF files, with these flags for lld.
-llvm::Expected<std::string>
-linkSharedObject(llvm::ArrayRef<llvm::StringRef> files,
-                 llvm::ArrayRef<const char *> flags);
+Result<std::string> linkSharedObject(llvm::ArrayRef<llvm::StringRef> files,
+                                     llvm::ArrayRef<const char *> flags);
 
 } // namespace tenon::cpu
 

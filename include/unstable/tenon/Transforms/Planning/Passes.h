@@ -4,8 +4,16 @@
 #ifndef TENON_TRANSFORMS_PLANNING_PASSES_H
 #define TENON_TRANSFORMS_PLANNING_PASSES_H
 
+#include "mlir/Pass/Pass.h"
+#include "tenon/Support/LLVM.h"
+
 namespace tenon {
 class Registry;
+
+namespace plan {
+#define GEN_PASS_DECL
+#include "tenon/Transforms/Planning/Passes.h.inc"
+} // namespace plan
 
 /// Registers the passes of Passes.td.
 void registerPlanningPasses();

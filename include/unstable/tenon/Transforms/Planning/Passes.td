@@ -17,13 +17,40 @@ def InsertChecks : PlanningPass<"tenon-insert-checks"> {
   }];
 }
 
+class PlacementPass<string name> : PlanningPass<name> {
+  let options = [
+    Option<"device", "device", "std::string", "", "The accelerator's back end; by default the first">,
+    Option<"fallback", "fallback", "bool", "true",
+           "Put on the CPU what the accelerator cannot run, where otherwise it is an error">,
+  ];
+}
+
+def PlaceOps : PlacementPass<"tenon-place-ops"> {
+  let summary = "Chooses the CPU or the accelerator for each op";
+  let description = [{
+    Each op that needs a kernel gets `plan.reason`, and `plan.device` unless it stays
+    on the CPU. An op that already has `plan.device` counts as pinned.
+  }];
+}
+
+def FormPartitions : PlanningPass<"tenon-form-partitions"> {
+  let summary = "Groups a back end's ops into partitions";
+  let description = [{
+    For a back end that takes partitions. An op joins the partition that has all its
+    users, so each has one last op and none can be part of a cycle. Constants are
+    copied in. The CPU converts tensors to and from the back end's layouts, except
+    between two partitions that agree.
+  }];
+  let options = [Option<"fuse", "fuse", "bool", "true", "Let a partition hold more than one op">];
+}
+
 def FormKernels : PlanningPass<"tenon-form-kernels"> {
   let summary = "Groups ops into kernels";
   let description = [{
     Drops unused ops, and moves the rest, apart from `nn.constant`, `nn.bind` and
     `nn.reshape`, into `plan.kernel` ops on stream 0 of their device.
 
-    With `fuse`, a convolution or matrix product first takes the elementwise ops
+    With `fuse`, an op with the interface `TakesEpilogue` first takes the elementwise ops
     that follow it, and the elementwise ops that are left then join each other. A
     kernel holds up to 32 ops of one shape, and only the last one's result is used
     outside it. An integer division, which can fail, is always its kernel's anchor.
@@ -34,10 +61,15 @@ def FormKernels : PlanningPass<"tenon-form-kernels"> {
   ];
 }
 
+def PlaceKernels : PlacementPass<"tenon-place-kernels"> {
+  let summary = "Moves to the CPU each kernel that its device cannot run as a whole";
+  let description = "A fused kernel can have more arguments than the device takes.";
+}
+
 def InsertTransfers : PlanningPass<"tenon-insert-transfers"> {
   let summary = "Copies tensors between the CPU and the accelerator";
   let description = [{
-    A transfer is a kernel marked `plan.transfer`, on the device that it copies to.
+    A transfer is a kernel marked `transfer`, on the device that it copies to.
     There is at most one for each tensor: an upload right after the tensor is made,
     or a download right before it is first read. Inputs, outputs and the values
     that a loop carries are on the CPU. A body takes each capture on the devices

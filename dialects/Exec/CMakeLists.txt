@@ -1,0 +1,6 @@
+tenon_add_dialect(Exec)
+tenon_add_attributes(Exec)
+set(ops ${TENON_UNSTABLE_INCLUDE_DIR}/tenon/Dialect/Exec/ExecOps.td)
+tenon_tablegen(${ops} include/tenon/Dialect/Exec/ExecInterfaces.h.inc -gen-attr-interface-decls)
+tenon_tablegen(${ops} include/tenon/Dialect/Exec/ExecInterfaces.cpp.inc -gen-attr-interface-defs)
+tenon_add_library(TenonExec Exec.cpp Interleaving.cpp Panels.cpp LINK TenonPlan)

@@ -1,0 +1,117 @@
+// Builds the function for one kernel: its parameters, tasks, memory accesses
+// and loops.
+
+#ifndef TENON_TARGET_CPU_KERNELBUILDER_H
+#define TENON_TARGET_CPU_KERNELBUILDER_H
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "tenon/CodeGen/KernelLoops.h"
+#include "tenon/Dialect/Plan/Prologue.h"
+#include "tenon/Target/CPU/Target.h"
+
+namespace tenon::cpu {
+using codegen::getRemainder;
+using exec::Interleaving;
+using nn::Expr;
+using nn::Extent;
+using nn::Shape;
+
+/// A register tile: a few rows of a result by a few vectors of columns.
+struct Tile {
+  int64_t rows, vectors;
+  /// The estimated FMA slots for one step of K, over the whole result.
+  double cost = 0;
+};
+
+/// How one GEMM is cut up.
+struct Schedule {
+  Tile tile;
+  /// The L2 cache that a block of rows may take.
+  int64_t blockBytes;
+};
+
+/// Emits a function of the type TenonKernel. Tensors are named by the values in
+/// the kernel's body.
+class KernelBuilder final : public codegen::KernelLoops {
+public:
+  /// Adds the function of `entry` at the end of `module`.
+  KernelBuilder(ModuleOp module, exec::EntryOp entry, const Target &target);
+  LLVM::LLVMFuncOp finish();
+
+  const Target &target;
+  /// Only for an emitter that has `getGemm`.
+  Schedule schedule{};
+
+  // The plain lowering's view.
+  void check(Expr condition, StringRef message) override;
+  Expr load(Value tensor, ArrayRef<Expr> indices) override;
+  void forEach(ArrayRef<Extent> shape, Body body) override;
+
+  // Addresses. That of a view is that of its first element.
+  Value getInput(Value tensor) override;
+  /// `count` floats that are 0.
+  Value getZeros(int64_t count);
+  /// A new buffer of `bytes`, which each thread has for itself.
+  Value getScratch(int64_t bytes);
+
+  // Memory. A null mask means all lanes, and lanes that are off read as 0.
+  Expr loadVector(Value pointer, Value mask = {}, Type element = {});
+  void storeVector(Value pointer, Expr value, Value mask = {});
+  /// A vector of elements that are `stride` apart, which is 0 or 1 in every
+  /// run.
+  Expr loadOrRepeat(Value pointer, const Extent &stride, Value mask,
+                    Type element = {});
+  /// Asks for a cache line, for level 1 if it is needed `soon`, else level 2.
+  void prefetch(Value pointer, bool soon);
+
+  // Vectors of one register's worth of lanes.
+  VectorType getVectorType(Type element = {});
+  Expr splat(Expr scalar);
+  /// The mask of the first `count` lanes, for any `count`.
+  Value getMask(Expr count);
+  /// Puts vectors, as many as a power of two, end to end. LLVM interleaves the
+  /// instructions for the parts, so that long chains of them overlap.
+  Expr join(ArrayRef<Expr> parts);
+  Values split(Expr joined);
+  /// Transposes a square of vectors.
+  Values transpose(Values rows);
+
+  // Control flow.
+  /// The cycles in one task. Handing a task to another core costs about a
+  /// microsecond, so a kernel with less work than this stays on one.
+  static constexpr int64_t taskCycles = 16384;
+  /// Spreads `units` independent steps over tasks. `work` is roughly the number
+  /// of cycles in one.
+  void parallel(const Extent &units, const Extent &work,
+                function_ref<void(Expr)> body);
+  /// As above, where units come in runs of `length` that share some work.
+  /// `body` takes the number of a run and a range of its units.
+  void parallelRuns(const Extent &units, const Extent &length,
+                    const Extent &work,
+                    function_ref<void(Expr, Expr, Expr)> body);
+  void repeat(Expr begin, Expr end, int64_t step,
+              function_ref<void(Expr)> body);
+  Values choose(Expr condition, function_ref<Values()> onTrue,
+                function_ref<Values()> onFalse);
+  /// Covers `count` elements with whole vectors and then a masked one. `count`
+  /// is a multiple of the lanes plus `remainder`, if that is known.
+  Values forVectors(Expr count, std::optional<int64_t> remainder,
+                    ArrayRef<Expr> initial,
+                    function_ref<Values(Expr, Value mask, Values)> body);
+  Values forVectors(const Extent &count, ArrayRef<Expr> initial,
+                    function_ref<Values(Expr, Value mask, Values)> body);
+
+private:
+  Value getParameter(Attribute parameter) override;
+
+  /// Gives `body` the range of units that this call of the kernel covers.
+  void withUnits(const Extent &units, const Extent &work,
+                 function_ref<void(Expr, Expr)> body);
+
+  LLVM::LLVMFuncOp function;
+  SmallVector<Value> parameterValues;
+};
+
+} // namespace tenon::cpu
+
+#endif // TENON_TARGET_CPU_KERNELBUILDER_H

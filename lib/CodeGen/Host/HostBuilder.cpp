@@ -1,0 +1,102 @@
+// Calls, strings and early returns in the LLVM dialect.
+
+#include "tenon/CodeGen/HostBuilder.h"
+#include "tenon/Runtime/HostApi.h"
+
+using namespace tenon;
+using namespace tenon::codegen;
+
+HostBuilder::HostBuilder(ModuleOp module)
+    : ScalarBuilder(UnknownLoc::get(module.getContext()), module.getContext()),
+      pointer(getType<LLVM::LLVMPointerType>()), module(module),
+      symbols(module) {}
+
+LLVM::LLVMFuncOp HostBuilder::startFunction(StringRef name, Type result,
+                                            ArrayRef<Type> arguments,
+                                            LLVM::Linkage linkage) {
+  setInsertionPointToEnd(module.getBody());
+  auto function = create<LLVM::LLVMFuncOp>(
+      name, LLVM::LLVMFunctionType::get(result, arguments), linkage);
+  setInsertionPointToStart(function.addEntryBlock(*this));
+  return function;
+}
+
+void HostBuilder::failUnless(Expr condition, function_ref<void()> report) {
+  Block *current = getInsertionBlock();
+  Region *body = current->getParent();
+  Block *failure = createBlock(body, body->end());
+  if (report)
+    report();
+  create<LLVM::ReturnOp>(Value(constant(getI32Type(), 1)));
+  Block *next = createBlock(body, body->end());
+  setInsertionPointToEnd(current);
+  create<LLVM::CondBrOp>(condition, next, failure);
+  setInsertionPointToStart(next);
+}
+
+void HostBuilder::check(Expr condition, StringRef message) {
+  Expr unused = integer(0);
+  check(condition, message, unused, unused);
+}
+
+void HostBuilder::check(Expr condition, StringRef message, Expr first,
+                        Expr second) {
+  Value call = getInsertionBlock()->getParent()->getArgument(0);
+  failUnless(condition, [&] {
+    callRuntime(offsetof(TenonHostApi, fail), {},
+                {call, getString(message), first, second});
+  });
+}
+
+Value HostBuilder::callPointer(Value function, Type result,
+                               ValueRange arguments) {
+  SmallVector<Value> operands{function};
+  llvm::append_range(operands, arguments);
+  auto type = LLVM::LLVMFunctionType::get(
+      result ? result : getType<LLVM::LLVMVoidType>(),
+      llvm::to_vector(arguments.getTypes()));
+  return create<LLVM::CallOp>(type, operands).getResult();
+}
+
+Value HostBuilder::callRuntime(size_t offset, Type result,
+                               ValueRange arguments) {
+  Value api = create<LLVM::LoadOp>(pointer, getVariable(apiVariable));
+  Value entry = addBytes(api, integer(static_cast<int64_t>(offset)));
+  return callPointer(create<LLVM::LoadOp>(pointer, entry), result, arguments);
+}
+
+Expr HostBuilder::isNotNull(Value address) {
+  return wrap(create<LLVM::ICmpOp>(LLVM::ICmpPredicate::ne, address,
+                                   create<LLVM::ZeroOp>(pointer)));
+}
+
+Value HostBuilder::addBytes(Value address, Value bytes) {
+  return create<LLVM::GEPOp>(pointer, getI8Type(), address, bytes);
+}
+
+Value HostBuilder::getString(StringRef text) {
+  LLVM::GlobalOp &global = strings[text];
+  if (!global) {
+    InsertionGuard guard(*this);
+    setInsertionPointToStart(module.getBody());
+    global = create<LLVM::GlobalOp>(
+        LLVM::LLVMArrayType::get(getI8Type(), text.size() + 1),
+        /*isConstant=*/true, LLVM::Linkage::Private,
+        "text" + std::to_string(strings.size()),
+        getStringAttr(text.str() + '\0'));
+    symbols.insert(global);
+  }
+  return create<LLVM::AddressOfOp>(global);
+}
+
+Value HostBuilder::getVariable(StringRef name) {
+  auto global = symbols.lookup<LLVM::GlobalOp>(name);
+  if (!global) {
+    InsertionGuard guard(*this);
+    setInsertionPointToStart(module.getBody());
+    global = create<LLVM::GlobalOp>(pointer, /*isConstant=*/false,
+                                    LLVM::Linkage::Private, name, Attribute());
+    symbols.insert(global);
+  }
+  return create<LLVM::AddressOfOp>(global);
+}

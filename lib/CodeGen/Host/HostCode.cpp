@@ -1,0 +1,363 @@
+// tenon_main: size arithmetic, run-time checks, buffers and launches.
+
+#include "../Summary.h"
+#include "HostEmitter.h"
+#include "tenon/Runtime/HostApi.h"
+#include "tenon/Support/Origin.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace tenon;
+using namespace tenon::codegen;
+
+/// Keeps the runtime from taking braces in `text` for a placeholder.
+static std::string escapeBraces(StringRef text) {
+  return llvm::join(llvm::split(text, '{'), "{{");
+}
+
+std::string HostEmitter::describe(const Twine &message) const {
+  if (isa<plan::ArenaOp>(current))
+    return message.str();
+  Operation *op = current;
+  if (auto kernel = dyn_cast<plan::KernelOp>(op))
+    op = kernel.getAnchor();
+  auto call = dyn_cast<exec::CallOp>(op);
+  return escapeBraces(call ? call.getNode().str() : describeNode(op)) + ": " +
+         message.str();
+}
+
+Expr HostEmitter::reject(const Twine &message) {
+  if (!std::exchange(isRejected, true))
+    emitNodeError(current) << message.str();
+  return b.integer(0);
+}
+
+//===----------------------------------------------------------------------===//
+// Extents
+//===----------------------------------------------------------------------===//
+
+Expr HostEmitter::checked(bool multiply, Expr lhs, Expr rhs) {
+  auto pair = LLVM::LLVMStructType::getLiteral(b.getContext(),
+                                               {b.getI64Type(), b.getI1Type()});
+  Value result = multiply ? Value(b.create<LLVM::SMulWithOverflowOp>(
+                                pair, Value(lhs), Value(rhs)))
+                          : Value(b.create<LLVM::SAddWithOverflowOp>(
+                                pair, Value(lhs), Value(rhs)));
+  b.check(!b.wrap(b.create<LLVM::ExtractValueOp>(result, 1)),
+          describe("a tensor's size overflows for these inputs"));
+  return b.wrap(b.create<LLVM::ExtractValueOp>(result, 0));
+}
+
+Expr HostEmitter::evaluate(const Extent::Atom &atom) {
+  using Kind = Extent::Atom::Kind;
+  if (atom.kind == Kind::Symbol) {
+    auto found = scope.symbols.find(atom.name);
+    return found != scope.symbols.end()
+               ? found->second
+               : reject("the symbol " + atom.text + " is not bound");
+  }
+  if (auto found = scope.evaluated.find(atom.text);
+      found != scope.evaluated.end())
+    return found->second;
+
+  Expr x = evaluate(atom.operands.front());
+  for (const Extent &operand : llvm::drop_begin(atom.operands)) {
+    Expr y = evaluate(operand);
+    if (atom.kind == Kind::FloorDiv) {
+      // A divisor of 0 comes with a check that fails, or with no elements.
+      y = y.max(1);
+      Expr quotient = x / y, below = quotient - 1;
+      x = (x % y < 0).select(below, quotient);
+    } else {
+      x = atom.kind == Kind::Min   ? x.min(y)
+          : atom.kind == Kind::Max ? x.max(y)
+                                   : x.equals(1).select(y, x);
+    }
+  }
+  return scope.evaluated[atom.text] = x;
+}
+
+Expr HostEmitter::evaluate(const Extent &extent) {
+  if (!extent.isValid())
+    return reject("an extent or size is too large to represent");
+  if (extent.isStatic())
+    return b.integer(extent.getConstantTerm());
+  std::string text = extent.str();
+  if (auto found = scope.evaluated.find(text); found != scope.evaluated.end())
+    return found->second;
+
+  std::optional<Expr> sum;
+  if (extent.getConstantTerm())
+    sum = b.integer(extent.getConstantTerm());
+  for (const Extent::Term &term : extent.getTerms()) {
+    Expr value = evaluate(*term.factors.front());
+    for (const auto &factor : llvm::drop_begin(term.factors))
+      value = checked(/*multiply=*/true, value, evaluate(*factor));
+    if (term.coefficient != 1)
+      value = checked(/*multiply=*/true, value, b.integer(term.coefficient));
+    sum = sum ? checked(/*multiply=*/false, *sum, value) : value;
+  }
+  return scope.evaluated[text] = sum.value_or(Expr());
+}
+
+//===----------------------------------------------------------------------===//
+// Memory
+//===----------------------------------------------------------------------===//
+
+int64_t WeightSegment::getOffset(ElementsAttr constant) {
+  auto [place, isNew] =
+      offsets.try_emplace(constant, llvm::alignTo(size, plan::slotAlignment));
+  if (isNew)
+    size =
+        place->second + nn::getByteSize(constant.getType()).getConstantTerm();
+  return place->second;
+}
+
+Value HostEmitter::getAddress(ElementsAttr constant) {
+  return b.addBytes(function.getArgument(1),
+                    b.integer(weights.getOffset(constant)));
+}
+
+Value HostEmitter::getAddress(Value tensor) {
+  tensor = plan::skipReshapes(tensor);
+  if (auto constant = tensor.getDefiningOp<nn::ConstantOp>())
+    return getAddress(constant.getValue());
+  if (Value address = addresses.lookup(tensor))
+    return address;
+  reject("an input has no place in memory");
+  return function.getArgument(1);
+}
+
+Value HostEmitter::obtain(size_t function, ValueRange arguments) {
+  SmallVector<Value> all{this->function.getArgument(0)};
+  llvm::append_range(all, arguments);
+  Value address = b.callRuntime(function, b.pointer, all);
+  b.failUnless(b.isNotNull(address));
+  return address;
+}
+
+Value HostEmitter::allocate(Expr slot, Expr bytes, Expr kept) {
+  return obtain(offsetof(TenonHostApi, allocate), {slot, bytes, kept});
+}
+
+Value HostEmitter::allocate(Expr slot, Type type) {
+  Expr bytes = evaluate(nn::getByteSize(type));
+  return allocate(slot, bytes, b.integer(0));
+}
+
+Value HostEmitter::writeList(ValueRange values) {
+  listLength = std::max<int64_t>(listLength, std::ssize(values));
+  for (auto [i, value] : llvm::enumerate(values))
+    b.create<LLVM::StoreOp>(
+        value, b.addBytes(list, b.integer(8 * static_cast<int64_t>(i))));
+  return list;
+}
+
+//===----------------------------------------------------------------------===//
+// Ops
+//===----------------------------------------------------------------------===//
+
+void HostEmitter::readInputs() {
+  auto read = [&](Type type, unsigned argument, int64_t index) -> Value {
+    return b.create<LLVM::LoadOp>(
+        type, b.addBytes(function.getArgument(argument), b.integer(8 * index)));
+  };
+  int64_t position = 0;
+  for (BlockArgument input : main.getArguments()) {
+    addresses[input] = read(b.pointer, 2, input.getArgNumber());
+    for (const Extent &extent : nn::getShape(input)) {
+      if (std::optional<StringRef> symbol = extent.getSymbol())
+        scope.symbols[*symbol] = b.wrap(read(b.getI64Type(), 3, position));
+      else if (!extent.isStatic())
+        reject("an input's extent must be a number or a symbol, but one is " +
+               extent.str());
+      ++position;
+    }
+  }
+}
+
+void HostEmitter::emitCheck(plan::CheckOp op) {
+  ArrayRef<Extent> values = op.getValues().getValues();
+  Expr lhs = evaluate(values[0]), rhs = evaluate(values[1]);
+  Expr holds = op.getPredicate() == "at_most" ? lhs <= rhs : lhs.equals(rhs);
+  if (op.getPredicate() == "broadcastable")
+    for (Expr side : {lhs, rhs})
+      holds = holds | side.equals(1);
+  b.check(holds, describe(op.getMessage()), lhs, rhs);
+}
+
+void HostEmitter::emitBind(nn::BindOp op) {
+  Value address = getAddress(op.getInput());
+  for (StringRef name : op.getSymbols().getAsValueRange<StringAttr>()) {
+    Expr value = b.wrap(b.create<LLVM::LoadOp>(b.getI64Type(), address));
+    b.check(value.isBelow(Extent::symbolLimit + 1),
+            describe("{0} is not a valid extent"), value, value);
+    scope.symbols[name] = value;
+    address = b.addBytes(address, b.integer(8));
+  }
+}
+
+exec::EntryOp HostEmitter::findEntry(plan::KernelOp op) {
+  exec::CallOp call = exec::findCall(op);
+  auto entry = call ? tables.lookupSymbolIn<exec::EntryOp>(main->getParentOp(),
+                                                           call.getEntryAttr())
+                    : nullptr;
+  auto isUnpacked = [](Attribute parameter) {
+    auto input = dyn_cast<exec::InputAttr>(parameter);
+    return input && input.getPacking();
+  };
+  if (!entry || !entry.getParametersAttr())
+    reject("its code has not been emitted");
+  else if (llvm::any_of(entry.getParametersAttr(), isUnpacked))
+    reject("its weights have not been packed");
+  else
+    return entry;
+  return nullptr;
+}
+
+Value HostEmitter::getArgument(plan::KernelOp op, Attribute parameter) {
+  if (auto input = dyn_cast<exec::InputAttr>(parameter))
+    return getAddress(op.getInputs()[input.getIndex()]);
+  if (auto output = dyn_cast<exec::OutputAttr>(parameter))
+    return getAddress(op.getBuffers()[output.getIndex()]);
+  if (auto extent = dyn_cast<nn::ExtentsAttr>(parameter))
+    return evaluate(extent.getValues()[0]);
+  return reject("a kernel of the CPU takes no status");
+}
+
+void HostEmitter::emitLaunch(plan::KernelOp op) {
+  if (!op.getTransfer())
+    finishStream(op.getStreamAttr().getInt());
+  if (op.getTransfer())
+    emitTransfer(op);
+  else if (isa<nn::CustomOp>(op.getAnchor()))
+    emitCustomCall(op);
+  else
+    emitGeneratedCall(op);
+  for (auto [result, buffer] : llvm::zip(op.getOutputs(), op.getBuffers()))
+    addresses[result] = getAddress(buffer);
+}
+
+void HostEmitter::emitGeneratedCall(plan::KernelOp op) {
+  exec::EntryOp entry = findEntry(op);
+  if (!entry)
+    return;
+  auto kernel =
+      tables.lookupSymbolIn<LLVM::LLVMFuncOp>(code, entry.getSymNameAttr());
+  if (!kernel) {
+    reject("its function is missing");
+    return;
+  }
+  ArrayRef<Extent> work = entry.getWork().getValues();
+  SmallVector<Value> arguments{function.getArgument(0),
+                               b.integer(kernelNumbers[op]),
+                               evaluate(entry.getTasksAttr().getValues()[0]),
+                               evaluate(work[0]), evaluate(work[1])};
+  for (Attribute parameter : entry.getParametersAttr())
+    arguments.push_back(getArgument(op, parameter));
+  Expr status = callLauncher(kernel, arguments);
+  if (ArrayAttr checks = entry.getChecksAttr())
+    for (auto [i, message] :
+         llvm::enumerate(checks.getAsValueRange<StringAttr>()))
+      b.check(!status.equals(i + 1), describe(escapeBraces(message)));
+}
+
+void HostEmitter::emitArena(plan::ArenaOp op) {
+  Expr bytes = evaluate(op.getBytes().getValues()[0]);
+  if (op->getParentOp() == main) {
+    scope.arena = obtain(offsetof(TenonHostApi, arena), {bytes});
+    return;
+  }
+  Expr slot = takeSlots(1);
+  scope.arena = allocate(slot, bytes, b.integer(0));
+}
+
+void HostEmitter::emitOutput(plan::OutputOp op) {
+  if (op->getParentOp() != main) {
+    addresses[op] = allocate(scope.outputSlots[op.getIndex()], op.getType());
+    return;
+  }
+  // The runtime would refuse an overflow too, but knows no node.
+  evaluate(nn::getByteSize(op.getType()));
+  SmallVector<Value> shape;
+  for (const Extent &extent : nn::getShape(op.getType()))
+    shape.push_back(evaluate(extent));
+  addresses[op] =
+      obtain(offsetof(TenonHostApi, output),
+             {b.integer(op.getIndexAttr().getInt()), writeList(shape)});
+}
+
+void HostEmitter::emit(Operation *op) {
+  if (auto kernel = dyn_cast<plan::KernelOp>(op);
+      kernel && kernel.getBuffers().size() != kernel.getNumResults()) {
+    reject("the kernel must have its memory planned");
+    return;
+  }
+  if (isa<plan::ArenaOp>(op)) {
+    // The arena's own size could not tell which node's result overflows.
+    for (auto slot : op->getBlock()->getOps<plan::SlotOp>()) {
+      current = slot;
+      if (Extent bytes = nn::getByteSize(slot.getType()); !bytes.isStatic())
+        evaluate(bytes);
+    }
+    current = op;
+  }
+  if (plan::getDevice(op) != plan::cpuDevice)
+    return emitOnDevice(op);
+  llvm::TypeSwitch<Operation *>(op)
+      .Case<nn::ConstantOp, nn::ReshapeOp, func::ReturnOp>([](auto) {})
+      .Case([&](plan::WaitOp wait) { emitWait(wait); })
+      .Case([&](plan::CheckOp check) { emitCheck(check); })
+      .Case([&](nn::BindOp bind) { emitBind(bind); })
+      .Case([&](plan::KernelOp kernel) { emitLaunch(kernel); })
+      .Case([&](nn::DrawOp draw) {
+        for (StringRef name : nn::getBoundSymbols(draw))
+          scope.symbols[name] =
+              b.wrap(b.callRuntime(offsetof(TenonHostApi, draw), b.getI64Type(),
+                                   function.getArgument(0)));
+      })
+      .Case([&](nn::RequireOp require) {
+        b.check(loadBool(require.getCondition()),
+                describe(escapeBraces(require.getMessage())));
+      })
+      .Case([&](nn::IfOp branch) { emitIf(branch); })
+      .Case([&](nn::LoopOp loop) { emitLoop(loop); })
+      .Case([&](plan::ArenaOp arena) { emitArena(arena); })
+      .Case([&](plan::SlotOp slot) {
+        if (scope.arena)
+          addresses[slot] = b.addBytes(
+              scope.arena, evaluate(slot.getOffset().getValues()[0]));
+      })
+      .Case([&](plan::AllocOp alloc) {
+        addresses[alloc] = allocate(takeSlots(1), alloc.getType());
+      })
+      .Case([&](plan::OutputOp output) { emitOutput(output); })
+      .Default([&](Operation *) {
+        reject("it is not part of a plan, so it cannot run");
+      });
+}
+
+void HostEmitter::emitGraph(func::FuncOp graph) {
+  Operation *caller = current;
+  if (!emitted.insert(graph).second) {
+    reject("a body must be run from one place");
+    return;
+  }
+  emitInParts(graph);
+  current = caller;
+}
+
+LogicalResult HostEmitter::run() {
+  current = main;
+  for (plan::KernelOp kernel : getKernels(main->getParentOfType<ModuleOp>())) {
+    kernelNumbers.try_emplace(kernel, kernelNumbers.size());
+    usesDevice |=
+        kernel.getDevice() != plan::cpuDevice && !kernel.getTransfer();
+  }
+  emitFunction("tenon_main", SmallVector<Type>(4, b.pointer), [&] {
+    readInputs();
+    emitGraph(main);
+    return b.constant(b.getI32Type(), 0);
+  });
+  connectParts();
+  return failure(isRejected);
+}

@@ -1,0 +1,122 @@
+// The host code that drives an accelerator.
+//
+// A kernel of the accelerator, or an upload, joins its stream and the host goes
+// on. For a kernel of the CPU, or a download, the host waits for the stream.
+
+#include "HostEmitter.h"
+#include "tenon/Runtime/HostApi.h"
+
+using namespace tenon;
+using namespace tenon::codegen;
+
+void HostEmitter::callDevice(size_t function, ValueRange arguments) {
+  SmallVector<Value> all{this->function.getArgument(0)};
+  llvm::append_range(all, arguments);
+  b.failUnless(b.wrap(b.callRuntime(function, b.getI32Type(), all)).equals(1));
+}
+
+void HostEmitter::finishStream(int64_t stream) {
+  if (usesDevice)
+    callDevice(offsetof(TenonHostApi, finish), {b.integer(stream)});
+}
+
+int64_t HostEmitter::reserve(const Extent &bytes) {
+  callDevice(offsetof(TenonHostApi, reserve),
+             {b.integer(deviceBuffers), evaluate(bytes)});
+  return deviceBuffers++;
+}
+
+HostEmitter::Place HostEmitter::getPlace(ElementsAttr constant) {
+  return {TENON_WEIGHTS_BUFFER, deviceWeights.getOffset(constant)};
+}
+
+HostEmitter::Place HostEmitter::getPlace(Value tensor) {
+  tensor = plan::skipReshapes(tensor);
+  if (auto constant = tensor.getDefiningOp<nn::ConstantOp>())
+    return getPlace(constant.getValue());
+  if (auto found = places.find(tensor); found != places.end())
+    return found->second;
+  reject("a tensor has no place in the device's memory");
+  return {};
+}
+
+void HostEmitter::emitTransfer(plan::KernelOp op) {
+  Value from = op.getInputs().front(), to = op.getBuffers().front();
+  bool isUpload = op.getDevice() != plan::cpuDevice;
+  Place place = getPlace(isUpload ? to : from);
+  callDevice(isUpload ? offsetof(TenonHostApi, upload)
+                      : offsetof(TenonHostApi, download),
+             {b.integer(kernelNumbers[op]), b.integer(place.buffer),
+              evaluate(place.offset), getAddress(isUpload ? from : to),
+              evaluate(nn::getByteSize(to.getType()))});
+}
+
+HostEmitter::Place HostEmitter::getPlace(plan::KernelOp op,
+                                         Attribute parameter) {
+  if (auto input = dyn_cast<exec::InputAttr>(parameter))
+    return getPlace(op.getInputs()[input.getIndex()]);
+  if (auto output = dyn_cast<exec::OutputAttr>(parameter))
+    return getPlace(op.getBuffers()[output.getIndex()]);
+  if (auto extent = dyn_cast<nn::ExtentsAttr>(parameter))
+    return {TENON_NO_BUFFER, extent.getValues()[0]};
+  return {TENON_STATUS_BUFFER, kernelNumbers[op] * int64_t{sizeof(int32_t)}};
+}
+
+void HostEmitter::emitEnqueue(plan::KernelOp op) {
+  exec::EntryOp entry = findEntry(op);
+  if (!entry)
+    return;
+  Value one = b.integer(1);
+  SmallVector<Value> words{
+      evaluate(entry.getTasksAttr().getValues()[0]),       one, one,
+      b.integer(static_cast<int64_t>(entry.getThreads())), one, one};
+  for (Attribute parameter : entry.getParametersAttr()) {
+    Place place = getPlace(op, parameter);
+    words.append({b.integer(place.buffer), evaluate(place.offset)});
+  }
+  callDevice(offsetof(TenonHostApi, enqueue),
+             {b.integer(kernelNumbers[op]), writeList(words),
+              b.integer(std::ssize(words))});
+}
+
+void HostEmitter::emitDeviceKernel(plan::KernelOp op) {
+  if (op.getTransfer())
+    emitTransfer(op);
+  else
+    emitEnqueue(op);
+  for (auto [result, buffer] : llvm::zip(op.getOutputs(), op.getBuffers()))
+    places[result] = getPlace(buffer);
+  if (llvm::any_of(op->getUsers(), llvm::IsaPred<plan::WaitOp>))
+    callDevice(offsetof(TenonHostApi, record), {b.integer(kernelNumbers[op])});
+}
+
+/// What the CPU has made has ended, and so has all before it in its stream.
+void HostEmitter::emitWait(plan::WaitOp op) {
+  Operation *kernel = op.getValue().getDefiningOp();
+  if (plan::getDevice(kernel) != plan::cpuDevice)
+    callDevice(offsetof(TenonHostApi, wait),
+               {b.integer(op.getStreamAttr().getInt()),
+                b.integer(kernelNumbers[kernel])});
+}
+
+void HostEmitter::emitOnDevice(Operation *op) {
+  if (!usesDevice || !target.getDevice() ||
+      plan::getDevice(op) != target.getDevice()) {
+    reject("it is on the device '" + plan::getDevice(op) +
+           "', which is not the target's");
+    return;
+  }
+  llvm::TypeSwitch<Operation *>(op)
+      .Case([&](plan::KernelOp kernel) { emitDeviceKernel(kernel); })
+      .Case([&](plan::ArenaOp arena) {
+        scope.deviceArena = reserve(arena.getBytes().getValues()[0]);
+      })
+      .Case([&](plan::SlotOp slot) {
+        if (scope.deviceArena)
+          places[slot] = {*scope.deviceArena, slot.getOffset().getValues()[0]};
+      })
+      .Case([&](plan::AllocOp alloc) {
+        places[alloc] = {reserve(nn::getByteSize(alloc.getType())), 0};
+      })
+      .Default([&](Operation *) { reject("only the host can run it"); });
+}

@@ -1,0 +1,185 @@
+// Turns the manifest and the executables into the plain structs of a file.
+
+#include "tenon/CodeGen/ReadModel.h"
+
+#include "Summary.h"
+#include "tenon/Dialect/Plan/Placement.h"
+#include "tenon/Registry/Attributes.h"
+#include "tenon/Support/Result.h"
+
+using namespace tenon;
+using namespace tenon::codegen;
+
+static TensorSignature readTensor(std::string name, Type type) {
+  TensorSignature tensor{std::move(name),
+                         nn::getDTypeName(getElementTypeOrSelf(type))};
+  for (const nn::Extent &extent : nn::getShape(type)) {
+    if (std::optional<StringRef> symbol = extent.getSymbol())
+      tensor.shape.push_back({-1, symbol->str()});
+    else if (extent.isStatic())
+      tensor.shape.push_back({extent.getConstantTerm(), ""});
+    else
+      tensor.shape.push_back({-1, extent.str()});
+  }
+  return tensor;
+}
+
+static std::vector<TensorSignature> readPorts(ArrayAttr ports) {
+  std::vector<TensorSignature> tensors;
+  for (auto port : ports.getAsRange<exec::PortAttr>()) {
+    tensors.push_back(readTensor(port.getName().str(), port.getType()));
+    if (port.getPart())
+      tensors.back().part = port.getPart().str();
+  }
+  return tensors;
+}
+
+static std::vector<std::string> readStrings(ArrayAttr list,
+                                            const Twine &prefix = "") {
+  std::vector<std::string> strings;
+  if (list)
+    for (StringRef text : list.getAsValueRange<StringAttr>())
+      strings.push_back((prefix + text).str());
+  return strings;
+}
+
+static CustomCall readCustomCall(exec::CustomAttr custom, StringRef node) {
+  CustomCall call{custom.getDomain().str(), custom.getOpType().str(),
+                  node.str()};
+  if (DictionaryAttr parameters = custom.getParameters())
+    for (NamedAttribute parameter : parameters)
+      if (std::optional<PlainAttribute> plain = toPlainAttribute(parameter))
+        call.attributes.push_back(std::move(*plain));
+  for (auto [i, type] : llvm::enumerate(custom.getSignature().getInputs()))
+    call.inputs.push_back(readTensor(joinText("input_", i), type));
+  for (auto [i, type] : llvm::enumerate(custom.getSignature().getResults()))
+    call.outputs.push_back(readTensor(joinText("output_", i), type));
+  return call;
+}
+
+/// Fills in the weights and the arena of an Executable or a DevicePart.
+static LogicalResult readMemory(exec::MemoryOp memory, auto &part) {
+  for (auto [offset, weight] :
+       llvm::zip_equal(memory.getOffsets(),
+                       memory.getWeights().getAsRange<ElementsAttr>())) {
+    ArrayRef<char> bytes = nn::getBytes(weight);
+    // The writer would fill the place of a freed weight with zeros.
+    if (nn::getByteSize(weight.getType()) != std::ssize(bytes))
+      return emitError(memory.getLoc(), "the bytes of a weight are missing");
+    part.weights.push_back(
+        {static_cast<uint64_t>(offset), {bytes.data(), bytes.size()}});
+    part.weightBytes = offset + bytes.size();
+  }
+  part.arenaFormula = memory.getArena().getValues()[0].str();
+  return success();
+}
+
+static exec::EntryOp findEntry(exec::RecordOp record,
+                               SymbolTableCollection &tables) {
+  SymbolRefAttr name = record.getEntryAttr();
+  return name ? tables.lookupNearestSymbolFrom<exec::EntryOp>(record, name)
+              : nullptr;
+}
+
+/// `device` gets the bytes of a partition.
+static KernelSummary readKernel(exec::RecordOp record, exec::EntryOp entry,
+                                DevicePart &device) {
+  KernelSummary kernel{.name = record.getName().str(),
+                       .device = record.getDevice().str(),
+                       .stream = static_cast<int32_t>(record.getStream()),
+                       .nodes = readStrings(record.getNodes()),
+                       .reason = record.getReason().value_or("").str()};
+  if (exec::CustomAttr custom = record.getCustomAttr())
+    kernel.custom = readCustomCall(custom, record.getNode());
+  if (nn::ExtentsAttr bytes = record.getTransferAttr())
+    kernel.transfer = bytes.getValues()[0].str();
+  if (!entry)
+    return kernel;
+  kernel.emitter = entry.getEmitter();
+  if (kernel.device == plan::cpuDevice)
+    return kernel;
+  kernel.entry = entry.getSymName();
+  kernel.checks = readStrings(entry.getChecksAttr(), record.getNode() + ": ");
+  if (ElementsAttr binary = entry.getBinaryAttr()) {
+    ArrayRef<char> bytes = nn::getBytes(binary);
+    kernel.codeOffset = device.code.size();
+    kernel.codeSize = bytes.size();
+    device.code.append(bytes.data(), bytes.size());
+  }
+  return kernel;
+}
+
+FailureOr<CompiledModel> codegen::readModel(ModuleOp module) {
+  FailureOr<exec::TargetAttr> target = exec::getTarget(module);
+  if (failed(target))
+    return failure();
+  FailureOr<exec::ManifestOp> manifest = exec::getManifest(module);
+  if (failed(manifest))
+    return failure();
+  CompiledModel model{.inputs = readPorts(manifest->getInputs()),
+                      .outputs = readPorts(manifest->getOutputs()),
+                      .graph = manifest->getGraph().str()};
+  Executable &code = model.executables.emplace_back();
+  code.target = target->getName();
+  if (std::optional<ArrayRef<int64_t>> numbers = manifest->getSlots()) {
+    std::vector<SlotUse> &slots = code.slots.emplace();
+    for (size_t i = 0; i < numbers->size(); i += 2)
+      slots.push_back(
+          {static_cast<uint64_t>((*numbers)[i]), (*numbers)[i + 1] != 0});
+  }
+
+  DevicePart device;
+  for (auto executable : module.getOps<exec::ExecutableOp>()) {
+    StringRef binary = executable.getBinary().value_or("");
+    if (executable.getSymName() != plan::cpuDevice) {
+      device = {executable.getSymName().str(), binary.str()};
+      continue;
+    }
+    code.code.assign(binary.begin(), binary.end());
+    code.architecture = executable.getArchitecture().value_or("");
+    code.features = readStrings(executable.getFeaturesAttr());
+    for (auto entry : executable.getOps<exec::EntryOp>())
+      code.scratchBytes =
+          std::max<uint32_t>(code.scratchBytes, entry.getScratch());
+  }
+  SymbolTableCollection tables;
+  for (auto record : manifest->getOps<exec::RecordOp>())
+    code.kernels.push_back(
+        readKernel(record, findEntry(record, tables), device));
+  for (auto memory : manifest->getOps<exec::MemoryOp>()) {
+    bool isCPU = memory.getDevice() == plan::cpuDevice;
+    if (failed(isCPU ? readMemory(memory, code) : readMemory(memory, device)))
+      return failure();
+    if (isCPU)
+      code.arenaBytes = memory.getArena().getValues()[0].getStatic();
+  }
+  // A model with no kernel on the accelerator needs no driver.
+  if (llvm::any_of(code.kernels, [](const KernelSummary &kernel) {
+        return !kernel.entry.empty();
+      }))
+    code.device = std::move(device);
+  return model;
+}
+
+std::vector<std::pair<std::string, std::string>>
+codegen::readSchedules(ModuleOp module) {
+  std::vector<std::pair<std::string, std::string>> schedules;
+  SymbolTableCollection tables;
+  for (auto manifest : module.getOps<exec::ManifestOp>())
+    for (auto record : manifest.getOps<exec::RecordOp>()) {
+      exec::EntryOp entry = findEntry(record, tables);
+      plan::ScheduleAttr schedule = entry ? entry.getScheduleAttr() : nullptr;
+      auto &named = schedules.emplace_back();
+      if (schedule && schedule.getGemm())
+        named = {schedule.getGemm().str(), schedule.str()};
+    }
+  return schedules;
+}
+
+CompiledModel codegen::describeModel(ModuleOp module) {
+  auto [inputs, outputs] =
+      describePorts(module.lookupSymbol<func::FuncOp>(nn::mainFunctionName));
+  return {.inputs = readPorts(inputs),
+          .outputs = readPorts(outputs),
+          .graph = describeGraph(module)};
+}
