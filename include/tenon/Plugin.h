@@ -17,6 +17,7 @@
 #define TENON_PLUGIN_H
 
 #include "tenon/Plugin/Cpp/CustomOp.h"
+#include "tenon/Plugin/Cpp/Driver.h"
 #include "tenon/Plugin/Cpp/Graph.h"
 #include "tenon/Plugin/Cpp/Model.h"
 
@@ -164,8 +165,15 @@ public:
     registrar->add(registrar, &extension);
   }
 
-  /// A driver that the runtime takes in place of its own for code of the kind
-  /// "opencl" or "cuda". `driver` must live as long as the library.
+  /// The driver for devices of this kind, in place of any built-in one.
+  /// `Driver` derives from DeviceDriver.
+  template <typename Driver>
+  void addDriver(const std::string &kind) {
+    add(describe(TENON_DEVICE_DRIVER, "", kind),
+        detail::DriverAdapter::describe<Driver>());
+  }
+
+  /// The same with the C table, which must live as long as the library.
   void addDriver(const std::string &kind, const TenonDeviceApi &driver) {
     TenonExtension extension = describe(TENON_DEVICE_DRIVER, "", kind);
     extension.data = const_cast<TenonDeviceApi *>(&driver);

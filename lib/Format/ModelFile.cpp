@@ -80,6 +80,19 @@ bool hasValidShape(const schema::Tensor &tensor) {
   return tensor.shape()->size() == tensor.symbols()->size();
 }
 
+Result<> verifyCodeRanges(const schema::Executable &executable) {
+  const schema::Device *device = executable.device();
+  uint64_t bytes = device ? device->code()->size() : 0;
+  for (const schema::Kernel *kernel : *executable.kernels())
+    if (kernel->code_size() &&
+        (kernel->code_size() > bytes ||
+         kernel->code_offset() > bytes - kernel->code_size()))
+      return damaged(joinText("the code of kernel '",
+                              kernel->name()->string_view(),
+                              "' lies outside its device's code"));
+  return {};
+}
+
 } // namespace
 
 uint32_t tenon::computeHeaderChecksum(std::string_view header) {
@@ -139,6 +152,8 @@ Result<ModelFile> ModelFile::verify(std::string_view bytes, bool checkWeights) {
     Result<> checked = verifyBoth(executable);
     if (checked && executable->device())
       checked = verifyBoth(executable->device());
+    if (checked)
+      checked = verifyCodeRanges(*executable);
     if (!checked)
       return checked.failure();
   }

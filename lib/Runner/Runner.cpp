@@ -53,9 +53,9 @@ Flag cli::mapFileFlag(bool &mapFile) {
 
 Flag cli::deviceFlag(std::string &device) {
   return {"--device", "LIST",
-          "The devices to try, in order, as in cuda:1,cpu. Each is cpu, cuda, "
-          "cuda:N, opencl, opencl:N or auto. The default, auto, stands for the "
-          "file's other targets, best first.",
+          "The devices to try, in order and between commas. Each is cpu, auto, "
+          "or the name of an accelerator's target, with :N for its device N. "
+          "The default, auto, stands for the file's other targets, best first.",
           setString(device)};
 }
 

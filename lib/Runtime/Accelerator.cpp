@@ -2,57 +2,34 @@
 
 #include "Accelerator.h"
 
-#include "Drivers.h"
-
 #include <algorithm>
-#include <atomic>
 #include <charconv>
-#include <unistd.h>
 
 using namespace tenon;
 using namespace tenon::runtime;
 
-static const TenonDeviceApi *findBuiltinDriver(std::string_view name) {
-  if (name == "opencl")
-    return &getOpenCLDriver();
-  if (name == "cuda")
-    return &getCudaDriver();
-  return nullptr;
-}
-
-/// The process that first opened a device of this kind, or 0.
-static std::atomic<pid_t> &getOpener(std::string_view kind) {
-  static std::atomic<pid_t> cuda, other;
-  return kind == "cuda" ? cuda : other;
-}
-
-bool runtime::isInherited(std::string_view deviceKind) {
-  pid_t opener = getOpener(deviceKind);
-  return opener && opener != getpid();
-}
-
 Outcome Accelerator::checkProcess() const {
-  if (!isInherited(kind))
+  if (!forkGuard.isInherited())
     return {};
   return {TENON_UNSUPPORTED,
           "this process was forked after its parent had "
           "opened a device for ",
-          kind,
+          driver.name,
           ", whose driver does not survive that; "
           "fork before loading the model, or start a new process"};
 }
 
 Accelerator::~Accelerator() {
   weights.reset();
-  module.reset();
-  if (device && !isInherited(kind))
-    api->close(device);
+  modules.clear();
+  if (device && !forkGuard.isInherited())
+    driver.api->close(device);
 }
 
 Outcome Accelerator::check(TenonStatus status, std::string_view action) const {
   if (status == TENON_OK)
     return {};
-  std::string reason = explainFailure(api->lastError());
+  std::string reason = explainFailure(driver.api->lastError());
   if (status != TENON_UNSUPPORTED && status != TENON_OUT_OF_RESOURCES)
     status = TENON_RUN_FAILED;
   if (!device)
@@ -60,20 +37,15 @@ Outcome Accelerator::check(TenonStatus status, std::string_view action) const {
   return {status, "the device '", getName(), "' cannot ", action, ": ", reason};
 }
 
-Outcome Accelerator::open(std::shared_ptr<const Extension> plugin,
-                          std::optional<int64_t> index) {
-  vendor = std::move(plugin);
-  api = vendor ? static_cast<const TenonDeviceApi *>(vendor->raw.data)
-               : findBuiltinDriver(kind);
-  if (!api)
-    return {TENON_UNSUPPORTED, "this runtime has no driver for ", kind};
+Outcome Accelerator::open(std::optional<int64_t> index) {
+  const TenonDeviceApi *api = driver.api;
   bool takesIndex = api->version >= 2 && api->openAt;
   if (!takesIndex && index.value_or(0) != 0)
     return {TENON_UNSUPPORTED, "the plugin's driver has only device 0"};
 
   TENON_TRY(checkProcess());
   // Set first, as another thread may fork while the driver holds its locks.
-  getOpener(kind) = getpid();
+  forkGuard.noteOpening();
   TenonDevice *opened = nullptr;
   TENON_TRY(check(index && takesIndex ? api->openAt(*index, &opened)
                                       : api->open(&opened),
@@ -117,28 +89,45 @@ Outcome Accelerator::checkMemory() const {
           traits.memoryBytes};
 }
 
-Outcome Accelerator::checkKernels() const {
-  Owned<TenonDeviceKernel> trial;
-  for (const schema::Kernel *kernel : kernels)
-    if (kernel->entry())
-      TENON_TRY(createKernel(trial, *kernel));
-  return {};
+Accelerator::CodeRange
+Accelerator::getCodeRange(const schema::Kernel &kernel) const {
+  if (!kernel.code_size())
+    return {0, part.code()->size()};
+  return {kernel.code_offset(), kernel.code_size()};
 }
 
 Outcome Accelerator::createKernel(Owned<TenonDeviceKernel> &created,
                                   const schema::Kernel &kernel) const {
   return create(created, &TenonDeviceApi::freeKernel,
                 joinText("run kernel '", kernel.name()->string_view(), "'"),
-                &TenonDeviceApi::createKernel, module.get(),
-                kernel.entry()->c_str());
+                &TenonDeviceApi::createKernel,
+                modules.find(getCodeRange(kernel))->second.get(),
+                flatbuffers::GetCstring(kernel.entry()));
+}
+
+/// Loads the kernel's module if no earlier kernel has, and tries its entry.
+Outcome Accelerator::loadKernel(const schema::Kernel &kernel,
+                                std::string_view code) {
+  CodeRange range = getCodeRange(kernel);
+  if (Owned<TenonDeviceModule> &module = modules[range]; !module) {
+    // A copy, for the zero byte after it.
+    std::string bytes(code.substr(range.first, range.second));
+    TENON_TRY(create(module, &TenonDeviceApi::freeModule,
+                     kernel.code_size()
+                         ? joinText("load the code of kernel '",
+                                    kernel.name()->string_view(), "'")
+                         : "load the model's code",
+                     &TenonDeviceApi::loadModule, bytes.c_str(), bytes.size()));
+  }
+  Owned<TenonDeviceKernel> trial;
+  return createKernel(trial, kernel);
 }
 
 Outcome Accelerator::load(const ModelFile &file) {
   TENON_TRY(checkMemory());
-  std::string text(file.contents(*part.code()));
-  TENON_TRY(create(module, &TenonDeviceApi::freeModule, "load the model's code",
-                   &TenonDeviceApi::loadModule, text.c_str(), text.size()));
-  TENON_TRY(checkKernels());
+  for (const schema::Kernel *kernel : kernels)
+    if (runs(*kernel))
+      TENON_TRY(loadKernel(*kernel, file.contents(*part.code())));
   return store(weights, file.contents(*part.weights()));
 }
 

@@ -3,30 +3,26 @@
 #ifndef TENON_LIB_RUNTIME_ACCELERATOR_H
 #define TENON_LIB_RUNTIME_ACCELERATOR_H
 
+#include "Drivers.h"
 #include "Outcome.h"
 #include "tenon/Format/ModelFile.h"
-#include "tenon/Runtime/Device.h"
-#include "tenon/Runtime/Extension.h"
 
+#include <map>
 #include <optional>
 
 namespace tenon::runtime {
-
-/// Whether this process was forked after a model had opened a device of this
-/// kind. A driver's threads stay in the parent, so a call may never return.
-bool isInherited(std::string_view deviceKind);
 
 /// Frees an object of a device.
 template <typename Object>
 struct DeviceDeleter {
   void operator()(Object *object) const {
-    if (!isInherited(kind))
+    if (!forkGuard->isInherited())
       free(device, object);
   }
 
   void (*free)(TenonDevice *, Object *) = nullptr;
   TenonDevice *device = nullptr;
-  std::string_view kind;
+  const ForkGuard *forkGuard = nullptr;
 };
 
 template <typename Object>
@@ -35,16 +31,14 @@ using Owned = std::unique_ptr<Object, DeviceDeleter<Object>>;
 /// Nothing in it changes after `load`.
 class Accelerator {
 public:
-  explicit Accelerator(const schema::Executable &executable)
+  Accelerator(const schema::Executable &executable, const Driver &driver)
       : kernels(*executable.kernels()), part(*executable.device()),
-        kind(part.kind()->string_view()) {}
+        driver(driver), forkGuard(driver.getForkGuard()) {}
   Accelerator(const Accelerator &) = delete;
   ~Accelerator();
 
-  /// Opens the device through `plugin`, or through Tenon's own driver if that
-  /// is null.
-  Outcome open(std::shared_ptr<const Extension> plugin,
-               std::optional<int64_t> index);
+  /// Opens the device of that number, or else the driver's default one.
+  Outcome open(std::optional<int64_t> index);
   /// Fails if the model passes a limit of the device, as far as that shows
   /// before a run.
   Outcome load(const ModelFile &file);
@@ -54,7 +48,7 @@ public:
   Outcome call(std::string_view action, Function TenonDeviceApi::*function,
                Arguments... arguments) const {
     TENON_TRY(checkProcess());
-    return check((api->*function)(device, arguments...), action);
+    return check((driver.api->*function)(device, arguments...), action);
   }
 
   /// As above, for a function that makes `object`.
@@ -67,8 +61,13 @@ public:
     Object *made = nullptr;
     Outcome outcome = call(action, function, arguments..., &made);
     if (!outcome.failed())
-      object = {made, {api->*free, device, kind}};
+      object = {made, {driver.api->*free, device, &forkGuard}};
     return outcome;
+  }
+
+  /// Whether the kernel has code for the device, unlike a transfer.
+  static bool runs(const schema::Kernel &kernel) {
+    return kernel.entry() || kernel.code_size();
   }
 
   Outcome allocate(Owned<TenonDeviceBuffer> &buffer, size_t bytes) const;
@@ -81,27 +80,29 @@ public:
   /// Fails in a forked process.
   Outcome checkProcess() const;
   const char *getName() const { return name.c_str(); }
-  bool canCapture() const { return api->beginCapture; }
+  bool canCapture() const { return driver.api->beginCapture; }
 
   /// All of the model's, also those on the CPU.
   const flatbuffers::Vector<flatbuffers::Offset<schema::Kernel>> &kernels;
   TenonDeviceTraits traits{};
-  Owned<TenonDeviceModule> module;
   Owned<TenonDeviceBuffer> weights;
 
 private:
+  /// The offset and the size of a module in the device's code.
+  using CodeRange = std::pair<uint64_t, uint64_t>;
+
+  CodeRange getCodeRange(const schema::Kernel &kernel) const;
   Outcome check(TenonStatus status, std::string_view action) const;
   Outcome checkBuffer(uint64_t bytes) const;
   Outcome checkMemory() const;
-  Outcome checkKernels() const;
+  Outcome loadKernel(const schema::Kernel &kernel, std::string_view code);
 
   const schema::Device &part;
-  std::string_view kind;
+  Driver driver;
+  ForkGuard &forkGuard;
   std::string name;
-  /// Keeps a vendor's driver loaded.
-  std::shared_ptr<const Extension> vendor;
-  const TenonDeviceApi *api = nullptr;
   TenonDevice *device = nullptr;
+  std::map<CodeRange, Owned<TenonDeviceModule>> modules;
 };
 
 } // namespace tenon::runtime

@@ -2,7 +2,7 @@ tenon_add_plain_library(TenonPluginLibrary Extension.cpp PluginLibrary.cpp
   LINK TenonFiles ${CMAKE_DL_LIBS})
 
 tenon_add_plain_library(TenonRuntime
-  Accelerator.cpp CudaDriver.cpp DeviceGraphs.cpp DeviceSession.cpp OpenCLDriver.cpp
+  Accelerator.cpp DeviceGraphs.cpp DeviceSession.cpp Drivers.cpp CUDA/Driver.cpp OpenCL/Driver.cpp
   Candidates.cpp CpuQuota.cpp CustomKernels.cpp Host.cpp Model.cpp Processor.cpp Runtime.cpp
   Session.cpp SharedObject.cpp ThreadPool.cpp
   LINK TenonFiles TenonFormat TenonPluginLibrary Threads::Threads ${CMAKE_DL_LIBS})

@@ -8,64 +8,86 @@
 using namespace tenon;
 using namespace tenon::runtime;
 
-/// Higher is better: CUDA, then any other device, then the CPU. Each level of
-/// an instruction set includes the one below it, so the executable that needs
-/// the most is the most specialised.
-static std::pair<int, size_t> rank(const schema::Executable *executable) {
-  const schema::Device *device = executable->device();
-  return {!device                                   ? 0
-          : device->kind()->string_view() == "cuda" ? 2
-                                                    : 1,
-          executable->features()->size()};
+/// Higher is better.
+static std::pair<int, size_t> rank(const schema::Executable &executable,
+                                   const DriverTable &drivers) {
+  const schema::Device *device = executable.device();
+  return {device ? drivers.getRank(device->kind()->string_view()) : 0,
+          executable.features()->size()};
 }
 
 /// An accelerator's target whose kernels are all on the CPU is of both kinds.
 static bool isFor(const schema::Executable &executable, std::string_view kind) {
-  return kind == "cpu" ? !executable.device()
-                       : executable.target()->string_view().starts_with(kind);
+  if (const schema::Device *device = executable.device())
+    return device->kind()->string_view() == kind;
+  std::string_view target = executable.target()->string_view();
+  return kind == "cpu" || target.substr(0, target.find('+')) == kind;
 }
 
-/// Splits "cuda:1" into "cuda" and 1.
-static Outcome parseDevice(std::string_view &name,
+/// The kinds of device that have a driver here, or code in the file.
+static std::vector<std::string_view> listKinds(const schema::Model &model,
+                                               const DriverTable &drivers) {
+  std::vector<std::string_view> kinds;
+  for (const Driver &driver : drivers.getAll())
+    kinds.push_back(driver.name);
+  for (const schema::Executable *executable : *model.executables())
+    if (const schema::Device *device = executable->device();
+        device && !std::ranges::count(kinds, device->kind()->string_view()))
+      kinds.push_back(device->kind()->string_view());
+  return kinds;
+}
+
+/// Splits "npu:1" into "npu" and 1.
+static Outcome parseDevice(std::span<const std::string_view> kinds,
+                           std::string_view &name,
                            std::optional<int64_t> &index) {
-  std::string_view kind = name.substr(0, name.find(':'));
-  bool isValid = kind == "cuda" || kind == "opencl";
-  if (kind == name) {
-    isValid |= kind == "cpu" || kind == "auto";
-  } else {
+  if (name == "cpu" || name == "auto" || std::ranges::count(kinds, name))
+    return {};
+  if (size_t colon = name.rfind(':');
+      colon != name.npos && std::ranges::count(kinds, name.substr(0, colon))) {
     const char *end = name.data() + name.size();
     uint16_t number = 0;
-    auto [stop, error] =
-        std::from_chars(name.data() + kind.size() + 1, end, number);
-    isValid &= error == std::errc() && stop == end;
-    index = number;
+    auto [stop, error] = std::from_chars(name.data() + colon + 1, end, number);
+    if (error == std::errc() && stop == end) {
+      name = name.substr(0, colon);
+      index = number;
+      return {};
+    }
   }
-  if (!isValid)
-    return {TENON_INVALID_ARGUMENT, "'", name,
-            "' is not a device; expected cpu, cuda, cuda:N, opencl, opencl:N "
-            "or auto"};
-  name = kind;
-  return {};
+  std::string choices;
+  for (std::string_view kind : kinds)
+    choices += joinText(kind, ", ", kind, ":N, ");
+  return {TENON_INVALID_ARGUMENT,
+          "'",
+          name,
+          "' is not a device; expected cpu, ",
+          choices,
+          "auto, or a device whose plugin is loaded"};
 }
 
-Outcome runtime::listCandidates(const schema::Model &model, const char *devices,
+Outcome runtime::listCandidates(const schema::Model &model,
+                                const DriverTable &drivers, const char *devices,
                                 std::vector<Candidate> &candidates) {
   std::vector<const schema::Executable *> ranked;
   std::string targets;
+  auto getRank = [&](const schema::Executable *executable) {
+    return rank(*executable, drivers);
+  };
   for (const schema::Executable *executable : *model.executables()) {
-    ranked.insert(std::ranges::upper_bound(ranked, rank(executable),
-                                           std::greater(), rank),
+    ranked.insert(std::ranges::upper_bound(ranked, getRank(executable),
+                                           std::greater(), getRank),
                   executable);
     targets += joinText(targets.empty() ? "" : ", ",
                         executable->target()->string_view());
   }
 
+  std::vector<std::string_view> kinds = listKinds(model, drivers);
   std::string_view list = devices && *devices ? devices : "auto";
   for (size_t begin = 0; begin <= list.size();) {
     std::string_view name = list.substr(begin, list.find(',', begin) - begin);
     begin += name.size() + 1;
     std::optional<int64_t> index;
-    TENON_TRY(parseDevice(name, index));
+    TENON_TRY(parseDevice(kinds, name, index));
     for (const schema::Executable *executable : ranked)
       if (name == "auto" ? !std::ranges::count(candidates, executable,
                                                &Candidate::executable)

@@ -3,6 +3,7 @@
 #ifndef TENON_LIB_RUNTIME_CANDIDATES_H
 #define TENON_LIB_RUNTIME_CANDIDATES_H
 
+#include "Drivers.h"
 #include "Outcome.h"
 #include "tenon/Format/ModelFile.h"
 
@@ -20,8 +21,8 @@ struct Candidate {
 };
 
 /// `devices` is TenonLoadOptions' `device`.
-Outcome listCandidates(const schema::Model &model, const char *devices,
-                       std::vector<Candidate> &candidates);
+Outcome listCandidates(const schema::Model &model, const DriverTable &drivers,
+                       const char *devices, std::vector<Candidate> &candidates);
 
 } // namespace tenon::runtime
 

@@ -24,33 +24,25 @@ Outcome KernelFinder::addPlugin(const std::string &name) {
 }
 
 static std::shared_ptr<const Extension> findLast(const Extensions &extensions,
-                                                 TenonExtensionKind kind,
-                                                 std::string_view domain,
-                                                 std::string_view name) {
+                                                 const CustomCall &call) {
   std::shared_ptr<const Extension> found;
   for (const auto &extension : extensions)
-    if (extension->raw.kind == kind && extension->domain == domain &&
-        extension->name == name)
+    if (extension->raw.kind == TENON_KERNEL &&
+        extension->domain == call.domain && extension->name == call.opType)
       found = extension;
   return found;
 }
 
-std::shared_ptr<const Extension>
-KernelFinder::findDriver(const std::string &kind) const {
-  return findLast(extensions, TENON_DEVICE_DRIVER, "", kind);
-}
-
 Result<std::shared_ptr<const Extension>>
 KernelFinder::findKernel(const CustomCall &call) {
-  if (auto kernel =
-          findLast(extensions, TENON_KERNEL, call.domain, call.opType))
+  if (auto kernel = findLast(extensions, call))
     return kernel;
   Result<std::string> path = findOpLibrary(call.opType);
   if (path) {
     Result<Extensions> found = loadExtensions(*path);
     if (!found)
       return found.failure();
-    if (auto kernel = findLast(*found, TENON_KERNEL, call.domain, call.opType))
+    if (auto kernel = findLast(*found, call))
       return extensions.emplace_back(kernel);
   }
   return Failure("there is no kernel for the custom op '", call.domain,

@@ -30,8 +30,7 @@ public:
   /// Of two plugins with one kernel, the later wins.
   Outcome addPlugin(const std::string &name);
   Outcome resolve(const CustomCall &call, CustomOp &op);
-  /// A plugin's driver for a kind of device, or null.
-  std::shared_ptr<const Extension> findDriver(const std::string &kind) const;
+  const Extensions &getExtensions() const { return extensions; }
 
 private:
   Result<std::shared_ptr<const Extension>> findKernel(const CustomCall &call);

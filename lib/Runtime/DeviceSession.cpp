@@ -17,7 +17,8 @@ static bool hasChecks(const schema::Kernel *kernel) {
 
 Outcome DeviceSession::start() {
   for (size_t i = 0; i < kernels.size(); ++i)
-    if (const schema::Kernel *kernel = device.kernels.Get(i); kernel->entry())
+    if (const schema::Kernel *kernel = device.kernels.Get(i);
+        Accelerator::runs(*kernel))
       TENON_TRY(device.createKernel(kernels[i], *kernel));
   buffers.resize(TENON_FIRST_FREE_BUFFER);
   return {};

@@ -128,13 +128,14 @@ Outcome Model::load(const TenonHostApi &api, KernelFinder &finder,
   findEqualities();
 
   std::vector<Candidate> candidates;
-  TENON_TRY(listCandidates(root, devices, candidates));
+  DriverTable drivers(finder.getExtensions());
+  TENON_TRY(listCandidates(root, drivers, devices, candidates));
   std::string reasons;
   TenonStatus status = TENON_UNSUPPORTED;
   for (auto next = candidates.begin(); next != candidates.end(); ++next) {
     const schema::Executable &executable = *next->executable;
     auto onCpu = std::find_if(next, candidates.end(), runsOnCpu);
-    Outcome prepared = prepare(*next, onCpu != candidates.end(), finder);
+    Outcome prepared = prepare(*next, onCpu != candidates.end(), drivers);
     if (!prepared.failed()) {
       fallback = reasons;
       // A custom op may have state, so its run cannot start again.
@@ -157,15 +158,19 @@ Outcome Model::load(const TenonHostApi &api, KernelFinder &finder,
 }
 
 Outcome Model::prepare(const Candidate &candidate, bool hasCpuCode,
-                       KernelFinder &finder) {
+                       const DriverTable &drivers) {
   const schema::Executable &executable = *candidate.executable;
   if (std::string missing = findMissing(executable); !missing.empty())
     return {TENON_UNSUPPORTED, "needs ", missing};
   if (!executable.device())
     return {};
-  auto device = std::make_unique<Accelerator>(executable);
-  Outcome outcome = device->open(
-      finder.findDriver(executable.device()->kind()->str()), candidate.index);
+  std::string_view kind = executable.device()->kind()->string_view();
+  const Driver *driver = drivers.find(kind);
+  if (!driver)
+    return {TENON_UNSUPPORTED, "needs the driver '", kind,
+            "'; load the plugin that has it, as with --plugin"};
+  auto device = std::make_unique<Accelerator>(executable, *driver);
+  Outcome outcome = device->open(candidate.index);
   if (hasCpuCode && !candidate.isNamed && !device->traits.isChosen) {
     if (device->traits.isHost)
       return {TENON_UNSUPPORTED};

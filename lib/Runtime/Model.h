@@ -64,7 +64,7 @@ private:
   /// Loads the part of the executable that is for a device, if this machine can
   /// run all of it. Fails with no message if it is no better than the CPU's.
   Outcome prepare(const Candidate &candidate, bool hasCpuCode,
-                  KernelFinder &finder);
+                  const DriverTable &drivers);
   Outcome loadExecutable(const schema::Executable &executable,
                          const TenonHostApi &api, KernelFinder &finder);
 

@@ -1,6 +1,6 @@
-// Compiles only if Runtime/CudaApi.h agrees with NVIDIA's cuda.h.
+// Compiles only if Runtime/CUDA/Api.h agrees with NVIDIA's cuda.h.
 
-#include "Runtime/CudaApi.h"
+#include "Runtime/CUDA/Api.h"
 
 #include <cuda.h>
 #include <cudaTypedefs.h>

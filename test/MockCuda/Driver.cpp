@@ -15,7 +15,7 @@
 // It has no stream capture, which would disturb a program's other threads.
 
 #include "Machine.h"
-#include "Runtime/CudaApi.h"
+#include "Runtime/CUDA/Api.h"
 
 #include <algorithm>
 #include <bit>

@@ -5,7 +5,7 @@
 //   MOCK_OPENCL_HEX=N      The query with that number, such as 101B, gives N.
 //   MOCK_OPENCL_LOG=FILE   Lists the calls on objects, and the build options.
 
-#include "Runtime/OpenCLApi.h"
+#include "Runtime/OpenCL/Api.h"
 
 #include <array>
 #include <cstdio>

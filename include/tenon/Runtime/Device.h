@@ -4,7 +4,7 @@
 // depend on this layout, so the table only grows at the end.
 //
 // Any thread may call a driver, and several may at once. A model's sessions
-// share its device, its module and the buffer with its weights. Each kernel,
+// share its device, its modules and the buffer with its weights. Each kernel,
 // stream, event and graph belongs to one session, and so to one thread at a
 // time. The runtime frees an object only when no work in a stream uses it, and
 // before the module or device that it came from. It does not call a driver in a
@@ -78,7 +78,9 @@ typedef struct TenonDeviceApi {
   /// What users call the device. It lives as long as the device.
   const char *(*getName)(TenonDevice *);
 
-  /// `text` is OpenCL C or PTX, with a zero byte after its `size` bytes.
+  /// `text` is what the back end has serialized: any `size` bytes, with a zero
+  /// byte after them, valid during the call. A model has one module for all its
+  /// kernels, or one for each partition.
   TenonStatus (*loadModule)(TenonDevice *, const char *text, size_t size,
                             TenonDeviceModule **);
   void (*freeModule)(TenonDevice *, TenonDeviceModule *);

@@ -5,7 +5,7 @@
 // captures graphs, by CUDA's rules. When a device closes, it prints how often
 // it did what. VENDOR_FAIL=CALL:N makes the Nth call of that kind fail.
 
-#include "../../../lib/Runtime/Drivers.h"
+#include "../../../lib/Runtime/OpenCL/Driver.h"
 #include "tenon/Plugin.h"
 
 #include <algorithm>
@@ -21,7 +21,7 @@ using namespace tenon::plugin;
 
 namespace {
 
-const TenonDeviceApi &real = tenon::runtime::getOpenCLDriver();
+const TenonDeviceApi &real = tenon::opencl::getDriver();
 
 struct Stream {
   void runUntil(size_t end) {

@@ -1,8 +1,9 @@
 // The driver for OpenCL 1.2 and later.
 
-#include "Drivers.h"
-#include "KernelNeeds.h"
-#include "OpenCLApi.h"
+#include "Driver.h"
+
+#include "../KernelNeeds.h"
+#include "Api.h"
 #include "tenon/Support/Result.h"
 
 #include <array>
@@ -449,4 +450,4 @@ constexpr TenonDeviceApi driver = {
 
 } // namespace
 
-const TenonDeviceApi &runtime::getOpenCLDriver() { return driver; }
+const TenonDeviceApi &opencl::getDriver() { return driver; }

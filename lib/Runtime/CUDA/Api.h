@@ -1,8 +1,8 @@
 // The part of the CUDA driver API that the runtime calls, declared here so that
 // building needs no toolkit. A test holds each line against NVIDIA's cuda.h.
 
-#ifndef TENON_LIB_RUNTIME_CUDAAPI_H
-#define TENON_LIB_RUNTIME_CUDAAPI_H
+#ifndef TENON_LIB_RUNTIME_CUDA_API_H
+#define TENON_LIB_RUNTIME_CUDA_API_H
 
 #include <cstddef>
 #include <cstdint>
@@ -82,4 +82,4 @@ TENON_CUDA_CONSTANTS(X)
 
 } // namespace tenon::cuda
 
-#endif // TENON_LIB_RUNTIME_CUDAAPI_H
+#endif // TENON_LIB_RUNTIME_CUDA_API_H

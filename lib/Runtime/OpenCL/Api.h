@@ -1,8 +1,8 @@
 // The part of OpenCL 1.2 that the runtime calls, declared here so that building
 // needs no OpenCL headers and no library.
 
-#ifndef TENON_LIB_RUNTIME_OPENCLAPI_H
-#define TENON_LIB_RUNTIME_OPENCLAPI_H
+#ifndef TENON_LIB_RUNTIME_OPENCL_API_H
+#define TENON_LIB_RUNTIME_OPENCL_API_H
 
 #include <cstddef>
 #include <cstdint>
@@ -73,4 +73,4 @@ constexpr Word buildLogInfo = 0x1183, kernelWorkGroupInfo = 0x11B0,
 
 } // namespace tenon::opencl
 
-#endif // TENON_LIB_RUNTIME_OPENCLAPI_H
+#endif // TENON_LIB_RUNTIME_OPENCL_API_H

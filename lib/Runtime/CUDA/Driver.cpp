@@ -4,9 +4,10 @@
 // pops it again, so any thread may call, and a program's own CUDA code finds
 // its context as it left it.
 
-#include "CudaApi.h"
-#include "Drivers.h"
-#include "KernelNeeds.h"
+#include "Driver.h"
+
+#include "../KernelNeeds.h"
+#include "Api.h"
 #include "tenon/Support/Result.h"
 
 #include <algorithm>
@@ -371,4 +372,4 @@ constexpr TenonDeviceApi cudaDriver = {
 
 } // namespace
 
-const TenonDeviceApi &runtime::getCudaDriver() { return cudaDriver; }
+const TenonDeviceApi &cuda::getDriver() { return cudaDriver; }
