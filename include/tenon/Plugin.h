@@ -16,6 +16,7 @@
 #ifndef TENON_PLUGIN_H
 #define TENON_PLUGIN_H
 
+#include "tenon/Plugin/Cpp/Backend.h"
 #include "tenon/Plugin/Cpp/CustomOp.h"
 #include "tenon/Plugin/Cpp/Driver.h"
 #include "tenon/Plugin/Cpp/Graph.h"
@@ -186,6 +187,18 @@ public:
       delete static_cast<Kernel *>(kernel);
     };
     registrar->add(registrar, &extension);
+  }
+
+  /// Makes `name` a target and a device. `Compiler` derives from Backend. A
+  /// compiled model runs with the driver of the same name.
+  template <typename Compiler>
+  void addBackend(const std::string &name) {
+    auto backend = std::make_shared<const Compiler>();
+    TenonExtension extension = describe(TENON_BACKEND, "", name);
+    extension.version = backend->streams();
+    addCallback<detail::BackendCall>(
+        extension,
+        [backend](detail::BackendCall &call) { call.serve(*backend); });
   }
 
   /// The driver for devices of this kind, in place of any built-in one.

@@ -14,7 +14,7 @@ tenon_add_library(TenonCommands
 
 # The projects that `tenon new` writes are examples of the manual, as rows of a C++ table.
 set(rows "")
-foreach(kind plugin dialect)
+foreach(kind plugin dialect backend)
   set(folder ${PROJECT_SOURCE_DIR}/docs/examples/${kind})
   file(GLOB files CONFIGURE_DEPENDS LIST_DIRECTORIES false RELATIVE ${folder}
        ${folder}/CMakeLists.txt ${folder}/Acme* ${folder}/test/*)

@@ -2,6 +2,7 @@
 
 #include "Commands.h"
 #include "tenon/Pipeline/Compile.h"
+#include "tenon/Registry/Backend.h"
 #include "tenon/Support/Files.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
@@ -58,12 +59,18 @@ static Result<> checkName(StringRef kind, StringRef name) {
     return Failure("the name must be a letter, then letters, digits, '_' or "
                    "'-', but it is '",
                    name.str(), "'");
-  if (kind != "dialect")
+  if (kind == "plugin")
     return {};
+  std::unique_ptr<MLIRContext> context = createContext();
+  if (kind == "backend") {
+    const Registry &registry = Registry::get(context.get());
+    if (registry.backends.find(name))
+      return Failure("Tenon has a back end named '", name, "' already");
+    return checkBackendName(name, registry);
+  }
   // Every MLIR plugin brings in the dialects of PDLL.
   std::vector<StringRef> taken{"affine", "builtin", "complex",
                                "memref", "pdl",     "pdl_interp"};
-  std::unique_ptr<MLIRContext> context = createContext();
   llvm::append_range(taken, context->getAvailableDialects());
   if (llvm::is_contained(taken, name))
     return Failure("Tenon has a dialect named '", name.str(), "' already");
@@ -88,19 +95,22 @@ static Result<> writeProject(StringRef kind, const std::string &folder,
 int driver::newMain(Arguments arguments) {
   cli::Command command{
       "tenon new",
-      {"plugin|dialect", "NAME"},
+      {"plugin|dialect|backend", "NAME"},
       "Writes a CMake project with a test into the folder NAME. A plugin uses "
       "tenon/Plugin.h alone. A dialect uses MLIR, and has an op, a pattern and "
-      "a lowering.",
+      "a lowering. A backend is the compiler and the driver of a simulated "
+      "accelerator, for --target NAME.",
       {},
-      {"tenon new plugin my_ops", "tenon new dialect projects/npu"}};
+      {"tenon new plugin my_ops", "tenon new dialect projects/npu",
+       "tenon new backend npu"}};
   cli::ParsedArguments parsed = cli::parseArguments(command, arguments);
   if (parsed.exitStatus)
     return *parsed.exitStatus;
   const std::string &kind = parsed.operands[0];
-  if (kind != "plugin" && kind != "dialect")
+  if (kind != "plugin" && kind != "dialect" && kind != "backend")
     return cli::reportUsageError(
-        command.name, "expected plugin or dialect, but got '" + kind + "'");
+        command.name,
+        "expected plugin, dialect or backend, but got '" + kind + "'");
   std::string folder = StringRef(parsed.operands[1]).rtrim('/').str();
   std::string name = path::filename(folder).lower();
   llvm::replace(name, '-', '_');

@@ -5,7 +5,8 @@ tenon_add_library(TenonPlugin
   Register.cpp
   Scope.cpp
   ScopeAttributes.cpp
+  ScopeBackend.cpp
   ScopeCallbacks.cpp
   ScopeRewriting.cpp
   ScopeSubgraphs.cpp
-  LINK TenonGraphImporter TenonPlan TenonPluginLibrary TenonRegistry)
+  LINK TenonGraphImporter TenonExec TenonPluginLibrary TenonRegistry)

@@ -2,10 +2,12 @@
 
 #include "tenon/Plugin/MLIRPlugins.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/PDL/IR/PDL.h"
 #include "mlir/Dialect/PDLInterp/IR/PDLInterp.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Rewrite/PatternApplicator.h"
+#include "tenon/Dialect/Exec/Exec.h"
 #include "tenon/MLIRPlugin.h"
 #include "tenon/Registry/Node.h"
 #include "tenon/Support/Origin.h"
@@ -61,6 +63,15 @@ static LogicalResult call(const PluginLibrary &library,
          << joinText(library.describe(), " threw ", reason, " ", activity);
 }
 
+/// For code that has no way to fail its pass, and may have left half a change.
+[[noreturn]] static void dieOf(const std::exception &exception,
+                               const PluginLibrary &library,
+                               const std::string &activity) {
+  llvm::report_fatal_error(Twine(joinText(library.describe(), " threw '",
+                                          exception.what(), "' ", activity)),
+                           /*gen_crash_diag=*/false);
+}
+
 namespace {
 /// Applies all the patterns of one of the plugin's fusions.
 class GuardedPatterns : public RewritePattern {
@@ -79,11 +90,7 @@ public:
     try {
       return applicator.matchAndRewrite(op, rewriter);
     } catch (const std::exception &exception) {
-      // A pattern has no way to fail its pass, and may have left half a change.
-      llvm::report_fatal_error(
-          Twine(joinText(library.describe(), " threw '", exception.what(), "' ",
-                         activity)),
-          /*gen_crash_diag=*/false);
+      dieOf(exception, library, activity);
     }
   }
 
@@ -118,6 +125,48 @@ static NodeParser guard(const PluginLibrary &library, NodeParser parser) {
                   [&] { return parse(node); });
     };
   return parser;
+}
+
+/// Makes a crash or an exception in `callback`, if that is set, name the
+/// plugin.
+template <typename Value, typename... Arguments>
+static void guard(const PluginLibrary &library, const std::string &activity,
+                  std::function<Value(Arguments...)> &callback) {
+  if (!callback)
+    return;
+  callback = [&library, activity, callback](Arguments... arguments) -> Value {
+    PluginActivity blame(library, activity);
+    try {
+      return callback(arguments...);
+    } catch (const std::exception &exception) {
+      dieOf(exception, library, activity);
+    }
+  };
+}
+
+template <typename Emitter>
+static Emitter guardEmitter(const PluginLibrary &library, Emitter emitter) {
+  std::string activity = "in the emitter '" + emitter.name + "'";
+  guard(library, activity, emitter.match);
+  guard(library, activity, emitter.suits);
+  guard(library, activity, emitter.emit);
+  return emitter;
+}
+
+static Backend guard(const PluginLibrary &library, Backend backend) {
+  std::string activity = "in the back end '" + backend.name + "'";
+  guard(library, activity, backend.findObstacle);
+  if (auto &partitions = backend.partitions) {
+    guard(library, activity, partitions->joins);
+    guard(library, activity, partitions->getOperandLayout);
+    guard(library, activity, partitions->getResultLayout);
+    guard(library, activity, partitions->compile);
+  }
+  if (auto &kernels = backend.kernels) {
+    guard(library, activity, kernels->select);
+    guard(library, activity, kernels->serialize);
+  }
+  return backend;
 }
 
 static NamedPass guard(const PluginLibrary &library,
@@ -162,6 +211,22 @@ static Result<> checkNames(const MLIRPlugin &plugin) {
   return {};
 }
 
+static Result<> checkEntries(const MLIRPlugin &plugin,
+                             const Registry &registry) {
+  for (const Backend &backend : plugin.backends)
+    if (Result<> checked = checkBackend(backend, registry); !checked)
+      return checked;
+  auto isIncomplete = [](const auto &emitter) {
+    return emitter.name.empty() || emitter.name == plainEmitter ||
+           !emitter.match || !emitter.emit;
+  };
+  if (llvm::any_of(plugin.cpuEmitters, isIncomplete) ||
+      llvm::any_of(plugin.gpuEmitters, isIncomplete))
+    return Failure("an emitter needs a name other than 'plain', `match` and "
+                   "`emit`");
+  return {};
+}
+
 Result<> tenon::registerMLIRPlugin(MLIRContext &context,
                                    const PluginLibrary &library) {
   auto *registerAll = reinterpret_cast<void (*)(MLIRPlugin &)>(
@@ -179,6 +244,9 @@ Result<> tenon::registerMLIRPlugin(MLIRContext &context,
     return Failure(library.describe(),
                    ": its registration failed: ", exception.what());
   }
+  Registry &registry = Registry::get(&context);
+  if (Result<> checked = checkEntries(plugin, registry); !checked)
+    return Failure(library.describe(), ": ", checked.message());
   {
     static std::mutex processWide;
     std::lock_guard lock(processWide);
@@ -192,7 +260,6 @@ Result<> tenon::registerMLIRPlugin(MLIRContext &context,
   for (StringRef name : plugin.dialects.getDialectNames())
     context.getOrLoadDialect(name);
 
-  Registry &registry = Registry::get(&context);
   const std::string &owner = library.getPath();
   auto add = [&](auto &table, StringRef kind, auto entry) {
     std::string key = entry.key();
@@ -208,6 +275,12 @@ Result<> tenon::registerMLIRPlugin(MLIRContext &context,
     add(registry.fusions, "fusion", guard(library, fusion));
   for (const NodeParser &parser : plugin.nodeParsers)
     add(registry.nodeParsers, "parser", guard(library, parser));
+  for (const CPUEmitter &emitter : plugin.cpuEmitters)
+    add(registry.cpuEmitters, "emitter", guardEmitter(library, emitter));
+  for (const GPUEmitter &emitter : plugin.gpuEmitters)
+    add(registry.gpuEmitters, "emitter", guardEmitter(library, emitter));
+  for (const Backend &backend : plugin.backends)
+    add(registry.backends, "back end", guard(library, backend));
   for (const ScheduledPass &scheduled : plugin.scheduled)
     registry.schedule.add(scheduled, owner);
   return {};

@@ -210,6 +210,14 @@ Result<> Registration::add(const ExtensionRef &extension) {
   case TENON_SCHEDULED_PASS:
     registry.schedule.add({extension->stage, extension->name}, owner);
     break;
+  case TENON_BACKEND: {
+    Backend backend = makeBackend(extension);
+    if (Result<> checked = checkBackend(backend, registry); !checked)
+      return Failure(library.describe(), ": ", checked.message());
+    warnOfReplacing("the back end '" + extension->name + "'",
+                    registry.backends.add(std::move(backend), owner));
+    break;
+  }
   case TENON_SHAPE_RULE: {
     auto infer = [extension](Operation *op, nn::ShapeContext &shapes) {
       return Scope::runShapeRule(*extension, cast<nn::CustomOp>(op), shapes);

@@ -27,7 +27,8 @@ static constexpr TenonCompilerApi compilerApi = {
     FORWARD(requireEqual),  FORWARD(requireAtMost),  FORWARD(broadcast),
     FORWARD(addInput),      FORWARD(addConstant),    FORWARD(addNode),
     FORWARD(addOutput),     FORWARD(setDevice),      FORWARD(declareTolerance),
-    FORWARD(capture),       FORWARD(inlineSubgraph)};
+    FORWARD(capture),       FORWARD(inlineSubgraph), FORWARD(decline),
+    FORWARD(setLayout),     FORWARD(writeCode)};
 #undef FORWARD
 
 Scope::Scope(const Extension &extension, Location loc)
@@ -230,8 +231,8 @@ SmallVector<Value> Scope::getPorts(bool areInputs, TenonOp handle) {
         return {};
     return inputs;
   }
-  if (module && !handle) {
-    Block &graph = getMain().front();
+  if (!handle && (module || (question && question->partition))) {
+    Block &graph = module ? getMain().front() : *question->partition;
     return areInputs ? ValueRange(graph.getArguments())
                      : ValueRange(graph.getTerminator()->getOperands());
   }
@@ -298,7 +299,9 @@ SmallVector<Value> Scope::getValues(int32_t which, int64_t handle) {
 
 SmallVector<Operation *> Scope::getOps(int32_t which, int64_t handle) {
   OpSet found;
-  if (module && which == TENON_OPS) {
+  if (question && which == TENON_OPS) {
+    found.insert_range(question->ops);
+  } else if (module && which == TENON_OPS) {
     for (auto function : module.getOps<func::FuncOp>())
       if (!dropped.contains(function))
         addOps(function.getBody(), found);
@@ -366,6 +369,10 @@ int64_t Scope::getNumber(int32_t which, int64_t handle) {
     return node ? node->getNumOutputs() : subject->getNumResults();
   if (which == TENON_NODE_VERSION && node)
     return node->getVersion();
+  if (which == TENON_BACKEND_TASK && question)
+    return question->task;
+  if (which == TENON_LAYOUT_PORT && question)
+    return question->port;
   if (which == TENON_OP_EXISTS)
     return ops.find(handle) != nullptr;
   if (which == TENON_KERNEL_STREAM)

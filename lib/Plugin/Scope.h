@@ -1,17 +1,32 @@
-// Serves one call of a plugin's parser, shape rule or pass. Its public methods
-// are the functions of TenonCompilerApi, and trust none of their handles.
+// Serves one call of a plugin's parser, shape rule, pass or back end. Its
+// public methods are the functions of TenonCompilerApi, and trust none of their
+// handles.
 
 #ifndef TENON_LIB_PLUGIN_SCOPE_H
 #define TENON_LIB_PLUGIN_SCOPE_H
 
 #include "SourceGraph.h"
 #include "tenon/Dialect/NN/NN.h"
+#include "tenon/Registry/Backend.h"
 #include "tenon/Runtime/Extension.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/Support/Allocator.h"
 #include "llvm/Support/StringSaver.h"
 
 namespace tenon {
+
+/// What a back end is asked, and its answer.
+struct BackendQuestion {
+  TenonBackendTask task;
+  SmallVector<Operation *> ops;
+  int64_t port = 0;
+  /// For TENON_COMPILE.
+  Block *partition = nullptr;
+
+  std::optional<std::string> objection;
+  Layout layout;
+  std::string code;
+};
 
 class Scope : public TenonScope {
 public:
@@ -25,6 +40,7 @@ public:
   static LogicalResult runPass(const Extension &pass, ModuleOp module,
                                ArrayRef<PlainAttribute> options,
                                bool isReadOnly);
+  static LogicalResult ask(const Extension &backend, BackendQuestion &question);
 
   // Scope.cpp
   void fail(const char *message);
@@ -64,6 +80,11 @@ public:
   TenonValue capture(TenonSubgraph handle, TenonValue outer);
   const TenonValue *inlineSubgraph(const char *name, const TenonValue *inputs,
                                    size_t inputCount, size_t *outputCount);
+
+  // ScopeBackend.cpp
+  void decline(const char *reason);
+  void setLayout(const TenonLayout *layout);
+  void writeCode(TenonString bytes);
 
   // ScopeCallbacks.cpp
   void setOutput(size_t index, TenonValue handle);
@@ -114,6 +135,9 @@ private:
   void refuse(const Twine &message) { fail(message.str().c_str()); }
   /// Fails unless the callback is of this kind or the other.
   bool allow(StringRef action, int32_t kind, int32_t other = 0);
+  /// Fails unless this is a back end that is asked one of two things.
+  bool allowAnswer(StringRef action, TenonBackendTask task,
+                   TenonBackendTask other);
   /// Fails unless this is a graph pass that may change the graph.
   bool beginEdit(StringRef action);
   /// Notes a failure that has been reported already.
@@ -187,6 +211,7 @@ private:
   ModuleOp module;
   const ImportRequest *request = nullptr;
   SourceGraph source;
+  BackendQuestion *question = nullptr;
 
   // In a pass.
   ArrayRef<PlainAttribute> options;
@@ -208,6 +233,9 @@ private:
   llvm::BumpPtrAllocator memory;
   llvm::StringSaver strings{memory};
 };
+
+/// The registry's entry for an extension of the kind TENON_BACKEND.
+Backend makeBackend(const std::shared_ptr<const Extension> &extension);
 
 } // namespace tenon
 

@@ -3,6 +3,7 @@
 #include "tenon/Registry/Backend.h"
 #include "tenon/Dialect/Plan/Placement.h"
 #include "tenon/Registry/Registry.h"
+#include "tenon/Registry/Stage.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Regex.h"
 
@@ -55,8 +56,7 @@ Result<TargetName> tenon::parseTarget(StringRef name,
                     device == name ? row->key : row->key + "+" + *found};
 }
 
-Result<> tenon::checkBackend(const Backend &backend, const Registry &registry) {
-  const std::string &name = backend.name;
+Result<> tenon::checkBackendName(StringRef name, const Registry &registry) {
   if (!llvm::Regex("^[a-z][a-z0-9_-]*$").match(name))
     return Failure("the name of the back end '", name,
                    "' must be lower-case letters, digits, '_' and '-'");
@@ -66,6 +66,16 @@ Result<> tenon::checkBackend(const Backend &backend, const Registry &registry) {
                                     name))
     return Failure("a back end cannot be called '", name,
                    "', which has a meaning already");
+  return {};
+}
+
+Result<> tenon::checkBackend(const Backend &backend, const Registry &registry) {
+  const std::string &name = backend.name;
+  if (Result<> checked = checkBackendName(name, registry); !checked)
+    return checked;
+  if (backend.streams < 1 || backend.streams > maxStreams)
+    return Failure("the back end '", name, "' must have from 1 to ", maxStreams,
+                   " streams, but has ", backend.streams);
   bool isWhole = backend.partitions
                      ? !backend.kernels && backend.partitions->compile
                      : backend.kernels && backend.kernels->select &&

@@ -60,6 +60,7 @@ static bool isComplete(const Extension &extension) {
     return hasFormat && hasName;
   case TENON_MODEL_PARSER:
     return hasFormat && raw.run;
+  case TENON_BACKEND:
   case TENON_GRAPH_PASS:
   case TENON_STREAM_PASS:
   case TENON_SHAPE_RULE:

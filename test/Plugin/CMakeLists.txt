@@ -10,6 +10,7 @@ function(add_test_plugin name source)
 endfunction()
 
 add_test_plugin(probe Inputs/Probe.cpp)
+add_test_plugin(backends Inputs/Backends.cpp -O2)
 add_test_plugin(formats Inputs/Formats.cpp)
 add_test_plugin(passes Inputs/Passes.cpp)
 add_test_plugin(wrong Inputs/Wrong.cpp)

@@ -84,7 +84,7 @@ typedef struct TenonAttribute {
 // In the compiler
 //===----------------------------------------------------------------------===//
 
-/// One call of a parser, a shape rule or a pass.
+/// One call of a parser, a shape rule, a pass or a back end.
 typedef struct TenonScope {
   const struct TenonCompilerApi *api;
   int32_t failed;
@@ -155,8 +155,38 @@ typedef enum TenonNumber {
   /// Of an op: 0 once it is erased.
   TENON_OP_EXISTS = 5,
   /// Of a kernel.
-  TENON_KERNEL_STREAM = 6
+  TENON_KERNEL_STREAM = 6,
+  /// In a back end, with no handle: a TenonBackendTask, and the number of the
+  /// input or output whose layout is asked for.
+  TENON_BACKEND_TASK = 7,
+  TENON_LAYOUT_PORT = 8
 } TenonNumber;
+
+/// What one call of a back end is for. TENON_OPS gives the ops in question.
+typedef enum TenonBackendTask {
+  /// One op, which it claims unless it calls `decline`.
+  TENON_CLAIM = 0,
+  /// A claimed op and one that reads it, which may share a partition unless it
+  /// calls `decline`.
+  TENON_JOIN = 1,
+  /// One op, whose tensor is row-major unless it calls `setLayout`.
+  TENON_INPUT_LAYOUT = 2,
+  TENON_OUTPUT_LAYOUT = 3,
+  /// Those of a partition, in order, for which it calls `writeCode`. The inputs
+  /// and outputs of handle 0 are the partition's. A launch has each of them, in
+  /// that order, followed by its extents as the graph has them.
+  TENON_COMPILE = 4
+} TenonBackendTask;
+
+/// Each axis of `tiled` is filled up with zeros to a multiple of its entry in
+/// `tiles`, and then counts tiles. `order` permutes the axes, unless `rank` is
+/// 0, and one more axis for each tile follows them.
+typedef struct TenonLayout {
+  const int64_t *order;
+  size_t rank;
+  const int64_t *tiled, *tiles;
+  size_t tileCount;
+} TenonLayout;
 
 /// One extent of a model's input: a size, or -1 and an optional name.
 typedef struct TenonDimension {
@@ -253,7 +283,7 @@ typedef struct TenonCompilerApi {
   void (*addOutput)(TenonScope *, const char *name);
 
   // In graph passes.
-  /// Pins all that comes of an op's source node to "cpu", "opencl" or "cuda".
+  /// Pins all that comes of an op's source node to "cpu" or to a back end.
   void (*setDevice)(TenonScope *, TenonOp, const char *device);
   /// Lets --verify accept that the pass moves each output by up to this share
   /// of its largest value. Infinity accepts any change.
@@ -268,6 +298,13 @@ typedef struct TenonCompilerApi {
   const TenonValue *(*inlineSubgraph)(TenonScope *, const char *name,
                                       const TenonValue *inputs,
                                       size_t inputCount, size_t *outputCount);
+
+  // In back ends.
+  /// `reason` completes "npu cannot run it: ".
+  void (*decline)(TenonScope *, const char *reason);
+  void (*setLayout)(TenonScope *, const TenonLayout *);
+  /// Appends to the bytes that the driver loads as the partition's module.
+  void (*writeCode)(TenonScope *, TenonString bytes);
 } TenonCompilerApi;
 
 //===----------------------------------------------------------------------===//
@@ -315,12 +352,14 @@ typedef enum TenonExtensionKind {
   TENON_SHAPE_RULE = 7,
   /// Takes `domain`, `name` and the three functions for instances.
   TENON_KERNEL = 8,
-  /// Takes as `name` the kind of device, "opencl" or "cuda", and as `data` its
+  /// Takes as `name` the name of its back end, and as `data` its
   /// TenonDeviceApi.
   TENON_DEVICE_DRIVER = 9,
   /// Takes as `name` a pass that the plugin has added, and as `data` a
   /// TenonPassOption, which must stay valid until `release`.
-  TENON_PASS_OPTION = 10
+  TENON_PASS_OPTION = 10,
+  /// Takes `name` and `run`, and as `version` the default number of streams.
+  TENON_BACKEND = 11
 } TenonExtensionKind;
 
 /// What a pipeline may set in `my-pass{threshold=0.5 names=a,b}`.

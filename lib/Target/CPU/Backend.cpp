@@ -30,7 +30,8 @@ FailureOr<const Target *> cpu::getTarget(ModuleOp module) {
   return *target;
 }
 
-static LogicalResult select(plan::KernelOp kernel, const Selection &selection) {
+static LogicalResult selectEmitter(plan::KernelOp kernel,
+                                   const Selection &selection) {
   Result<const Target *> target = findTarget(selection.cpu);
   if (!target)
     return emitError(kernel.getLoc(), target.message());
@@ -44,7 +45,7 @@ static LogicalResult select(plan::KernelOp kernel, const Selection &selection) {
                         *target);
   if (!emitter && !hasPlainForm(ops))
     return emitNodeError(ops.anchor) << "no emitter takes its prologue";
-  kernel.setEmitter(emitter ? StringRef(emitter->name) : plainEmitter);
+  kernel.setEmitter(emitter ? emitter->name : plainEmitter.str());
   if (emitter && emitter->getGemm)
     kernel.setScheduleAttr(pickSchedule(ops.anchor->getLoc(), **target,
                                         emitter->getGemm(ops), selection));
@@ -59,7 +60,7 @@ static Result<std::string> findInstructionSet(StringRef name) {
 }
 
 void cpu::registerBackend(Registry &registry) {
-  Backend::Kernels kernels{.select = select,
+  Backend::Kernels kernels{.select = selectEmitter,
                            .addPasses =
                                [](OpPassManager &manager) {
                                  manager.addPass(createEmitCPUKernels());

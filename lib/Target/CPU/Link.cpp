@@ -73,7 +73,7 @@ linkFiles(llvm::ArrayRef<llvm::StringRef> files,
   std::deque<llvm::raw_fd_ostream> streams;
   std::deque<std::string> paths;
   for (llvm::StringRef file : files) {
-    int input = createMemoryFile("tenon-object");
+    int input = tenon::createMemoryFile("tenon-object");
     if (input < 0)
       return llvm::errorCodeToError(llvm::errnoAsErrorCode());
     llvm::raw_fd_ostream &stream =

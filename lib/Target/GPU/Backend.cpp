@@ -143,7 +143,7 @@ Backend accel::makeBackend(const Language &language, Backend::Kernels steps) {
   steps.select = [&](plan::KernelOp kernel, const Selection &selection) {
     const GPUEmitter *emitter =
         selection.tuned ? ::findEmitter(KernelOps(kernel), language) : nullptr;
-    kernel.setEmitter(emitter ? StringRef(emitter->name) : plainEmitter);
+    kernel.setEmitter(emitter ? emitter->name : plainEmitter.str());
     return success();
   };
   return {.name = language.device.str(),

@@ -32,7 +32,8 @@ private:
   /// A tensor of the graph, in one layout.
   using Stored = std::pair<Value, LayoutAttr>;
 
-  Group *findGroupToJoin(Operation *op, const Backend &backend);
+  /// Null if there is none.
+  FailureOr<Group *> findGroupToJoin(Operation *op, const Backend &backend);
   FailureOr<LayoutAttr> check(FailureOr<Layout> layout, Operation *op,
                               Value tensor);
   /// Gives what `build` makes before `user`, and says why that is on the CPU.
@@ -49,17 +50,26 @@ private:
 };
 } // namespace
 
-Partitioner::Group *Partitioner::findGroupToJoin(Operation *op,
-                                                 const Backend &backend) {
+FailureOr<Partitioner::Group *>
+Partitioner::findGroupToJoin(Operation *op, const Backend &backend) {
+  constexpr Group *none = nullptr;
   // A partition runs where its last op was, and effects must keep their order.
   if (!isMemoryEffectFree(op) || op->use_empty())
-    return nullptr;
+    return none;
   Group *group = groupOf.lookup(*op->user_begin());
-  auto joins = backend.partitions.value_or(Backend::Partitions()).joins;
-  for (Operation *user : op->getUsers())
-    if (!group || groupOf.lookup(user) != group || group->backend != &backend ||
-        (joins && !joins(op, user)))
-      return nullptr;
+  if (!group || group->backend != &backend ||
+      llvm::any_of(op->getUsers(), [&](Operation *user) {
+        return groupOf.lookup(user) != group;
+      }))
+    return none;
+  if (backend.partitions && backend.partitions->joins)
+    for (Operation *user : op->getUsers()) {
+      FailureOr<bool> joins = backend.partitions->joins(op, user);
+      if (failed(joins))
+        return failure();
+      if (!*joins)
+        return none;
+    }
   return group;
 }
 
@@ -199,9 +209,11 @@ LogicalResult Partitioner::run(bool fuse) {
       continue;
     if (failed(requireKnownShapes(&op)))
       return failure();
-    Group *group = fuse ? findGroupToJoin(&op, row->entry) : nullptr;
-    if (!group)
-      group = &groups.emplace_back(&row->entry);
+    FailureOr<Group *> joined =
+        fuse ? findGroupToJoin(&op, row->entry) : nullptr;
+    if (failed(joined))
+      return failure();
+    Group *group = *joined ? *joined : &groups.emplace_back(&row->entry);
     group->ops.push_back(&op);
     groupOf[&op] = group;
   }

@@ -168,7 +168,7 @@ public:
   void inferShapes() const {
     detail::call<&detail::Api::inferShapes>(scope, op);
   }
-  /// Pins all that comes of its source node to "cpu", "opencl" or "cuda".
+  /// Pins all that comes of its source node to "cpu" or to a back end.
   void setDevice(const std::string &device) const {
     detail::call<&detail::Api::setDevice>(scope, op, device.c_str());
   }

@@ -59,7 +59,7 @@ struct Backend {
   /// For a compiler of its own, which gets whole subgraphs.
   struct Partitions {
     /// Whether two claimed ops may share a partition. Null says that all may.
-    std::function<bool(Operation *producer, Operation *user)> joins;
+    std::function<FailureOr<bool>(Operation *producer, Operation *user)> joins;
     /// For tensors that cross a partition's edge. Null stands for row-major.
     std::function<FailureOr<Layout>(OpOperand &)> getOperandLayout;
     std::function<FailureOr<Layout>(OpResult)> getResultLayout;
@@ -120,6 +120,7 @@ Result<const Backend *> findBackend(StringRef name, const Registry &registry);
 
 /// Finds what is wrong with a plugin's back end.
 Result<> checkBackend(const Backend &backend, const Registry &registry);
+Result<> checkBackendName(StringRef name, const Registry &registry);
 
 } // namespace tenon
 

@@ -393,10 +393,13 @@ static Problem describe(Operation *anchor) {
   p.depth = nn::product(ArrayRef(weights).drop_front());
   result[p.window->channelAxis()] = 1;
   p.rows = nn::product(result);
-  // Such narrow groups would leave most of a tile empty.
-  if (p.groups != 1 && p.columns.isAtMost(quadLanes - 1))
-    return std::nullopt;
   return p;
+}
+
+/// Narrow groups would leave most of a tile empty.
+static bool fillsTiles(const KernelOps &kernel) {
+  Problem p = describe(kernel.anchor);
+  return !p.window || p.groups == 1 || !p.columns.isAtMost(quadLanes - 1);
 }
 
 static void emitInRegisters(DeviceBuilder &b) {
@@ -414,9 +417,10 @@ static void emitOnTensorCores(DeviceBuilder &b) {
 }
 
 void accel::addGemmEmitters(Emitters &emitters) {
-  emitters.add(forFloats<nn::MatMulOp, nn::ConvOp>("gemm", emitInRegisters));
-  GPUEmitter cores = forFloats<nn::MatMulOp, nn::ConvOp>("tensor-core-gemm",
-                                                         emitOnTensorCores);
+  emitters.add(
+      forFloats<nn::MatMulOp, nn::ConvOp>("gemm", emitInRegisters, fillsTiles));
+  GPUEmitter cores = forFloats<nn::MatMulOp, nn::ConvOp>(
+      "tensor-core-gemm", emitOnTensorCores, fillsTiles);
   cores.suits = [](const KernelOps &kernel, const Language &language) {
     return language.hasTensorCores && multipliesHalves(kernel);
   };
