@@ -177,6 +177,7 @@ codegen::readSchedules(ModuleOp module) {
 }
 
 CompiledModel codegen::describeModel(ModuleOp module) {
+  module.getContext()->loadDialect<exec::ExecDialect>();
   auto [inputs, outputs] =
       describePorts(module.lookupSymbol<func::FuncOp>(nn::mainFunctionName));
   return {.inputs = readPorts(inputs),

@@ -39,7 +39,11 @@ def test_dialect_example(tmp_path):
 
 @pytest.mark.parametrize(
     ("kind", "name", "library", "count"),
-    [("plugin", "test", "libtest.so", 1), ("dialect", "My-npu", "libmy_npu.so", 3)],
+    [
+        ("plugin", "test", "libtest.so", 1),
+        ("dialect", "My-npu", "libmy_npu.so", 3),
+        ("backend", "npu", "libnpu.so", 1),
+    ],
 )
 def test_new_project(tmp_path, kind, name, library, count):
     project = tmp_path / name
@@ -62,9 +66,11 @@ def test_new_refusals(tmp_path):
     def refusal(kind, name, status):
         return tool("tenon", "new", kind, tmp_path / name, status=status).stderr
 
-    assert "expected plugin or dialect" in refusal("pass", "mine", 2)
+    assert "expected plugin, dialect or backend" in refusal("pass", "mine", 2)
     assert "the name must be a letter" in refusal("plugin", "2d", 2)
     assert "has a dialect named 'nn' already" in refusal("dialect", "nn", 2)
+    assert "has a back end named 'cuda' already" in refusal("backend", "cuda", 2)
+    assert "cannot be called 'host'" in refusal("backend", "host", 2)
     assert not list(tmp_path.iterdir())
 
     kept = tmp_path / "mine" / "CMakeLists.txt"

@@ -124,7 +124,7 @@ def test_a_wrong_fusion_is_named(verify, monkeypatch):
 
 @pytest.mark.parametrize("before, wrong, culprit", [
     ("tenon-derive-waits", "test-edit-body", r"in the code of kernel 'victim' on cpu: node 'victim' \(Sub\): the tensor 'hurt' differs"),
-    ("tenon-lower-to-cpu", "test-overlap-slots", "in the plan of buffers and streams"),
+    ("tenon-select-kernels", "test-overlap-slots", "in the plan of buffers and streams"),
 ])  # fmt: skip
 def test_wrong_code_is_named(tmp_path, before, wrong, culprit):
     path = save_model(around(VICTIMS["SwapOperands"]), tmp_path)

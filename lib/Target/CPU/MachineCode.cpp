@@ -105,6 +105,11 @@ FailureOr<std::string> cpu::emitMachineCode(exec::ExecutableOp executable,
   bool tuned =
       top->getAttrOfType<exec::TargetAttr>(exec::targetAttrName).getTuned();
   Operation &module = *executable.getCode();
+  if (!SymbolTable::lookupSymbolIn(&module, "tenon_main") ||
+      !SymbolTable::lookupSymbolIn(&module, "tenon_init"))
+    return emitError(module.getLoc(),
+                     "the code is not whole; run tenon-emit-host-code and "
+                     "tenon-convert-to-llvm first");
 
   registerBuiltinDialectTranslation(*module.getContext());
   registerLLVMDialectTranslation(*module.getContext());

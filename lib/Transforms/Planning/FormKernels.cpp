@@ -247,7 +247,9 @@ struct FormKernels : plan::impl::FormKernelsBase<FormKernels> {
     KernelBuilder kernels(graph);
     for (const KernelGroup &group : groups)
       if (!group.ops.empty())
-        kernels.wrap(group.ops, "", group.prologue);
+        if (KernelOp kernel = kernels.wrap(group.ops, "", group.prologue);
+            hasPartitions && !kernel.getReason())
+          kernel.setReason("it converts a layout of cpu");
 
     // Constants and views that were copied into kernels may now be unused.
     eraseUnusedOps(graph);
@@ -256,9 +258,13 @@ struct FormKernels : plan::impl::FormKernelsBase<FormKernels> {
   }
 
   void runOnOperation() override {
+    hasPartitions = !findAccelerator(getOperation()).empty();
     if (failed(forEachGraph(getOperation(),
                             [&](Block &graph) { return formKernels(graph); })))
       signalPassFailure();
   }
+
+  /// If so, placement is over, and only `tenon-channels-last` has added ops.
+  bool hasPartitions = false;
 };
 } // namespace

@@ -3,10 +3,9 @@
 
 // A body uses the loop's symbol, and so do the ops after the loop. Each graph's
 // kernels are in the manifest.
-// CHECK: tenon.manifest
-// CHECK-SAME: name = "nn.relu"
-// CHECK-SAME: name = "nn.concat"
-// CHECK-SAME: type = tensor<?xf32, #nn.extents<length>>
+// CHECK: exec.manifest {{.*}} type = tensor<?xf32, #nn.extents<length>>
+// CHECK: exec.record "nn.relu"
+// CHECK: exec.record "nn.concat"
 !grown = tensor<?xf32, #nn.extents<length>>
 !doubled = tensor<?xf32, #nn.extents<2*length>>
 func.func @main(%n: tensor<i64>, %go: tensor<i1>, %x: tensor<2xf32>) -> !grown {
@@ -23,7 +22,7 @@ func.func private @body(%i: tensor<i64>, %x: !grown, %go: tensor<i1>) -> (tensor
 // -----
 
 // What would fail in a branch is not folded, as the branch may never run.
-// CHECK: tenon.manifest
+// CHECK: exec.executable
 // CHECK: an integer is divided by zero
 func.func @main(%c: tensor<i1>) -> tensor<i32> {
   %0 = nn.if %c {then_branch = @fails, else_branch = @works, symbols = []} : (tensor<i1>) -> tensor<i32>

@@ -8,7 +8,7 @@
 // A light op between two on the CPU joins them. A product does not.
 // CHECK-LABEL: @between(
 // CHECK: plan.kernel "nn.neg" on "cpu" {{.*}} "it is pinned; it lies between ops on the CPU"
-// CHECK: plan.kernel "upload nn.neg" on "opencl" {{.*}} {plan.transfer}
+// CHECK: plan.kernel "upload nn.neg" on "opencl" {{.*}} {transfer}
 // CHECK: plan.kernel "nn.matmul" on "opencl"
 // CHECK: plan.kernel "download nn.matmul" on "cpu"
 // CHECK: plan.kernel "nn.abs" on "cpu"

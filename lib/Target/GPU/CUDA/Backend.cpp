@@ -1,7 +1,9 @@
 // The CUDA back end.
 
 #include "CUDA.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Pass/PassManager.h"
 
 namespace tenon::accel {
@@ -34,7 +36,7 @@ struct EmitCUDAKernels : accel::impl::EmitCUDAKernelsBase<EmitCUDAKernels> {
 
 struct ConvertToNVVM : accel::impl::ConvertToNVVMBase<ConvertToNVVM> {
   void getDependentDialects(DialectRegistry &dialects) const override {
-    dialects.insert<NVVM::NVVMDialect>();
+    dialects.insert<cf::ControlFlowDialect, NVVM::NVVMDialect, ub::UBDialect>();
   }
 
   void runOnOperation() override {

@@ -17,5 +17,8 @@ def EmitCPUKernels : Pass<"tenon-emit-cpu-kernels", "::mlir::ModuleOp"> {
 def ConvertToLLVM : Pass<"tenon-convert-to-llvm", "::mlir::ModuleOp"> {
   let summary = "Leaves the CPU's code in the LLVM dialect";
   let description = "Math functions become calls through pointers, which `tenon_init` looks up.";
-  let dependentDialects = ["::mlir::cf::ControlFlowDialect", "::mlir::LLVM::LLVMDialect"];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::cf::ControlFlowDialect", "::mlir::LLVM::LLVMDialect",
+    "::mlir::ub::UBDialect",
+  ];
 }
