@@ -6,17 +6,16 @@
 
 using namespace tenon;
 
-bool tenon::isOffered(const plan::KernelOps &kernel, EmitterAbilities takes) {
-  auto hasElements = [](Type type) {
-    return nn::product(nn::getShape(type)) != 0;
-  };
-  return (takes.epilogue || kernel.epilogue.empty()) &&
-         llvm::all_of(kernel.prologue,
-                      [&](Operation *op) {
-                        return plan::isViewOp(op) ? takes.views : takes.chains;
-                      }) &&
-         llvm::all_of(kernel.anchor->getOperandTypes(), hasElements) &&
-         llvm::all_of(kernel.anchor->getResultTypes(), hasElements);
+std::optional<EmitterAbilities>
+tenon::findNeeds(const plan::KernelOps &kernel) {
+  auto isEmpty = [](Type type) { return nn::product(nn::getShape(type)) == 0; };
+  if (llvm::any_of(kernel.anchor->getOperandTypes(), isEmpty) ||
+      llvm::any_of(kernel.anchor->getResultTypes(), isEmpty))
+    return std::nullopt;
+  return EmitterAbilities{
+      .epilogue = !kernel.epilogue.empty(),
+      .views = llvm::any_of(kernel.prologue, plan::isViewOp),
+      .chains = !llvm::all_of(kernel.prologue, plan::isViewOp)};
 }
 
 bool tenon::hasPlainForm(const plan::KernelOps &kernel) {

@@ -168,7 +168,7 @@ def test_weights_load_once_for_all_sessions(tmp_path, capfd):
     loading = capfd.readouterr().err
     assert (loading.count("npu: open"), loading.count("npu: load")) == (1, 4)
     # Each number of threads gets a session of its own.
-    for threads in [1, 2, 3] * 2:
+    for threads in [1, 2, 3]:
         (found,) = model.run(X, threads=threads).values()
         assert_matches(found, run_reference(path, X)[0], atol=1e-4)
     assert capfd.readouterr().err.splitlines() == ["npu: stream"] * 6

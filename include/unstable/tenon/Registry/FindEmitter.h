@@ -10,8 +10,14 @@
 
 namespace tenon {
 
-/// Whether an emitter with these abilities may be offered `kernel`.
-bool isOffered(const plan::KernelOps &kernel, EmitterAbilities takes);
+/// What an emitter must be able to do for `kernel`, or nothing if none is
+/// offered it.
+std::optional<EmitterAbilities> findNeeds(const plan::KernelOps &kernel);
+
+inline bool covers(EmitterAbilities takes, EmitterAbilities needs) {
+  return takes.epilogue >= needs.epilogue && takes.views >= needs.views &&
+         takes.chains >= needs.chains;
+}
 
 /// Whether the anchor's plain lowering can compute all of `kernel`.
 bool hasPlainForm(const plan::KernelOps &kernel);
@@ -22,13 +28,16 @@ template <typename Emitter>
 const Emitter *findEmitter(const RegistryTable<Emitter> &table,
                            const plan::KernelOps &kernel,
                            const typename Emitter::Machine *machine = nullptr) {
+  std::optional<EmitterAbilities> needs = findNeeds(kernel);
+  if (!needs)
+    return nullptr;
   const Emitter *best = nullptr;
   std::pair<bool, int> bestRank;
   for (const auto &row : table.getRows()) {
     const auto &emitter = row.entry;
     std::pair rank{row.owner != builtinOwner, emitter.benefit};
-    if ((!best || rank >= bestRank) && isOffered(kernel, emitter.takes) &&
-        table.find(row.key) == &row && emitter.match(kernel) &&
+    if ((!best || rank >= bestRank) && covers(emitter.takes, *needs) &&
+        emitter.match(kernel) && table.find(row.key) == &row &&
         (!machine || !emitter.suits || emitter.suits(kernel, *machine)))
       std::tie(best, bestRank) = std::pair(&emitter, rank);
   }
@@ -44,7 +53,9 @@ Result<const Emitter *> findSelected(const RegistryTable<Emitter> &table,
   const auto *row = name == plainEmitter ? nullptr : table.find(name);
   if (!row && name != plainEmitter)
     return Failure("there is no emitter called '", name, "'");
-  if (row ? !isOffered(kernel, row->entry.takes) || !row->entry.match(kernel)
+  std::optional<EmitterAbilities> needs = findNeeds(kernel);
+  if (row ? !needs || !covers(row->entry.takes, *needs) ||
+                !row->entry.match(kernel)
           : !hasPlainForm(kernel))
     return Failure("the emitter '", name, "' does not take it");
   return row ? &row->entry : nullptr;
