@@ -20,6 +20,7 @@
 #include "tenon/Plugin/Cpp/Driver.h"
 #include "tenon/Plugin/Cpp/Graph.h"
 #include "tenon/Plugin/Cpp/Model.h"
+#include "tenon/Plugin/Cpp/Registration.h"
 
 namespace tenon::plugin {
 
@@ -226,18 +227,21 @@ private:
 } // namespace tenon::plugin
 
 /// Starts the function that registers all that a library has. It runs each time
-/// that a compiler or the runtime loads the library.
+/// that a compiler or the runtime loads the library. Several source files of
+/// one library or program may each have one.
 #define TENON_PLUGIN(NAME)                                                     \
   static void tenonRegisterPlugin(::tenon::plugin::Plugin &);                  \
-  extern "C" __attribute__((visibility("default"))) int32_t                    \
+  static ::tenon::plugin::detail::Registration tenonRegistration(              \
+      tenonRegisterPlugin);                                                    \
+  extern "C" __attribute__((weak, visibility("default"))) int32_t              \
   tenon_plugin_version() {                                                     \
     return TENON_PLUGIN_VERSION;                                               \
   }                                                                            \
-  extern "C" __attribute__((visibility("default"))) void                       \
+  extern "C" __attribute__((weak, visibility("default"))) void                 \
   tenon_plugin_register(TenonRegistrar *registrar) {                           \
     ::tenon::plugin::detail::guard(registrar, registrar->fail, [&] {           \
       ::tenon::plugin::Plugin self(registrar);                                 \
-      tenonRegisterPlugin(self);                                               \
+      ::tenon::plugin::detail::Registration::runAll(self);                     \
     });                                                                        \
   }                                                                            \
   static void tenonRegisterPlugin(::tenon::plugin::Plugin &NAME)

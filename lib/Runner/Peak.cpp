@@ -2,11 +2,12 @@
 
 #include "Peak.h"
 
-#include "../Runtime/Host.h"
 #include "../Runtime/ThreadPool.h"
+#include "tenon/Runtime/Core/Processor.h"
 #include "tenon/Support/Files.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cmath>
 #include <cstring>
 #include <unistd.h>
@@ -80,9 +81,9 @@ double cli::measureArithmeticPeak() {
     return 2.0 * lanes * chains * steps / findLeastSeconds(40, run);
   };
 #ifdef __x86_64__
-  if (runtime::hostHasFeature("avx512f"))
+  if (core::hostHasFeature("avx512f"))
     return measure(16, run16);
-  if (runtime::hostHasFeature("avx2") && runtime::hostHasFeature("fma"))
+  if (core::hostHasFeature("avx2") && core::hostHasFeature("fma"))
     return measure(8, run8);
 #endif
   return measure(4, run4);

@@ -2,8 +2,8 @@
 
 #include "Profile.h"
 
-#include "../Runtime/Host.h"
 #include "Peak.h"
+#include "tenon/Runtime/Core/Processor.h"
 
 #include <algorithm>
 #include <cstdio>
@@ -59,7 +59,7 @@ void Profile::finish() {
   average(total);
   std::ranges::stable_sort(kernels, std::greater(), &Row::ms);
   size_t cores = std::min(tenon_session_threads(runner.session.get()),
-                          runtime::availableCpus());
+                          core::availableCpus());
   peakOperations = measureArithmeticPeak() * static_cast<double>(cores);
   peakBytes = measureBandwidth(cores);
 }

@@ -1,11 +1,16 @@
 tenon_add_plain_library(TenonPluginLibrary Extension.cpp PluginLibrary.cpp
   LINK TenonFiles ${CMAKE_DL_LIBS})
 
+# Standalone libraries compile these too. So they use no C++ library and no system header.
+tenon_add_plain_library(TenonRuntimeCore
+  Core/Cpus.cpp Core/Features.cpp Core/HostSymbols.cpp Core/Inputs.cpp Core/KernelInstance.cpp
+  Core/Random.cpp Core/Text.cpp Core/ThreadPool.cpp
+  LINK Threads::Threads)
+
 tenon_add_plain_library(TenonRuntime
   Accelerator.cpp DeviceGraphs.cpp DeviceSession.cpp Drivers.cpp CUDA/Driver.cpp OpenCL/Driver.cpp
-  Candidates.cpp CpuQuota.cpp CustomKernels.cpp Host.cpp Model.cpp Processor.cpp Runtime.cpp
-  Session.cpp SharedObject.cpp ThreadPool.cpp
-  LINK TenonFiles TenonFormat TenonPluginLibrary Threads::Threads ${CMAKE_DL_LIBS})
+  Candidates.cpp CustomKernels.cpp Model.cpp Runtime.cpp Session.cpp SharedObject.cpp
+  LINK TenonFiles TenonFormat TenonPluginLibrary TenonRuntimeCore ${CMAKE_DL_LIBS})
 
 # For what is deployed without the toolchain: it needs nothing but the C library.
 add_library(TenonStandalone INTERFACE)
@@ -19,14 +24,18 @@ target_link_libraries(tenon_runtime PRIVATE TenonRuntime TenonStandalone)
 target_link_options(tenon_runtime PRIVATE LINKER:--version-script=${exports} LINKER:-z,defs)
 
 # The library must stay under 300 KB. A run spends its time in generated code and in the pool.
-set(smallest $<IF:$<CXX_COMPILER_ID:Clang>,-Oz,-Os> -fno-asynchronous-unwind-tables)
-foreach(library TenonFiles TenonFormat TenonPluginLibrary TenonRuntime)
+set(smallest $<IF:$<CXX_COMPILER_ID:Clang>,-Oz,-Os> -DNDEBUG -fno-asynchronous-unwind-tables)
+foreach(library TenonFiles TenonFormat TenonPluginLibrary TenonRuntimeCore TenonRuntime)
   target_compile_options(${library} PRIVATE ${smallest} -ffunction-sections -fdata-sections)
 endforeach()
 # A run passes through these, so a profiler must be able to unwind them.
-set_source_files_properties(CustomKernels.cpp Model.cpp Runtime.cpp Session.cpp
+set_source_files_properties(Core/Inputs.cpp Core/KernelInstance.cpp CustomKernels.cpp Runtime.cpp
+  Session.cpp
   PROPERTIES COMPILE_OPTIONS "-Os;-fasynchronous-unwind-tables")
-set_source_files_properties(Checksum.cpp ThreadPool.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fasynchronous-unwind-tables")
+set_source_files_properties(Core/ThreadPool.cpp
+  PROPERTIES COMPILE_OPTIONS "-O2;-fasynchronous-unwind-tables")
+set_source_files_properties(../Format/Checksum.cpp TARGET_DIRECTORY TenonFormat
+  PROPERTIES COMPILE_OPTIONS "-O2;-fasynchronous-unwind-tables")
 target_sources(tenon_runtime PRIVATE Terminate.cpp)
 if(CMAKE_LINKER_TYPE STREQUAL "LLD")
   target_link_options(tenon_runtime PRIVATE LINKER:--icf=all)

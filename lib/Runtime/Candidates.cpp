@@ -2,18 +2,25 @@
 
 #include "Candidates.h"
 
+#include "tenon/Runtime/Core/Processor.h"
+
 #include <algorithm>
 #include <charconv>
 
 using namespace tenon;
 using namespace tenon::runtime;
 
-/// Higher is better.
-static std::pair<int, size_t> rank(const schema::Executable &executable,
-                                   const DriverTable &drivers) {
+/// Higher is better: by the device, then by whether the code is for this
+/// architecture, and then by its features.
+static std::tuple<int, bool, uint64_t>
+rank(const schema::Executable &executable, const DriverTable &drivers) {
   const schema::Device *device = executable.device();
+  uint64_t features = 0;
+  for (const flatbuffers::String *feature : *executable.features())
+    features |= core::rankFeature(feature->c_str());
   return {device ? drivers.getRank(device->kind()->string_view()) : 0,
-          executable.features()->size()};
+          executable.architecture()->string_view() == core::hostArchitecture(),
+          features};
 }
 
 /// An accelerator's target whose kernels are all on the CPU is of both kinds.

@@ -79,76 +79,43 @@ Outcome KernelFinder::resolve(const CustomCall &call, CustomOp &op) {
   return {};
 }
 
-KernelInstance::KernelInstance(const CustomOp &op, ThreadPool &pool)
-    : TenonKernelCall{noteFailure, runInParallel, pool.size(),
-                      op.attributes.data(), op.attributes.size()},
-      op(op), pool(pool), tensors(op.tensors) {}
+KernelInstance::KernelInstance(const CustomOp &op)
+    : source(op),
+      description{op.node.c_str(), op.attributes.data(), op.attributes.size(),
+                  op.inputCount, op.tensors.size() - op.inputCount},
+      operands(op.tensors) {
+  runLoop = [](const int64_t *loop, int64_t begin, int64_t end, void *) {
+    const CustomOp &own = static_cast<KernelInstance *>(
+                              reinterpret_cast<const Loop *>(loop)->instance)
+                              ->source;
+    PluginActivity blame(*own.kernel->library, own.activity);
+    return Loop::run(loop, begin, end, nullptr);
+  };
+}
 
 KernelInstance::~KernelInstance() {
-  PluginActivity blame(*op.kernel->library, op.activity);
-  if (const TenonExtension &raw = op.kernel->raw;
-      isCreated && raw.destroyInstance)
-    raw.destroyInstance(raw.data, state);
+  PluginActivity blame(*source.kernel->library, source.activity);
+  destroy();
 }
 
-Outcome KernelInstance::takeOutcome() {
-  if (error.empty())
+Outcome KernelInstance::callPlugin(auto call) {
+  PluginActivity blame(*source.kernel->library, source.activity);
+  Message error;
+  if (call(error))
     return {};
-  return {TENON_RUN_FAILED, op.node, ": ", std::exchange(error, ""),
-          " (in " + op.kernel->library->describe() + ")"};
+  return {TENON_RUN_FAILED, error.text, " (in ",
+          source.kernel->library->describe(), ")"};
 }
 
-Outcome KernelInstance::create() {
-  PluginActivity blame(*op.kernel->library, op.activity);
-  if (const TenonExtension &raw = op.kernel->raw; raw.createInstance)
-    state = raw.createInstance(raw.data, this);
-  isCreated = error.empty();
-  inputs = tensors.data();
-  inputCount = op.inputCount;
-  outputs = inputs + inputCount;
-  outputCount = tensors.size() - inputCount;
-  return takeOutcome();
+Outcome KernelInstance::create(core::ThreadPool &pool) {
+  return callPlugin([&](core::Text &error) {
+    return core::KernelInstance::create(source.kernel->raw, description,
+                                        operands.data(), pool, error);
+  });
 }
 
 Outcome KernelInstance::run(const int64_t *args) {
-  for (TenonTensor &tensor : tensors) {
-    tensor.data = reinterpret_cast<const void *>(args[0]);
-    tensor.shape = args + 1;
-    args += 1 + tensor.rank;
-  }
-  PluginActivity blame(*op.kernel->library, op.activity);
-  op.kernel->raw.runInstance(op.kernel->raw.data, state, this);
-  return takeOutcome();
-}
-
-void KernelInstance::noteFailure(TenonKernelCall *call, const char *message) {
-  auto &self = *static_cast<KernelInstance *>(call);
-  std::lock_guard lock(self.mutex);
-  if (self.error.empty())
-    self.error = explainFailure(message);
-}
-
-int32_t KernelInstance::runInParallel(TenonKernelCall *call, int64_t count,
-                                      void (*body)(void *, int64_t, int64_t),
-                                      void *data) {
-  auto &self = *static_cast<KernelInstance *>(call);
-  struct Job {
-    const CustomOp &op;
-    void (*body)(void *, int64_t, int64_t);
-    void *data;
-  } job{self.op, body, data};
-  auto runRange = [](const int64_t *args, int64_t begin, int64_t end, void *) {
-    const auto &own = *reinterpret_cast<const Job *>(args);
-    PluginActivity blame(*own.op.kernel->library, own.op.activity);
-    own.body(own.data, begin, end);
-    return 0;
-  };
-  if (!self.isPoolBusy.exchange(true)) {
-    self.pool.run(runRange, reinterpret_cast<const int64_t *>(&job), count);
-    self.isPoolBusy = false;
-  } else if (count > 0) {
-    body(data, 0, count);
-  }
-  std::lock_guard lock(self.mutex);
-  return !self.error.empty();
+  return callPlugin([&](core::Text &error) {
+    return core::KernelInstance::run(args, error);
+  });
 }

@@ -4,11 +4,9 @@
 #define TENON_LIB_RUNTIME_CUSTOMKERNELS_H
 
 #include "Outcome.h"
-#include "ThreadPool.h"
 #include "tenon/Format/CompiledModel.h"
+#include "tenon/Runtime/Core/KernelInstance.h"
 #include "tenon/Runtime/Extension.h"
-
-#include <mutex>
 
 namespace tenon::runtime {
 
@@ -40,34 +38,24 @@ private:
   std::string plugins;
 };
 
-/// A session's state for one custom op.
-class KernelInstance : TenonKernelCall {
+/// The core's instance, which blames its plugin for errors and crashes.
+class KernelInstance : core::KernelInstance {
 public:
-  KernelInstance(const CustomOp &op, ThreadPool &pool);
+  explicit KernelInstance(const CustomOp &op);
   KernelInstance(const KernelInstance &) = delete;
   ~KernelInstance();
 
-  Outcome create();
+  Outcome create(core::ThreadPool &pool);
   /// `args` is as for `custom` in HostApi.h.
   Outcome run(const int64_t *args);
 
 private:
-  static void noteFailure(TenonKernelCall *call, const char *message);
-  static int32_t runInParallel(TenonKernelCall *call, int64_t count,
-                               void (*body)(void *, int64_t, int64_t),
-                               void *data);
-  Outcome takeOutcome();
+  /// `call(error)` returns whether it has succeeded.
+  Outcome callPlugin(auto call);
 
-  const CustomOp &op;
-  ThreadPool &pool;
-  void *state = nullptr;
-  bool isCreated = false;
-  std::vector<TenonTensor> tensors;
-  /// The pool runs one job at a time.
-  std::atomic<bool> isPoolBusy = false;
-  /// Guards `error`.
-  std::mutex mutex;
-  std::string error;
+  const CustomOp &source;
+  core::CustomOp description;
+  std::vector<TenonTensor> operands;
 };
 
 } // namespace tenon::runtime

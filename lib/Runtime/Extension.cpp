@@ -2,6 +2,7 @@
 
 #include "tenon/Runtime/Extension.h"
 
+#include "tenon/Runtime/Core/Text.h"
 #include "tenon/Support/DataTypes.h"
 
 #include <algorithm>
@@ -103,7 +104,7 @@ struct Registrar : TenonRegistrar {
 } // namespace
 
 std::string tenon::explainFailure(const char *message) {
-  return message && *message ? message : "it gave no reason";
+  return core::explainFailure(message);
 }
 
 Result<Extensions>

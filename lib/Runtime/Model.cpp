@@ -1,13 +1,13 @@
-// Picks and loads the executable of a verified file, and checks inputs.
+// Picks and loads the executable of a verified file.
 
 #include "Model.h"
 
-#include "Host.h"
 #include "tenon/Format/CustomCall.h"
+#include "tenon/Runtime/Core/Processor.h"
+#include "tenon/Runtime/Signature.h"
 #include "tenon/Support/DataTypes.h"
 
 #include <algorithm>
-#include <map>
 
 using namespace tenon;
 using namespace tenon::runtime;
@@ -19,11 +19,11 @@ std::string findMissing(const schema::Executable &executable) {
   std::string_view architecture = executable.architecture()->string_view();
   if (architecture == "portable")
     return "'tenon compile' to make code from its graph";
-  if (architecture != hostArchitecture())
+  if (architecture != core::hostArchitecture())
     return joinText("the ", architecture, " architecture");
   std::string missing;
   for (const flatbuffers::String *feature : *executable.features())
-    if (!hostHasFeature(feature->c_str()))
+    if (!core::hostHasFeature(feature->c_str()))
       missing += joinText(missing.empty() ? "" : ", ", feature->string_view());
   return missing;
 }
@@ -32,38 +32,6 @@ std::string findMissing(const schema::Executable &executable) {
 bool runsOnCpu(const Candidate &candidate) {
   return !candidate.executable->device() &&
          findMissing(*candidate.executable).empty();
-}
-
-Outcome checkInput(const TenonTensor &tensor, const TenonTensorInfo &info) {
-  auto refuse = [&](const auto &...parts) {
-    return Outcome(TENON_INVALID_ARGUMENT, "input '", info.name, "' ",
-                   parts...);
-  };
-  const DataTypeInfo &type = *findDataType(info.dtype);
-  if (tensor.dtype != info.dtype) {
-    const DataTypeInfo *found = findDataType(tensor.dtype);
-    return refuse("has type ",
-                  found ? found->name : joinText("number ", tensor.dtype),
-                  ", but the model expects ", type.name);
-  }
-  if (tensor.rank < 0 || (tensor.rank > 0 && !tensor.shape))
-    return refuse("has a negative rank or a null shape");
-
-  std::span shape(tensor.shape, tensor.rank), expected(info.shape, info.rank);
-  if (!std::ranges::equal(shape, expected, [](int64_t found, int64_t wanted) {
-        return found >= 0 && (wanted < 0 || found == wanted);
-      }))
-    return refuse("has shape ", formatExtents(shape),
-                  ", but the model expects ",
-                  formatExtents(expected, info.symbols));
-  std::optional<size_t> bytes = tensorByteSize(shape, type.bytes);
-  if (!bytes)
-    return refuse("has shape ", formatExtents(shape), ", which is too large");
-  if (*bytes != 0 && !tensor.data)
-    return refuse("has a null pointer for its data");
-  if (*bytes != 0 && reinterpret_cast<uintptr_t>(tensor.data) % type.bytes != 0)
-    return refuse("is not aligned to ", type.bytes, " bytes");
-  return {};
 }
 
 } // namespace
@@ -84,38 +52,18 @@ Outcome Model::readSignature(const List<schema::Tensor> &tensors,
       return {TENON_UNSUPPORTED,        "'",
               tensor->name()->c_str(),  "' has type ",
               tensor->dtype()->c_str(), ", which this runtime does not know"};
-    // In the order of TenonPart.
-    static constexpr std::string_view parts[] = {"", "presence", "shapes",
-                                                 "elements", "strings"};
-    const auto *part =
-        std::ranges::find(parts, flatbuffers::GetCstring(tensor->part()));
-    if (part == std::end(parts))
+    std::optional<int32_t> part =
+        findPart(flatbuffers::GetCstring(tensor->part()));
+    if (!part)
       return {TENON_UNSUPPORTED, "'", tensor->name()->c_str(),
               "' is part of a kind of value that this runtime does not know"};
     std::vector<int64_t> &shape =
         shapes.emplace_back(tensor->shape()->begin(), tensor->shape()->end());
     infos.push_back({tensor->name()->c_str(), type->type,
                      static_cast<int32_t>(shape.size()), shape.data(),
-                     keepStrings(*tensor->symbols()),
-                     static_cast<int32_t>(part - parts)});
+                     keepStrings(*tensor->symbols()), *part});
   }
   return {};
-}
-
-void Model::findEqualities() {
-  std::map<std::string_view, std::pair<size_t, size_t>> firstUses;
-  for (size_t input = 0; input < inputs.size(); ++input) {
-    const TenonTensorInfo &info = inputs[input];
-    for (size_t axis = 0; std::cmp_less(axis, info.rank); ++axis) {
-      if (info.shape[axis] >= 0 || !*info.symbols[axis])
-        continue;
-      auto [use, isFirst] =
-          firstUses.try_emplace(info.symbols[axis], input, axis);
-      if (!isFirst)
-        equalities.push_back(
-            {input, axis, use->second.first, use->second.second});
-    }
-  }
 }
 
 Outcome Model::load(const TenonHostApi &api, KernelFinder &finder,
@@ -125,7 +73,7 @@ Outcome Model::load(const TenonHostApi &api, KernelFinder &finder,
     return read;
   if (Outcome read = readSignature(*root.outputs(), outputs); read.failed())
     return read;
-  findEqualities();
+  equalities = findEqualities(readTensors(*root.inputs()));
 
   std::vector<Candidate> candidates;
   DriverTable drivers(finder.getExtensions());
@@ -153,8 +101,9 @@ Outcome Model::load(const TenonHostApi &api, KernelFinder &finder,
       reasons += joinText(reasons.empty() ? "" : "; ", "target '",
                           executable.target()->c_str(), "' ", prepared.message);
   }
-  return {status,     "the file has no code for this ", hostArchitecture(),
-          " machine", reasons.empty() ? "" : ": ",      reasons};
+  return {
+      status,     "the file has no code for this ", core::hostArchitecture(),
+      " machine", reasons.empty() ? "" : ": ",      reasons};
 }
 
 Outcome Model::prepare(const Candidate &candidate, bool hasCpuCode,
@@ -226,32 +175,5 @@ Outcome Model::loadExecutable(const schema::Executable &executable,
   if (init(&api) != 0)
     return {TENON_UNSUPPORTED,
             "the model's code needs a newer runtime than " TENON_VERSION};
-  return {};
-}
-
-Outcome Model::checkInputs(std::span<const TenonTensor> tensors,
-                           std::vector<int64_t> &extents) const {
-  if (tensors.size() != inputs.size())
-    return {TENON_INVALID_ARGUMENT, "the model takes ",
-            countOf(inputs.size(), "input"), ", but got ", tensors.size()};
-  extents.clear();
-  for (size_t i = 0; i < tensors.size(); ++i) {
-    const TenonTensor &tensor = tensors[i];
-    if (Outcome checked = checkInput(tensor, inputs[i]); checked.failed())
-      return checked;
-    extents.insert(extents.end(), tensor.shape, tensor.shape + tensor.rank);
-  }
-
-  auto describe = [&](size_t input, size_t axis) {
-    const TenonTensor &tensor = tensors[input];
-    return joinText("input '", inputs[input].name, "' has shape ",
-                    formatExtents(std::span(tensor.shape, tensor.rank)), " (",
-                    inputs[input].symbols[axis], " = ", tensor.shape[axis],
-                    ")");
-  };
-  for (const auto &[input, axis, earlierInput, earlierAxis] : equalities)
-    if (tensors[input].shape[axis] != tensors[earlierInput].shape[earlierAxis])
-      return {TENON_INVALID_ARGUMENT, describe(input, axis), ", but ",
-              describe(earlierInput, earlierAxis)};
   return {};
 }

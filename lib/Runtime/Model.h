@@ -8,11 +8,11 @@
 #include "CustomKernels.h"
 #include "SharedObject.h"
 #include "tenon/Format/ModelFile.h"
+#include "tenon/Runtime/Core/Inputs.h"
 #include "tenon/Runtime/HostApi.h"
 #include "tenon/Support/Files.h"
 
 #include <map>
-#include <span>
 #include <vector>
 
 namespace tenon::runtime {
@@ -28,10 +28,9 @@ public:
   Outcome load(const TenonHostApi &api, KernelFinder &finder,
                const char *devices);
 
-  /// Checks the inputs against the signature, and gives their extents one after
-  /// another.
-  Outcome checkInputs(std::span<const TenonTensor> tensors,
-                      std::vector<int64_t> &extents) const;
+  core::InputSignature getInputSignature() const {
+    return {inputs.data(), inputs.size(), equalities.data(), equalities.size()};
+  }
 
   const char *target = nullptr;
   std::vector<TenonTensorInfo> inputs, outputs;
@@ -52,15 +51,9 @@ private:
   template <typename T>
   using List = flatbuffers::Vector<flatbuffers::Offset<T>>;
 
-  /// Two extents of the inputs that have the same symbol.
-  struct Equality {
-    size_t input, axis, earlierInput, earlierAxis;
-  };
-
   const char *const *keepStrings(const List<flatbuffers::String> &strings);
   Outcome readSignature(const List<schema::Tensor> &tensors,
                         std::vector<TenonTensorInfo> &infos);
-  void findEqualities();
   /// Loads the part of the executable that is for a device, if this machine can
   /// run all of it. Fails with no message if it is no better than the CPU's.
   Outcome prepare(const Candidate &candidate, bool hasCpuCode,
@@ -72,7 +65,7 @@ private:
   MappedBytes storage, alignedWeights;
   std::vector<std::vector<const char *>> stringLists;
   std::vector<std::vector<int64_t>> shapes;
-  std::vector<Equality> equalities;
+  std::vector<core::Equality> equalities;
   SharedObject code;
 };
 

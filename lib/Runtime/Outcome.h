@@ -4,6 +4,7 @@
 #define TENON_LIB_RUNTIME_OUTCOME_H
 
 #include "tenon/Runtime.h"
+#include "tenon/Runtime/Core/Text.h"
 #include "tenon/Support/Result.h"
 
 namespace tenon::runtime {
@@ -21,9 +22,18 @@ struct [[nodiscard]] Outcome {
   std::string message;
 };
 
+/// Takes a message from the core.
+struct Message : core::Text {
+  Message()
+      : Text([](Text &self, const char *part, size_t size) {
+          static_cast<Message &>(self).text.append(part, size);
+        }) {}
+
+  std::string text;
+};
+
 inline Outcome refuseNegativeSize() {
-  return {TENON_RUN_FAILED, "these inputs give a tensor a negative size, or "
-                            "one that is too large"};
+  return {TENON_RUN_FAILED, core::negativeSizeMessage};
 }
 
 } // namespace tenon::runtime

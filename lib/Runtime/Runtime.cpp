@@ -2,7 +2,6 @@
 
 #include "tenon/Runtime.h"
 
-#include "Host.h"
 #include "Session.h"
 #include "tenon/Runtime/Outputs.h"
 
@@ -190,13 +189,10 @@ TenonStatus tenon_session_create(const TenonModel *model,
     TenonSessionOptions chosen{};
     if (Outcome read = readOptions(options, chosen); read.failed())
       return read;
-    if (chosen.threads < 0 || chosen.threads > TENON_MAX_THREADS)
-      return {TENON_INVALID_ARGUMENT,
-              "the number of threads must be from 0 to ", TENON_MAX_THREADS,
-              ", but is ", chosen.threads};
-    size_t threads = chosen.threads
-                         ? chosen.threads
-                         : std::min<size_t>(availableCpus(), TENON_MAX_THREADS);
+    if (Message refusal; !core::checkThreads(chosen.threads, refusal))
+      return {TENON_INVALID_ARGUMENT, refusal.text};
+    size_t threads =
+        chosen.threads ? chosen.threads : core::getDefaultThreads();
     auto created = std::make_unique<TenonSession>(model->loaded, threads,
                                                   chosen.profile != 0);
     if (Outcome started = created->start(); started.failed())

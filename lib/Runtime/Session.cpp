@@ -2,7 +2,7 @@
 
 #include "Session.h"
 
-#include "Host.h"
+#include "tenon/Runtime/Core/Processor.h"
 #include "tenon/Support/DataTypes.h"
 
 #include <algorithm>
@@ -49,7 +49,7 @@ int32_t Session::timeOnDevice(TenonCall *call, int64_t index,
 const TenonHostApi &Session::hostApi() {
   static constexpr TenonHostApi api = {
       .version = TENON_HOST_API_VERSION,
-      .findSymbol = findHostSymbol,
+      .findSymbol = core::findHostSymbol,
       .arena = forward<&Session::reserveArena>,
       .allocate = forward<&Session::allocate>,
       .output = forward<&Session::setOutput>,
@@ -74,6 +74,10 @@ Session::Session(std::shared_ptr<const Model> loaded, size_t threads,
     : pool(threads), model(std::move(loaded)), outputs(model->outputs.size()),
       addresses(model->inputs.size()), sortedAddresses(addresses.size()),
       seconds(profile ? model->kernels.size() : 0) {
+  size_t extentCount = 0;
+  for (const TenonTensorInfo &input : model->inputs)
+    extentCount += input.rank;
+  extents.resize(extentCount);
   for (size_t i = 0; i < outputs.size(); ++i) {
     const TenonTensorInfo &info = model->outputs[i];
     outputs[i].shape.resize(info.rank);
@@ -93,7 +97,7 @@ Outcome Session::start() {
     return {TENON_OUT_OF_RESOURCES, started.message()};
   for (const auto &[index, op] : model->customOps)
     if (Outcome created =
-            instances.try_emplace(index, op, pool).first->second.create();
+            instances.try_emplace(index, op).first->second.create(pool);
         created.failed())
       return created;
   if (!model->accelerator)
@@ -114,11 +118,10 @@ bool Session::canUseStandby(const Outcome &outcome) const {
           outcome.status == TENON_UNSUPPORTED);
 }
 
-/// Notes the inputs' addresses, and keeps the run from writing over them.
-void Session::protectInputs(std::span<const TenonTensor> inputs) {
-  for (size_t i = 0; i < inputs.size(); ++i)
-    sortedAddresses[i] =
-        reinterpret_cast<uintptr_t>(addresses[i] = inputs[i].data);
+/// Keeps the run from writing over its inputs.
+void Session::protectInputs() {
+  for (size_t i = 0; i < addresses.size(); ++i)
+    sortedAddresses[i] = reinterpret_cast<uintptr_t>(addresses[i]);
   std::ranges::sort(sortedAddresses);
   for (Output &output : outputs) {
     auto start = reinterpret_cast<uintptr_t>(output.storage.data());
@@ -129,11 +132,15 @@ void Session::protectInputs(std::span<const TenonTensor> inputs) {
   }
 }
 
-Outcome Session::run(std::span<const TenonTensor> inputs, Cancellation given) {
+Outcome Session::run(std::span<const TenonTensor> inputs,
+                     core::Cancellation given) {
   succeeded = false;
-  if (Outcome checked = model->checkInputs(inputs, extents); checked.failed())
-    return checked;
-  protectInputs(inputs);
+  if (Message refusal; !core::checkInputs(
+          model->getInputSignature(), inputs.data(), inputs.size(), refusal))
+    return {TENON_INVALID_ARGUMENT, refusal.text};
+  core::flattenInputs(inputs.data(), inputs.size(), addresses.data(),
+                      extents.data());
+  protectInputs();
 
   if (!seconds.empty()) {
     std::ranges::fill(seconds, 0);
@@ -157,7 +164,7 @@ Outcome Session::run(std::span<const TenonTensor> inputs, Cancellation given) {
   }
   // The results of skipped kernels may have failed checks since.
   if (cancellation.hasHappened())
-    return {TENON_CANCELLED, Cancellation::message()};
+    return {TENON_CANCELLED, core::Cancellation::message()};
   if (error.failed())
     return {error.status,
             error.message.empty() ? "the run failed" : error.message};
@@ -217,14 +224,6 @@ void *Session::allocate(int64_t slot, int64_t bytes, int64_t kept) {
     return nullptr;
   slots.resize(std::max<size_t>(slots.size(), slot + 1));
   return reserve(slots[slot], bytes, kept);
-}
-
-int64_t Session::draw() {
-  if (!generator) {
-    auto now = std::chrono::system_clock::now().time_since_epoch().count();
-    generator.emplace(now ^ reinterpret_cast<uintptr_t>(this));
-  }
-  return static_cast<int64_t>((*generator)() >> 2);
 }
 
 void *Session::setOutput(int64_t index, const int64_t *shape) {
@@ -302,15 +301,7 @@ int32_t Session::runCustom(int64_t index, const int64_t *args) {
 }
 
 void Session::fail(const char *pattern, int64_t first, int64_t second) {
-  std::string message;
-  for (std::string_view rest = pattern; !rest.empty();) {
-    if (rest.starts_with("{0}") || rest.starts_with("{1}")) {
-      message += std::to_string(rest[1] == '0' ? first : second);
-      rest.remove_prefix(3);
-    } else {
-      message += rest[0];
-      rest.remove_prefix(rest.starts_with("{{") ? 2 : 1);
-    }
-  }
-  record({TENON_RUN_FAILED, message});
+  Message message;
+  message.format(pattern, first, second);
+  record({TENON_RUN_FAILED, message.text});
 }

@@ -3,14 +3,15 @@
 #ifndef TENON_LIB_RUNTIME_SESSION_H
 #define TENON_LIB_RUNTIME_SESSION_H
 
-#include "Cancellation.h"
 #include "DeviceSession.h"
 #include "Model.h"
 #include "ThreadPool.h"
+#include "tenon/Runtime/Core/Cancellation.h"
+#include "tenon/Runtime/Core/Random.h"
 
+#include <chrono>
 #include <memory>
 #include <optional>
-#include <random>
 
 namespace tenon::runtime {
 
@@ -22,7 +23,7 @@ public:
   static const TenonHostApi &hostApi();
 
   Outcome start();
-  Outcome run(std::span<const TenonTensor> inputs, Cancellation given);
+  Outcome run(std::span<const TenonTensor> inputs, core::Cancellation given);
 
   size_t threads() const { return pool.size(); }
   const TenonTensor *output(size_t index) const;
@@ -40,7 +41,7 @@ private:
   };
 
   bool canUseStandby(const Outcome &outcome) const;
-  void protectInputs(std::span<const TenonTensor> inputs);
+  void protectInputs();
   void record(Outcome outcome);
   void *reserve(MappedBytes &buffer, int64_t bytes, size_t kept = 0);
 
@@ -55,7 +56,7 @@ private:
                               Arguments... arguments) noexcept;
   void *reserveArena(int64_t bytes);
   void *allocate(int64_t slot, int64_t bytes, int64_t kept);
-  int64_t draw();
+  int64_t draw() { return random.draw(); }
   void *setOutput(int64_t index, const int64_t *shape);
   int32_t launch(int64_t index, TenonKernel kernel, const int64_t *args,
                  int64_t tasks);
@@ -75,8 +76,7 @@ private:
   std::map<size_t, KernelInstance> instances;
   MappedBytes arena, scratch;
   std::vector<MappedBytes> slots;
-  /// Seeded on the first draw, as most models make none.
-  std::optional<std::mt19937_64> generator;
+  core::Random random;
   std::vector<Output> outputs;
   std::vector<const void *> addresses;
   std::vector<uintptr_t> sortedAddresses;
@@ -87,7 +87,7 @@ private:
   std::chrono::steady_clock::time_point runStart;
   /// The first error of the run.
   Outcome error;
-  Cancellation cancellation;
+  core::Cancellation cancellation;
   bool succeeded = false;
 };
 

@@ -1,10 +1,10 @@
-# The host that goes into each library, as one object file for each architecture. It includes no
-# system header, so no sysroot is needed.
+# The host that goes into each library, with the runtime's core, as one object file for each
+# architecture. It includes no system header, so no sysroot is needed.
 set(hosts "")
 foreach(architecture x86_64 aarch64)
   set(target TenonLibraryHost-${architecture})
-  add_library(${target} OBJECT Host/Interface.cpp Host/Memory.cpp Host/Session.cpp Host/Workers.cpp
-    ../Runtime/Processor.cpp)
+  add_library(${target} OBJECT Host/CustomOps.cpp Host/Interface.cpp Host/Memory.cpp Host/Session.cpp
+    "$<PATH:ABSOLUTE_PATH,$<TARGET_PROPERTY:TenonRuntimeCore,SOURCES>,${PROJECT_SOURCE_DIR}/lib/Runtime>")
   target_link_libraries(${target} PRIVATE TenonOptions)
   target_compile_options(${target} PRIVATE
     --target=${architecture}-linux-gnu --no-default-config -nostdlibinc -Os -g0 -fno-exceptions

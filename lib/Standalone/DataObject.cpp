@@ -81,6 +81,12 @@ DataObject::Address DataObject::import(std::string_view name) {
   return {addSymbol(name, SHN_UNDEF, 0), 0};
 }
 
+DataObject::Address DataObject::importFromProgram(std::string_view name) {
+  Address address = import(name);
+  symbols[address.symbol].st_other = STV_DEFAULT;
+  return address;
+}
+
 void DataObject::define(std::string_view name, Address place) {
   addSymbol(name, place.symbol, place.offset);
 }

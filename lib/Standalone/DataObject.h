@@ -6,6 +6,8 @@
 
 #include "tenon/Format/CompiledModel.h"
 #include "tenon/Support/Files.h"
+#include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/STLExtras.h"
 #include "llvm/BinaryFormat/ELF.h"
 
 namespace tenon::standalone {
@@ -23,7 +25,22 @@ public:
 
   /// Adds zeros, which `set` and `point` then fill in.
   Address reserve(size_t bytes);
+  /// Adds any bytes, aligned to 8, and a zero after them.
   Address addString(std::string_view text);
+  /// For elements with no pointers and no padding.
+  template <typename T>
+  Address addPlain(llvm::ArrayRef<T> list) {
+    return addString(
+        {reinterpret_cast<const char *>(list.data()), list.size() * sizeof(T)});
+  }
+  /// Adds an array of `T`, and calls `fill(place, item)` for each item.
+  template <typename T>
+  Address addArray(const auto &items, auto fill) {
+    Address first = reserve(std::size(items) * sizeof(T));
+    for (auto [i, item] : llvm::enumerate(items))
+      fill(first + i * sizeof(T), item);
+    return first;
+  }
   /// The bytes must outlive this object.
   Address addWeights(const Executable &executable);
 
@@ -37,6 +54,8 @@ public:
   /// Symbols are hidden, so no shared library exports them.
   Address import(std::string_view name);
   void define(std::string_view name, Address place);
+  /// The exception: a symbol that the program, or another library, defines.
+  Address importFromProgram(std::string_view name);
 
   Result<MappedBytes> write() const;
 

@@ -3,9 +3,10 @@
 #include "Describe.h"
 
 #include "Host/Description.h"
+#include "tenon/Runtime/Signature.h"
 #include "tenon/Support/DataTypes.h"
-#include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/Sequence.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 
 #include <bit>
 
@@ -74,96 +75,164 @@ size_t standalone::getScratchBytes(const CompiledModel &model) {
       ->scratchBytes;
 }
 
-/// Adds an array of `T`, and calls `fill(place, item)` for each item.
-template <typename T>
-static Address addArray(DataObject &object, const auto &items, auto fill) {
-  Address first = object.reserve(std::size(items) * sizeof(T));
-  for (auto [i, item] : llvm::enumerate(items))
-    fill(first + i * sizeof(T), item);
-  return first;
+size_t standalone::getCustomBytes(const CompiledModel &model) {
+  size_t most = 0;
+  for (const Executable &executable : model.executables) {
+    size_t bytes = 0;
+    for (const KernelSummary &kernel : executable.kernels)
+      if (kernel.custom)
+        bytes += getCustomOpBytes(kernel.custom->inputs.size() +
+                                  kernel.custom->outputs.size());
+    most = std::max(most, bytes);
+  }
+  return most ? roundToBlocks(most) : 0;
+}
+
+static Address addStrings(DataObject &object, const auto &items, auto getText) {
+  return object.addArray<char *>(items, [&](Address place, const auto &item) {
+    object.point(place, object.addString(std::invoke(getText, item)));
+  });
 }
 
 static Address addPorts(DataObject &object,
                         const std::vector<TensorSignature> &tensors) {
-  // In the order of TenonPart.
-  static constexpr std::string_view parts[] = {"", "presence", "shapes",
-                                               "elements", "strings"};
-  std::map<std::string, Axis> firstUses;
-  return addArray<Port>(
-      object, tensors, [&](Address port, const TensorSignature &tensor) {
-        const DataTypeInfo &type = *findDataType(tensor.dtype);
-        object.set<int32_t>(port + offsetof(Port, info.dtype), type.type);
-        object.set<int32_t>(port + offsetof(Port, info.rank),
-                            tensor.shape.size());
-        object.set(
-            port + offsetof(Port, info.part),
-            static_cast<int32_t>(llvm::find(parts, tensor.part) - parts));
-        object.set<int64_t>(port + offsetof(Port, elementBytes), type.bytes);
-        object.point(port + offsetof(Port, info.name),
-                     object.addString(tensor.name));
-        object.point(port + offsetof(Port, typeText),
-                     object.addString(type.name));
-        object.point(port + offsetof(Port, shapeText),
-                     object.addString(formatShape(tensor)));
+  using Info = TenonTensorInfo;
+  return object.addArray<Info>(tensors, [&](Address info,
+                                            const TensorSignature &tensor) {
+    // Field by field, as the struct's padding would be of any content.
+    object.set<int32_t>(info + offsetof(Info, dtype),
+                        findDataType(tensor.dtype)->type);
+    object.set<int32_t>(info + offsetof(Info, rank), tensor.shape.size());
+    object.set(info + offsetof(Info, part), *runtime::findPart(tensor.part));
+    object.point(info + offsetof(Info, name), object.addString(tensor.name));
+    object.point(info + offsetof(Info, shape),
+                 object.addPlain<int64_t>(getSizes(tensor)));
+    object.point(info + offsetof(Info, symbols),
+                 addStrings(object, tensor.shape, &SignatureDimension::name));
+  });
+}
 
-        size_t rank = tensor.shape.size();
-        Address sizes = object.reserve(rank * sizeof(int64_t)),
-                symbols = object.reserve(rank * sizeof(char *)),
-                uses = object.reserve(rank * sizeof(Axis));
-        object.point(port + offsetof(Port, info.shape), sizes);
-        object.point(port + offsetof(Port, info.symbols), symbols);
-        object.point(port + offsetof(Port, firstUses), uses);
-        for (auto [i, extent] : llvm::enumerate(tensor.shape)) {
-          Axis axis{static_cast<size_t>(&tensor - tensors.data()), i};
-          if (!extent.name.empty())
-            axis = firstUses.try_emplace(extent.name, axis).first->second;
-          object.set(sizes + i * sizeof(int64_t), extent.size);
-          object.point(symbols + i * sizeof(char *),
-                       object.addString(extent.name));
-          object.set(uses + i * sizeof(Axis), axis);
-        }
+static Address addTensorValue(DataObject &object,
+                              const PlainAttribute &attribute) {
+  auto shape = llvm::ArrayRef(attribute.ints).drop_front();
+  Address tensor = object.reserve(sizeof(TenonTensor));
+  object.set(tensor, TenonTensor{static_cast<int32_t>(attribute.ints.front()),
+                                 static_cast<int32_t>(shape.size())});
+  object.point(tensor + offsetof(TenonTensor, shape), object.addPlain(shape));
+  object.point(tensor + offsetof(TenonTensor, data),
+               object.addString(attribute.strings.front()));
+  return tensor;
+}
+
+/// The `count` and the `data` of a TenonAttribute.
+static std::pair<size_t, Address> addValue(DataObject &object,
+                                           const PlainAttribute &attribute) {
+  const auto &[name, kind, ints, floats, strings] = attribute;
+  if (kind == TENON_ATTRIBUTE_TENSOR)
+    return {1, addTensorValue(object, attribute)};
+  if (!ints.empty())
+    return {ints.size(), object.addPlain<int64_t>(ints)};
+  if (!floats.empty())
+    return {floats.size(), object.addPlain<double>(floats)};
+  return {strings.size(),
+          object.addArray<TenonString>(
+              strings, [&](Address place, const std::string &text) {
+                object.set(place + offsetof(TenonString, size), text.size());
+                object.point(place + offsetof(TenonString, data),
+                             object.addString(text));
+              })};
+}
+
+static Address addAttributes(DataObject &object, const CustomCall &call) {
+  return object.addArray<TenonAttribute>(
+      call.attributes, [&](Address place, const PlainAttribute &attribute) {
+        auto [count, data] = addValue(object, attribute);
+        object.point(place + offsetof(TenonAttribute, name),
+                     object.addString(attribute.name));
+        object.set(place + offsetof(TenonAttribute, kind), attribute.kind);
+        object.set(place + offsetof(TenonAttribute, count), count);
+        object.point(place + offsetof(TenonAttribute, data), data);
       });
+}
+
+static void describeCustomOp(DataObject &object, Address op, int64_t kernel,
+                             const CustomCall &call) {
+  std::vector<TenonTensor> tensors;
+  for (const TensorSignature &tensor :
+       llvm::concat<const TensorSignature>(call.inputs, call.outputs))
+    tensors.push_back({findDataType(tensor.dtype)->type,
+                       static_cast<int32_t>(tensor.shape.size())});
+  object.set(op, CustomOp{.call = {.attributeCount = call.attributes.size(),
+                                   .inputCount = call.inputs.size(),
+                                   .outputCount = call.outputs.size()},
+                          .kernel = kernel});
+  object.point(op + offsetof(CustomOp, call.node), object.addString(call.node));
+  object.point(op + offsetof(CustomOp, call.attributes),
+               addAttributes(object, call));
+  object.point(op + offsetof(CustomOp, domain), object.addString(call.domain));
+  object.point(op + offsetof(CustomOp, type), object.addString(call.opType));
+  object.point(op + offsetof(CustomOp, tensors),
+               object.addPlain<TenonTensor>(tensors));
 }
 
 static Address addVariants(DataObject &object, const CompiledModel &model,
                            std::string_view prefix) {
-  // Each level of an instruction set includes the one below it.
-  auto order = llvm::to_vector(llvm::seq(model.executables.size()));
-  std::ranges::stable_sort(order, std::greater(), [&](size_t index) {
-    return model.executables[index].features.size();
-  });
-  return addArray<Variant>(object, order, [&](Address variant, size_t index) {
-    const Executable &code = model.executables[index];
-    Address features = addArray<char *>(
-        object, code.features, [&](Address place, const std::string &name) {
-          object.point(place, object.addString(name));
-        });
-    object.set(variant + offsetof(Variant, featureCount), code.features.size());
-    object.point(variant + offsetof(Variant, features), features);
-    object.point(variant + offsetof(Variant, target),
-                 object.addString(code.target));
-    object.point(variant + offsetof(Variant, init),
-                 object.import(getEntryName(prefix, "init", index)));
-    object.point(variant + offsetof(Variant, main),
-                 object.import(getEntryName(prefix, "main", index)));
-    object.point(variant + offsetof(Variant, weights), object.addWeights(code));
-  });
+  return object.addArray<Variant>(
+      model.executables, [&](Address variant, const Executable &code) {
+        size_t index = &code - model.executables.data();
+        auto custom = llvm::filter_to_vector(
+            llvm::seq(std::ssize(code.kernels)), [&](int64_t kernel) {
+              return code.kernels[kernel].custom.has_value();
+            });
+        object.set(variant, Variant{.featureCount = code.features.size(),
+                                    .customOpCount = custom.size()});
+        object.point(variant + offsetof(Variant, features),
+                     addStrings(object, code.features, std::identity()));
+        object.point(variant + offsetof(Variant, target),
+                     object.addString(code.target));
+        object.point(variant + offsetof(Variant, init),
+                     object.import(getEntryName(prefix, "init", index)));
+        object.point(variant + offsetof(Variant, main),
+                     object.import(getEntryName(prefix, "main", index)));
+        object.point(variant + offsetof(Variant, weights),
+                     object.addWeights(code));
+        object.point(
+            variant + offsetof(Variant, customOps),
+            object.addArray<CustomOp>(custom, [&](Address op, int64_t kernel) {
+              describeCustomOp(object, op, kernel,
+                               *code.kernels[kernel].custom);
+            }));
+      });
 }
 
 Address standalone::describe(const CompiledModel &model,
                              std::string_view prefix, DataObject &object) {
+  std::vector<core::Equality> equalities =
+      runtime::findEqualities(model.inputs);
+  size_t customBytes = getCustomBytes(model);
   Address root = object.reserve(sizeof(Description));
-  object.set(root, Description{.inputCount = model.inputs.size(),
-                               .outputCount = model.outputs.size(),
-                               .variantCount = model.executables.size(),
-                               .extentCount = countExtents(model),
-                               .scratchBytes = getScratchBytes(model),
-                               .runBytes = getRunBytes(model)});
-  object.point(root + offsetof(Description, inputs),
+  object.set(root,
+             Description{.signature = {.inputCount = model.inputs.size(),
+                                       .equalityCount = equalities.size()},
+                         .outputCount = model.outputs.size(),
+                         .variantCount = model.executables.size(),
+                         .extentCount = countExtents(model),
+                         .scratchBytes = getScratchBytes(model),
+                         .customBytes = customBytes,
+                         .runBytes = getRunBytes(model)});
+  object.point(root + offsetof(Description, signature.inputs),
                addPorts(object, model.inputs));
+  object.point(root + offsetof(Description, signature.equalities),
+               object.addPlain<core::Equality>(equalities));
   object.point(root + offsetof(Description, outputs),
                addPorts(object, model.outputs));
   object.point(root + offsetof(Description, variants),
                addVariants(object, model, prefix));
+  if (customBytes) {
+    object.point(root + offsetof(Description, getPluginVersion),
+                 object.importFromProgram("tenon_plugin_version"));
+    object.point(root + offsetof(Description, registerPlugin),
+                 object.importFromProgram("tenon_plugin_register"));
+  }
   return root;
 }

@@ -20,6 +20,7 @@ DataObject::Address describe(const CompiledModel &model,
 /// As in the Description.
 size_t getRunBytes(const CompiledModel &model);
 size_t getScratchBytes(const CompiledModel &model);
+size_t getCustomBytes(const CompiledModel &model);
 
 /// "1x3x224x224" or "batch x 3".
 std::string formatShape(const TensorSignature &tensor);

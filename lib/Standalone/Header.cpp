@@ -10,6 +10,8 @@
 #include "llvm/Support/Regex.h"
 #include "llvm/Support/raw_ostream.h"
 
+#include <set>
+
 using namespace tenon;
 using namespace tenon::standalone;
 using llvm::StringRef;
@@ -29,6 +31,22 @@ static std::string describePorts(StringRef kind,
   return text;
 }
 
+static std::string describeCustomOps(const CompiledModel &model) {
+  std::set<std::string> names;
+  for (const Executable &executable : model.executables)
+    for (const KernelSummary &kernel : executable.kernels)
+      if (const auto &call = kernel.custom)
+        names.insert(joinText(call->domain, call->domain.empty() ? "" : ".",
+                              call->opType));
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  for (const std::string &name : names) {
+    stream << "// Link the plugin with the kernel for \"";
+    stream.write_escaped(name) << "\" too.\n";
+  }
+  return text;
+}
+
 static std::string describeMemory(const CompiledModel &model,
                                   const std::string &macroPrefix) {
   size_t runBytes = getRunBytes(model);
@@ -37,7 +55,8 @@ static std::string describeMemory(const CompiledModel &model,
   return joinText("/// The `memoryBytes` that are enough for any run on this "
                   "many threads.\n#define ",
                   macroPrefix, "_MEMORY_BYTES(threads) ((size_t)",
-                  sessionBytes + runBytes, " + (size_t)(threads) * ",
+                  sessionBytes + getCustomBytes(model) + runBytes,
+                  " + (size_t)(threads) * ",
                   getThreadBytes(getScratchBytes(model)), ")\n");
 }
 
@@ -75,6 +94,7 @@ std::string standalone::printHeader(const CompiledModel &model,
       {"targets", llvm::join(targets, ", ")},
       {"signature", describePorts("Input", model.inputs) +
                         describePorts("Output", model.outputs)},
+      {"plugins", describeCustomOps(model)},
       {"types", getSharedTypes()},
       {"inputs", std::to_string(model.inputs.size())},
       {"outputs", std::to_string(model.outputs.size())},

@@ -41,17 +41,10 @@ Result<LibraryNames> tenon::nameLibrary(const std::string &path) {
 
 static Result<> checkModel(const CompiledModel &model) {
   const Executable &first = model.executables.front();
-  for (const Executable &executable : model.executables) {
+  for (const Executable &executable : model.executables)
     if (executable.architecture != first.architecture)
       return Failure("a library is for one architecture, but the targets '",
                      first.target, "' and '", executable.target, "' are not");
-    for (const KernelSummary &kernel : executable.kernels)
-      if (kernel.custom)
-        return Failure(kernel.custom->node,
-                       ": a library cannot hold the custom op '",
-                       kernel.custom->opType,
-                       "', whose kernel is in a plugin; make a .tenon file");
-  }
   return {};
 }
 

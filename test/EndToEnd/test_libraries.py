@@ -179,8 +179,8 @@ def test_older_processors(tmp_path):
     library = tmp_path / "libnet.a"
     program = link(emit(model, library, "--target", "x86-64-v3,x86-64-v4"))
     error = run(*old, program, input=bytes(4), status=1).stderr.decode()
-    assert "no code for this processor: target 'x86-64-v4' needs avx, avx2," in error
-    assert "; target 'x86-64-v3' needs avx, avx2, fma" in error
+    assert "no code for this processor: target 'x86-64-v3' needs avx, avx2," in error
+    assert "; target 'x86-64-v4' needs avx, avx2, fma" in error
     program = link(emit(model, library, "--target", "x86-64-v4,x86-64"))
     check_program([*old, program], model)
     check_program([program], model)
@@ -305,9 +305,9 @@ def test_dynamic_shapes(tmp_path):
         for inputs, message in [
             ((y, rows), "1: input 'x' lies in this session's memory"),
             ((x,), "1: the model takes 2 inputs, but got 1"),
-            ((x, x), "1: input 'rows' has type number 1, but the model expects int64"),
+            ((x, x), "1: input 'rows' has type float32, but the model expects int64"),
             ((floats(3, 4), rows), "1: .* shape 3x4, but the model expects n x 40"),
-            ((x, rows[:2]), "1: input 'rows' has n = 2, but input 'x' has 3"),
+            ((x, rows[:2]), r"1: input 'rows' .* \(n = 2\), but input 'x' .* 3x40"),
             ((x, rows + 1), r"4: node 'Gather_0' \(Gather\): .*range"),
         ]:
             with pytest.raises(ValueError, match=f"^{message}"):
@@ -363,13 +363,6 @@ def test_default_name_and_refusals(tmp_path):
     assert "would replace the input" in refusal(
         "-o", tmp_path / "net.so", source=source
     )
-
-    example, plugin = ROOT / "docs" / "examples" / "plugin", tmp_path / "acme.so"
-    flags = ["-std=c++17", "-shared", "-fPIC", "-I", ROOT / "include", "-o", plugin]
-    run("g++", *flags, example / "Acme.cpp")
-    source = example / "test" / "square.onnxtxt"
-    error = refusal("--plugin", plugin, "-o", tmp_path / "libmodel.so", source=source)
-    assert re.search("error: node .*: a library cannot hold the custom op", error)
     assert read_all() == before
 
 

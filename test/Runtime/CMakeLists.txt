@@ -1,6 +1,6 @@
 # The runtime's sources again, since ThreadSanitizer sees only what it has compiled.
 add_library(TenonSanitizedRuntime STATIC)
-foreach(library TenonFiles TenonFormat TenonPluginLibrary TenonRuntime)
+foreach(library TenonFiles TenonFormat TenonPluginLibrary TenonRuntimeCore TenonRuntime)
   target_sources(TenonSanitizedRuntime PRIVATE
     "$<PATH:ABSOLUTE_PATH,$<TARGET_PROPERTY:${library},SOURCES>,$<TARGET_PROPERTY:${library},SOURCE_DIR>>")
 endforeach()
@@ -21,7 +21,6 @@ set_target_properties(plugin-npu PROPERTIES
 
 find_package(GTest REQUIRED CONFIG)
 add_executable(tenon-test-drivers DriverTest.cpp)
-target_include_directories(tenon-test-drivers PRIVATE ${PROJECT_SOURCE_DIR}/lib)
 target_compile_definitions(tenon-test-drivers PRIVATE
   TENON_TEST_INPUTS="${PROJECT_BINARY_DIR}/test/Unit/Inputs"
   TENON_TEST_DRIVER="$<TARGET_FILE:plugin-npu>")

@@ -3,8 +3,8 @@
 #ifndef TENON_TEST_UNIT_FIXTURES_H
 #define TENON_TEST_UNIT_FIXTURES_H
 
-#include "Runtime/Host.h"
 #include "tenon/Format/ModelWriter.h"
+#include "tenon/Runtime/Core/Processor.h"
 
 #include <algorithm>
 #include <cstdlib>
@@ -75,7 +75,7 @@ inline Executable makeExecutable(const std::string &code) {
   static constexpr float table[] = {10, 20, 30, 40};
   std::string bytes = contentsOf(inputPath(code + ".so"));
   return {.target = code,
-          .architecture = std::string(runtime::hostArchitecture()),
+          .architecture = core::hostArchitecture(),
           .code = {bytes.begin(), bytes.end()},
           .weights = {{64, {reinterpret_cast<const char *>(table), 16}}},
           .weightBytes = 100,

@@ -11,6 +11,7 @@
 #include <fstream>
 #include <latch>
 #include <mutex>
+#include <sys/wait.h>
 #include <thread>
 
 using namespace tenon;
@@ -234,7 +235,7 @@ TEST(Load, PicksTheBestExecutableThatCanRun) {
   model.executables.push_back(makeExecutable("double"));
   model.executables.push_back(makeExecutable("triple"));
   model.executables[3].features = {
-      runtime::hostArchitecture() == "x86_64" ? "sse2" : "neon"};
+      model.executables[3].architecture == "x86_64" ? "sse2" : "neon"};
   Loaded loaded(model);
   EXPECT_STREQ(tenon_model_target(loaded.model), "triple");
   EXPECT_EQ(loaded.run({1, 2}, {0}), (Floats{13, 16}));
@@ -243,7 +244,7 @@ TEST(Load, PicksTheBestExecutableThatCanRun) {
 #ifdef __x86_64__
 TEST(Host, FeaturesAgreeWithTheCompilersOwnDetection) {
 #define EXPECT_FEATURE(NAME)                                                   \
-  EXPECT_EQ(runtime::hostHasFeature(NAME), __builtin_cpu_supports(NAME)) << NAME
+  EXPECT_EQ(core::hostHasFeature(NAME), __builtin_cpu_supports(NAME)) << NAME
   EXPECT_FEATURE("sse3");
   EXPECT_FEATURE("ssse3");
   EXPECT_FEATURE("sse4.1");
@@ -264,11 +265,47 @@ TEST(Host, FeaturesAgreeWithTheCompilersOwnDetection) {
   EXPECT_FEATURE("avx512cd");
   EXPECT_FEATURE("avx512vnni");
   EXPECT_FEATURE("avxvnni");
+  EXPECT_FEATURE("avx512bf16");
+  EXPECT_FEATURE("amx-tile");
+  EXPECT_FEATURE("amx-int8");
+  EXPECT_FEATURE("amx-bf16");
+  for (const char *other : {"", "avx512", "AVX2", "neon", "bf16"})
+    EXPECT_FALSE(core::hostHasFeature(other)) << other;
+}
+
+TEST(Host, RanksFeatureSetsThatAreNotNested) {
+  auto rank = [](std::initializer_list<const char *> features) {
+    uint64_t all = 0;
+    for (const char *feature : features)
+      all |= core::rankFeature(feature);
+    return all;
+  };
+  EXPECT_GT(rank({"avx2", "avxvnni"}), rank({"avx2"}));
+  EXPECT_GT(rank({"avx512f"}), rank({"avx", "avx2", "fma", "avxvnni"}));
+  EXPECT_GT(rank({"avx512f", "avxvnni"}), rank({"avx512f"}));
+  EXPECT_GT(rank({"amx-tile", "amx-int8"}),
+            rank({"avx512f", "avx512vnni", "avx512bf16"}));
+}
+
+TEST(Load, PrefersTheMostValuableFeatureToTheMostFeatures) {
+  CompiledModel model = lookupModel("double");
+  model.executables[0].features = {"sse", "sse2", "sse3"};
+  model.executables.push_back(makeExecutable("triple"));
+  model.executables[1].features = {"sse4.2"};
+  for (int order = 0; order < 2; ++order) {
+    EXPECT_STREQ(tenon_model_target(Loaded(model).model), "triple");
+    std::ranges::reverse(model.executables);
+  }
+  model.executables[1].features.emplace_back("avx9000");
+  Loaded loaded(model);
+  EXPECT_STREQ(tenon_model_target(loaded.model), "double");
+  EXPECT_STREQ(tenon_model_fallback(loaded.model),
+               "target 'triple' needs avx9000");
 }
 #endif
 
 TEST(Host, OffersMathAndNothingElse) {
-  using runtime::findHostSymbol;
+  using core::findHostSymbol;
   auto roundEven =
       reinterpret_cast<float (*)(float)>(findHostSymbol("roundevenf"));
   auto power =
@@ -310,7 +347,7 @@ TEST(Load, FromAFileOrUnalignedMemory) {
     TenonSession *session = nullptr;
     require(tenon_session_create(model, nullptr, &session));
     tenon_model_free(model);
-    EXPECT_EQ(tenon_session_threads(session), runtime::availableCpus());
+    EXPECT_EQ(tenon_session_threads(session), core::availableCpus());
     EXPECT_EQ(runLookup(session, {1, 2}, {3}), (Floats{42, 44}));
     tenon_session_free(session);
   }
@@ -382,7 +419,7 @@ TEST(Session, OptionsMayBeOlderOrNewer) {
   options.known = {sizeof options.known, -1};
   create(TENON_INVALID_ARGUMENT);
   options.known.size = sizeof(size_t);
-  EXPECT_EQ(create(TENON_OK), runtime::availableCpus());
+  EXPECT_EQ(create(TENON_OK), core::availableCpus());
   options.known.size = 0;
   create(TENON_INVALID_ARGUMENT);
 }
@@ -565,6 +602,26 @@ TEST(ThreadPool, SharesAreEvenAndInOrder) {
   }
 }
 
+TEST(ThreadPool, StartsNewWorkersAfterAFork) {
+  runtime::ThreadPool pool(3);
+  valueOf(pool.start());
+  pid_t child = fork();
+  if (child == 0) {
+    alarm(60);
+    launch(pool, 3, [](int64_t, int64_t) { return 0; });
+    std::latch allThree(3);
+    launch(pool, 3, [&](int64_t, int64_t) {
+      allThree.arrive_and_wait();
+      return 0;
+    });
+    pool.stop();
+    _exit(0);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+}
+
 TEST(ThreadPool, AnIdlePoolUsesNoTime) {
   runtime::ThreadPool pool(2);
   valueOf(pool.start());
@@ -581,13 +638,15 @@ TEST(Host, TheQuotaIsTheLeastOfAllEnclosingGroups) {
         std::filesystem::path(root.path(name)).parent_path());
     root.write(name, text);
   };
-  auto quota = [&] { return runtime::cpuQuota(root.path("")); };
+  auto quota = [&] { return core::cpuQuota(root.path("").c_str()); };
   EXPECT_EQ(quota(), SIZE_MAX);
   write("proc/self/cgroup",
         "3:cpuset:/other\n2:cpu,cpuacct:/box/job\n0::/a/b\n");
   write("proc/self/mountinfo",
-        "30 1 0:26 / /two rw shared:4 - cgroup2 cgroup2 rw\n"
-        "31 1 0:27 /box /one rw - cgroup cgroup rw,cpu,cpuacct\n");
+        "29 1 0:25 / / rw - overlay overlay " + std::string(9000, 'x') +
+            "\n"
+            "30 1 0:26 / /two rw shared:4 - cgroup2 cgroup2 rw\n"
+            "31 1 0:27 /box /one rw - cgroup cgroup rw,cpu,cpuacct\n");
   write("two/a/b/cpu.max", "max 100000\n");
   write("one/job/cpu.cfs_quota_us", "-1\n");
   write("one/job/cpu.cfs_period_us", "50000\n");

@@ -4,23 +4,18 @@
 #ifndef TENON_LIB_STANDALONE_HOST_DESCRIPTION_H
 #define TENON_LIB_STANDALONE_HOST_DESCRIPTION_H
 
-#include "tenon/Runtime.h"
-#include "tenon/Runtime/HostApi.h"
+#include "tenon/Runtime/Core/Inputs.h"
+#include "tenon/Runtime/Core/KernelInstance.h"
 
 namespace tenon::standalone {
 
-/// An axis of an input.
-struct Axis {
-  size_t input, axis;
-};
-
-struct Port {
-  TenonTensorInfo info;
-  /// For messages.
-  const char *typeText, *shapeText;
-  int64_t elementBytes;
-  /// For each axis of an input, the first that must have the same extent.
-  const Axis *firstUses;
+struct CustomOp {
+  core::CustomOp call;
+  const char *domain, *type;
+  /// The index of its kernel in the plan.
+  int64_t kernel;
+  /// The types and ranks of the inputs, then of the outputs.
+  const TenonTensor *tensors;
 };
 
 /// The code for one target.
@@ -31,18 +26,26 @@ struct Variant {
   TenonInitFunction init;
   TenonMainFunction main;
   const void *weights;
+  /// In the order of their kernels.
+  const CustomOp *customOps;
+  size_t customOpCount;
 };
 
 struct Description {
-  const Port *inputs, *outputs;
-  /// Best first.
+  core::InputSignature signature;
+  const TenonTensorInfo *outputs;
   const Variant *variants;
-  size_t inputCount, outputCount, variantCount;
+  size_t outputCount, variantCount;
   /// The sum of the inputs' ranks.
   size_t extentCount;
   size_t scratchBytes;
+  /// What a session takes for its custom ops, in whole blocks.
+  size_t customBytes;
   /// What a run takes at most, or 0 if that is not known.
   size_t runBytes;
+  /// The program defines these. Null if the model has no custom op.
+  TenonPluginVersionFunction getPluginVersion;
+  TenonPluginRegisterFunction registerPlugin;
 };
 
 /// Memory is handed out in whole blocks, at least one at a time.
@@ -53,13 +56,21 @@ constexpr size_t roundToBlocks(size_t bytes) {
 }
 
 /// What a session takes before any run: its own state, with room to align it,
-/// and then a block and the scratch memory for each thread.
-inline constexpr size_t sessionBytes = 1024;
+/// and then what each thread and each custom op needs.
+inline constexpr size_t sessionBytes = 1280;
 
 constexpr size_t getThreadBytes(size_t scratchBytes) {
-  return blockBytes + scratchBytes;
+  return core::ThreadPool::bytesPerThread + scratchBytes;
+}
+
+constexpr size_t getCustomOpBytes(size_t tensors) {
+  return sizeof(core::KernelInstance) + tensors * sizeof(TenonTensor);
 }
 
 } // namespace tenon::standalone
+
+/// The writer of the library defines it.
+// NOLINTNEXTLINE(bugprone-dynamic-static-initializers): it is only data.
+extern "C" const tenon::standalone::Description tenon_description;
 
 #endif // TENON_LIB_STANDALONE_HOST_DESCRIPTION_H

@@ -3,38 +3,46 @@
 #ifndef TENON_LIB_STANDALONE_HOST_ERROR_H
 #define TENON_LIB_STANDALONE_HOST_ERROR_H
 
-#include "Libc.h"
 #include "tenon/Runtime.h"
+#include "tenon/Runtime/Core/Text.h"
 
 namespace tenon::standalone {
 
-/// Writes the calling thread's message anew, and converts to its status.
-class Error {
+/// The first part that it gets starts the message anew. It converts to its
+/// status.
+class Error : public core::Text {
 public:
-  explicit Error(TenonStatus status) : status(status) { text[0] = '\0'; }
+  using Buffer = char[512];
+
+  /// With no `buffer`, it is the message of the thread that writes it.
+  explicit Error(TenonStatus status, char *buffer = nullptr)
+      : Text(append), status(status), buffer(buffer) {}
   operator TenonStatus() const { return status; }
 
-  Error &operator<<(const char *part) { return append("%s", part); }
-  Error &operator<<(char character) { return append("%c", character); }
-  Error &operator<<(int64_t number) { return append("%ld", number); }
-  Error &operator<<(size_t number) { return append("%zu", number); }
-  /// Its shape.
-  Error &operator<<(const TenonTensor &tensor) {
-    for (int32_t i = 0; i < tensor.rank; ++i)
-      append(i ? "x%ld" : "%ld", tensor.shape[i]);
-    return *this << (tensor.rank ? "" : "scalar");
-  }
-
-  static inline thread_local char text[512] = {};
-
-private:
-  Error &append(const char *format, auto value) {
-    size_t used = __builtin_strlen(text);
-    snprintf(text + used, sizeof text - used, format, value);
+  Error &operator<<(auto part) {
+    Text::operator<<(part);
     return *this;
   }
 
+  /// The calling thread's message.
+  static inline thread_local Buffer latest = {};
+
+private:
+  static void append(Text &text, const char *part, size_t size) {
+    auto &self = static_cast<Error &>(text);
+    // Only now, as a thread's first use of it may allocate.
+    if (!self.buffer)
+      self.buffer = latest;
+    if (size_t room = sizeof(Buffer) - 1 - self.used; size > room)
+      size = room;
+    __builtin_memcpy(self.buffer + self.used, part, size);
+    self.buffer[self.used += size] = '\0';
+  }
+
   TenonStatus status;
+  /// A Buffer.
+  char *buffer;
+  size_t used = 0;
 };
 
 } // namespace tenon::standalone

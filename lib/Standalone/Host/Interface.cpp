@@ -1,10 +1,12 @@
 // The functions of Header.h.in. The writer puts the library's prefix in place
 // of "tenon_library".
 
-#include "../../Runtime/Processor.h"
 #include "Error.h"
 #include "Session.h"
+#include "tenon/Runtime/Core/Libc.h"
+#include "tenon/Runtime/Core/Processor.h"
 
+using namespace tenon;
 using namespace tenon::standalone;
 
 namespace {
@@ -23,7 +25,7 @@ const Variant *chosen = nullptr;
 bool lacksFeatures(const Variant &variant, Error *error = nullptr) {
   bool lacks = false;
   for (size_t i = 0; i < variant.featureCount; ++i)
-    if (!tenon::runtime::hostHasFeature(variant.features[i])) {
+    if (!core::hostHasFeature(variant.features[i])) {
       if (error)
         *error << (lacks ? ", " : "") << variant.features[i];
       lacks = true;
@@ -31,11 +33,19 @@ bool lacksFeatures(const Variant &variant, Error *error = nullptr) {
   return lacks;
 }
 
+uint64_t rank(const Variant &variant) {
+  uint64_t features = 0;
+  for (size_t i = 0; i < variant.featureCount; ++i)
+    features |= core::rankFeature(variant.features[i]);
+  return features;
+}
+
 TenonStatus chooseCode() {
   static int once = 0;
-  pthread_once(&once, [] {
-    for (size_t i = 0; !chosen && i < tenon_description.variantCount; ++i)
+  core::pthread_once(&once, [] {
+    for (size_t i = 0; i < tenon_description.variantCount; ++i)
       if (const Variant &variant = tenon_description.variants[i];
+          (!chosen || rank(variant) > rank(*chosen)) &&
           !lacksFeatures(variant) && variant.init(&Session::api) == 0)
         chosen = &variant;
   });
@@ -63,17 +73,35 @@ TenonStatus readOptions(const Options *given, Options &options) {
     __builtin_memcpy(&options, given,
                      given->size < sizeof options ? given->size
                                                   : sizeof options);
-  if (options.threads < 0 || options.threads > TENON_MAX_THREADS)
-    return Error(TENON_INVALID_ARGUMENT)
-           << "the number of threads must be from 0 to "
-           << int64_t{TENON_MAX_THREADS} << ", but is " << options.threads;
+  if (Error error(TENON_INVALID_ARGUMENT);
+      !core::checkThreads(options.threads, error))
+    return error;
   if (!options.memory && options.memoryBytes)
     return refuseNull("memory");
-  if (!options.threads) {
-    size_t cpus = options.memory ? 1 : countCpus();
-    options.threads = cpus < TENON_MAX_THREADS ? cpus : TENON_MAX_THREADS;
-  }
+  if (!options.threads)
+    options.threads = options.memory ? 1 : core::getDefaultThreads();
   return TENON_OK;
+}
+
+/// The session lies at the start of `bytes` bytes, and shares out the rest.
+TenonStatus startSession(Session &session, const Options &options,
+                         size_t bytes) {
+  char *next =
+      reinterpret_cast<char *>(&session) + sessionBytes - alignof(Session);
+  auto take = [&](size_t size) { return (next += size) - size; };
+  // Starting threads allocates, which a run must not.
+  session.pool.prepare(options.threads,
+                       take(options.threads * core::ThreadPool::bytesPerThread),
+                       core::ThreadPool::AfterFork::WorkAlone);
+  size_t scratchBytes = tenon_description.scratchBytes;
+  session.pool.setScratch(take(options.threads * scratchBytes), scratchBytes);
+  char *custom = take(tenon_description.customBytes);
+  session.memory.start(next, bytes - session.fixedBytes,
+                       /*mayGrow=*/!options.memory);
+  if (session.pool.start() != 0)
+    return Error(TENON_OUT_OF_RESOURCES)
+           << "cannot start " << options.threads << " threads";
+  return session.customOps.start(*session.code, session.pool, custom);
 }
 
 } // namespace
@@ -81,27 +109,27 @@ TenonStatus readOptions(const Options *given, Options &options) {
 #pragma GCC visibility push(default)
 extern "C" {
 
-const char *tenon_library_last_error() { return Error::text; }
+const char *tenon_library_last_error() { return Error::latest; }
 
 const TenonTensorInfo *tenon_library_model_input(size_t index) {
-  return index < tenon_description.inputCount
-             ? &tenon_description.inputs[index].info
-             : nullptr;
+  const core::InputSignature &signature = tenon_description.signature;
+  return index < signature.inputCount ? &signature.inputs[index] : nullptr;
 }
 
 const TenonTensorInfo *tenon_library_model_output(size_t index) {
   return index < tenon_description.outputCount
-             ? &tenon_description.outputs[index].info
+             ? &tenon_description.outputs[index]
              : nullptr;
 }
 
 void tenon_library_session_free(Session *session) {
   if (!session)
     return;
-  session->workers.stop();
+  session->customOps.stop();
+  session->pool.stop();
   session->memory.release();
   if (session->allocation)
-    free(session->allocation);
+    core::free(session->allocation);
 }
 
 TenonStatus tenon_library_session_create(const Options *given,
@@ -116,32 +144,28 @@ TenonStatus tenon_library_session_create(const Options *given,
     return supported;
 
   size_t threadBytes = getThreadBytes(tenon_description.scratchBytes);
-  size_t fixedBytes = sessionBytes + options.threads * threadBytes;
+  size_t fixedBytes = sessionBytes + options.threads * threadBytes +
+                      tenon_description.customBytes;
   size_t needed = fixedBytes + tenon_description.runBytes;
   if (options.memory && options.memoryBytes < needed)
     return Error(TENON_INVALID_ARGUMENT)
            << "the memory has " << options.memoryBytes
            << " bytes, but the session needs at least " << needed;
-  void *allocation = options.memory ? nullptr : malloc(needed);
+  void *allocation = options.memory ? nullptr : core::malloc(needed);
   if (!options.memory && !allocation)
     return Error(TENON_OUT_OF_RESOURCES)
            << "cannot allocate " << needed << " bytes";
 
-  char *start = alignToBlock(options.memory ? options.memory : allocation);
-  auto *session = reinterpret_cast<Session *>(start);
+  auto *session = reinterpret_cast<Session *>(
+      alignUp(options.memory ? options.memory : allocation, alignof(Session)));
   *session = {};
   session->code = chosen;
   session->allocation = allocation;
   session->fixedBytes = fixedBytes;
-  session->memory.start(start + fixedBytes - blockBytes,
-                        (options.memory ? options.memoryBytes : needed) -
-                            fixedBytes,
-                        /*mayGrow=*/!options.memory);
-  if (!session->workers.start(options.threads,
-                              start + sessionBytes - blockBytes, threadBytes)) {
+  if (TenonStatus started = startSession(
+          *session, options, options.memory ? options.memoryBytes : needed)) {
     tenon_library_session_free(session);
-    return Error(TENON_OUT_OF_RESOURCES)
-           << "cannot start " << options.threads << " threads";
+    return started;
   }
   *result = session;
   return TENON_OK;

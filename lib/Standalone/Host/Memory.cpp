@@ -2,7 +2,7 @@
 
 #include "Memory.h"
 
-#include "Libc.h"
+#include "tenon/Runtime/Core/Libc.h"
 
 using namespace tenon::standalone;
 
@@ -15,15 +15,15 @@ void Memory::start(char *begin, size_t bytes, bool mayGrow) {
 void Memory::release() {
   while (Chunk *chunk = chunks) {
     chunks = chunk->next;
-    free(chunk->allocation);
+    core::free(chunk->allocation);
   }
 }
 
 char *Memory::addChunk(size_t bytes) {
-  void *allocation = malloc(bytes + 2 * blockBytes);
+  void *allocation = core::malloc(bytes + 2 * blockBytes);
   if (!allocation)
     return nullptr;
-  auto *chunk = reinterpret_cast<Chunk *>(alignToBlock(allocation));
+  auto *chunk = reinterpret_cast<Chunk *>(alignUp(allocation, blockBytes));
   *chunk = {allocation, bytes + blockBytes, chunks};
   chunks = chunk;
   return reinterpret_cast<char *>(chunk) + blockBytes;

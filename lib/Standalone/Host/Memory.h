@@ -7,9 +7,9 @@
 
 namespace tenon::standalone {
 
-inline char *alignToBlock(void *address) {
+inline char *alignUp(void *address, size_t alignment) {
   return static_cast<char *>(address) +
-         (-reinterpret_cast<uintptr_t>(address) & (blockBytes - 1));
+         (-reinterpret_cast<uintptr_t>(address) & (alignment - 1));
 }
 
 /// Hands out one region from its start, and takes it all back for the next run.

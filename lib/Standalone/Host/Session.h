@@ -3,13 +3,10 @@
 #ifndef TENON_LIB_STANDALONE_HOST_SESSION_H
 #define TENON_LIB_STANDALONE_HOST_SESSION_H
 
-#include "../../Runtime/Cancellation.h"
+#include "CustomOps.h"
 #include "Memory.h"
-#include "Workers.h"
-
-/// The writer of the library defines it.
-// NOLINTNEXTLINE(bugprone-dynamic-static-initializers): it is only data.
-extern "C" const tenon::standalone::Description tenon_description;
+#include "tenon/Runtime/Core/Cancellation.h"
+#include "tenon/Runtime/Core/Random.h"
 
 namespace tenon::standalone {
 
@@ -19,34 +16,33 @@ struct Session {
   static const TenonHostApi api;
 
   TenonStatus run(const TenonTensor *inputs, size_t count,
-                  runtime::Cancellation given);
+                  core::Cancellation given);
 
-  Workers workers;
+  core::ThreadPool pool;
+  CustomOps customOps;
   Memory memory;
   const Variant *code = nullptr;
   /// What came from malloc, or null in the caller's memory.
   void *allocation = nullptr;
-  /// What the session and its threads take.
+  /// What the session, its threads and its custom ops take.
   size_t fixedBytes = 0;
   /// Null unless a run is under way or has succeeded.
   TenonTensor *outputs = nullptr;
 
 private:
-  TenonStatus checkInput(const TenonTensor *inputs, size_t index) const;
+  TenonStatus checkInputs(const TenonTensor *inputs, size_t count) const;
   /// Records an error if the size is negative or `address` comes out null.
   void *obtain(int64_t bytes, auto take);
   void *take(int64_t bytes);
   void *setOutput(int64_t index, const int64_t *shape);
   void fail(const char *pattern, int64_t first, int64_t second);
-  int64_t draw();
 
   TenonStatus status = TENON_OK;
-  runtime::Cancellation cancellation;
-  /// 0 until the first draw.
-  uint64_t seed = 0;
+  core::Cancellation cancellation;
+  core::Random random;
 };
 
-static_assert(sizeof(Session) <= sessionBytes - blockBytes);
+static_assert(sizeof(Session) <= sessionBytes - alignof(Session));
 
 } // namespace tenon::standalone
 

@@ -112,7 +112,8 @@ public:
 
   /// By default a worker thread, which calls `upload`, `download` and
   /// `Module::run`. Override this to use the hardware's own queues.
-  virtual std::unique_ptr<Stream> createStream();
+  // Without `inline`, GCC would put that thread's code into every plugin.
+  inline virtual std::unique_ptr<Stream> createStream();
 };
 
 namespace detail {

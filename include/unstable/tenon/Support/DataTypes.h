@@ -3,7 +3,8 @@
 #ifndef TENON_SUPPORT_DATATYPES_H
 #define TENON_SUPPORT_DATATYPES_H
 
-#include "tenon/Runtime.h"
+#include "tenon/Support/DataTypeTable.h"
+#include "tenon/Support/Result.h"
 
 #include <cstdint>
 #include <optional>
@@ -14,50 +15,6 @@
 
 namespace tenon {
 
-struct DataTypeInfo {
-  TenonDataType type;
-  /// NumPy's name, or else ONNX's.
-  const char *name;
-  /// NumPy's kind: 'b', 'i', 'u' or 'f', or 0 if NumPy lacks the type.
-  char kind;
-  size_t bytes;
-  /// How many elements share a byte in ONNX's files. In memory none do.
-  size_t packing = 1;
-};
-
-inline constexpr DataTypeInfo dataTypeTable[] = {
-    {TENON_FLOAT32, "float32", 'f', 4},
-    {TENON_UINT8, "uint8", 'u', 1},
-    {TENON_INT8, "int8", 'i', 1},
-    {TENON_UINT16, "uint16", 'u', 2},
-    {TENON_INT16, "int16", 'i', 2},
-    {TENON_INT32, "int32", 'i', 4},
-    {TENON_INT64, "int64", 'i', 8},
-    {TENON_BOOL, "bool", 'b', 1},
-    {TENON_FLOAT16, "float16", 'f', 2},
-    {TENON_FLOAT64, "float64", 'f', 8},
-    {TENON_UINT32, "uint32", 'u', 4},
-    {TENON_UINT64, "uint64", 'u', 8},
-    {TENON_BFLOAT16, "bfloat16", 0, 2},
-    {TENON_FLOAT8E4M3FN, "float8e4m3fn", 0, 1},
-    {TENON_FLOAT8E4M3FNUZ, "float8e4m3fnuz", 0, 1},
-    {TENON_FLOAT8E5M2, "float8e5m2", 0, 1},
-    {TENON_FLOAT8E5M2FNUZ, "float8e5m2fnuz", 0, 1},
-    {TENON_FLOAT8E8M0, "float8e8m0", 0, 1},
-    {TENON_FLOAT4E2M1, "float4e2m1", 0, 1, 2},
-    {TENON_UINT4, "uint4", 0, 1, 2},
-    {TENON_INT4, "int4", 0, 1, 2},
-    {TENON_UINT2, "uint2", 0, 1, 4},
-    {TENON_INT2, "int2", 0, 1, 4}};
-
-/// Returns null if the type is unknown.
-inline const DataTypeInfo *findDataType(int64_t type) {
-  for (const DataTypeInfo &info : dataTypeTable)
-    if (info.type == type)
-      return &info;
-  return nullptr;
-}
-
 /// Returns null if the name is unknown.
 inline const DataTypeInfo *findDataType(std::string_view name) {
   for (const DataTypeInfo &info : dataTypeTable)
@@ -66,19 +23,13 @@ inline const DataTypeInfo *findDataType(std::string_view name) {
   return nullptr;
 }
 
-/// Returns nothing if an extent is negative, or if the product of the nonzero
-/// ones, which bounds the strides, overflows.
+/// Returns nothing where countTensorBytes fails.
 inline std::optional<size_t> tensorByteSize(std::span<const int64_t> shape,
                                             size_t elementBytes) {
-  auto bytes = static_cast<int64_t>(elementBytes);
-  bool empty = false;
-  for (int64_t extent : shape) {
-    if (extent == 0)
-      empty = true;
-    else if (extent < 0 || __builtin_mul_overflow(bytes, extent, &bytes))
-      return std::nullopt;
-  }
-  return empty ? 0 : bytes;
+  int64_t bytes = countTensorBytes(shape.data(), shape.size(), elementBytes);
+  if (bytes < 0)
+    return std::nullopt;
+  return bytes;
 }
 
 /// The bytes that ONNX's files need for `size` bytes of elements in memory.
@@ -98,23 +49,12 @@ inline std::vector<char> unpackElements(std::span<const char> packed,
   return elements;
 }
 
-/// "1x3x224x224" or "scalar". A negative extent is shown as its entry in
-/// `symbols`, if there are any.
+/// What printExtents prints.
 inline std::string formatExtents(std::span<const int64_t> shape,
                                  const char *const *symbols = nullptr) {
-  std::string text = shape.empty() ? "scalar" : "";
-  // "batchx3" would be hard to read.
-  const char *separator = "x";
-  for (int64_t extent : shape)
-    if (extent < 0)
-      separator = " x ";
-  for (size_t i = 0; i < shape.size(); ++i) {
-    text += i ? separator : "";
-    if (shape[i] < 0 && symbols)
-      text += *symbols[i] ? symbols[i] : "?";
-    else
-      text += std::to_string(shape[i]);
-  }
+  std::string text;
+  printExtents(shape.data(), shape.size(), symbols,
+               [&](auto part) { text += joinText(part); });
   return text;
 }
 

@@ -1,12 +1,11 @@
-// How a caller ends a run early. Standalone libraries share it, so it uses no
-// C++ library.
+// How a caller ends a run early.
 
-#ifndef TENON_LIB_RUNTIME_CANCELLATION_H
-#define TENON_LIB_RUNTIME_CANCELLATION_H
+#ifndef TENON_RUNTIME_CORE_CANCELLATION_H
+#define TENON_RUNTIME_CORE_CANCELLATION_H
 
-#include "tenon/Runtime/HostApi.h"
+#include "tenon/Runtime/Core/ThreadPool.h"
 
-namespace tenon::runtime {
+namespace tenon::core {
 
 /// The caller's function for one run, and whether it has cancelled that.
 class Cancellation {
@@ -23,8 +22,7 @@ public:
 
   /// Runs a kernel on `pool`, a long one in slices, until the run is cancelled.
   /// The arguments and the result are those of TenonHostApi::launchWork.
-  template <typename Pool>
-  int32_t launch(Pool &pool, TenonKernel kernel, const int64_t *args,
+  int32_t launch(ThreadPool &pool, TenonKernel kernel, const int64_t *args,
                  int64_t tasks, int64_t operations, int64_t bytes) {
     if (!ask)
       return pool.run(kernel, args, tasks);
@@ -74,6 +72,6 @@ private:
   bool cancelled = false;
 };
 
-} // namespace tenon::runtime
+} // namespace tenon::core
 
-#endif // TENON_LIB_RUNTIME_CANCELLATION_H
+#endif // TENON_RUNTIME_CORE_CANCELLATION_H

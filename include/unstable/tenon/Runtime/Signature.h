@@ -1,0 +1,44 @@
+// Turns a stored signature into what the runtime's core reads, for a loaded
+// model and for a standalone library.
+
+#ifndef TENON_RUNTIME_SIGNATURE_H
+#define TENON_RUNTIME_SIGNATURE_H
+
+#include "tenon/Format/CompiledModel.h"
+#include "tenon/Runtime/Core/Inputs.h"
+
+#include <algorithm>
+
+namespace tenon::runtime {
+
+/// The TenonPart of that name, or nothing if it is unknown.
+inline std::optional<int32_t> findPart(std::string_view name) {
+  static constexpr std::string_view parts[] = {"", "presence", "shapes",
+                                               "elements", "strings"};
+  const auto *found = std::ranges::find(parts, name);
+  if (found == std::end(parts))
+    return std::nullopt;
+  return found - parts;
+}
+
+/// Pairs each dynamic extent with the first that has its symbol.
+inline std::vector<core::Equality>
+findEqualities(const std::vector<TensorSignature> &inputs) {
+  std::vector<core::Equality> equalities;
+  std::map<std::string_view, std::pair<size_t, size_t>> firstUses;
+  for (size_t input = 0; input < inputs.size(); ++input)
+    for (size_t axis = 0; axis < inputs[input].shape.size(); ++axis) {
+      const SignatureDimension &extent = inputs[input].shape[axis];
+      if (extent.size >= 0 || extent.name.empty())
+        continue;
+      auto [use, isFirst] = firstUses.try_emplace(extent.name, input, axis);
+      if (!isFirst)
+        equalities.push_back(
+            {input, axis, use->second.first, use->second.second});
+    }
+  return equalities;
+}
+
+} // namespace tenon::runtime
+
+#endif // TENON_RUNTIME_SIGNATURE_H

@@ -1,0 +1,97 @@
+// The checks of each input, and then those between inputs.
+
+#include "tenon/Runtime/Core/Inputs.h"
+
+#include "tenon/Support/DataTypeTable.h"
+
+using namespace tenon;
+using namespace tenon::core;
+
+static Text &printShape(Text &text, const int64_t *shape, int32_t rank,
+                        const char *const *symbols = nullptr) {
+  printExtents(shape, rank, symbols, [&](auto part) { text << part; });
+  return text;
+}
+
+static Text &nameInput(Text &text, const TenonTensorInfo &info) {
+  return text << "input '" << info.name << "' ";
+}
+
+static Text &describeShape(Text &text, const TenonTensor &tensor,
+                           const TenonTensorInfo &info) {
+  return printShape(nameInput(text, info) << "has shape ", tensor.shape,
+                    tensor.rank);
+}
+
+static bool hasShape(const TenonTensor &tensor, const TenonTensorInfo &info) {
+  if (tensor.rank != info.rank)
+    return false;
+  for (int32_t i = 0; i < tensor.rank; ++i)
+    if (tensor.shape[i] < 0 ||
+        (info.shape[i] >= 0 && tensor.shape[i] != info.shape[i]))
+      return false;
+  return true;
+}
+
+static bool checkInput(const TenonTensor &tensor, const TenonTensorInfo &info,
+                       Text &error) {
+  const DataTypeInfo &type = *findDataType(info.dtype);
+  if (tensor.dtype != info.dtype) {
+    nameInput(error, info) << "has type ";
+    if (const DataTypeInfo *found = findDataType(tensor.dtype))
+      error << found->name;
+    else
+      error << "number " << int64_t{tensor.dtype};
+    error << ", but the model expects " << type.name;
+    return false;
+  }
+  if (tensor.rank < 0 || (tensor.rank > 0 && !tensor.shape)) {
+    nameInput(error, info) << "has a negative rank or a null shape";
+    return false;
+  }
+  if (!hasShape(tensor, info)) {
+    describeShape(error, tensor, info) << ", but the model expects ";
+    printShape(error, info.shape, info.rank, info.symbols);
+    return false;
+  }
+
+  int64_t bytes = countTensorBytes(tensor.shape, tensor.rank, type.bytes);
+  if (bytes < 0)
+    describeShape(error, tensor, info) << ", which is too large";
+  else if (bytes && !tensor.data)
+    nameInput(error, info) << "has a null pointer for its data";
+  else if (bytes && reinterpret_cast<uintptr_t>(tensor.data) % type.bytes)
+    nameInput(error, info) << "is not aligned to " << type.bytes << " bytes";
+  else
+    return true;
+  return false;
+}
+
+bool core::checkInputs(const InputSignature &signature,
+                       const TenonTensor *tensors, size_t count, Text &error) {
+  if (size_t expected = signature.inputCount; count != expected) {
+    error << "the model takes " << expected
+          << (expected == 1 ? " input" : " inputs") << ", but got " << count;
+    return false;
+  }
+  for (size_t i = 0; i < count; ++i)
+    if (!checkInput(tensors[i], signature.inputs[i], error))
+      return false;
+
+  auto describe = [&](size_t input, size_t axis) -> Text & {
+    const TenonTensorInfo &info = signature.inputs[input];
+    return describeShape(error, tensors[input], info)
+           << " (" << info.symbols[axis] << " = " << tensors[input].shape[axis]
+           << ")";
+  };
+  for (size_t i = 0; i < signature.equalityCount; ++i) {
+    auto [input, axis, earlierInput, earlierAxis] = signature.equalities[i];
+    if (tensors[input].shape[axis] !=
+        tensors[earlierInput].shape[earlierAxis]) {
+      describe(input, axis) << ", but ";
+      describe(earlierInput, earlierAxis);
+      return false;
+    }
+  }
+  return true;
+}
