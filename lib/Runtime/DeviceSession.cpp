@@ -12,7 +12,7 @@ using namespace tenon::runtime;
 using Api = TenonDeviceApi;
 
 static bool hasChecks(const schema::Kernel *kernel) {
-  return kernel->checks() && !kernel->checks()->empty();
+  return kernel->checks() && kernel->checks()->size() != 0;
 }
 
 Outcome DeviceSession::start() {

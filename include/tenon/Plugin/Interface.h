@@ -285,8 +285,7 @@ typedef enum TenonExtensionKind {
   TENON_SHAPE_RULE = 7,
   /// Takes `domain`, `name` and the three functions for instances.
   TENON_KERNEL = 8,
-  /// Takes as `name` the kind of device, "opencl" or "cuda", and as `data` its
-  /// TenonDeviceApi.
+  /// Takes as `name` the kind of device, and as `data` its TenonDeviceApi.
   TENON_DEVICE_DRIVER = 9
 } TenonExtensionKind;
 
