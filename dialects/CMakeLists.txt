@@ -1,3 +1,4 @@
+add_subdirectory(Tenon)
 add_subdirectory(NN)
 add_subdirectory(Plan)
 add_subdirectory(Loops)

@@ -2,7 +2,7 @@
 
 #include "tenon/Dialect/NN/Algorithms.h"
 
-#include "tenon/Dialect/NN/ShapeInference.h"
+#include "tenon/Dialect/NN/NN.h"
 #include "tenon/Support/Origin.h"
 
 using namespace tenon;
@@ -12,12 +12,13 @@ static TensorExpr makeNull(GraphBuilder &graph) { return {graph, Value()}; }
 
 /// Reports what `shapes` has refuted, or leaves what it has deferred to a run.
 static LogicalResult enforce(GraphBuilder &graph, const ShapeContext &shapes) {
-  if (!shapes.getError().empty())
-    return emitNodeError(graph.getLoc()) << shapes.getError().str();
+  if (!shapes.getStatus())
+    return emitNodeError(graph.getLoc()) << shapes.getStatus().message();
   for (const auto &[kind, lhs, rhs, message] : shapes.getConditions()) {
-    Value holds =
-        graph.create(kind == Condition::Kind::Equal ? "equal" : "less_equal",
-                     {graph.extents(lhs), graph.extents(rhs)});
+    Value left = graph.extents(lhs), right = graph.extents(rhs);
+    Value holds = kind == Condition::Kind::Equal
+                      ? graph.create<EqualOp>(left, right)
+                      : graph.create<LessEqualOp>(left, right);
     if (failed(graph.require(holds, message)))
       return failure();
   }
@@ -78,7 +79,7 @@ TensorExpr nn::floorMod(TensorExpr x, const TensorExpr::Operand &divisor) {
   TensorExpr y = x.like(divisor);
   if (Value folded = foldFloorMod(x, y))
     return x.like(folded);
-  TensorExpr rest = x.apply("rem", {y});
+  TensorExpr rest = x.apply<RemOp>(y);
   if (!rest || rest.type().isUnsignedInteger())
     return rest;
   TensorExpr crosses = ((rest < 0) & (y > 0)) | ((rest > 0) & (y < 0));
@@ -87,13 +88,14 @@ TensorExpr nn::floorMod(TensorExpr x, const TensorExpr::Operand &divisor) {
 
 TensorExpr nn::logSoftmax(TensorExpr x, size_t axis) {
   auto along = static_cast<int64_t>(axis);
-  TensorExpr shifted = x - x.reduce("max", along, /*keepDims=*/true);
-  TensorExpr total = shifted.apply("exp").reduce("sum", along, true);
-  return shifted - total.apply("log");
+  TensorExpr shifted = x - x.reduce(Combiner::Max, along, /*keepDims=*/true);
+  TensorExpr total = shifted.apply<ExpOp>().reduce(Combiner::Sum, along, true);
+  return shifted - total.apply<LogOp>();
 }
 
 TensorExpr nn::findScale(TensorExpr x, ArrayRef<int64_t> axes) {
-  TensorExpr largest = x.apply("abs").reduce("max", axes, /*keepDims=*/true);
+  TensorExpr largest =
+      x.apply<AbsOp>().reduce(Combiner::Max, axes, /*keepDims=*/true);
   return ((largest > 0) & (largest < HUGE_VAL)).select(largest, 1);
 }
 
@@ -113,25 +115,23 @@ TensorExpr nn::getPositions(GraphBuilder &graph, ArrayRef<Extent> shape,
 }
 
 TensorExpr nn::cumulate(TensorExpr x, size_t axis, StringRef kind) {
-  GraphBuilder &graph = x.getGraph();
-  return x.apply("cumulate", {},
-                 {graph.stringAttr("kind", kind),
-                  graph.intAttr("axis", static_cast<int64_t>(axis))});
+  OpBuilder &builder = x.getGraph().getBuilder();
+  return x.apply<CumulateOp>(
+      builder.getStringAttr(kind),
+      builder.getI64IntegerAttr(static_cast<int64_t>(axis)));
 }
 
 TensorExpr nn::argsort(TensorExpr x, size_t axis, bool descending) {
   GraphBuilder &graph = x.getGraph();
   if (x && x.type().isInteger(1))
     x = x.to(graph.getBuilder().getI8Type());
-  return x.apply("argsort", {},
-                 {graph.intAttr("axis", static_cast<int64_t>(axis)),
-                  graph.flagAttr("descending", descending)});
+  return x.apply<ArgsortOp>(axis, descending);
 }
 
 TensorExpr nn::scatter(TensorExpr x, TensorExpr indices, TensorExpr updates,
                        StringRef combine) {
-  return x.apply("scatter", {indices, updates},
-                 x.getGraph().stringAttr("combine", combine));
+  return x.apply<ScatterOp>(indices, updates,
+                            x.getGraph().getBuilder().getStringAttr(combine));
 }
 
 TensorExpr nn::normalizeIndices(TensorExpr indices, const Extent &extent,
@@ -204,14 +204,14 @@ TensorExpr nn::findExtreme(TensorExpr x, StringRef kind, size_t axis,
   if (isa<FloatType>(x.type()))
     wins = wins | isNaN(x);
   return wins.select(getPositions(graph, shape, axis), last ? 0 : shape[axis])
-      .reduce(last ? "max" : "min", along, /*keepDims=*/true);
+      .reduce(last ? Combiner::Max : Combiner::Min, along, /*keepDims=*/true);
 }
 
 TensorExpr nn::findNonZero(TensorExpr x) {
   GraphBuilder &graph = x.getGraph();
   TensorExpr isKept = flatten(x).to(graph.getBuilder().getI1Type());
   TensorExpr ones = isKept.toInt64();
-  FailureOr<Shape> counts = graph.toExtents(ones.reduce("sum", 0));
+  FailureOr<Shape> counts = graph.toExtents(ones.reduce(Combiner::Sum, 0));
   if (failed(counts))
     return makeNull(graph);
   // All the zeros go to one spare place at the front.

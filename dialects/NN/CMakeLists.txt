@@ -3,6 +3,8 @@ set(out include/tenon/Dialect/NN)
 tenon_add_dialect(NN ${base})
 tenon_tablegen(${base} ${out}/NNAttributes.h.inc -gen-attrdef-decls)
 tenon_tablegen(${base} ${out}/NNAttributes.cpp.inc -gen-attrdef-defs)
+tenon_tablegen(${base} ${out}/NNEnums.h.inc -gen-enum-decls)
+tenon_tablegen(${base} ${out}/NNEnums.cpp.inc -gen-enum-defs)
 tenon_tablegen(${base} ${out}/NNInterfaces.h.inc -gen-op-interface-decls)
 tenon_tablegen(${base} ${out}/NNInterfaces.cpp.inc -gen-op-interface-defs)
 
@@ -32,4 +34,4 @@ tenon_add_library(TenonNN
   Types.cpp
   Weights.cpp
   WindowOps.cpp
-  LINK TenonFiles TenonSupport)
+  LINK TenonFiles TenonSharedAttributes TenonSupport)

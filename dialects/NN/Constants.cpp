@@ -135,7 +135,7 @@ OpFoldResult nn::foldToSymbolicValues(Type type, ArrayRef<Extent> values) {
 
 bool nn::isSettled(Operation *op) {
   ShapeContext context = runShapeRule(op);
-  return context.getError().empty() && context.getConditions().empty() &&
+  return context.getStatus() && context.getConditions().empty() &&
          llvm::equal(context.getResults(), op->getResultTypes()) &&
          hasKnownShape(op->getResult(0));
 }

@@ -2,6 +2,7 @@
 
 #include "tenon/Dialect/NN/ControlFlow.h"
 #include "tenon/Dialect/NN/NN.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace tenon;
 using namespace tenon::nn;
@@ -11,10 +12,12 @@ bool nn::isHostOp(Operation *op) {
 }
 
 SmallVector<StringRef> nn::getBoundSymbols(Operation *op) {
-  if (!isa<BindOp, DrawOp, IfOp, LoopOp>(op))
-    return {};
-  return llvm::to_vector(
-      op->getAttrOfType<ArrayAttr>("symbols").getAsValueRange<StringAttr>());
+  return llvm::TypeSwitch<Operation *, SmallVector<StringRef>>(op)
+      .Case<BindOp, DrawOp, IfOp, LoopOp>([](auto binder) {
+        ArrayAttr symbols = binder.getSymbols();
+        return SmallVector<StringRef>(symbols.getAsValueRange<StringAttr>());
+      })
+      .Default([](Operation *) { return SmallVector<StringRef>(); });
 }
 
 SmallVector<func::FuncOp, 2> nn::getBodies(Operation *op) {
@@ -89,7 +92,7 @@ static LogicalResult requireBody(ShapeContext &context, Operation *op,
 }
 
 static LogicalResult keepResults(Operation *op, ShapeContext &context) {
-  if (!context.getError().empty())
+  if (!context.getStatus())
     return failure();
   for (Type type : op->getResultTypes())
     context.keepResult(type);

@@ -1,4 +1,4 @@
-// Creates, verifies, infers and folds ops by name.
+// Creates, verifies, infers and folds ops.
 
 #include "tenon/Dialect/NN/GraphBuilder.h"
 
@@ -11,13 +11,17 @@
 using namespace tenon;
 using namespace tenon::nn;
 
-/// Creates an op in no block. Gives null after an error.
-static Operation *createDetached(Location loc, StringRef name,
-                                 ArrayRef<Value> operands,
-                                 ArrayRef<NamedAttribute> attributes,
-                                 unsigned numResults) {
-  if (llvm::is_contained(operands, Value()))
-    return nullptr;
+ExtentsAttr GraphBuilder::getExtentsAttr(ArrayRef<Extent> values) const {
+  return ExtentsAttr::get(builder.getContext(), values);
+}
+
+Type GraphBuilder::getUnknownType() const {
+  return UnrankedTensorType::get(builder.getF32Type());
+}
+
+Operation *GraphBuilder::build(StringRef name,
+                               function_ref<void(OperationState &)> fill,
+                               function_ref<void(Operation *)> change) {
   MLIRContext *context = loc.getContext();
   context->getOrLoadDialect<NNDialect>();
   std::optional<RegisteredOperationName> kind = RegisteredOperationName::lookup(
@@ -26,20 +30,12 @@ static Operation *createDetached(Location loc, StringRef name,
     emitNodeError(loc) << "there is no op named '" << name.str() << "'";
     return nullptr;
   }
-
   OperationState state(loc, *kind);
-  state.addOperands(operands);
-  for (NamedAttribute attribute : attributes)
-    if (attribute.getValue() != BoolAttr::get(context, false) ||
-        !llvm::is_contained(kind->getAttributeNames(), attribute.getName()))
-      state.addAttribute(attribute.getName(), attribute.getValue());
-  state.types.assign(numResults,
-                     UnrankedTensorType::get(Float32Type::get(context)));
-  if (auto elements =
-          dyn_cast_or_null<ElementsAttr>(state.attributes.get("value")))
-    state.types.assign(numResults, elements.getType());
+  fill(state);
+  if (llvm::is_contained(state.operands, Value()))
+    return nullptr;
 
-  std::string problem;
+  std::optional<std::string> problem;
   Operation *op = nullptr;
   {
     ScopedDiagnosticHandler capture(
@@ -47,11 +43,13 @@ static Operation *createDetached(Location loc, StringRef name,
     if (succeeded(kind->verifyInherentAttrs(state.attributes,
                                             [&] { return emitError(loc); }))) {
       op = Operation::create(state);
+      if (change)
+        change(op);
       (void)verify(op, /*verifyRecursively=*/false);
     }
   }
-  if (!problem.empty()) {
-    StringRef cause = problem;
+  if (problem) {
+    StringRef cause = *problem;
     cause.consume_front(("'" + kind->getStringRef() + "' op ").str());
     emitNodeError(loc) << cause.str();
   } else if (succeeded(inferResultTypes(op))) {
@@ -62,16 +60,23 @@ static Operation *createDetached(Location loc, StringRef name,
   return nullptr;
 }
 
-Operation *GraphBuilder::createOp(StringRef name, ArrayRef<Value> operands,
-                                  ArrayRef<NamedAttribute> attributes,
-                                  unsigned numResults) {
-  Operation *op = createDetached(loc, name, operands, attributes, numResults);
+Operation *GraphBuilder::copy(Operation *op, ArrayRef<Value> operands,
+                              function_ref<void(Operation *)> change) {
+  if (llvm::is_contained(operands, Value()))
+    return nullptr;
+  auto fill = [&](OperationState &state) {
+    state.addOperands(operands);
+    state.addAttributes(op->getAttrDictionary().getValue());
+    state.addTypes(getUnknownType());
+  };
+  return build(op->getName().getStringRef(), fill, change);
+}
+
+Operation *GraphBuilder::insert(Operation *op) {
   return op ? builder.insert(op) : nullptr;
 }
 
-Value GraphBuilder::create(StringRef name, ArrayRef<Value> operands,
-                           ArrayRef<NamedAttribute> attributes) {
-  Operation *op = createDetached(loc, name, operands, attributes, 1);
+Value GraphBuilder::insertFolded(Operation *op) {
   if (!op)
     return {};
   SmallVector<Value, 1> folded;
@@ -82,10 +87,48 @@ Value GraphBuilder::create(StringRef name, ArrayRef<Value> operands,
   return builder.insert(op)->getResult(0);
 }
 
+Value GraphBuilder::rebuild(Operation *op, ArrayRef<Value> operands) {
+  return insertFolded(copy(op, operands, /*change=*/{}));
+}
+
+Operation *GraphBuilder::buildByName(StringRef name, ArrayRef<Value> operands,
+                                     ArrayRef<NamedAttribute> attributes,
+                                     unsigned numResults) {
+  if (llvm::is_contained(operands, Value()))
+    return nullptr;
+  return build(name, [&](OperationState &state) {
+    state.addOperands(operands);
+    for (NamedAttribute attribute : attributes)
+      if (attribute.getValue() != builder.getBoolAttr(false) ||
+          !llvm::is_contained(state.name.getAttributeNames(),
+                              attribute.getName()))
+        state.addAttribute(attribute.getName(), attribute.getValue());
+    state.types.assign(numResults, getUnknownType());
+    // A constant is valid only with the type of its value.
+    if (auto elements =
+            dyn_cast_or_null<ElementsAttr>(state.attributes.get("value")))
+      state.types.assign(numResults, elements.getType());
+  });
+}
+
+Operation *GraphBuilder::createOp(StringRef name, ArrayRef<Value> operands,
+                                  ArrayRef<NamedAttribute> attributes,
+                                  unsigned numResults) {
+  return insert(buildByName(name, operands, attributes, numResults));
+}
+
+Value GraphBuilder::create(StringRef name, ArrayRef<Value> operands,
+                           ArrayRef<NamedAttribute> attributes) {
+  return insertFolded(buildByName(name, operands, attributes, 1));
+}
+
 Value GraphBuilder::constant(ElementsAttr elements) {
   if (!elements)
     return {};
-  return create("constant", {}, {builder.getNamedAttr("value", elements)});
+  auto fill = [&](OperationState &state) {
+    ConstantOp::build(builder, state, elements.getType(), elements);
+  };
+  return insertFolded(build(ConstantOp::getOperationName(), fill));
 }
 
 Value GraphBuilder::scalar(double value, Type elementType) {
@@ -114,23 +157,21 @@ Value GraphBuilder::extents(ArrayRef<Extent> values) {
     emitNodeError(loc) << "an extent or size is too large to represent";
     return {};
   }
-  return builder.create<ExtentsOp>(
-      loc, type, ExtentsAttr::get(builder.getContext(), values));
+  return builder.create<ExtentsOp>(loc, type, getExtentsAttr(values));
 }
 
 Value GraphBuilder::reshape(Value input, ArrayRef<Extent> shape) {
-  return create("reshape", {input}, {extentsAttr("shape", shape)});
+  return create<ReshapeOp>(input, shape);
 }
 
 Value GraphBuilder::transpose(Value input, ArrayRef<int64_t> permutation) {
-  return create("transpose", {input}, {intsAttr("permutation", permutation)});
+  return create<TransposeOp>(input, permutation);
 }
 
 Value GraphBuilder::cast(Value input, Type elementType) {
   if (input && getElementTypeOrSelf(input) == elementType)
     return input;
-  return create("cast", {input},
-                {builder.getNamedAttr("to", TypeAttr::get(elementType))});
+  return create<CastOp>(input, elementType);
 }
 
 /// The lowest number above all N for which `module` has a name that ends in
@@ -158,12 +199,12 @@ static int64_t findFirstFreeNumber(ModuleOp module) {
 
 std::string GraphBuilder::makeName() {
   // Keeping the count saves searching a large model for each name.
-  constexpr StringLiteral counter = "nn.next_name";
+  NNDialect::NextNameAttrHelper counter(loc.getContext());
   auto module =
       builder.getInsertionBlock()->getParentOp()->getParentOfType<ModuleOp>();
-  auto next = module->getAttrOfType<IntegerAttr>(counter);
+  IntegerAttr next = counter.getAttr(module);
   int64_t number = next ? next.getInt() : findFirstFreeNumber(module);
-  module->setAttr(counter, builder.getI64IntegerAttr(number + 1));
+  counter.setAttr(module, builder.getI64IntegerAttr(number + 1));
   return "n" + std::to_string(number);
 }
 
@@ -175,13 +216,10 @@ LogicalResult GraphBuilder::require(Value condition, const Twine &message) {
     return success();
   if (product(getShape(condition)) != 1) {
     Value bytes = cast(reshape(condition, {-1}), builder.getI8Type());
-    condition = cast(create("reduce", {bytes},
-                            {stringAttr("kind", "min"), intsAttr("axes", 0)}),
+    condition = cast(create<ReduceOp>(bytes, Combiner::Min, /*axes=*/0),
                      builder.getI1Type());
   }
-  return success(createOp("require", {condition},
-                          {stringAttr("message", message.str())},
-                          0) != nullptr);
+  return success(createOp<RequireOp>(condition, message.str()) != nullptr);
 }
 
 Value GraphBuilder::drawSeed() {
@@ -211,9 +249,8 @@ FailureOr<Shape> GraphBuilder::toExtents(Value values) {
     names.push_back(builder.getStringAttr(name));
     symbols.push_back(Extent::symbol(name));
   }
-  if (!createOp("bind", {cast(values, builder.getI64Type())},
-                {builder.getNamedAttr("symbols", builder.getArrayAttr(names))},
-                0))
+  if (!createOp<BindOp>(cast(values, builder.getI64Type()),
+                        builder.getArrayAttr(names)))
     return failure();
   return symbols;
 }
@@ -242,6 +279,5 @@ NamedAttribute GraphBuilder::flagAttr(StringRef name, bool value) {
 
 NamedAttribute GraphBuilder::extentsAttr(StringRef name,
                                          ArrayRef<Extent> values) {
-  return builder.getNamedAttr(name,
-                              ExtentsAttr::get(builder.getContext(), values));
+  return builder.getNamedAttr(name, getExtentsAttr(values));
 }

@@ -1,12 +1,13 @@
 // The dialect's registration and hooks.
 
 #include "mlir/IR/Builders.h"
-#include "tenon/Dialect/NN/NN.h"
+#include "tenon/Dialect/NN/Parts.h"
 
 using namespace tenon;
 using namespace tenon::nn;
 
 #include "tenon/Dialect/NN/NNDialect.cpp.inc"
+#include "tenon/Dialect/NN/NNEnums.cpp.inc"
 #include "tenon/Dialect/NN/NNInterfaces.cpp.inc"
 
 void NNDialect::initialize() {
@@ -24,6 +25,43 @@ Operation *NNDialect::materializeConstant(OpBuilder &builder, Attribute value,
   if (auto elements = dyn_cast<ElementsAttr>(value))
     return builder.create<ConstantOp>(loc, type, elements);
   return nullptr;
+}
+
+LogicalResult NNDialect::verifyOperationAttribute(Operation *op,
+                                                  NamedAttribute attribute) {
+  StringRef name = attribute.getName();
+  if (name != NextNameAttrHelper::getNameStr())
+    return success();
+  auto next = dyn_cast<IntegerAttr>(attribute.getValue());
+  if (!next || !next.getType().isSignlessInteger(64) || next.getInt() < 0)
+    return emitError(op->getLoc())
+           << "'" << name << "' must be an i64 that is not negative";
+  return success();
+}
+
+static LogicalResult verifyPortAttribute(Operation *function,
+                                         NamedAttribute attribute) {
+  StringRef name = attribute.getName();
+  if (name != nameAttrName && name != partAttrName)
+    return emitError(function->getLoc())
+           << "'" << name << "' is not an attribute of an argument or a result";
+  if (!isa<StringAttr>(attribute.getValue()))
+    return emitError(function->getLoc())
+           << "'" << name << "' must be a string, but is "
+           << attribute.getValue();
+  return success();
+}
+
+LogicalResult NNDialect::verifyRegionArgAttribute(Operation *op, unsigned,
+                                                  unsigned,
+                                                  NamedAttribute attribute) {
+  return verifyPortAttribute(op, attribute);
+}
+
+LogicalResult NNDialect::verifyRegionResultAttribute(Operation *op, unsigned,
+                                                     unsigned,
+                                                     NamedAttribute attribute) {
+  return verifyPortAttribute(op, attribute);
 }
 
 bool nn::canFail(Operation *op) {

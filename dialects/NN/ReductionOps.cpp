@@ -72,7 +72,7 @@ static Expr getLoser(LoopBuilder &b, bool isMax, Type type) {
 
 void ReduceOp::lower(LoopBuilder &b) {
   SplitShape split(getInput(), getAxes());
-  StringRef kind = getKind();
+  Combiner kind = getKind();
   Type type = inferElementType();
   Type wide = isa<FloatType>(type) ? Type(b.getF64Type()) : b.getI64Type();
   auto widen = [&](Expr x) {
@@ -82,17 +82,18 @@ void ReduceOp::lower(LoopBuilder &b) {
   };
 
   b.forEach(split.kept, [&](ArrayRef<Expr> outer) {
-    bool isExtreme = kind == "max" || kind == "min";
-    Expr initial = isExtreme ? getLoser(b, kind == "max", type)
-                             : b.constant(wide, kind == "product" ? 1 : 0);
+    bool isExtreme = kind == Combiner::Max || kind == Combiner::Min;
+    Expr initial = isExtreme
+                       ? getLoser(b, kind == Combiner::Max, type)
+                       : b.constant(wide, kind == Combiner::Product ? 1 : 0);
     Expr total =
         b.accumulate(split.reduced, initial, [&](auto inner, Expr sum) {
           Expr x = b.load(getInput(), split.join(outer, inner));
           if (isExtreme)
-            return b.extreme(kind == "max", type, sum, x);
-          return kind == "product" ? sum * widen(x) : sum + widen(x);
+            return b.extreme(kind == Combiner::Max, type, sum, x);
+          return kind == Combiner::Product ? sum * widen(x) : sum + widen(x);
         });
-    if (kind == "mean") {
+    if (kind == Combiner::Mean) {
       Expr count = b.extent(product(split.reduced)).to(wide);
       total = isa<FloatType>(type) ? total / count
               : type.isUnsignedInteger()

@@ -40,7 +40,7 @@ void CumulateOp::lower(LoopBuilder &b) {
   Shape shape = getShape(getInput());
   Type type = getSignlessType(inferElementType());
   Type wide = isa<FloatType>(type) ? b.getF64Type() : type;
-  bool isSum = getKind() == "sum";
+  bool isSum = getKind() == Combiner::Sum;
   forEachLine(b, shape, getAxis(), [&](function_ref<Indices(Expr)> at) {
     b.accumulate(shape[getAxis()], b.constant(wide, isSum ? 0 : 1),
                  [&](ArrayRef<Expr> i, Expr total) {
@@ -147,9 +147,10 @@ LogicalResult ScatterOp::inferShapes(ShapeContext &context) {
     return context.fail("the input and the updates must have one rank above 0, "
                         "but have ranks " +
                         Twine(shape.size()) + " and " + Twine(updates.size()));
-  (void)context.requireElements(
-      {getInput(), getUpdates()},
-      getCombine() == "replace" ? ElementClass::Any : ElementClass::Number);
+  (void)context.requireElements({getInput(), getUpdates()},
+                                getCombine() == Combiner::Replace
+                                    ? ElementClass::Any
+                                    : ElementClass::Number);
   (void)context.requireElements(getIndices(), ElementClass::Integer);
   (void)context.requireList(getIndices(), updates[0], "list of indices");
   for (size_t axis = 1; axis < shape.size(); ++axis)
@@ -161,15 +162,16 @@ LogicalResult ScatterOp::inferShapes(ShapeContext &context) {
 
 void ScatterOp::lower(LoopBuilder &b) {
   Shape shape = getShape(getInput());
-  StringRef kind = getCombine();
+  Combiner kind = getCombine();
   auto update = [&](ArrayRef<Expr> to, Expr value) {
-    if (kind == "replace")
+    if (kind == Combiner::Replace)
       return value;
     Expr old = b.load(getResult(), to);
-    return kind == "sum" ? old + value
-           : kind == "product"
+    return kind == Combiner::Sum ? old + value
+           : kind == Combiner::Product
                ? old * value
-               : b.extreme(kind == "max", inferElementType(), old, value);
+               : b.extreme(kind == Combiner::Max, inferElementType(), old,
+                           value);
   };
   // Any two updates may meet, so there is one task.
   b.forEach({}, [&](ArrayRef<Expr>) {

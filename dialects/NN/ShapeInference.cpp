@@ -8,8 +8,8 @@ using namespace tenon;
 using namespace tenon::nn;
 
 LogicalResult ShapeContext::fail(const Twine &message) {
-  if (error.empty())
-    error = message.str();
+  if (status)
+    status = Failure(message.str());
   return failure();
 }
 
@@ -174,9 +174,9 @@ void nn::noteOperands(InFlightDiagnostic &diagnostic, Operation *op) {
 
 LogicalResult nn::inferResultTypes(Operation *op) {
   ShapeContext context = runShapeRule(op);
-  if (!context.getError().empty()) {
+  if (!context.getStatus()) {
     InFlightDiagnostic diagnostic = emitNodeError(op)
-                                    << context.getError().str();
+                                    << context.getStatus().message();
     noteOperands(diagnostic, op);
     return diagnostic;
   }

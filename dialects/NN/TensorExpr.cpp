@@ -3,14 +3,14 @@
 #include "tenon/Dialect/NN/TensorExpr.h"
 
 #include "mlir/IR/TypeUtilities.h"
+#include "tenon/Dialect/NN/NN.h"
 #include "tenon/Support/Origin.h"
 
 using namespace tenon;
 using namespace tenon::nn;
 
 TensorExpr TensorExpr::iota(GraphBuilder &graph, const Extent &length) {
-  return {graph,
-          graph.create("iota", {}, {graph.extentsAttr("shape", length)})};
+  return {graph, graph.create<IotaOp>(length)};
 }
 
 TensorExpr TensorExpr::of(GraphBuilder &graph, const Operand &operand,
@@ -43,9 +43,37 @@ TensorExpr TensorExpr::findTensor(GraphBuilder &graph, const Operand &a,
   return {graph, tensor ? *tensor : std::get<Value>(b.content)};
 }
 
-TensorExpr TensorExpr::binary(StringRef op, const Operand &a,
-                              const Operand &b) {
-  return findTensor(a.graph ? *a.graph : *b.graph, a, b).like(a).apply(op, b);
+template <typename Op>
+TensorExpr TensorExpr::binary(const Operand &a, const Operand &b) {
+  TensorExpr lhs = findTensor(a.graph ? *a.graph : *b.graph, a, b).like(a);
+  return lhs.apply<Op>(lhs.like(b));
+}
+
+template TensorExpr TensorExpr::binary<AddOp>(const Operand &, const Operand &);
+template TensorExpr TensorExpr::binary<SubOp>(const Operand &, const Operand &);
+template TensorExpr TensorExpr::binary<MulOp>(const Operand &, const Operand &);
+template TensorExpr TensorExpr::binary<DivOp>(const Operand &, const Operand &);
+template TensorExpr TensorExpr::binary<AndOp>(const Operand &, const Operand &);
+template TensorExpr TensorExpr::binary<OrOp>(const Operand &, const Operand &);
+template TensorExpr TensorExpr::binary<LessOp>(const Operand &,
+                                               const Operand &);
+template TensorExpr TensorExpr::binary<LessEqualOp>(const Operand &,
+                                                    const Operand &);
+
+TensorExpr TensorExpr::operator-() const { return apply<NegOp>(); }
+
+TensorExpr TensorExpr::operator~() const { return apply<NotOp>(); }
+
+TensorExpr TensorExpr::min(const Operand &other) const {
+  return apply<MinOp>(like(other));
+}
+
+TensorExpr TensorExpr::max(const Operand &other) const {
+  return apply<MaxOp>(like(other));
+}
+
+TensorExpr TensorExpr::equals(const Operand &other) const {
+  return apply<EqualOp>(like(other));
 }
 
 TensorExpr TensorExpr::apply(StringRef op, ArrayRef<Operand> others,
@@ -63,7 +91,7 @@ TensorExpr TensorExpr::to(Type elementType) const {
 TensorExpr TensorExpr::select(const Operand &onTrue,
                               const Operand &onFalse) const {
   TensorExpr model = findTensor(*graph, onTrue, onFalse);
-  return apply("select", {model.like(onTrue), model.like(onFalse)});
+  return apply<SelectOp>(model.like(onTrue), model.like(onFalse));
 }
 
 TensorExpr TensorExpr::reshape(ArrayRef<Extent> shape) const {
@@ -75,7 +103,7 @@ TensorExpr TensorExpr::transpose(ArrayRef<int64_t> permutation) const {
 }
 
 TensorExpr TensorExpr::broadcast(ArrayRef<Extent> shape) const {
-  return apply("broadcast", {}, graph->extentsAttr("shape", shape));
+  return apply<BroadcastOp>(shape);
 }
 
 TensorExpr TensorExpr::appendAxes(size_t count) const {
@@ -103,10 +131,7 @@ TensorExpr TensorExpr::slice(size_t axis, const Extent &start,
   starts[axis] = start;
   sizes[axis] = size;
   steps[axis] = step;
-  return apply("slice", {},
-               {graph->extentsAttr("starts", starts),
-                graph->extentsAttr("sizes", sizes),
-                graph->intsAttr("steps", steps)});
+  return apply<SliceOp>(starts, sizes, steps);
 }
 
 TensorExpr TensorExpr::at(size_t axis, const Extent &index) const {
@@ -125,22 +150,31 @@ TensorExpr TensorExpr::pad(size_t axis, const Extent &before,
   Shape pads(2 * rank, Extent(0));
   pads[axis] = before;
   pads[rank + axis] = after;
-  return apply("pad", fill, graph->extentsAttr("pads", pads));
+  return apply<PadOp>(like(fill), pads);
 }
 
 TensorExpr TensorExpr::concat(size_t axis, ArrayRef<Operand> others) const {
-  return apply("concat", others, graph->intAttr("axis", axis));
+  SmallVector<Value> rest;
+  for (const Operand &other : others)
+    rest.push_back(like(other));
+  return apply<ConcatOp>(rest, axis);
 }
 
 TensorExpr TensorExpr::gather(size_t axis, Value indices) const {
-  return apply("gather", Operand(indices), graph->intAttr("axis", axis));
+  return apply<GatherOp>(indices, axis);
+}
+
+TensorExpr TensorExpr::reduce(Combiner kind, ArrayRef<int64_t> axes,
+                              bool keepDims) const {
+  return axes.empty() ? *this : apply<ReduceOp>(kind, axes, keepDims);
 }
 
 TensorExpr TensorExpr::reduce(StringRef kind, ArrayRef<int64_t> axes,
                               bool keepDims) const {
   if (axes.empty())
     return *this;
-  return apply("reduce", {},
-               {graph->stringAttr("kind", kind), graph->intsAttr("axes", axes),
-                graph->flagAttr("keep_dims", keepDims)});
+  OpBuilder &builder = graph->getBuilder();
+  return apply<ReduceOp>(builder.getStringAttr(kind),
+                         builder.getDenseI64ArrayAttr(axes),
+                         keepDims ? builder.getUnitAttr() : UnitAttr());
 }

@@ -129,10 +129,10 @@ LogicalResult Watcher::runPipeline(ModuleOp module, StringRef text) {
         nn::WeightScope::releaseUnused(module);
       });
   if (reportFusions)
-    module->setAttr(reportFusionsAttrName, UnitAttr::get(context));
+    module->setAttr(ReportFusionsMark::getNameStr(), UnitAttr::get(context));
   LogicalResult result = runPipelineText(module, text);
   if (reportFusions)
-    module->removeAttr(reportFusionsAttrName);
+    module->removeAttr(ReportFusionsMark::getNameStr());
   context->registerActionHandler(nullptr);
   return success(succeeded(result) && !dumpFailed);
 }
@@ -151,7 +151,7 @@ static CompiledModel describeModule(ModuleOp module);
 
 static CompiledModel emitPortable(ModuleOp module) {
   // A later compilation may choose another signature.
-  module->removeAttr(keptAttrName);
+  module->removeAttr(KeptPorts::getNameStr());
   CompiledModel model = describeModule(module);
   model.executables.push_back(writePortableGraph(module));
   return model;
@@ -168,8 +168,8 @@ static std::string getRecordedPipeline(CompileOptions options, StringRef target,
 static LogicalResult addExecutable(ModuleOp module, StringRef target,
                                    StringRef pipeline, EmitKind kind,
                                    CompiledModel &model) {
-  auto ops = readCounts(module, opCountsAttrName);
-  auto fusions = readCounts(module, fusionsAttrName);
+  auto ops = readCounts(module, OpCounts::getNameStr());
+  auto fusions = readCounts(module, FusionCounts::getNameStr());
   FailureOr<CompiledModel> emitted = target == portableTarget
                                          ? emitPortable(module)
                                      : isLibrary(kind) ? emitObject(module)
@@ -262,7 +262,7 @@ static CompiledModel describeModule(ModuleOp module) {
     model.outputs.push_back(
         describeTensor(main.getResultAttr(i, nn::nameAttrName),
                        main.getResultAttr(i, nn::partAttrName), type));
-  model.ops = readCounts(module, opCountsAttrName);
+  model.ops = readCounts(module, OpCounts::getNameStr());
   model.graph = codegen::describeGraph(module);
   return model;
 }

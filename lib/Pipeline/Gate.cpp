@@ -19,23 +19,23 @@ static Violation blame(Operation *op, const Twine &message) {
   return {op->getLoc(), (describeNode(op) + ": " + message).str()};
 }
 
-Verdict tenon::captureFailure(ModuleOp module,
-                              function_ref<LogicalResult()> body) {
-  Verdict first;
+CheckResult tenon::captureFailure(ModuleOp module,
+                                  function_ref<LogicalResult()> body) {
+  CheckResult first;
   ScopedDiagnosticHandler handler(module.getContext(), [&](Diagnostic &found) {
     if (found.getSeverity() != DiagnosticSeverity::Error)
       return failure();
-    if (!first) {
+    if (first) {
       std::string node = describeNode(found.getLocation());
       std::string message = found.str();
       if (!StringRef(message).contains(node))
         message = node + ": " + message;
-      first = {found.getLocation(), message};
+      first = Violation{found.getLocation(), message};
     }
     return success();
   });
-  if (failed(body()) && !first)
-    first = {module.getLoc(), "it gave no reason"};
+  if (failed(body()) && first)
+    first = Violation{module.getLoc(), "it gave no reason"};
   return first;
 }
 
@@ -57,14 +57,14 @@ static bool lacksShape(Type type) {
   return isa<TensorType>(type) && !nn::hasKnownShape(type);
 }
 
-static Verdict checkResultTypes(Operation *op) {
+static CheckResult checkResultTypes(Operation *op) {
   for (Type type : op->getResultTypes())
     if (lacksShape(type))
       return blame(op, "its result must have a known shape, but it is " +
                            nn::describeType(type));
   nn::ShapeContext inferred = nn::runShapeRule(op);
-  if (!inferred.getError().empty())
-    return blame(op, inferred.getError());
+  if (!inferred.getStatus())
+    return blame(op, inferred.getStatus().message());
   for (auto [wanted, found] :
        llvm::zip(inferred.getResults(), op->getResultTypes()))
     if (wanted != found)
@@ -76,42 +76,42 @@ static Verdict checkResultTypes(Operation *op) {
 
 /// `defined` holds the symbols that have a value before `op`, and gains those
 /// that `op` binds.
-static Verdict checkSymbols(Operation *op, llvm::StringSet<> &defined) {
+static CheckResult checkSymbols(Operation *op, llvm::StringSet<> &defined) {
   for (StringRef symbol : nn::getBoundSymbols(op))
     if (!defined.insert(symbol).second)
       return blame(op, "the extent '" + symbol +
                            "' must get its value once, but it has one "
                            "already");
-  Verdict verdict;
+  CheckResult checked;
   nn::walkUsedSymbols(op, [&](StringRef symbol) {
-    if (!verdict && !defined.contains(symbol))
-      verdict = blame(op, "the extent '" + symbol +
+    if (checked && !defined.contains(symbol))
+      checked = blame(op, "the extent '" + symbol +
                               "' must be an extent of an input or be bound "
                               "earlier, but it is neither");
   });
-  return verdict;
+  return checked;
 }
 
 /// Checks `graph` and the bodies that it runs, which join those `reached`.
-static Verdict checkGraph(func::FuncOp graph, llvm::StringSet<> defined,
-                          DenseSet<Operation *> &reached) {
-  Verdict verdict;
+static CheckResult checkGraph(func::FuncOp graph, llvm::StringSet<> defined,
+                              DenseSet<Operation *> &reached) {
+  CheckResult checked;
   graph.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) {
-    verdict = checkResultTypes(op);
-    if (!verdict)
-      verdict = checkSymbols(op, defined);
+    checked = checkResultTypes(op);
+    if (checked)
+      checked = checkSymbols(op, defined);
     for (func::FuncOp body : nn::getBodies(op))
-      if (!verdict)
-        verdict = reached.insert(body).second
+      if (checked)
+        checked = reached.insert(body).second
                       ? checkGraph(body, defined, reached)
                       : blame(op, "a body must be run from one place, but @" +
                                       body.getName() + " is not");
-    return verdict ? WalkResult::interrupt() : WalkResult::advance();
+    return checked ? WalkResult::advance() : WalkResult::interrupt();
   });
-  return verdict;
+  return checked;
 }
 
-static Verdict checkShapes(func::FuncOp main) {
+static CheckResult checkShapes(func::FuncOp main) {
   for (BlockArgument input : main.getArguments())
     if (lacksShape(input.getType()))
       return Violation{input.getLoc(),
@@ -128,7 +128,7 @@ bool tenon::isLowerable(Operation *op) {
          nn::isHostOp(op);
 }
 
-Verdict tenon::checkLowerable(ModuleOp module) {
+CheckResult tenon::checkLowerable(ModuleOp module) {
   for (auto function : module.getOps<func::FuncOp>())
     for (Operation &op : function.getOps())
       if (!isLowerable(&op))
@@ -183,8 +183,8 @@ void Gate::readPorts(Ports &foundInputs, Ports &foundOutputs) const {
          describeNode(value.getLoc())});
 }
 
-Verdict Gate::checkPorts(const Ports &kept, const Ports &found,
-                         StringRef role) const {
+CheckResult Gate::checkPorts(const Ports &kept, const Ports &found,
+                             StringRef role) const {
   func::FuncOp main = findMain(module);
   llvm::StringSet<> symbols;
   for (const Port &input : inputs)
@@ -240,33 +240,21 @@ GateListener *GateListener::find(ModuleOp module) {
              : nullptr;
 }
 
-Verdict Gate::enter() {
-  auto read = [](Attribute list, Ports &ports) {
-    auto entries = dyn_cast<ArrayAttr>(list);
-    return entries && llvm::all_of(entries, [&](Attribute entry) {
-             auto fields = dyn_cast<ArrayAttr>(entry);
-             if (!fields || fields.empty() || !isa<StringAttr>(fields[0]))
-               return false;
-             auto type = dyn_cast<TypeAttr>(fields.getValue().back());
-             ports.push_back({cast<StringAttr>(fields[0]).str(),
-                              type ? type.getValue() : Type(), ""});
-             return true;
-           });
-  };
-  if (Attribute kept = module->removeAttr(keptAttrName)) {
-    auto lists = dyn_cast<ArrayAttr>(kept);
-    knowsPorts = lists && lists.size() == 2 && read(lists[0], inputs) &&
-                 read(lists[1], outputs);
-    if (!knowsPorts)
-      return Violation{
-          module.getLoc(),
-          ("'" + keptAttrName + "' must list the inputs and the outputs")
-              .str()};
+CheckResult Gate::enter() {
+  if (CheckResult checked = checkModule(); !checked)
+    return checked;
+  if (ArrayAttr kept = takeAttr<KeptPorts>(module)) {
+    for (auto [list, ports] : llvm::zip_equal(kept.getAsRange<ArrayAttr>(),
+                                              std::array{&inputs, &outputs}))
+      for (ArrayAttr fields : list.getAsRange<ArrayAttr>()) {
+        auto type = dyn_cast<TypeAttr>(fields.getValue().back());
+        ports->push_back({cast<StringAttr>(fields[0]).str(),
+                          type ? type.getValue() : Type(), ""});
+      }
+    if (CheckResult checked = checkSignature(); !checked)
+      return checked;
   }
-  if (Verdict verdict = check())
-    return verdict;
   readPorts(inputs, outputs);
-  knowsPorts = true;
   return {};
 }
 
@@ -275,9 +263,17 @@ void Gate::prepareForPasses() {
     snapshot.emplace(module);
 }
 
-Verdict Gate::check() const {
-  if (Verdict verdict = captureFailure(module, [&] { return verify(module); }))
-    return Violation{verdict->loc, verdict->message + " (the IR is not valid)"};
+CheckResult Gate::check() const {
+  CheckResult checked = checkModule();
+  return checked && !snapshot ? checkSignature() : checked;
+}
+
+CheckResult Gate::checkModule() const {
+  if (CheckResult valid =
+          captureFailure(module, [&] { return verify(module); });
+      !valid)
+    return Violation{valid.failure().loc,
+                     valid.message() + " (the IR is not valid)"};
   func::FuncOp main = findMain(module);
   if (!main || !main.getBody().hasOneBlock() ||
       !isa<func::ReturnOp>(main.front().back()))
@@ -287,14 +283,15 @@ Verdict Gate::check() const {
   if (snapshot)
     return snapshot->compare(module);
   if (stage != Stage::BeforeInferShape && stage != Stage::AfterStreamAssignment)
-    if (Verdict verdict = checkShapes(main))
-      return verdict;
-  if (!knowsPorts)
-    return {};
+    return checkShapes(main);
+  return {};
+}
+
+CheckResult Gate::checkSignature() const {
   Ports foundInputs, foundOutputs;
   readPorts(foundInputs, foundOutputs);
-  if (Verdict verdict = checkPorts(inputs, foundInputs, "input"))
-    return verdict;
+  if (CheckResult kept = checkPorts(inputs, foundInputs, "input"); !kept)
+    return kept;
   return checkPorts(outputs, foundOutputs, "output");
 }
 
@@ -312,6 +309,6 @@ void Gate::leave() {
     }
     return builder.getArrayAttr(entries);
   };
-  module->setAttr(keptAttrName,
-                  builder.getArrayAttr({write(inputs), write(outputs)}));
+  KeptPorts(module.getContext())
+      .setAttr(module, builder.getArrayAttr({write(inputs), write(outputs)}));
 }

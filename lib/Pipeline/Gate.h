@@ -5,40 +5,38 @@
 
 #include "mlir/IR/BuiltinOps.h"
 #include "tenon/Pipeline/Stage.h"
+#include "tenon/Support/Result.h"
 
 namespace tenon {
-
-/// Holds the inputs and the outputs as two lists of [name] or [name, type].
-constexpr StringLiteral keptAttrName = "tenon.kept";
 
 /// A broken requirement. The message names the node, but not the stage or pass.
 struct Violation {
   Location loc;
   std::string message;
 };
-using Verdict = std::optional<Violation>;
+using CheckResult = Result<std::monostate, Violation>;
 
 /// Runs `body`, and returns its first error in place of printing any.
-Verdict captureFailure(ModuleOp module, function_ref<LogicalResult()> body);
+CheckResult captureFailure(ModuleOp module, function_ref<LogicalResult()> body);
 
 /// Whether code can be generated for an op of a graph.
 bool isLowerable(Operation *op);
-/// Finds an op of `@main` for which no code can be generated.
-Verdict checkLowerable(ModuleOp module);
+/// Fails at the first op for which no code can be generated.
+CheckResult checkLowerable(ModuleOp module);
 
 /// Everything about a plan except its stream numbers.
 class PlanSnapshot {
 public:
   explicit PlanSnapshot(ModuleOp module);
 
-  /// Finds the first op that differs.
-  Verdict compare(ModuleOp module) const;
+  /// Fails at the first op that differs.
+  CheckResult compare(ModuleOp module) const;
 
 private:
   struct Record {
     explicit Record(Operation *op);
-    /// What differs in `now`, or "".
-    std::string describeChange(const Record &now) const;
+    /// Fails with what differs in `now`.
+    Result<> checkUnchanged(const Record &now) const;
 
     /// These may have been erased since, so they are only compared.
     Operation *op, *parent;
@@ -80,11 +78,11 @@ public:
   Gate(Stage stage, ModuleOp module) : stage(stage), module(module) {}
 
   /// Checks the module as the stage finds it, and notes what must be kept.
-  Verdict enter();
+  CheckResult enter();
   /// Call before the stage's first pass.
   void prepareForPasses();
   /// Checks the module after a pass.
-  Verdict check() const;
+  CheckResult check() const;
   /// Leaves in the module what the next gate needs.
   void leave();
 
@@ -99,14 +97,15 @@ private:
   };
   using Ports = SmallVector<Port>;
 
-  Verdict checkPorts(const Ports &kept, const Ports &found,
-                     StringRef role) const;
+  /// The two halves of `check`.
+  CheckResult checkModule() const;
+  CheckResult checkSignature() const;
+  CheckResult checkPorts(const Ports &kept, const Ports &found,
+                         StringRef role) const;
   void readPorts(Ports &foundInputs, Ports &foundOutputs) const;
 
   Stage stage;
   ModuleOp module;
-  /// Whether `inputs` and `outputs` have been filled in.
-  bool knowsPorts = false;
   Ports inputs, outputs;
   std::optional<PlanSnapshot> snapshot;
 };

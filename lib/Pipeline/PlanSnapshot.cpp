@@ -14,8 +14,8 @@ PlanSnapshot::Record::Record(Operation *op)
       name(op->getName()), loc(op->getLoc()), node(describeNode(op)),
       types(op->getResultTypes()) {
   NamedAttrList kept(op->getAttrDictionary());
-  if (isa<plan::KernelOp>(op))
-    kept.erase("stream");
+  if (auto kernel = dyn_cast<plan::KernelOp>(op))
+    kept.erase(kernel.getStreamAttrName());
   attributes = kept.getDictionary(op->getContext());
   for (Region &region : op->getRegions())
     for (Block &block : region)
@@ -36,31 +36,35 @@ static std::string show(Attribute attribute) {
   return text.size() > longest ? text.substr(0, longest) + "..." : text;
 }
 
-std::string PlanSnapshot::Record::describeChange(const Record &now) const {
+Result<> PlanSnapshot::Record::checkUnchanged(const Record &now) const {
   if (name != now.name)
-    return llvm::formatv("its op '{0}' became '{1}'", name, now.name);
+    return Failure(
+        llvm::formatv("its op '{0}' became '{1}'", name, now.name).str());
   if (parent != now.parent)
-    return "it was moved";
+    return Failure("it was moved");
   if (operands != now.operands)
-    return "its operands changed";
+    return Failure("its operands changed");
   if (dataHash != now.dataHash)
-    return "its data changed";
+    return Failure("its data changed");
   for (DictionaryAttr side : {attributes, now.attributes})
     for (NamedAttribute entry : side) {
       Attribute before = attributes.get(entry.getName());
       Attribute after = now.attributes.get(entry.getName());
       if (before != after)
-        return llvm::formatv("its attribute '{0}' changed from {1} to {2}",
-                             entry.getName().getValue(), show(before),
-                             show(after));
+        return Failure(
+            llvm::formatv("its attribute '{0}' changed from {1} to {2}",
+                          entry.getName().getValue(), show(before), show(after))
+                .str());
     }
   for (auto [before, after] : llvm::zip(types, now.types))
     if (before != after)
-      return "a type changed from " + nn::describeType(before) + " to " +
-             nn::describeType(after);
+      return Failure("a type changed from " + nn::describeType(before) +
+                     " to " + nn::describeType(after));
   if (types.size() != now.types.size())
-    return "the number of its values changed";
-  return loc == now.loc ? "" : "its source location changed";
+    return Failure("the number of its values changed");
+  if (loc != now.loc)
+    return Failure("its source location changed");
+  return {};
 }
 
 PlanSnapshot::PlanSnapshot(ModuleOp module) {
@@ -68,7 +72,7 @@ PlanSnapshot::PlanSnapshot(ModuleOp module) {
       [&](Operation *op) { records.emplace_back(op); });
 }
 
-Verdict PlanSnapshot::compare(ModuleOp module) const {
+CheckResult PlanSnapshot::compare(ModuleOp module) const {
   const std::vector<Record> now = PlanSnapshot(module).records;
   auto complain = [](const Record &record, const std::string &change) {
     return Violation{record.loc, record.node +
@@ -82,11 +86,9 @@ Verdict PlanSnapshot::compare(ModuleOp module) const {
 
   size_t i = 0;
   for (; i < records.size() && i < now.size() && records[i].op == now[i].op;
-       ++i) {
-    std::string change = records[i].describeChange(now[i]);
-    if (!change.empty())
-      return complain(records[i], change);
-  }
+       ++i)
+    if (Result<> same = records[i].checkUnchanged(now[i]); !same)
+      return complain(records[i], same.message());
   if (i < records.size() && lacks(now, records[i]))
     return complain(records[i], "it was erased");
   if (i == now.size())

@@ -62,7 +62,7 @@ void tenon::registerTenon(DialectRegistry &dialects) {
                   func::FuncDialect, linalg::LinalgDialect, LLVM::LLVMDialect,
                   math::MathDialect, scf::SCFDialect, tensor::TensorDialect,
                   ub::UBDialect, vector::VectorDialect>();
-  dialects.insert<loops::LoopsDialect, nn::NNDialect, plan::PlanDialect,
-                  qnn::QNNDialect>();
+  dialects.insert<loops::LoopsDialect, TenonDialect, nn::NNDialect,
+                  plan::PlanDialect, qnn::QNNDialect>();
   Registry::addInitializer(dialects, registerBuiltins);
 }

@@ -174,10 +174,10 @@ LogicalResult StagePass::runStage() {
   auto adoptLinalg = [&] {
     return captureFailure(module, [&] { return lowerLinalg(module); });
   };
-  if (Verdict verdict = adoptLinalg())
-    return stop(culprit, *verdict);
-  if (Verdict verdict = gate.enter())
-    return stop(culprit, *verdict);
+  if (CheckResult checked = adoptLinalg(); !checked)
+    return stop(culprit, checked.failure());
+  if (CheckResult checked = gate.enter(); !checked)
+    return stop(culprit, checked.failure());
   // What a fusion has declared does not go for the passes of the stage.
   takeTolerance(module);
   GateListener *listener = GateListener::find(module);
@@ -189,7 +189,7 @@ LogicalResult StagePass::runStage() {
   // A pass may leave an op for a later pass of the stage to lower. The culprit
   // is the pass since which there has always been such an op.
   bool mustLower = stage == Stage::AfterOptimize;
-  Verdict unlowered = mustLower ? checkLowerable(module) : Verdict();
+  CheckResult lowerable = mustLower ? checkLowerable(module) : CheckResult();
   for (StringRef text : *elements) {
     StringRef name = text.split('{').first;
     std::string pass =
@@ -200,13 +200,15 @@ LogicalResult StagePass::runStage() {
         return stop(pass, {module.getLoc(), "a stream pass can run only at "
                                             "'after-stream-assignment'"});
     }
-    if (Verdict verdict = captureFailure(module, [&] { return runPass(text); }))
-      return stop(pass + " failed", *verdict);
+    if (CheckResult checked =
+            captureFailure(module, [&] { return runPass(text); });
+        !checked)
+      return stop(pass + " failed", checked.failure());
     double tolerance = takeTolerance(module);
-    if (Verdict verdict = adoptLinalg())
-      return stop("after " + pass, *verdict);
-    if (Verdict verdict = gate.check())
-      return stop("after " + pass, *verdict);
+    if (CheckResult checked = adoptLinalg(); !checked)
+      return stop("after " + pass, checked.failure());
+    if (CheckResult checked = gate.check(); !checked)
+      return stop("after " + pass, checked.failure());
     if (listener) {
       listener->afterPass(joinText("tenon-stage{name=", getStageName(*stage),
                                    " passes={", text, "}}"),
@@ -214,13 +216,13 @@ LogicalResult StagePass::runStage() {
       if (failed(listener->atGate(*stage)))
         return failure();
     }
-    if (!unlowered)
+    if (lowerable)
       culprit = "after " + pass;
     if (mustLower)
-      unlowered = checkLowerable(module);
+      lowerable = checkLowerable(module);
   }
-  if (unlowered)
-    return stop(culprit, *unlowered);
+  if (!lowerable)
+    return stop(culprit, lowerable.failure());
   gate.leave();
   return success();
 }

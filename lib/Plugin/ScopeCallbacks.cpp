@@ -80,7 +80,8 @@ const TenonExtent *Scope::broadcast(const TenonExtent *lhs, size_t lhsRank,
     return nullptr;
   nn::Shape shape =
       shapes->broadcast(unwrap(lhs, lhsRank), unwrap(rhs, rhsRank));
-  return check(shapes->getError().empty()) ? wrap(shape, nullptr) : nullptr;
+  return check(static_cast<bool>(shapes->getStatus())) ? wrap(shape, nullptr)
+                                                       : nullptr;
 }
 
 //===----------------------------------------------------------------------===//

@@ -3,13 +3,14 @@
 #include "tenon/Registry/FusionReport.h"
 
 #include "mlir/IR/Builders.h"
+#include "tenon/Dialect/Tenon/Tenon.h"
 #include "tenon/Registry/Registry.h"
 #include "tenon/Support/Origin.h"
 
 using namespace tenon;
 
 static void report(ModuleOp module, Location loc, const Twine &message) {
-  if (!module->hasAttr(reportFusionsAttrName))
+  if (!ReportFusionsMark(module.getContext()).isAttrPresent(module))
     return;
   std::string node = describeNode(loc);
   emitRemark(loc, (node.empty() ? node : node + ": ") + message);
@@ -18,11 +19,12 @@ static void report(ModuleOp module, Location loc, const Twine &message) {
 void tenon::recordFusion(ModuleOp module, Location loc, StringRef name,
                          int64_t times) {
   report(module, loc, name + " fired");
-  NamedAttrList counts(module->getAttrOfType<DictionaryAttr>(fusionsAttrName));
+  FusionCounts fusions(module.getContext());
+  NamedAttrList counts(fusions.getAttr(module));
   if (auto before = dyn_cast_or_null<IntegerAttr>(counts.get(name)))
     times += before.getInt();
   counts.set(name, Builder(module).getI64IntegerAttr(times));
-  module->setAttr(fusionsAttrName, counts.getDictionary(module.getContext()));
+  fusions.setAttr(module, counts.getDictionary(module.getContext()));
 }
 
 void tenon::recordFusion(Operation *op, StringRef name, int64_t times) {

@@ -23,7 +23,9 @@ public:
         };
   }
 
-  static constexpr StringLiteral getDialectNamespace() { return "tenon"; }
+  static constexpr StringLiteral getDialectNamespace() {
+    return "tenon_registry";
+  }
 
   Registry registry;
 

@@ -3,20 +3,19 @@
 #include "tenon/Registry/Tolerance.h"
 
 #include "mlir/IR/Builders.h"
+#include "tenon/Dialect/Tenon/Tenon.h"
 
 using namespace tenon;
-
-static constexpr StringLiteral toleranceAttrName = "tenon.tolerance";
 
 void tenon::declareTolerance(Operation *op, double share) {
   auto module =
       isa<ModuleOp>(op) ? cast<ModuleOp>(op) : op->getParentOfType<ModuleOp>();
   share = std::max(takeTolerance(module), share);
-  module->setAttr(toleranceAttrName, Builder(module).getF64FloatAttr(share));
+  DeclaredTolerance(module.getContext())
+      .setAttr(module, Builder(module).getF64FloatAttr(share));
 }
 
 double tenon::takeTolerance(ModuleOp module) {
-  auto share =
-      dyn_cast_or_null<FloatAttr>(module->removeAttr(toleranceAttrName));
+  FloatAttr share = takeAttr<DeclaredTolerance>(module);
   return share ? share.getValueAsDouble() : 0;
 }

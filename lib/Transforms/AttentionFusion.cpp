@@ -131,14 +131,9 @@ static LogicalResult fuseAttention(nn::MatMulOp root,
       own.insert(own.begin(), 4 - rank, 1);
       operand = graph.reshape(operand, own);
     }
-  if (mask)
-    operands.push_back(mask);
-  Value result = graph.create(
-      "attention", operands,
-      {graph.floatAttr("scale", match.scale),
-       {"heads_inner",
-        rewriter.getDenseBoolArrayAttr({false, false, false, false})},
-       graph.flagAttr("nan_to_zero", match.nanToZero)});
+  Value result = graph.create<nn::AttentionOp>(
+      operands[0], operands[1], operands[2], nn::ifPresent(mask), match.scale,
+      /*heads_inner=*/std::array<bool, 4>{}, match.nanToZero);
   return replaceIfBuilt(rewriter, root, graph.reshape(result, shape));
 }
 
@@ -166,13 +161,12 @@ static LogicalResult absorbHeadSwaps(nn::AttentionOp op,
   }
   if (ArrayRef(layouts) == op.getHeadsInner())
     return failure();
-  NamedAttrList attributes(op->getAttrs());
-  attributes.set("heads_inner", rewriter.getDenseBoolArrayAttr(layouts));
   nn::GraphBuilder graph(
       rewriter, replaced == op ? op.getLoc() : fuseLocations({op, replaced}));
-  return replaceIfBuilt(
-      rewriter, replaced,
-      graph.create("attention", operands, attributes.getAttrs()));
+  return replaceIfBuilt(rewriter, replaced,
+                        graph.rebuild(op, operands, [&](nn::AttentionOp copy) {
+                          copy.setHeadsInner(layouts);
+                        }));
 }
 
 void tenon::registerAttentionFusions(Registry &registry) {

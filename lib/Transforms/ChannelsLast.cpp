@@ -199,41 +199,33 @@ Value LayoutChanger::buildTwin(nn::GraphBuilder &graph, Operation *op) {
 
   SmallVector<int64_t> order = toChannelsLast(rank);
   SmallVector<int64_t> newAxis = toChannelsFirst(rank);
-  NamedAttrList attributes(op->getAttrs());
-  auto set = [&](NamedAttribute attribute) {
-    attributes.set(attribute.getName(), attribute.getValue());
-  };
   // Each run of `rank` extents has one for each axis.
-  auto reorder = [&](StringRef name, nn::ExtentsAttr extents) {
+  auto reorder = [&](nn::ExtentsAttr extents) {
     nn::Shape values;
     for (auto rest = extents.getValues(); !rest.empty();
          rest = rest.drop_front(rank))
       llvm::append_range(values,
                          applyPermutation(rest.take_front(rank), order));
-    set(graph.extentsAttr(name, values));
+    return nn::ExtentsAttr::get(op->getContext(), values);
   };
-  llvm::TypeSwitch<Operation *>(op)
-      .Case([&](nn::WantsChannelsLast imageOp) {
-        attributes.set(imageOp.getChannelsLastAttrName(),
-                       builder.getUnitAttr());
-      })
-      .Case<nn::ConcatOp, nn::GatherOp, nn::BatchNormOp>([&](auto along) {
-        set(graph.intAttr("axis", newAxis[along.getAxis()]));
-      })
-      .Case([&](nn::PadOp pad) { reorder("pads", pad.getPads()); })
-      .Case([&](nn::SliceOp slice) {
-        reorder("starts", slice.getStarts());
-        reorder("sizes", slice.getSizes());
-        set(graph.intsAttr("steps", applyPermutation(slice.getSteps(), order)));
-      })
-      .Case([&](nn::ReduceOp reduce) {
-        auto axes = llvm::map_to_vector(
-            reduce.getAxes(), [&](int64_t axis) { return newAxis[axis]; });
-        llvm::sort(axes);
-        set(graph.intsAttr("axes", axes));
-      });
-  return graph.create(op->getName().getStringRef(), operands,
-                      attributes.getAttrs());
+  return graph.rebuild(op, operands, [&](Operation *twin) {
+    llvm::TypeSwitch<Operation *>(twin)
+        .Case([&](nn::WantsChannelsLast image) { image.setChannelsLast(true); })
+        .Case<nn::ConcatOp, nn::GatherOp, nn::BatchNormOp>(
+            [&](auto along) { along.setAxis(newAxis[along.getAxis()]); })
+        .Case([&](nn::PadOp pad) { pad.setPadsAttr(reorder(pad.getPads())); })
+        .Case([&](nn::SliceOp slice) {
+          slice.setStartsAttr(reorder(slice.getStarts()));
+          slice.setSizesAttr(reorder(slice.getSizes()));
+          slice.setSteps(applyPermutation(slice.getSteps(), order));
+        })
+        .Case([&](nn::ReduceOp reduce) {
+          auto axes = llvm::map_to_vector(
+              reduce.getAxes(), [&](int64_t axis) { return newAxis[axis]; });
+          llvm::sort(axes);
+          reduce.setAxes(axes);
+        });
+  });
 }
 
 /// The permutation that puts the axes that the twin of `reduce` leaves back in

@@ -13,19 +13,21 @@ namespace {
 /// The coefficients of 1, x, x^2 and x^3.
 using Cubic = std::array<double, 4>;
 
-struct GeluForm {
-  StringLiteral function, result;
-  Cubic polynomial;
+/// GELU as x * (1 + Function(polynomial(x))) / 2, which is the op `Fused`.
+struct ErfForm {
+  using Function = nn::ErfOp;
+  using Fused = nn::GeluOp;
+  static constexpr Cubic polynomial{0, std::numbers::sqrt2 / 2, 0, 0};
 };
 
-constexpr double rootOfTwoOverPi =
-    std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-constexpr GeluForm erfForm{
-    "nn.erf", "gelu", {0, std::numbers::sqrt2 / 2, 0, 0}};
-constexpr GeluForm tanhForm{
-    "nn.tanh",
-    "gelu_tanh",
-    {0, rootOfTwoOverPi, 0, rootOfTwoOverPi * 0.044715}};
+struct TanhForm {
+  using Function = nn::TanhOp;
+  using Fused = nn::GeluTanhOp;
+  static constexpr double rootOfTwoOverPi =
+      std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  static constexpr Cubic polynomial{0, rootOfTwoOverPi, 0,
+                                    rootOfTwoOverPi * 0.044715};
+};
 } // namespace
 
 static std::optional<Cubic> multiply(const Cubic &lhs, const Cubic &rhs) {
@@ -80,19 +82,19 @@ static std::optional<Cubic> readCubic(Value value, Value x,
   return constant == 2 ? square : std::nullopt;
 }
 
-/// If `value` is 1 + f(...), that f.
-static Operation *matchGate(Value value, const GeluForm &form) {
+/// If `value` is 1 + Function(...), that op.
+template <typename Function>
+static Operation *matchGate(Value value) {
   if (auto sum = value.getDefiningOp<nn::AddOp>())
     for (auto [term, one] : bothOrders(sum))
-      if (Operation *function = term.getDefiningOp();
-          function && function->getName().getStringRef() == form.function &&
-          getScalarFor(one, term) == 1.0)
+      if (auto function = term.template getDefiningOp<Function>();
+          function && getScalarFor(one, term) == 1.0)
         return function;
   return nullptr;
 }
 
-/// Whether `value` is the form's polynomial in `x`, and if so appends its ops.
-static bool matchPolynomial(Value value, Value x, const GeluForm &form,
+/// Whether `value` is `polynomial` in `x`, and if so appends its ops.
+static bool matchPolynomial(Value value, Value x, const Cubic &polynomial,
                             SmallVectorImpl<Operation *> &ops) {
   // A coefficient is the product of at most two rounded constants.
   double tolerance = 2 * (getElementTypeOrSelf(x).isF64()
@@ -102,7 +104,7 @@ static bool matchPolynomial(Value value, Value x, const GeluForm &form,
     return std::abs(found - wanted) <= tolerance * wanted;
   };
   std::optional<Cubic> found = readCubic(value, x, ops);
-  return found && llvm::equal(*found, form.polynomial, isClose);
+  return found && llvm::equal(*found, polynomial, isClose);
 }
 
 /// If `value` is half of another value, that one.
@@ -117,26 +119,26 @@ static Value matchHalf(Value value) {
   return {};
 }
 
-template <typename Root, const GeluForm &form>
+template <typename Root, typename Form>
 static LogicalResult fuseGelu(Root root, PatternRewriter &rewriter) {
   const char *obstacle = nullptr;
   // `inner` is the first of the two steps that give lhs * rhs / 2.
   auto tryFactors = [&](Value lhs, Value rhs, Value inner) {
     for (auto [x, gate] : {std::pair(lhs, rhs), std::pair(rhs, lhs)}) {
-      Operation *function = matchGate(gate, form);
+      Operation *function = matchGate<typename Form::Function>(gate);
       if (!function)
         continue;
       SmallVector<Operation *> ops{function};
       obstacle = "the gate's argument is not GELU's polynomial in the input";
-      if (!matchPolynomial(function->getOperand(0), x, form, ops))
+      if (!matchPolynomial(function->getOperand(0), x, Form::polynomial, ops))
         continue;
       obstacle = "a step of it has other users";
       if (!function->hasOneUse() || !gate.hasOneUse() || !inner.hasOneUse())
         continue;
       ops.append({gate.getDefiningOp(), inner.getDefiningOp(), root});
       nn::GraphBuilder graph(rewriter, fuseLocations(ops));
-      return succeeded(
-          replaceIfBuilt(rewriter, root, graph.create(form.result, {x})));
+      return succeeded(replaceIfBuilt(rewriter, root,
+                                      graph.create<typename Form::Fused>(x)));
     }
     return false;
   };
@@ -155,7 +157,7 @@ static LogicalResult fuseGelu(Root root, PatternRewriter &rewriter) {
 
 void tenon::registerGeluFusions(Registry &registry) {
   addFusion(registry, "OnnxGeLUFusion", "Makes one op of GELU written with erf",
-            &fuseGelu<nn::MulOp, erfForm>, &fuseGelu<nn::DivOp, erfForm>);
+            &fuseGelu<nn::MulOp, ErfForm>, &fuseGelu<nn::DivOp, ErfForm>);
   addFusion(registry, "TfGeLUFusion", "Makes one op of GELU written with tanh",
-            &fuseGelu<nn::MulOp, tanhForm>, &fuseGelu<nn::DivOp, tanhForm>);
+            &fuseGelu<nn::MulOp, TanhForm>, &fuseGelu<nn::DivOp, TanhForm>);
 }

@@ -145,16 +145,17 @@ LogicalResult Group::rewrite(
   Value y = graph.cast(build(graph, product), f32);
   SmallVector<int64_t> shape(nn::getShape(getResult()).size() - channelAxis, 1);
   shape[0] = std::ssize(factors);
-  y = graph.create("mul", {y, makeConstant<float>(graph, shape, f32, factors)});
+  y = graph.create<nn::MulOp>(y,
+                              makeConstant<float>(graph, shape, f32, factors));
   shape[0] = outputs;
   if (!addends.empty())
     bias = makeConstant<float>(graph, shape, f32, addends);
   if (bias)
-    y = graph.create(
-        "add", {y, graph.reshape(bias, llvm::to_vector_of<nn::Extent>(shape))});
+    y = graph.create<nn::AddOp>(
+        y, graph.reshape(bias, llvm::to_vector_of<nn::Extent>(shape)));
   if (ops.back() == output)
-    y = graph.create("qnn.quantize",
-                     {y, graph.scalar(1, f32), output.getZero()});
+    y = graph.create<qnn::QuantizeOp>(y, graph.scalar(1, f32),
+                                      output.getZero());
   if (failed(replaceIfBuilt(rewriter, ops.pop_back_val(), y)))
     return failure();
   for (Operation *op : llvm::reverse(ops))

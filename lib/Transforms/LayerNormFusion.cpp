@@ -12,7 +12,8 @@ static nn::ReduceOp matchMean(Value value) {
   auto quotient = value.getDefiningOp<nn::DivOp>();
   auto reduce =
       (quotient ? quotient.getLhs() : value).getDefiningOp<nn::ReduceOp>();
-  if (!reduce || reduce.getKind() != (quotient ? "sum" : "mean") ||
+  if (!reduce ||
+      reduce.getKind() != (quotient ? nn::Combiner::Sum : nn::Combiner::Mean) ||
       !nn::hasKnownShape(reduce.getInput()))
     return {};
   if (!quotient)
@@ -100,9 +101,8 @@ static Value buildNorm(nn::GraphBuilder &graph, nn::ReduceOp mean,
   // Adding +0 would change the sign of a result of -0.
   if (!bias)
     bias = graph.scalar(-0.0, element);
-  return graph.create("layer_norm", {mean.getInput(), scale, bias},
-                      {graph.intAttr("axis", mean.getAxes().front()),
-                       graph.floatAttr("epsilon", epsilon)});
+  return graph.create<nn::LayerNormOp>(mean.getInput(), scale, bias,
+                                       mean.getAxes().front(), epsilon);
 }
 
 /// If the last of `ops` has one user, an `Op` whose other operand is a row,

@@ -46,26 +46,25 @@ struct Linear {
     return nn::product(shape);
   }
 
-  /// Tells why the weights cannot take in `factors`. Null if they can.
-  const char *findObstacle(ArrayRef<double> factors) const {
+  /// Whether the weights can take in `factors`.
+  Result<> checkFactors(ArrayRef<double> factors) const {
     if (!op->hasOneUse())
-      return sharedReason;
+      return Failure(sharedReason);
     if (factors.empty() || !isWeight(weights))
-      return "the weights or the factors are not constant floats";
+      return Failure("the weights or the factors are not constant floats");
     // An infinite weight would turn a sum that is infinite, or even finite,
     // into NaN.
     double largest = boundMagnitude(factors), limit = getLargestFloat(weights);
     double bound = boundMagnitude(weights);
     if (!(largest <= limit && largest * bound <= limit))
-      return "the scaled weights might not be finite";
+      return Failure("the scaled weights might not be finite");
     // Large inputs would bring back what subnormal weights have lost.
-    return llvm::any_of(factors,
-                        [&](double factor) {
-                          double scaled = std::abs(factor) * bound;
-                          return scaled > 0 && scaled < leastWeight;
-                        })
-               ? "the scaled weights might vanish"
-               : nullptr;
+    if (llvm::any_of(factors, [&](double factor) {
+          double scaled = std::abs(factor) * bound;
+          return scaled > 0 && scaled < leastWeight;
+        }))
+      return Failure("the scaled weights might vanish");
+    return {};
   }
 
   /// The weights times a list of one factor, or of one for each channel.
@@ -75,7 +74,7 @@ struct Linear {
       column.front() = nn::getShape(factors).front();
       factors = graph.reshape(factors, column);
     }
-    return graph.create("mul", {weights, factors});
+    return graph.create<nn::MulOp>(weights, factors);
   }
 
   Value rebuild(nn::GraphBuilder &graph, Value newWeights,
@@ -83,7 +82,7 @@ struct Linear {
     SmallVector<Value> operands{op->getOperand(0), newWeights};
     if (newBias)
       operands.push_back(*newBias);
-    return graph.create(op->getName().getStringRef(), operands, op->getAttrs());
+    return graph.rebuild(op, operands);
   }
 };
 } // namespace
@@ -114,7 +113,7 @@ static LogicalResult fuseBias(nn::AddOp add, PatternRewriter &rewriter) {
     nn::GraphBuilder graph(rewriter, fuseLocations({linear->op, add}));
     Value bias = graph.reshape(addend, {linear->channels});
     if (linear->bias)
-      bias = graph.create("add", {linear->bias, bias});
+      bias = graph.create<nn::AddOp>(linear->bias, bias);
     return replaceIfBuilt(rewriter, add,
                           linear->rebuild(graph, linear->weights, bias));
   }
@@ -138,8 +137,8 @@ static LogicalResult fuseScale(nn::MulOp mul, PatternRewriter &rewriter) {
     return rewriter.notifyMatchFailure(
         mul, "the factor varies along another axis than the channels'");
   SmallVector<double> values = readFloats(scale);
-  if (const char *obstacle = linear->findObstacle(values))
-    return rewriter.notifyMatchFailure(mul, obstacle);
+  if (Result<> fits = linear->checkFactors(values); !fits)
+    return rewriter.notifyMatchFailure(mul, fits.message());
   if (isRoundedSoon(mul))
     return rewriter.notifyMatchFailure(mul, roundedReason);
   if (!llvm::all_of(values, scalesExactly) && !areLearned(linear->weights))
@@ -150,7 +149,7 @@ static LogicalResult fuseScale(nn::MulOp mul, PatternRewriter &rewriter) {
   Value weights = linear->scaleWeights(graph, factors);
   std::optional<Value> bias;
   if (linear->bias)
-    bias = graph.create("mul", {linear->bias, factors});
+    bias = graph.create<nn::MulOp>(linear->bias, factors);
   return replaceIfBuilt(rewriter, mul, linear->rebuild(graph, weights, bias));
 }
 
@@ -165,8 +164,8 @@ static LogicalResult fuseBatchNorm(nn::BatchNormOp norm,
   // The factors decide whether the fusion is exact, so they cannot wait for
   // constant folding.
   SmallVector<double> values = getFactors(norm);
-  if (const char *obstacle = linear->findObstacle(values))
-    return rewriter.notifyMatchFailure(norm, obstacle);
+  if (Result<> fits = linear->checkFactors(values); !fits)
+    return rewriter.notifyMatchFailure(norm, fits.message());
   if (!areLearned(linear->weights))
     return rewriter.notifyMatchFailure(norm, designedReason);
 
@@ -175,10 +174,10 @@ static LogicalResult fuseBatchNorm(nn::BatchNormOp norm,
                              getElementTypeOrSelf(norm.getInput()), values);
   Value weights = linear->scaleWeights(graph, factors);
   Value centered = linear->bias
-                       ? graph.create("sub", {linear->bias, norm.getMean()})
-                       : graph.create("neg", {norm.getMean()});
-  Value bias = graph.create(
-      "add", {graph.create("mul", {centered, factors}), norm.getBias()});
+                       ? graph.create<nn::SubOp>(linear->bias, norm.getMean())
+                       : graph.create<nn::NegOp>(norm.getMean());
+  Value bias = graph.create<nn::AddOp>(
+      graph.create<nn::MulOp>(centered, factors), norm.getBias());
   return replaceIfBuilt(rewriter, norm, linear->rebuild(graph, weights, bias));
 }
 

@@ -73,35 +73,35 @@ static Value cancelInfinities(nn::GraphBuilder &graph, Value merged) {
   return y + y * 0.0;
 }
 
-/// Tells why two layers cannot become one, where `width` values pass between
-/// them at each position. Null if they can.
-static const char *findMergeObstacle(Operation *first, Operation *second,
-                                     const nn::Extent &width) {
+/// Whether two layers can become one, where `width` values pass between
+/// them at each position.
+static Result<> checkMerge(Operation *first, Operation *second,
+                           const nn::Extent &width) {
   Value early = first->getOperand(1), late = second->getOperand(1);
   if (!first->hasOneUse())
-    return "the first layer's result has other users";
+    return Failure("the first layer's result has other users");
   if (!isWeight(early) || !isWeight(late) || width == 0)
-    return "the weights are not constant";
+    return Failure("the weights are not constant");
   auto inner = static_cast<double>(width.getConstantTerm());
   double merged = countElements(early) * countElements(late) / (inner * inner);
   if (merged > countElements(early) + countElements(late))
-    return "one layer would do more work than the two";
+    return Failure("one layer would do more work than the two");
   // Folding takes plain loops, which do this many steps in under a second.
   if (merged * inner > 0x1p28)
-    return "the new weights would take too long to compute";
+    return Failure("the new weights would take too long to compute");
   double bound = boundMagnitude(early) * boundMagnitude(late);
   if (!(bound >= leastWeight && bound * inner <= getLargestFloat(early)))
-    return "the new weights might overflow or vanish";
+    return Failure("the new weights might overflow or vanish");
   for (Operation *layer : {first, second})
     if (layer->getNumOperands() > 2 &&
         !std::isfinite(boundMagnitude(layer->getOperand(2))))
-      return "a bias is not a finite constant";
+      return Failure("a bias is not a finite constant");
   if (!areLearned(early))
-    return designedReason;
-  return alwaysCancel(early, late, width.getConstantTerm(),
-                      isa<nn::ConvOp>(first))
-             ? nullptr
-             : "an infinite input might give other results";
+    return Failure(designedReason);
+  if (!alwaysCancel(early, late, width.getConstantTerm(),
+                    isa<nn::ConvOp>(first)))
+    return Failure("an infinite input might give other results");
+  return {};
 }
 
 static LogicalResult mergeMatMuls(nn::MatMulOp second,
@@ -110,13 +110,14 @@ static LogicalResult mergeMatMuls(nn::MatMulOp second,
   if (!first || !hasWeightMatrix(first) || !hasWeightMatrix(second))
     return failure();
   nn::Shape shape = nn::getShape(second.getRhs());
-  if (const char *obstacle = findMergeObstacle(first, second, shape[0]))
-    return rewriter.notifyMatchFailure(second, obstacle);
+  if (Result<> fits = checkMerge(first, second, shape[0]); !fits)
+    return rewriter.notifyMatchFailure(second, fits.message());
 
   nn::GraphBuilder graph(rewriter, fuseLocations({first, second}));
   SmallVector<Value> operands{
       first.getLhs(),
-      graph.create("matmul", {first.getRhs(), second.getRhs()})};
+      graph.create<nn::MatMulOp>(first.getRhs(), second.getRhs(),
+                                 /*bias=*/std::nullopt)};
   if (first.getBias()) {
     Value row = graph.reshape(first.getBias(), {1, shape[0]});
     operands.push_back(
@@ -126,7 +127,7 @@ static LogicalResult mergeMatMuls(nn::MatMulOp second,
   }
   return replaceIfBuilt(
       rewriter, second,
-      cancelInfinities(graph, graph.create("matmul", operands)));
+      cancelInfinities(graph, graph.create<nn::MatMulOp>(operands)));
 }
 
 static LogicalResult mergeConvs(nn::ConvOp second, PatternRewriter &rewriter) {
@@ -143,8 +144,8 @@ static LogicalResult mergeConvs(nn::ConvOp second, PatternRewriter &rewriter) {
     return rewriter.notifyMatchFailure(second, "it has a stride or padding");
   nn::Shape shape = nn::getShape(first.getWeights());
   nn::Extent width = shape[0];
-  if (const char *obstacle = findMergeObstacle(first, second, width))
-    return rewriter.notifyMatchFailure(second, obstacle);
+  if (Result<> fits = checkMerge(first, second, width); !fits)
+    return rewriter.notifyMatchFailure(second, fits.message());
 
   nn::GraphBuilder graph(rewriter, fuseLocations({first, second}));
   shape[0] = nn::getShape(second.getWeights())[0];
@@ -152,19 +153,20 @@ static LogicalResult mergeConvs(nn::ConvOp second, PatternRewriter &rewriter) {
   auto mix = [&](Value tensor, ArrayRef<nn::Extent> result) {
     Value rows =
         graph.reshape(tensor, {width, nn::product(result.drop_front())});
-    return graph.reshape(graph.create("matmul", {mixer, rows}), result);
+    return graph.reshape(
+        graph.create<nn::MatMulOp>(mixer, rows, /*bias=*/std::nullopt), result);
   };
   SmallVector<Value> operands{first.getInput(), mix(first.getWeights(), shape)};
   if (first.getBias())
     operands.push_back(mix(first.getBias(), shape[0]));
   if (first.getBias() && second.getBias())
-    operands.back() = graph.create("add", {operands.back(), second.getBias()});
+    operands.back() =
+        graph.create<nn::AddOp>(operands.back(), second.getBias());
   else if (second.getBias())
     operands.push_back(second.getBias());
   return replaceIfBuilt(
       rewriter, second,
-      cancelInfinities(graph,
-                       graph.create("conv", operands, first->getAttrs())));
+      cancelInfinities(graph, graph.rebuild(first, operands)));
 }
 
 void tenon::registerMergeFusions(Registry &registry) {

@@ -3,6 +3,7 @@
 
 #include "Weights.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 #include <cmath>
 
@@ -79,8 +80,9 @@ static LogicalResult sinkTranspose(nn::TransposeOp transpose,
   ArrayRef<int64_t> order = transpose.getPermutation();
   Value moved;
   if (auto norm = dyn_cast<nn::BatchNormOp>(user)) {
-    moved = rebuildOn(graph, norm, result, input,
-                      graph.intAttr("axis", order[norm.getAxis()]));
+    moved = rebuildOn(graph, norm, result, input, [&](nn::BatchNormOp copy) {
+      copy.setAxis(order[norm.getAxis()]);
+    });
   } else if (Value list =
                  matchWithConstant<nn::AddOp, nn::SubOp, nn::MulOp>(user)
                      .second) {
@@ -92,7 +94,10 @@ static LogicalResult sinkTranspose(nn::TransposeOp transpose,
     std::array operands{input, list};
     if (isa<nn::SubOp>(user) && user->getOperand(0) != result)
       std::ranges::reverse(operands);
-    moved = graph.create(user->getName().getStringRef(), operands);
+    moved = llvm::TypeSwitch<Operation *, Value>(user)
+                .Case<nn::AddOp, nn::SubOp, nn::MulOp>([&](auto op) {
+                  return graph.create<decltype(op)>(operands[0], operands[1]);
+                });
   } else {
     moved = rebuildOn(graph, user, result, input);
   }
@@ -146,7 +151,8 @@ static LogicalResult dropSqueeze(nn::ReshapeOp unsqueeze,
                                        "a squeezed result has other users");
 
   nn::GraphBuilder graph(rewriter, norm.getLoc());
-  Value y = rebuildOn(graph, norm, squeeze, x, graph.intAttr("axis", *axis));
+  Value y = rebuildOn(graph, norm, squeeze, x,
+                      [&](nn::BatchNormOp copy) { copy.setAxis(*axis); });
   std::ranges::reverse(ops);
   return replaceIfBuilt(rewriter, unsqueeze,
                         rebuildChain(rewriter, ops, norm, y));
@@ -176,8 +182,7 @@ static LogicalResult activateAddends(nn::ConcatOp concat,
     return rebuildChain(rewriter, activation, whole, part);
   });
   nn::GraphBuilder graph(rewriter, fuseLocations({concat, activation}));
-  return replaceIfBuilt(rewriter, activation,
-                        graph.create("concat", parts, concat->getAttrs()));
+  return replaceIfBuilt(rewriter, activation, graph.rebuild(concat, parts));
 }
 
 static LogicalResult absorbPad(nn::ConvOp conv, PatternRewriter &rewriter) {
@@ -221,9 +226,10 @@ static LogicalResult absorbPad(nn::ConvOp conv, PatternRewriter &rewriter) {
   if (transpose)
     bare = rebuildChain(rewriter, transpose.getOperation(), pad, bare);
   nn::GraphBuilder graph(rewriter, conv.getLoc());
-  return replaceIfBuilt(
-      rewriter, conv,
-      rebuildOn(graph, conv, input, bare, graph.extentsAttr("pads", own)));
+  Value padded = rebuildOn(graph, conv, input, bare, [&](nn::ConvOp copy) {
+    copy.setPadsAttr(nn::ExtentsAttr::get(copy.getContext(), own));
+  });
+  return replaceIfBuilt(rewriter, conv, padded);
 }
 
 void tenon::registerMovementFusions(Registry &registry) {

@@ -77,8 +77,8 @@ struct CountOpsPass : tenon::impl::CountOpsPassBase<CountOpsPass> {
     NamedAttrList attributes;
     for (auto [name, count] : counts)
       attributes.append(name, builder.getI64IntegerAttr(count));
-    getOperation()->setAttr(opCountsAttrName,
-                            attributes.getDictionary(&getContext()));
+    OpCounts(&getContext())
+        .setAttr(getOperation(), attributes.getDictionary(&getContext()));
   }
 };
 } // namespace

@@ -81,7 +81,8 @@ static LogicalResult swapFactors(nn::MatMulOp product,
     return tensor ? permute(graph, tensor, swapLastAxes(tensor)) : tensor;
   };
   Value lhs = flip(product.getRhs());
-  TensorExpr y(graph, graph.create("matmul", {lhs, flip(product.getLhs())}));
+  TensorExpr y(graph, graph.create<nn::MatMulOp>(lhs, flip(product.getLhs()),
+                                                 /*bias=*/std::nullopt));
   if (product.getBias())
     y = y + y.like(product.getBias()).appendAxes(1);
   if (after)
@@ -146,7 +147,8 @@ static Value stack(nn::GraphBuilder &graph, ArrayRef<Value> values) {
     auto rows = llvm::map_to_vector(values, [&](Value value) {
       return graph.reshape(value, prepend(1, value));
     });
-    return graph.create("concat", rows, graph.intAttr("axis", 0));
+    return graph.create<nn::ConcatOp>(rows.front(), ArrayRef(rows).drop_front(),
+                                      /*axis=*/0);
   }
   for (Operation *step : llvm::reverse(steps)) {
     if (auto transpose = dyn_cast<nn::TransposeOp>(step)) {
@@ -208,7 +210,8 @@ static LogicalResult batchMatMuls(nn::ConcatOp concat,
   };
   TensorExpr y =
       stackAs(0, nn::product(ArrayRef(left).drop_back()), left.back());
-  y = y.apply("matmul", {stackAs(1, left.back(), columns)});
+  y = y.apply<nn::MatMulOp>(stackAs(1, left.back(), columns),
+                            /*bias=*/std::nullopt);
   if (operands.size() > 2)
     y = y + stackAs(2, 1, columns);
   return replaceIfBuilt(rewriter, concat,

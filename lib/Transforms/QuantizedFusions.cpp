@@ -35,11 +35,10 @@ qnn::DequantizeOp tenon::matchQuantizedConstant(Value value) {
 }
 
 /// `conversion` once more, on `input`.
-static Value convertLike(nn::GraphBuilder &graph, Operation *conversion,
-                         Value input) {
-  return graph.create(conversion->getName().getStringRef(),
-                      {input, graph.reshape(conversion->getOperand(1), {}),
-                       graph.reshape(conversion->getOperand(2), {})});
+template <typename Op>
+static Value convertLike(nn::GraphBuilder &graph, Op conversion, Value input) {
+  return graph.create<Op>(input, graph.reshape(conversion.getScale(), {}),
+                          graph.reshape(conversion.getZero(), {}));
 }
 
 /// A window that holds only padding gives minus infinity, which no code does.
@@ -64,7 +63,7 @@ static LogicalResult moveCodes(Op op, PatternRewriter &rewriter) {
   nn::GraphBuilder graph(rewriter, op.getLoc());
   SmallVector<Value> operands(op->getOperands());
   operands[0] = source.getInput();
-  Value moved = graph.create(Op::getOperationName(), operands, op->getAttrs());
+  Value moved = graph.rebuild(op, operands);
   return replaceIfBuilt(rewriter, op, convertLike(graph, source, moved));
 }
 
@@ -89,8 +88,7 @@ static LogicalResult gatherCodes(nn::GatherOp op, PatternRewriter &rewriter) {
     nn::Shape own = extendShape(operand, shape.size());
     if (own[axis] != 1 || operands.empty()) {
       operands.push_back(
-          graph.create("gather", {graph.reshape(operand, own), op.getIndices()},
-                       op->getAttrs()));
+          graph.rebuild(op, {graph.reshape(operand, own), op.getIndices()}));
       continue;
     }
     own.insert(own.erase(own.begin() + axis),
@@ -98,7 +96,7 @@ static LogicalResult gatherCodes(nn::GatherOp op, PatternRewriter &rewriter) {
     operands.push_back(graph.reshape(operand, own));
   }
   return replaceIfBuilt(rewriter, op,
-                        graph.reshape(graph.create("qnn.dequantize", operands),
+                        graph.reshape(graph.create<qnn::DequantizeOp>(operands),
                                       nn::getShape(op.getResult())));
 }
 
@@ -123,8 +121,7 @@ static LogicalResult joinCodes(qnn::QuantizeOp op, PatternRewriter &rewriter) {
   SmallVector<Value> parts;
   for (Value part : concat->getOperands())
     parts.push_back(convertLike(graph, op, part));
-  return replaceIfBuilt(rewriter, op,
-                        graph.create("concat", parts, concat->getAttrs()));
+  return replaceIfBuilt(rewriter, op, graph.rebuild(concat, parts));
 }
 
 void tenon::registerQuantizedFusions(Registry &registry) {

@@ -53,15 +53,10 @@ LogicalResult tenon::replaceIfBuilt(PatternRewriter &rewriter, Operation *op,
   return success();
 }
 
-Value tenon::rebuildOn(nn::GraphBuilder &graph, Operation *op, Value from,
-                       Value to, ArrayRef<NamedAttribute> changes) {
+SmallVector<Value> tenon::getOperandsWith(Operation *op, Value from, Value to) {
   SmallVector<Value> operands(op->getOperands());
   *llvm::find(operands, from) = to;
-  NamedAttrList attributes(op->getAttrs());
-  for (NamedAttribute change : changes)
-    attributes.set(change.getName(), change.getValue());
-  return graph.create(op->getName().getStringRef(), operands,
-                      attributes.getAttrs());
+  return operands;
 }
 
 Value tenon::rebuildChain(OpBuilder &builder, ArrayRef<Operation *> ops,
@@ -79,7 +74,7 @@ bool tenon::haveOneUseEach(ArrayRef<Operation *> ops) {
 }
 
 bool tenon::alwaysHolds(const nn::ShapeContext &shapes) {
-  return shapes.getError().empty() && shapes.getConditions().empty();
+  return shapes.getStatus() && shapes.getConditions().empty();
 }
 
 bool tenon::needsNoCheck(Operation *op) {

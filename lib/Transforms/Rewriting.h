@@ -27,10 +27,15 @@ Location fuseLocations(ArrayRef<Operation *> ops);
 LogicalResult replaceIfBuilt(PatternRewriter &rewriter, Operation *op,
                              Value replacement);
 
-/// Builds `op` again, with `to` in place of its operand `from`, and with the
-/// attributes in `changes`.
-Value rebuildOn(nn::GraphBuilder &graph, Operation *op, Value from, Value to,
-                ArrayRef<NamedAttribute> changes = {});
+/// The operands of `op`, with `to` in place of the first that is `from`.
+SmallVector<Value> getOperandsWith(Operation *op, Value from, Value to);
+
+/// Builds `op` again on those. A `change` is as for `GraphBuilder::rebuild`.
+template <typename Op, typename... Change>
+Value rebuildOn(nn::GraphBuilder &graph, Op op, Value from, Value to,
+                Change... change) {
+  return graph.rebuild(op, getOperandsWith(op, from, to), change...);
+}
 
 /// Builds `ops` again at their own locations. Each reads the one before it, and
 /// the first reads `to` in place of `from`.

@@ -49,7 +49,7 @@ static LogicalResult splitGates(nn::MatMulOp product, Value gates,
     for (Value &operand : llvm::drop_begin(operands))
       operand = TensorExpr(graph, operand)
                     .slice(nn::getShape(operand).size() - 1, start, width);
-    Value gate = graph.create("matmul", operands);
+    Value gate = graph.create<nn::MatMulOp>(operands);
     if (gates != product.getResult())
       gate = rebuildChain(rewriter, gates.getDefiningOp(), product, gate);
     if (failed(replaceIfBuilt(rewriter, slice, gate)))
@@ -142,18 +142,19 @@ static LogicalResult convolveSplice(nn::MatMulOp product,
   nn::Extent length = result[time] + spacing * (taps - 1);
   TensorExpr x(graph, frames[0].getInput());
   nn::Extent features = x.shape().back();
-  SmallVector<Value> operands(product->getOperands());
-  operands[0] = x.slice(time, getStart(0), length)
+  Value input = x.slice(time, getStart(0), length)
                     .reshape({time ? result[0] : 1, length, features});
-  operands[1] = x.like(product.getRhs())
-                    .reshape({taps, features, result.back()})
-                    .transpose({2, 1, 0});
-  Value y = graph.create(
-      "conv", operands,
-      {graph.intsAttr("strides", 1), graph.intsAttr("dilations", spacing),
-       graph.extentsAttr("pads", {0, 0}), graph.flagAttr("channels_last", true),
-       graph.flagAttr(affineAttrName, true)});
-  y = graph.reshape(rebuildChain(rewriter, tail, product, y), result);
+  Value weights = x.like(product.getRhs())
+                      .reshape({taps, features, result.back()})
+                      .transpose({2, 1, 0});
+  auto conv = graph.createOp<nn::ConvOp>(
+      input, weights, nn::ifPresent(product.getBias()), /*groups=*/1,
+      /*strides=*/1, /*dilations=*/spacing, /*pads=*/nn::Shape{0, 0},
+      /*channels_last=*/true);
+  if (!conv)
+    return failure();
+  AffineMark(conv.getContext()).setAttr(conv, rewriter.getUnitAttr());
+  Value y = graph.reshape(rebuildChain(rewriter, tail, product, conv), result);
   tail.insert(tail.begin(), product);
   if (failed(replaceIfBuilt(rewriter, tail.pop_back_val(), y)))
     return failure();
@@ -225,7 +226,8 @@ static LogicalResult gatherShift(nn::AddOp sum, Value shifted,
   TensorExpr y = TensorExpr(graph, source).reshape(flat);
   y = y.gather(axis, place - place / nn::Extent(length + 1) - 1);
   if (!(rows + columns - 1).isAtMost(length)) {
-    TensorExpr isPad = place.apply("rem", {nn::Extent(length + 1)}).equals(0);
+    TensorExpr isPad =
+        place.apply<nn::RemOp>(place.like(nn::Extent(length + 1))).equals(0);
     y = isPad.select(y.like(pad.getValue()).reshape({}), y);
   }
   return replaceIfBuilt(rewriter, ops.back(), y);

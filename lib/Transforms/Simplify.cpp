@@ -15,7 +15,7 @@ static LogicalResult expandSquare(nn::PowOp pow, PatternRewriter &rewriter) {
   if (getScalarFor(pow.getRhs(), base) != 2.0)
     return rewriter.notifyMatchFailure(pow, "the exponent is not a plain 2");
   nn::GraphBuilder graph(rewriter, pow.getLoc());
-  return replaceIfBuilt(rewriter, pow, graph.create("mul", {base, base}));
+  return replaceIfBuilt(rewriter, pow, graph.create<nn::MulOp>(base, base));
 }
 
 static bool isOneFor(Value constant, Value target) {

@@ -132,17 +132,16 @@ LogicalResult tenon::fuseWeightOnlyMatMul(nn::MatMulOp op,
   nn::GraphBuilder graph(rewriter, op.getLoc());
   Type byte = rewriter.getIntegerType(8, /*isSigned=*/false);
   std::array shape{w->columns, w->blocks};
-  Value y = graph.create(
-      "qnn.block_matmul",
-      {op.getLhs(),
-       makeConstant<uint8_t>(
-           graph, {w->columns, std::ssize(codes) / w->columns}, byte, codes),
-       makeConstant<float>(graph, shape, rewriter.getF32Type(),
-                           w->readParameter<float>(w->op.getScale())),
-       llvm::all_equal(zeros)
-           ? graph.scalar(zeros[0], byte)
-           : makeConstant<uint8_t>(graph, shape, byte, zeros)},
-      {graph.intAttr("bits", bits), graph.intAttr("block_size", w->size)});
-  return replaceIfBuilt(
-      rewriter, op, op.getBias() ? graph.create("add", {y, op.getBias()}) : y);
+  Value y = graph.create<qnn::BlockMatMulOp>(
+      op.getLhs(),
+      makeConstant<uint8_t>(graph, {w->columns, std::ssize(codes) / w->columns},
+                            byte, codes),
+      makeConstant<float>(graph, shape, rewriter.getF32Type(),
+                          w->readParameter<float>(w->op.getScale())),
+      llvm::all_equal(zeros) ? graph.scalar(zeros[0], byte)
+                             : makeConstant<uint8_t>(graph, shape, byte, zeros),
+      bits, w->size);
+  return replaceIfBuilt(rewriter, op,
+                        op.getBias() ? graph.create<nn::AddOp>(y, op.getBias())
+                                     : y);
 }

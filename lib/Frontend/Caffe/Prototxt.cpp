@@ -41,23 +41,23 @@ public:
     Field root;
     while (!is(Tokenizer::TYPE_END) && parseField(root, 0))
       continue;
-    if (!firstError.empty())
-      return Failure(firstError);
+    if (!status)
+      return status.failure();
     return root;
   }
 
 private:
   void RecordError(int line, int, absl::string_view what) override {
-    if (firstError.empty())
-      firstError = joinText("line ", line + 1, ": ", what);
+    if (status)
+      status = Failure("line ", line + 1, ": ", what);
   }
-  bool expected(StringRef what) {
+  Result<> expected(StringRef what) {
     RecordError(tokens.current().line, 0,
                 joinText("expected ", what.str(), ", but found ",
                          is(Tokenizer::TYPE_END)
                              ? "the end of the file"
                              : "'" + tokens.current().text + "'"));
-    return false;
+    return status;
   }
   bool is(Tokenizer::TokenType type) { return tokens.current().type == type; }
   bool consume(StringRef symbol) {
@@ -67,12 +67,13 @@ private:
     return true;
   }
 
-  bool parseField(Field &parent, int depth);
-  bool parseValue(Field &field, int depth);
+  Result<> parseField(Field &parent, int depth);
+  Result<> parseValue(Field &field, int depth);
   Attribute parseScalar();
 
   google::protobuf::io::ArrayInputStream stream;
-  std::string firstError;
+  /// Keeps the first failure, which may be the tokenizer's.
+  Result<> status;
   Tokenizer tokens;
   Builder builder;
 };
@@ -109,21 +110,21 @@ Attribute TextParser::parseScalar() {
   return value;
 }
 
-bool TextParser::parseValue(Field &field, int depth) {
+Result<> TextParser::parseValue(Field &field, int depth) {
   StringRef close = consume("{") ? "}" : consume("<") ? ">" : "";
   if (close.empty()) {
     field.value = parseScalar();
-    return field.value || expected("a value");
+    return field.value ? Result<>() : expected("a value");
   }
   if (depth == limits::nesting)
     return expected("less nesting");
   while (!consume(close))
     if (!parseField(field, depth + 1))
-      return false;
-  return true;
+      return status;
+  return {};
 }
 
-bool TextParser::parseField(Field &parent, int depth) {
+Result<> TextParser::parseField(Field &parent, int depth) {
   if (!is(Tokenizer::TYPE_IDENTIFIER))
     return expected(depth ? "a field's name or '}'" : "a field's name");
   Field blank;
@@ -137,14 +138,14 @@ bool TextParser::parseField(Field &parent, int depth) {
   if (!isList || !consume("]")) {
     do {
       if (!parseValue(parent.fields.emplace_back(blank), depth))
-        return false;
+        return status;
     } while (isList && consume(","));
     if (isList && !consume("]"))
       return expected("',' or ']'");
   }
   if (!consume(","))
     consume(";");
-  return true;
+  return {};
 }
 
 static StringRef dropByteOrderMark(StringRef text) {

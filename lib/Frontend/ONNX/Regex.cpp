@@ -44,13 +44,13 @@ public:
 
   Fragment parseAlternatives(int depth);
   void fail(const Twine &message) {
-    if (error.empty())
-      error = message.str();
+    if (status)
+      status = Failure(message.str());
     rest = "";
   }
 
   StringRef rest;
-  std::string error;
+  Result<> status;
   std::vector<NfaNode> nodes;
 
 private:
@@ -148,7 +148,7 @@ Ranges RegexParser::parseClass() {
         item[0].second = last[0].first;
     }
     llvm::append_range(all, item);
-  } while (error.empty() && !rest.consume_front("]"));
+  } while (status && !rest.consume_front("]"));
   return isNegated ? complement(all) : all;
 }
 
@@ -217,7 +217,7 @@ int RegexParser::parseRepetition(int from, int depth) {
   StringRef end = rest;
   int exit = addFragment().exit;
   unsigned copies = most == UINT_MAX ? std::max(least, 1U) : most;
-  for (unsigned i = 0; i < copies && error.empty(); ++i) {
+  for (unsigned i = 0; i < copies && status; ++i) {
     if (i > 0) {
       rest = start;
       atom = parseAtom(depth);
@@ -230,7 +230,7 @@ int RegexParser::parseRepetition(int from, int depth) {
   if (most == UINT_MAX)
     link(atom.exit, atom.entry);
   link(from, exit);
-  rest = error.empty() ? end : "";
+  rest = status ? end : "";
   return exit;
 }
 
@@ -271,8 +271,8 @@ Result<Automaton> onnx_frontend::compileRegex(StringRef pattern) {
   Fragment whole = parser.parseAlternatives(0);
   if (!parser.rest.empty())
     parser.fail("a '(' is missing");
-  if (!parser.error.empty())
-    return Failure(parser.error);
+  if (!parser.status)
+    return parser.status.failure();
 
   Ranges words = getWordRanges(), all = words;
   for (const NfaNode &node : parser.nodes)

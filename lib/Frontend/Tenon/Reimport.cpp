@@ -110,7 +110,7 @@ void Reimporter::describeSignature() {
 void Reimporter::describeOp(Operation &op) {
   if (auto constant = dyn_cast<nn::ConstantOp>(op))
     return graph.constants.push_back({names[constant], [constant]() mutable {
-                                        return Result(constant.getValue());
+                                        return constant.getValue();
                                       }});
   SmallVector<Origin> origins = getOrigins(op.getLoc());
   SourceNode &node = graph.nodes.emplace_back(

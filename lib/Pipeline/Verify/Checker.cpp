@@ -19,9 +19,10 @@ static constexpr StringLiteral loweringPasses[] = {
 
 static std::vector<std::string> getNewFusions(ModuleOp earlier,
                                               ModuleOp later) {
-  auto before = earlier->getAttrOfType<DictionaryAttr>(fusionsAttrName);
+  FusionCounts fusions(earlier.getContext());
+  DictionaryAttr before = fusions.getAttr(earlier);
   std::vector<std::string> names;
-  if (auto counts = later->getAttrOfType<DictionaryAttr>(fusionsAttrName))
+  if (DictionaryAttr counts = fusions.getAttr(later))
     for (NamedAttribute count : counts)
       if (!before || before.get(count.getName()) != count.getValue())
         names.push_back(count.getName().str());
@@ -176,13 +177,13 @@ Difference Checker::compareOutputs(size_t sample, Result<Tensors> &found,
   if (wrong == differences.end())
     wrong = llvm::find_if(differences, [&](Difference &difference) {
       size_t i = &difference - differences.data();
-      if (difference)
+      if (!difference.isAllowed())
         difference = sensitivities[sample].compare(i, (*found)[i], expected[i],
                                                    allowance, runWithNoise);
-      return static_cast<bool>(difference);
+      return !difference.isAllowed();
     });
   if (wrong != differences.end()) {
-    wrong->description.insert(
+    wrong->description->insert(
         0, describeOutput(*steps.front().source, wrong - differences.begin()) +
                " ");
     return *wrong;
@@ -288,14 +289,14 @@ std::optional<Mismatch> Checker::findMismatch(size_t from, size_t to) {
     Difference effect = expected
                             ? compareOutputs(i, found, *expected, tolerance)
                             : Difference();
-    if (!effect)
+    if (effect.isAllowed())
       continue;
     Mismatch result{after.stage + "after " + labels.back(),
                     llvm::join(passes, ","),
                     before.source->clone(),
                     getNewFusions(*before.source, *after.source),
                     sample,
-                    effect.description};
+                    *effect.description};
     if (labels.size() > 1)
       result.culprit = joinText(after.stage, "after the passes from ",
                                 labels.front(), " to ", labels.back());

@@ -104,12 +104,12 @@ LogicalResult Checker::checkCode(ModuleOp source,
   for (auto [i, sample, expected, found] :
        llvm::enumerate(samples, references, outcomes)) {
     Difference effect = compareOutputs(i, found, *expected, /*tolerance=*/0);
-    if (!effect)
+    if (effect.isAllowed())
       continue;
     Mismatch result{.culprit = "in the generated code",
                     .passes = passes,
                     .sample = sample,
-                    .effect = effect.description};
+                    .effect = *effect.description};
     if (found && !findKernel(result, *plan, pipeline, *found,
                              isPlain[i] ? Kernels::PlainOnce : kernels)) {
       if (effect.isLarge)

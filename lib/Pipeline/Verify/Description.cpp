@@ -30,5 +30,5 @@ std::string verifying::describeFault(const Fault &fault, ModuleOp earlier) {
                   !name.empty()  ? "the tensor '" + name + "'"
                   : fault.output ? describeOutput(earlier, *fault.output)
                                  : "a result",
-                  " ", fault.difference.description);
+                  " ", *fault.difference.description);
 }

@@ -139,7 +139,7 @@ Difference verifying::compare(MLIRContext *context, const HostTensor &found,
                         /*isLarge=*/widest > common + share * largest};
   if (wrong == 0)
     return difference;
-  std::string &text = difference.description;
+  std::string &text = difference.description.emplace();
   text = joinText("differs in ", wrong, " of ", countOf(count, "element"));
   if (std::isfinite(worstGap))
     text += ", by up to " + formatNumber(worstGap);

@@ -8,14 +8,14 @@
 namespace tenon::verifying {
 
 struct Difference {
-  explicit operator bool() const { return !description.empty(); }
+  bool isAllowed() const { return !description; }
 
   /// The largest, as a share of the largest value that is expected.
   double size = 0;
   /// Whether that is too much even for an element of the largest value.
   bool isLarge = false;
-  /// Empty if it is allowed. Otherwise as in "differs in 2 of 6 elements...".
-  std::string description;
+  /// If it is not allowed, as in "differs in 2 of 6 elements...".
+  std::optional<std::string> description;
 };
 
 /// What may differ beyond rounding.

@@ -104,9 +104,9 @@ static LogicalResult standIn(Operation *op) {
     if (!nn::hasKnownShape(result))
       return failure();
     nn::Shape shape = nn::getShape(result);
-    Value count = graph.create(
-        "iota", {}, {graph.extentsAttr("shape", nn::product(shape))});
-    Value wave = graph.create("sin", {graph.cast(count, builder.getF32Type())});
+    Value count = graph.create<nn::IotaOp>(nn::product(shape));
+    Value wave =
+        graph.create<nn::SinOp>(graph.cast(count, builder.getF32Type()));
     Value value =
         graph.reshape(graph.cast(wave, getElementTypeOrSelf(result)), shape);
     if (!value)
@@ -142,7 +142,7 @@ void verifying::limitIterations(nn::LoopOp loop) {
   auto builder = OpBuilder::atBlockBegin(&body);
   nn::GraphBuilder graph(builder, loop.getLoc());
   Value limit = graph.scalar(mostIterations, builder.getI64Type());
-  (void)graph.require(graph.create("less", {body.getArgument(0), limit}),
+  (void)graph.require(graph.create<nn::LessOp>(body.getArgument(0), limit),
                       "the loop goes on after " + Twine(mostIterations) +
                           " iterations");
 }
@@ -155,7 +155,8 @@ static LogicalResult suitTunedKernels(ModuleOp module) {
     if (!isa<nn::ConvOp, qnn::ConvOp>(op))
       return;
     computesWeights |= !nn::getConstant(op->getOperand(1));
-    if (op->hasAttr("channels_last"))
+    auto conv = cast<nn::WantsChannelsLast>(op);
+    if (conv.getChannelsLast())
       return;
     Value result = op->getResult(0);
     nn::Shape shape = nn::getShape(result);
@@ -164,7 +165,7 @@ static LogicalResult suitTunedKernels(ModuleOp module) {
     OpBuilder builder(op);
     nn::GraphBuilder graph(builder, op->getLoc());
     op->setOperand(0, graph.transpose(op->getOperand(0), order));
-    op->setAttr("channels_last", builder.getUnitAttr());
+    conv.setChannelsLast(true);
     result.setType(nn::getTensorType(applyPermutation(shape, order),
                                      getElementTypeOrSelf(result)));
     builder.setInsertionPointAfter(op);
@@ -183,8 +184,8 @@ static LogicalResult suitTunedKernels(ModuleOp module) {
 Result<> verifying::runQuietly(ModuleOp module,
                                function_ref<LogicalResult()> body) {
   ScopedDiagnosticHandler quiet(module.getContext(), [](Diagnostic &) {});
-  if (Verdict verdict = captureFailure(module, body))
-    return Failure(verdict->message);
+  if (CheckResult done = captureFailure(module, body); !done)
+    return Failure(done.message());
   return {};
 }
 
@@ -204,20 +205,21 @@ Evaluator::Evaluator(MLIRContext &context, bool limitLoops)
   }
 }
 
-std::string Evaluator::findObstacle(Operation *op) const {
+Result<> Evaluator::checkRunnable(Operation *op) const {
   if (auto kernel = dyn_cast<plan::KernelOp>(op))
     op = kernel.getAnchor();
   if (auto custom = dyn_cast<nn::CustomOp>(op)) {
     std::string type = custom.getOpType().str();
     if (customKernels.contains({custom.getDomain().str(), type}) ||
         findOpLibrary(type))
-      return "";
-    return describeNode(op) + ": no plugin has a kernel for '" + type + "'";
+      return {};
+    return Failure(describeNode(op), ": no plugin has a kernel for '", type,
+                   "'");
   }
   if (isLowerable(op) || isa<plan::CheckOp>(op))
-    return "";
-  return joinText(describeNode(op), ": '", op->getName().getStringRef(),
-                  "' has no lowering");
+    return {};
+  return Failure(describeNode(op), ": '", op->getName().getStringRef(),
+                 "' has no lowering");
 }
 
 Result<Graph> Evaluator::prepare(ModuleOp source, bool keepKernels) {
@@ -243,11 +245,10 @@ Result<Graph> Evaluator::prepare(ModuleOp source, bool keepKernels) {
         if (auto draw = dyn_cast<nn::DrawOp>(op)) {
           fixSeeds(draw);
           graph.hasSeeds = true;
-        } else if (std::string obstacle = findObstacle(&op);
-                   !obstacle.empty()) {
-          graph.standIns.push_back(obstacle);
+        } else if (Result<> runs = checkRunnable(&op); !runs) {
+          graph.standIns.push_back(runs.message());
           if (failed(standIn(&op)))
-            return emitError(module.getLoc(), obstacle);
+            return emitError(module.getLoc(), runs.message());
         } else if (!isa<nn::ConstantOp, func::ReturnOp>(op)) {
           hasOtherOps = true;
         }

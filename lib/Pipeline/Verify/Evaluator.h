@@ -66,8 +66,7 @@ public:
   ArrayRef<std::string> getPlugins() const { return plugins; }
 
 private:
-  /// Says why `op` cannot run, if it cannot.
-  std::string findObstacle(Operation *op) const;
+  Result<> checkRunnable(Operation *op) const;
 
   bool limitLoops;
   /// Their kernels may have state.

@@ -4,6 +4,7 @@
 #include "Noise.h"
 
 #include "tenon/Dialect/NN/ControlFlow.h"
+#include "tenon/Dialect/NN/TensorExpr.h"
 #include "tenon/Dialect/QNN/QNN.h"
 
 #include <cfloat>
@@ -38,7 +39,8 @@ static bool isThreshold(Operation *op) {
 /// on any other op's operands would add nothing to that on its result.
 static bool magnifies(Operation *op) {
   if (auto reduce = dyn_cast<nn::ReduceOp>(op))
-    return reduce.getKind() != "max" && reduce.getKind() != "min";
+    return reduce.getKind() != nn::Combiner::Max &&
+           reduce.getKind() != nn::Combiner::Min;
   if (isa<nn::CastOp>(op))
     return isThreshold(op);
   return isa<nn::PlainLowering, nn::CustomOp>(op) &&
@@ -119,24 +121,20 @@ NoiseAdder::NoiseAdder(func::FuncOp function, function_ref<bool(Value)> isExact)
 Value NoiseAdder::draw(Value value, double centre, double amplitude) {
   Type type = getElementTypeOrSelf(value), index = builder.getI64Type();
   auto count = [&](const nn::Extent &length) {
-    return graph.create("iota", {}, {graph.extentsAttr("shape", length)});
+    return nn::TensorExpr::iota(graph, length);
   };
-  auto apply = [&](StringRef name, Value lhs, double rhs) {
-    return graph.create(name,
-                        {lhs, graph.scalar(rhs, getElementTypeOrSelf(lhs))});
+  auto wrap = [&](nn::TensorExpr indices) {
+    return indices.apply<nn::RemOp>(indices.like(noiseLength));
   };
   auto gather = [&](Value list, Value indices) {
-    return graph.create("gather", {list, indices}, {graph.intAttr("axis", 0)});
+    return graph.create<nn::GatherOp>(list, indices, /*axis=*/0);
   };
   if (!shuffle)
-    shuffle = apply(
-        "rem", apply("add", apply("mul", count(noiseLength), shuffleFactor), 1),
-        noiseLength);
+    shuffle = wrap(count(noiseLength) * shuffleFactor + 1);
   Value &list = lists[{type.getIntOrFloatBitWidth(), centre, amplitude}];
   if (!list) {
-    list = apply("mul", graph.cast(noise, type), amplitude);
-    if (centre != 0)
-      list = apply("add", list, centre);
+    nn::TensorExpr scaled = nn::TensorExpr(graph, noise).to(type) * amplitude;
+    list = centre != 0 ? scaled + centre : scaled;
   }
   list = gather(list, shuffle);
 
@@ -144,7 +142,7 @@ Value NoiseAdder::draw(Value value, double centre, double amplitude) {
   nn::Extent size = nn::product(shape);
   Value &place = places[nn::getTensorType(size, index)];
   if (!place)
-    place = apply("rem", count(size), noiseLength);
+    place = wrap(count(size));
   return graph.reshape(gather(list, place), shape);
 }
 
@@ -165,7 +163,8 @@ bool NoiseAdder::needsNoise(OpOperand &use) const {
 void NoiseAdder::addToResult(Operation *op) {
   Value result = op->getResult(0);
   builder.setInsertionPointAfter(op);
-  Value noisy = graph.create("add", {result, draw(result, 0, unitTermsError)});
+  Value noisy =
+      graph.create<nn::AddOp>(result, draw(result, 0, unitTermsError));
   result.replaceAllUsesExcept(noisy, noisy.getDefiningOp());
 }
 
@@ -181,8 +180,8 @@ void NoiseAdder::run() {
         continue;
       Value operand = use.get(), &noisy = noisyOperands[operand];
       if (!noisy)
-        noisy = graph.create("mul",
-                             {operand, draw(operand, 1, nn::floatTolerance)});
+        noisy = graph.create<nn::MulOp>(operand,
+                                        draw(operand, 1, nn::floatTolerance));
       use.set(noisy);
     }
     if (isa<nn::IfOp, nn::LoopOp>(op))
@@ -228,12 +227,12 @@ Difference Sensitivity::compare(size_t index, const HostTensor &found,
   for (;; ++runs) {
     Difference difference =
         verifying::compare(context, found, expected, allowance, spreads[index]);
-    if (!difference || found.shape != expected.shape)
+    if (difference.isAllowed() || found.shape != expected.shape)
       return difference;
     if (runs == mostNoises * signs) {
       // If noise changes the shape or stops every run, the terms are unknown.
       if (spreads[index].empty() && !difference.isLarge)
-        difference.description.clear();
+        difference.description.reset();
       return difference;
     }
     std::mt19937 random(runs / signs);

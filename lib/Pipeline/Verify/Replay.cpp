@@ -155,7 +155,7 @@ Fault Replay::locate(Fault found) {
     Value value = match.earlier;
     if (value != found.earlier && match.isSuspect &&
         found.ops.contains(value.getDefiningOp()))
-      if (Difference difference = compareMatch(match))
+      if (Difference difference = compareMatch(match); !difference.isAllowed())
         return {value, match.later, std::nullopt, difference,
                 getOpsSinceFeeds(value)};
   }
@@ -178,7 +178,7 @@ Result<std::optional<Fault>> Replay::findFault() {
         continue;
       Match *match = matchOf.lookup(value);
       Difference difference = compareMatch(*match);
-      if (!difference)
+      if (difference.isAllowed())
         continue;
       if (match->isCertain || round == rounds)
         return std::optional(
@@ -193,7 +193,8 @@ Result<std::optional<Fault>> Replay::findFault() {
   }
   for (auto [i, value] :
        llvm::enumerate(main.front().getTerminator()->getOperands()))
-    if (Difference difference = compareAt(i, outputs[i]))
+    if (Difference difference = compareAt(i, outputs[i]);
+        !difference.isAllowed())
       return std::optional(locate({value, nullptr, i, difference}));
   return std::optional<Fault>();
 }

@@ -13,9 +13,6 @@ using namespace tenon;
 using namespace tenon::verifying;
 namespace fs = llvm::sys::fs;
 
-/// Holds a constant for each input.
-static constexpr StringLiteral sampleAttrName = "tenon.sample";
-
 void verifying::attachSample(ModuleOp module, const Tensors &inputs) {
   SmallVector<Attribute> constants;
   for (const HostTensor &tensor : inputs)
@@ -23,11 +20,12 @@ void verifying::attachSample(ModuleOp module, const Tensors &inputs) {
         RankedTensorType::get(tensor.shape,
                               getReader(module.getContext(), tensor).type),
         tensor.data));
-  module->setAttr(sampleAttrName, Builder(module).getArrayAttr(constants));
+  ReproducerSample(module.getContext())
+      .setAttr(module, Builder(module).getArrayAttr(constants));
 }
 
 std::optional<Tensors> verifying::takeSample(ModuleOp module) {
-  auto list = dyn_cast_or_null<ArrayAttr>(module->removeAttr(sampleAttrName));
+  ArrayAttr list = takeAttr<ReproducerSample>(module);
   if (!list)
     return std::nullopt;
   Tensors inputs;

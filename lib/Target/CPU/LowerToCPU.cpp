@@ -73,7 +73,7 @@ static LogicalResult checkLowerable(func::FuncOp graph) {
   WalkResult result = graph.getBody().walk<WalkOrder::PreOrder>(
       [&](Operation *op) -> WalkResult {
         nn::ShapeContext shapes = nn::runShapeRule(op);
-        if (!shapes.getError().empty() ||
+        if (!shapes.getStatus() ||
             !llvm::all_of(op->getResultTypes(), isKnown) ||
             !llvm::equal(shapes.getResults(), op->getResultTypes()))
           return emitNodeError(op) << "its shapes have not been inferred";

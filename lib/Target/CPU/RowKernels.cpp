@@ -206,17 +206,18 @@ static bool emitLayerNorm(KernelBuilder &b, nn::LayerNormOp op) {
 static bool emitReduce(KernelBuilder &b, nn::ReduceOp op) {
   ArrayRef<int64_t> axes = op.getAxes();
   if (axes.empty() || axes.back() - axes.front() + 1 != std::ssize(axes) ||
-      op.getKind() == "product")
+      op.getKind() == nn::Combiner::Product)
     return false;
   Shape shape = nn::getShape(op.getInput());
   Extent outer = nn::product(ArrayRef(shape).take_front(axes.front()));
   Extent length = nn::product(ArrayRef(shape).slice(axes.front(), axes.size()));
   Extent inner = nn::product(ArrayRef(shape).drop_front(axes.back() + 1));
-  CombiningKind kind = op.getKind() == "max"   ? CombiningKind::MAXIMUMF
-                       : op.getKind() == "min" ? CombiningKind::MINIMUMF
-                                               : CombiningKind::ADD;
+  CombiningKind kind =
+      op.getKind() == nn::Combiner::Max   ? CombiningKind::MAXIMUMF
+      : op.getKind() == nn::Combiner::Min ? CombiningKind::MINIMUMF
+                                          : CombiningKind::ADD;
   auto finish = [&](Expr total) {
-    if (op.getKind() == "mean") {
+    if (op.getKind() == nn::Combiner::Mean) {
       Expr count = b.extent(length).to(b.getF64Type());
       total = total / (inner == 1 ? count : b.splat(count));
     }

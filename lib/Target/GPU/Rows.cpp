@@ -222,20 +222,20 @@ static void emitLayerNorm(DeviceBuilder &b, nn::LayerNormOp op) {
 }
 
 static bool emitReduce(DeviceBuilder &b, nn::ReduceOp op) {
-  StringRef kind = op.getKind();
+  nn::Combiner kind = op.getKind();
   // A product needs the range of float64, which its plain loops have.
-  if (kind == "product")
+  if (kind == nn::Combiner::Product)
     return false;
   RowTeam team(b, op.getAxes());
-  if (kind == "max" || kind == "min") {
-    team.store(team.extreme(kind == "max", identity));
+  if (kind == nn::Combiner::Max || kind == nn::Combiner::Min) {
+    team.store(team.extreme(kind == nn::Combiner::Max, identity));
     return true;
   }
   // A partial sum may overflow although the result does not.
   constexpr double shrink = 0x1p-40;
   Expr total = team.sum(identity);
   Expr shrunk = team.sum([&](Expr x) { return x * shrink; });
-  Expr count = kind == "mean" ? team.getLength() : total.like(1);
+  Expr count = kind == nn::Combiner::Mean ? team.getLength() : total.like(1);
   Expr direct = total / count, restored = shrunk / count * (1 / shrink);
   team.store(isFinite(total).select(direct, restored));
   return true;

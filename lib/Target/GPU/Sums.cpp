@@ -49,7 +49,7 @@ Values accel::forSums(DeviceBuilder &b, const Extent &count, int64_t step,
 
 bool accel::emitRunningSum(DeviceBuilder &b) {
   auto op = dyn_cast<nn::CumulateOp>(b.anchor);
-  if (!op || op.getKind() != "sum")
+  if (!op || op.getKind() != nn::Combiner::Sum)
     return false;
   Shape lines = nn::getShape(op.getInput());
   Extent length = std::exchange(lines[op.getAxis()], Extent(1));

@@ -64,8 +64,9 @@ static LogicalResult insertChecks(Block &graph) {
       return failure();
     nn::ShapeContext shapes = nn::runShapeRule(&op);
     bool isTaken = takeRequirement(op, shapes);
-    if (!shapes.getError().empty()) {
-      InFlightDiagnostic error = emitNodeError(&op) << shapes.getError();
+    if (!shapes.getStatus()) {
+      InFlightDiagnostic error = emitNodeError(&op)
+                                 << shapes.getStatus().message();
       nn::noteOperands(error, &op);
       return error;
     }

@@ -39,7 +39,8 @@ static bool isScaleActivation(Operation *producer, Operation *user) {
 }
 
 static bool isAffineActivation(Operation *producer, Operation *user) {
-  return producer->hasAttr(affineAttrName) && isActivationOf(producer, user);
+  return AffineMark(producer->getContext()).isAttrPresent(producer) &&
+         isActivationOf(producer, user);
 }
 
 static bool isGlu(Operation *producer, Operation *user) {

@@ -8,10 +8,6 @@
 
 namespace tenon {
 
-/// The module attribute that asks for the report. It is no option of a pass,
-/// since the pipeline's text goes into the compiled file.
-constexpr StringLiteral reportFusionsAttrName = "tenon.report_fusions";
-
 /// Counts and reports `times` uses of a fusion on the node at `loc`.
 void recordFusion(ModuleOp module, Location loc, StringRef name,
                   int64_t times = 1);

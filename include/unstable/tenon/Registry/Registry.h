@@ -190,9 +190,6 @@ public:
 /// Counts `times` more uses of the fusion `name` in the module around `op`.
 void recordFusion(Operation *op, StringRef name, int64_t times = 1);
 
-/// The module attribute that holds those counts, as a dictionary.
-constexpr StringLiteral fusionsAttrName = "tenon.fusions";
-
 } // namespace tenon
 
 #endif // TENON_REGISTRY_REGISTRY_H

@@ -1,4 +1,4 @@
-// A value or an error message, for code that cannot use LLVM's Expected.
+// A value or an error message: how a function hands a failure to its caller.
 
 #ifndef TENON_SUPPORT_RESULT_H
 #define TENON_SUPPORT_RESULT_H
@@ -39,23 +39,24 @@ struct Failure {
 };
 
 /// True if it holds a value. `Result<>` only succeeds, as `{}`, or fails.
-template <typename T = std::monostate>
+/// `Cause` may be another struct with a `message`, to say more of a failure.
+template <typename T = std::monostate, typename Cause = Failure>
 class [[nodiscard]] Result {
 public:
   Result()
     requires std::same_as<T, std::monostate>
   = default;
   Result(T value) : state(std::move(value)) {}
-  Result(Failure failure) : state(std::move(failure)) {}
+  Result(Cause failure) : state(std::move(failure)) {}
 
   explicit operator bool() const { return state.index() == 0; }
   T &operator*() { return *operator->(); }
   T *operator->() { return std::get_if<T>(&state); }
-  const Failure &failure() const { return *std::get_if<Failure>(&state); }
+  const Cause &failure() const { return *std::get_if<Cause>(&state); }
   const std::string &message() const { return failure().message; }
 
 private:
-  std::variant<T, Failure> state;
+  std::variant<T, Cause> state;
 };
 
 } // namespace tenon

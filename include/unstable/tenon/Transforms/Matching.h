@@ -9,9 +9,6 @@
 
 namespace tenon {
 
-/// Marks a convolution that AffineFusion has made of a matrix product.
-constexpr StringLiteral affineAttrName = "tenon.affine";
-
 /// The two operands of a commutative op, in either order.
 inline std::array<std::pair<Value, Value>, 2> bothOrders(Operation *op) {
   Value lhs = op->getOperand(0), rhs = op->getOperand(1);

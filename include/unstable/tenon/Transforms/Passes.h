@@ -18,10 +18,6 @@ void registerTransformPasses();
 /// Adds the built-in fusions that `tenon-fuse` runs.
 void registerGraphFusions(Registry &registry);
 
-/// The module attribute in which `tenon-count-ops` leaves a dictionary of
-/// counts.
-constexpr StringLiteral opCountsAttrName = "tenon.ops";
-
 } // namespace tenon
 
 #endif // TENON_TRANSFORMS_PASSES_H

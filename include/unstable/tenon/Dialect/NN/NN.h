@@ -11,6 +11,7 @@
 #include "tenon/Dialect/NN/Constants.h"
 #include "tenon/Dialect/NN/ShapeInference.h"
 #include "tenon/Dialect/NN/Window.h"
+#include "tenon/Dialect/Tenon/Tenon.h"
 
 #include <functional>
 
@@ -23,14 +24,13 @@ struct ExtentsAttrStorage;
 
 /// The function that is the model.
 constexpr StringLiteral mainFunctionName = "main";
-/// The attribute that holds the source name of its arguments and results.
-constexpr StringLiteral nameAttrName = "nn.name";
 
 /// The fusion that joins elementwise ops, where no other has a name for it.
 constexpr StringLiteral elementwiseFusion = "ElementwiseFusion";
 } // namespace tenon::nn
 
 #include "tenon/Dialect/NN/NNDialect.h.inc"
+#include "tenon/Dialect/NN/NNEnums.h.inc"
 #include "tenon/Dialect/NN/NNInterfaces.h.inc"
 
 #define GET_ATTRDEF_CLASSES
@@ -40,6 +40,10 @@ constexpr StringLiteral elementwiseFusion = "ElementwiseFusion";
 #include "tenon/Dialect/NN/NNOps.h.inc"
 
 namespace tenon::nn {
+
+/// The attribute that holds the source name of an argument or result of
+/// `@main`.
+constexpr StringLiteral nameAttrName = NNDialect::NameAttrHelper::getNameStr();
 
 // The shared halves of every elementwise op.
 LogicalResult inferElementwise(Operation *op, ShapeContext &context,

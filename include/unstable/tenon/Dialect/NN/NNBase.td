@@ -5,6 +5,7 @@
 
 include "mlir/IR/AttrTypeBase.td"
 include "mlir/IR/BuiltinAttributeInterfaces.td"
+include "mlir/IR/EnumAttr.td"
 include "mlir/IR/OpBase.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
@@ -19,7 +20,20 @@ def NN_Dialect : Dialect {
     A model is the function `@main`, whose arguments and results carry their
     source names in `nn.name`. A verifier checks what an op's attributes must
     satisfy alone; its shape rule checks and infers types.
+
+    An argument or result that is a part of a sequence, an optional or strings
+    names that part in `nn.part`. The module's `nn.next_name` is the number of
+    the next symbol or function that a `GraphBuilder` makes.
   }];
+  let dependentDialects = ["::tenon::TenonDialect"];
+  let discardableAttrs = (ins
+    "::mlir::StringAttr":$name,
+    "::mlir::StringAttr":$part,
+    "::mlir::IntegerAttr":$next_name
+  );
+  let hasOperationAttrVerify = 1;
+  let hasRegionArgAttrVerify = 1;
+  let hasRegionResultAttrVerify = 1;
   let hasConstantMaterializer = 1;
   let useDefaultAttributePrinterParser = 1;
   let extraClassDeclaration = [{
@@ -116,19 +130,39 @@ def NN_WantsChannelsLast : OpInterface<"WantsChannelsLast"> {
   }];
   let methods = [
     InterfaceMethod<"", "bool", "getChannelsLast">,
-    InterfaceMethod<"", "::mlir::StringAttr", "getChannelsLastAttrName">,
+    InterfaceMethod<"", "void", "setChannelsLast", (ins "bool":$value)>,
   ];
 }
 
 def NN_Tensor : Type<CPred<"::tenon::nn::isTensor($_self)">,
                      "tensor of floats, integers or bools", "::mlir::TensorType">;
 
-// A string attribute with one of the given values.
-class NN_Choice<list<string> values> : StringBasedAttr<
+def NN_Sum : I32EnumCase<"Sum", 0, "sum">;
+def NN_Mean : I32EnumCase<"Mean", 1, "mean">;
+def NN_Product : I32EnumCase<"Product", 2, "product">;
+def NN_Max : I32EnumCase<"Max", 3, "max">;
+def NN_Min : I32EnumCase<"Min", 4, "min">;
+def NN_Replace : I32EnumCase<"Replace", 5, "replace">;
+
+def NN_Combiner : I32Enum<"Combiner", "How several values become one",
+    [NN_Sum, NN_Mean, NN_Product, NN_Max, NN_Min, NN_Replace]> {
+  let cppNamespace = "::tenon::nn";
+}
+
+// One of some cases of an enum. C++ sees the enum, but the attribute is the
+// case's string, which is what portable graphs and plugins hold.
+class NN_Choice<EnumInfo info, list<EnumCase> cases> : StringBasedAttr<
     CPred<"::llvm::isa<::mlir::StringAttr>($_self) && "
-          "::llvm::is_contained<::llvm::StringRef>({\"" # !interleave(values, "\", \"") #
+          "::llvm::is_contained<::llvm::StringRef>({\"" #
+          !interleave(!foreach(case, cases, case.str), "\", \"") #
           "\"}, ::llvm::cast<::mlir::StringAttr>($_self).getValue())">,
-    "one of " # !interleave(values, ", ")>;
+    "one of " # !interleave(!foreach(case, cases, case.str), ", ")> {
+  let returnType = info.cppType;
+  let convertFromStorage =
+      "*" # info.cppNamespace # "::" # info.stringToSymbolFnName # "($_self.getValue())";
+  let constBuilderCall =
+      "$_builder.getStringAttr(" # info.cppNamespace # "::" # info.symbolToStringFnName # "($0))";
+}
 
 class NN_Op<string mnemonic, string text, list<Trait> traits = [], list<string> overrides = []>
     : Op<NN_Dialect, mnemonic, traits # [DeclareOpInterfaceMethods<NN_ShapeRule, overrides>]> {

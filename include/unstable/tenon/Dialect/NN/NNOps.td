@@ -208,7 +208,8 @@ def NN_ReduceOp : NN_KernelOp<"reduce", "Combines the elements along some axes">
     `axes` rise. They leave the shape, or become 1 with `keep_dims`. Reducing no
     elements gives the kind's identity, and `max` and `min` keep NaN.
   }];
-  let arguments = (ins NN_Tensor:$input, NN_Choice<["sum", "mean", "product", "max", "min"]>:$kind,
+  let arguments = (ins NN_Tensor:$input,
+                       NN_Choice<NN_Combiner, [NN_Sum, NN_Mean, NN_Product, NN_Max, NN_Min]>:$kind,
                        DenseI64ArrayAttr:$axes, UnitAttr:$keep_dims);
   let hasVerifier = 1;
 }
@@ -322,7 +323,8 @@ def NN_AveragePoolOp : NN_PoolOp<"average_pool", "The mean of each window"> {
 
 def NN_CumulateOp : NN_KernelOp<"cumulate", "Running sums or products along an axis"> {
   let description = "Each result includes the element at its own position.";
-  let arguments = (ins NN_Tensor:$input, NN_Choice<["sum", "product"]>:$kind, I64Attr:$axis);
+  let arguments = (ins NN_Tensor:$input, NN_Choice<NN_Combiner, [NN_Sum, NN_Product]>:$kind,
+                       I64Attr:$axis);
 }
 
 def NN_ArgsortOp : NN_KernelOp<"argsort", "The int64 indices that sort an axis",
@@ -337,7 +339,7 @@ def NN_ScatterOp : NN_KernelOp<"scatter", "Updates slices of the first axis by i
     input, in order. Indices are read as by `nn.gather`.
   }];
   let arguments = (ins NN_Tensor:$input, NN_Tensor:$indices, NN_Tensor:$updates,
-                       NN_Choice<["replace", "sum", "product", "max", "min"]>:$combine);
+      NN_Choice<NN_Combiner, [NN_Replace, NN_Sum, NN_Product, NN_Max, NN_Min]>:$combine);
 }
 
 //===----------------------------------------------------------------------===//

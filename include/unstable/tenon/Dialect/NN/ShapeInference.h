@@ -5,6 +5,7 @@
 
 #include "mlir/IR/Operation.h"
 #include "tenon/Dialect/NN/Types.h"
+#include "tenon/Support/Result.h"
 
 namespace tenon::nn {
 
@@ -48,15 +49,15 @@ public:
 
   ArrayRef<Type> getResults() const { return results; }
   ArrayRef<Condition> getConditions() const { return conditions; }
-  /// Empty unless the rule failed.
-  StringRef getError() const { return error; }
+  /// Whether the rule has succeeded so far.
+  const Result<> &getStatus() const { return status; }
 
 private:
   LogicalResult require(Condition condition, bool always, bool never);
 
   SmallVector<Type, 1> results;
   SmallVector<Condition, 0> conditions;
-  std::string error;
+  Result<> status;
 };
 
 /// Runs the rule of a verified op, with no diagnostic and no change to the op.

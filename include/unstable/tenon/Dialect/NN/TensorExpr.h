@@ -8,6 +8,16 @@
 #include <variant>
 
 namespace tenon::nn {
+// Most frontends need no op's class, and NN.h is slow to compile.
+class AddOp;
+class AndOp;
+class DivOp;
+class LessEqualOp;
+class LessOp;
+class MulOp;
+class OrOp;
+class SubOp;
+enum class Combiner : uint32_t;
 
 /// A tensor together with the builder that computes on it:
 ///
@@ -49,21 +59,25 @@ public:
   /// `operand` as a tensor. A number takes this one's element type.
   TensorExpr like(const Operand &operand) const;
 
-  /// An op that has this as its first operand, as in `x.apply("pow", {2})`.
+  /// An op that has this as its first operand, and then `arguments` as
+  /// `GraphBuilder::create` takes them: `x.apply<PowOp>(x.like(2))`.
+  template <typename Op, typename... Arguments>
+  TensorExpr apply(Arguments &&...arguments) const {
+    return {*graph, graph->create<Op>(value, arguments...)};
+  }
+  /// The same by name, for a frontend: `x.apply("pow", {2})`.
   TensorExpr apply(StringRef op, ArrayRef<Operand> others = {},
                    ArrayRef<NamedAttribute> attributes = {}) const;
   TensorExpr to(Type elementType) const;
   TensorExpr toInt64() const { return to(graph->getBuilder().getI64Type()); }
   TensorExpr toFloat64() const { return to(graph->getBuilder().getF64Type()); }
-  TensorExpr min(const Operand &other) const { return apply("min", other); }
-  TensorExpr max(const Operand &other) const { return apply("max", other); }
+  TensorExpr min(const Operand &other) const;
+  TensorExpr max(const Operand &other) const;
   /// `high` wins if the bounds cross.
   TensorExpr clamp(const Operand &low, const Operand &high) const {
     return max(low).min(high);
   }
-  TensorExpr equals(const Operand &other) const {
-    return apply("equal", other);
-  }
+  TensorExpr equals(const Operand &other) const;
   /// Picks by this condition. One of the two must be a tensor.
   TensorExpr select(const Operand &onTrue, const Operand &onFalse) const;
 
@@ -84,29 +98,33 @@ public:
   TensorExpr concat(size_t axis, ArrayRef<Operand> others) const;
   TensorExpr gather(size_t axis, Value indices) const;
   /// `axes` must rise.
+  TensorExpr reduce(Combiner kind, ArrayRef<int64_t> axes,
+                    bool keepDims = false) const;
+  /// The same by the kind's name, for a frontend.
   TensorExpr reduce(StringRef kind, ArrayRef<int64_t> axes,
                     bool keepDims = false) const;
 
 #define TENON_BINARY(symbol, op, first, second)                                \
   friend TensorExpr operator symbol(const Operand &a, const Operand &b) {      \
-    return binary(op, first, second);                                          \
+    return binary<op>(first, second);                                          \
   }
-  TENON_BINARY(+, "add", a, b)
-  TENON_BINARY(-, "sub", a, b)
-  TENON_BINARY(*, "mul", a, b)
-  TENON_BINARY(/, "div", a, b)
-  TENON_BINARY(&, "and", a, b)
-  TENON_BINARY(|, "or", a, b)
-  TENON_BINARY(<, "less", a, b)
-  TENON_BINARY(>, "less", b, a)
-  TENON_BINARY(<=, "less_equal", a, b)
-  TENON_BINARY(>=, "less_equal", b, a)
+  TENON_BINARY(+, AddOp, a, b)
+  TENON_BINARY(-, SubOp, a, b)
+  TENON_BINARY(*, MulOp, a, b)
+  TENON_BINARY(/, DivOp, a, b)
+  TENON_BINARY(&, AndOp, a, b)
+  TENON_BINARY(|, OrOp, a, b)
+  TENON_BINARY(<, LessOp, a, b)
+  TENON_BINARY(>, LessOp, b, a)
+  TENON_BINARY(<=, LessEqualOp, a, b)
+  TENON_BINARY(>=, LessEqualOp, b, a)
 #undef TENON_BINARY
-  TensorExpr operator-() const { return apply("neg"); }
-  TensorExpr operator~() const { return apply("not"); }
+  TensorExpr operator-() const;
+  TensorExpr operator~() const;
 
 private:
-  static TensorExpr binary(StringRef op, const Operand &a, const Operand &b);
+  template <typename Op>
+  static TensorExpr binary(const Operand &a, const Operand &b);
   /// Whichever of the two is a tensor.
   static TensorExpr findTensor(GraphBuilder &graph, const Operand &a,
                                const Operand &b);
