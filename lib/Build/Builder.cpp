@@ -180,10 +180,10 @@ void Build::examine(Task &task) {
   else if (task.dumps())
     task.reason = "it dumps its IR";
   if (task.reason.empty()) {
-    std::optional<std::string> reason = history.refresh(target, task.recipe);
-    if (!reason)
+    Result<> fresh = history.refresh(target, task.recipe);
+    if (fresh)
       return end(task, Outcome::Cached);
-    task.reason = *reason;
+    task.reason = fresh.message();
   }
   if (options.dryRun)
     return end(task, Outcome::Succeeded);

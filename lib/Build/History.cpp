@@ -83,18 +83,18 @@ Recipe History::getRecipe(const Target &target) {
   return recipe;
 }
 
-/// Gives what has changed since `record`, or "".
-std::string History::compare(const Target &target, const Recipe &recipe,
-                             const Record &record) {
+/// Fails with what has changed since `record`.
+Result<> History::checkUnchanged(const Target &target, const Recipe &recipe,
+                                 const Record &record) {
   std::vector<std::string> changed;
   for (const auto &[name, text] : recipe.settings)
     if (auto old = record.settings.find(name);
         old != record.settings.end() && old->second != text)
       changed.push_back(name);
   if (changed.empty() && recipe.settings != record.settings)
-    return "its record is damaged";
+    return Failure("its record is damaged");
   if (llvm::is_contained(changed, "Tenon"))
-    return "Tenon changed";
+    return Failure("Tenon changed");
   std::string unknown;
   for (const auto &[key, state] : record.inputs)
     if (Input input = Input::fromKey(key); input.kind == Input::Unknown)
@@ -107,30 +107,30 @@ std::string History::compare(const Target &target, const Recipe &recipe,
     changed.back() = countOf(count - longest + 1, "other file");
   }
   if (!changed.empty())
-    return llvm::join(changed, " and ") + " changed";
+    return Failure(llvm::join(changed, " and ") + " changed");
   if (!unknown.empty())
-    return unknown;
+    return Failure(unknown);
   if (!std::ranges::includes(getFiles(record.inputs), recipe.inputs))
-    return "its record is damaged";
+    return Failure("its record is damaged");
   if (const Digest &output = now.getFile(target.output);
       output.empty() || output != record.output)
-    return output.empty() ? "its output is missing" : "its output was changed";
+    return Failure(output.empty() ? "its output is missing"
+                                  : "its output was changed");
   if (hashFile(target.header) != record.header)
-    return "its header is missing or was changed";
-  return "";
+    return Failure("its header is missing or was changed");
+  return {};
 }
 
-std::optional<std::string> History::refresh(const Target &target,
-                                            const Recipe &recipe) {
+Result<> History::refresh(const Target &target, const Recipe &recipe) {
   std::optional<Record> record = Record::read(target);
-  std::string reason =
-      record ? compare(target, recipe, *record) : "it has not been built here";
-  if (!record || !reason.empty())
-    return restore(target, recipe) ? std::nullopt : std::optional(reason);
+  Result<> unchanged = record ? checkUnchanged(target, recipe, *record)
+                              : Failure("it has not been built here");
+  if (!record || !unchanged)
+    return restore(target, recipe) ? Result<>() : unchanged;
   // A cache that is new to this checkout gets what is here already.
   if (record->cacheFolder != cache.getFolder() && !readOnly)
     (void)remember(target, recipe, record->inputs);
-  return std::nullopt;
+  return {};
 }
 
 static Result<> writeHeader(const Target &target, std::string_view text) {

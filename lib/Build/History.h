@@ -29,10 +29,9 @@ public:
   /// The target's dependencies must be up to date.
   Recipe getRecipe(const Target &target);
 
-  /// Gives why the action must run. Otherwise, the output is up to date, if
-  /// need be with the cache's help.
-  std::optional<std::string> refresh(const Target &target,
-                                     const Recipe &recipe);
+  /// Brings the output up to date, if need be with the cache's help. Fails with
+  /// the reason why the action must run.
+  Result<> refresh(const Target &target, const Recipe &recipe);
 
   /// Moves an action's result from `folder` to the target's output.
   Result<> install(const Target &target, const Recipe &recipe,
@@ -41,8 +40,8 @@ public:
 private:
   struct Record;
 
-  std::string compare(const Target &target, const Recipe &recipe,
-                      const Record &record);
+  Result<> checkUnchanged(const Target &target, const Recipe &recipe,
+                          const Record &record);
   bool restore(const Target &target, const Recipe &recipe);
   Result<> remember(const Target &target, const Recipe &recipe,
                     const Facts &inputs);

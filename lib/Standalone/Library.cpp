@@ -55,16 +55,20 @@ static Result<> checkModel(const CompiledModel &model) {
   return {};
 }
 
+static Failure toFailure(llvm::Error error) {
+  return Failure(llvm::toString(std::move(error)));
+}
+
 /// Renames the symbols for which `rename` gives a name, and makes all others
 /// that the object defines local. Those include the code's own `memcpy`.
-static llvm::Expected<std::string>
+static Result<std::string>
 renameSymbols(StringRef bytes,
               llvm::function_ref<std::string(StringRef)> rename) {
   using namespace llvm::objcopy;
   auto object =
       llvm::object::ObjectFile::createELFObjectFile({bytes, "object"});
   if (!object)
-    return object.takeError();
+    return toFailure(object.takeError());
   ConfigManager config;
   std::deque<std::string> names;
   for (const llvm::object::SymbolRef &symbol : (*object)->symbols()) {
@@ -80,12 +84,12 @@ renameSymbols(StringRef bytes,
   std::string result;
   llvm::raw_string_ostream stream(result);
   if (llvm::Error error = executeObjcopyOnBinary(config, **object, stream))
-    return error;
+    return toFailure(std::move(error));
   return result;
 }
 
 /// The host, and then the code for each target.
-static llvm::Expected<std::vector<std::string>>
+static Result<std::vector<std::string>>
 getCodeObjects(const CompiledModel &model, const std::string &prefix,
                bool isArm) {
   auto host =
@@ -96,7 +100,7 @@ getCodeObjects(const CompiledModel &model, const std::string &prefix,
                    : "";
       });
   if (!host)
-    return host.takeError();
+    return host.failure();
   std::vector objects{std::move(*host)};
   for (size_t i = 0; i < model.executables.size(); ++i) {
     const std::vector<char> &bytes = model.executables[i].code;
@@ -106,36 +110,36 @@ getCodeObjects(const CompiledModel &model, const std::string &prefix,
                                               : "";
         });
     if (!code)
-      return code.takeError();
+      return code.failure();
     objects.push_back(std::move(*code));
   }
   return objects;
 }
 
-static llvm::Error writeShared(std::vector<StringRef> files, StringRef name,
-                               bool isArm, OutputFile &output) {
+static Result<> writeShared(std::vector<StringRef> files, StringRef name,
+                            bool isArm, OutputFile &output) {
   // Linking with an empty library of the same name records the need for one.
   Result<MappedBytes> empty = DataObject(isArm).write();
   if (!empty)
-    return llvm::createStringError(empty.message());
+    return empty.failure();
   std::deque<std::string> stubs;
   for (const char *needed : {"libm.so.6", "libpthread.so.0", "libc.so.6"}) {
     auto stub =
         cpu::linkSharedObject(StringRef(empty->view()), {"-soname", needed});
     if (!stub)
-      return stub.takeError();
+      return toFailure(stub.takeError());
     files.emplace_back(stubs.emplace_back(std::move(*stub)));
   }
   auto linked = cpu::linkSharedObject(
       files, {"-soname", name.str().c_str(), "-z", "now", "--eh-frame-hdr"});
   if (!linked)
-    return linked.takeError();
+    return toFailure(linked.takeError());
   output.write(*linked);
-  return llvm::Error::success();
+  return {};
 }
 
-static llvm::Error writeStatic(const std::vector<StringRef> &files,
-                               OutputFile &output) {
+static Result<> writeStatic(const std::vector<StringRef> &files,
+                            OutputFile &output) {
   std::deque<std::string> names;
   std::vector<llvm::NewArchiveMember> members;
   members.reserve(files.size());
@@ -146,23 +150,23 @@ static llvm::Error writeStatic(const std::vector<StringRef> &files,
       members, llvm::SymtabWritingMode::NormalSymtab,
       llvm::object::Archive::K_GNU, /*Deterministic=*/true, /*Thin=*/false);
   if (!archive)
-    return archive.takeError();
+    return toFailure(archive.takeError());
   output.write((*archive)->getBuffer());
-  return llvm::Error::success();
+  return {};
 }
 
-static llvm::Error writeContents(const CompiledModel &model,
-                                 const std::string &prefix, bool shared,
-                                 StringRef name, OutputFile &output) {
+static Result<> writeContents(const CompiledModel &model,
+                              const std::string &prefix, bool shared,
+                              StringRef name, OutputFile &output) {
   bool isArm = model.executables.front().architecture == "aarch64";
   auto code = getCodeObjects(model, prefix, isArm);
   if (!code)
-    return code.takeError();
+    return code.failure();
   DataObject object(isArm);
   object.define(prefix + "_description", describe(model, prefix, object));
   Result<MappedBytes> data = object.write();
   if (!data)
-    return llvm::createStringError(data.message());
+    return data.failure();
   std::vector<StringRef> files(code->begin(), code->end());
   files.emplace_back(data->view());
   return shared ? writeShared(files, name, isArm, output)
@@ -183,10 +187,11 @@ Result<> tenon::writeLibrary(const CompiledModel &model, bool shared,
   if (!header)
     return Failure("its header '", names->header, "': ", header.message());
 
-  if (llvm::Error error =
+  if (Result<> written =
           writeContents(model, names->prefix, shared,
-                        llvm::sys::path::filename(path), *library))
-    return Failure(llvm::toString(std::move(error)));
+                        llvm::sys::path::filename(path), *library);
+      !written)
+    return written;
   header->write(printHeader(model, names->prefix));
   for (auto step : {&OutputFile::close, &OutputFile::commit})
     for (OutputFile *file : {&*library, &*header})
