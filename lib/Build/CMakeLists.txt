@@ -31,6 +31,6 @@ tenon_add_library(TenonBuild
   System.cpp
   Tracer.cpp
   Watcher.cpp
-  LINK TenonLanguage TenonPipeline)
+  LINK TenonLanguage TenonPipeline TenonRunner)
 # The cache tells one build of Tenon from another by this.
 target_link_options(TenonBuild INTERFACE LINKER:--build-id=sha1)

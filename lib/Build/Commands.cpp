@@ -24,20 +24,31 @@ static void print(const std::string &text) { std::fputs(text.c_str(), stdout); }
 static cli::Flag getFileFlag(std::string &path) {
   return {"-f", "FILE",
           "Use this file, and its folder, in place of ./Tenonfile.",
-          cli::setString(path)};
+          cli::setString(path, cli::Kind::InputPath)};
 }
 
 /// For a path that must keep its meaning in the Tenonfile's folder.
-static cli::FlagAction setAbsolute(std::string &variable) {
-  return [&variable](std::string_view value) -> Result<> {
+static cli::FlagAction setAbsolute(std::string &variable, cli::Kind kind) {
+  auto store = [&variable](std::string_view value) -> Result<> {
     std::error_code error;
     variable = fs::absolute(value, error);
     return error ? Failure(error.message()) : Result<>();
   };
+  return {{kind}, store};
+}
+
+/// A path, or a name to look for on the PATH.
+static cli::FlagAction setProgram(std::string &variable) {
+  auto store = [&variable](std::string_view value) {
+    return StringRef(value).contains('/')
+               ? setAbsolute(variable, cli::Kind::InputPath)(value)
+               : cli::setString(variable)(value);
+  };
+  return {{cli::Kind::Text}, store};
 }
 
 static cli::FlagAction setSize(int64_t &variable) {
-  return [&variable](std::string_view value) -> Result<> {
+  auto store = [&variable](std::string_view value) -> Result<> {
     StringRef text = value;
     double number = 0;
     if (!text.consume_back_insensitive("iB"))
@@ -53,6 +64,7 @@ static cli::FlagAction setSize(int64_t &variable) {
     variable = static_cast<int64_t>(number);
     return {};
   };
+  return {{cli::Kind::Text}, store};
 }
 
 /// Changes to the Tenonfile's folder, and leaves only its name in `path`.
@@ -187,24 +199,18 @@ std::vector<cli::Flag> BuildCommand::getFlags() {
       {"--cache-dir", "DIR",
        "The cache, which builds may share. The default is $TENON_CACHE_DIR, or "
        "else .tenon-cache beside the Tenonfile.",
-       setAbsolute(cacheFolder)},
+       setAbsolute(cacheFolder, cli::Kind::OutputPath)},
       {"--cache-size", "SIZE", "The cache's limit. The default is 10G.",
-       [this](std::string_view value) {
-         sizeGiven = true;
-         return setSize(options.cacheBytes)(value);
-       }},
+       setSize(options.cacheBytes).then([this] { sizeGiven = true; })},
       {"--dask", "ADDRESS", "Compile the models on this Dask cluster.",
        cli::setString(options.dask)},
       {"--python", "PROGRAM",
        "For --dask, a Python that has the package `distributed`. The default "
        "is python3.",
-       [this](std::string_view value) {
-         return (StringRef(value).contains('/') ? setAbsolute : cli::setString)(
-             options.python)(value);
-       }}};
+       setProgram(options.python)}};
   if (testing)
     flags.push_back({"--junit", "FILE", "Write the results as JUnit XML.",
-                     setAbsolute(junitPath)});
+                     setAbsolute(junitPath, cli::Kind::OutputPath)});
   return flags;
 }
 
@@ -263,7 +269,7 @@ int BuildCommand::run(cli::Command command, Arguments arguments) {
   options.memory = getFreeMemory();
   options.python = "python3";
   if (std::string shared = getVariable("TENON_CACHE_DIR"); !shared.empty())
-    (void)setAbsolute(cacheFolder)(shared);
+    (void)setAbsolute(cacheFolder, cli::Kind::OutputPath)(shared);
   command.flags = getFlags();
 
   // Users of make write -j4.

@@ -8,6 +8,7 @@
 
 using namespace tenon;
 using namespace tenon::build;
+using cli::Kind;
 using llvm::StringRef;
 using starlark::fail;
 using starlark::failAt;
@@ -132,28 +133,6 @@ Target &declare(Project &project, starlark::Call &call, Target::Kind kind) {
   return project.add(kind, name, call.interpreter.getTrace());
 }
 
-/// The opposite of cli::splitNames and cli::splitAssignment.
-std::string escapeName(std::string_view name) {
-  std::string escaped;
-  for (char c : name)
-    escaped += joinText(c == ',' || c == '=' ? "\\" : "", c);
-  return escaped;
-}
-
-std::string getAttributeName(const cli::Flag &flag) {
-  static const std::map<std::string, std::string> plurals = {
-      {"--input", "inputs"},
-      {"--input-shape", "input_shapes"},
-      {"--pass", "stages"},
-      {"--plugin", "plugins"},
-      {"--target", "targets"}};
-  if (auto found = plurals.find(flag.name); found != plurals.end())
-    return found->second;
-  std::string name = StringRef(flag.name).ltrim('-').str();
-  llvm::replace(name, '-', '_');
-  return name;
-}
-
 std::string spellShape(const Attribute &shape) {
   if (shape.value.getIf<starlark::String>())
     return shape.getString();
@@ -167,31 +146,30 @@ std::string spellShape(const Attribute &shape) {
   return extents.empty() ? "scalar" : llvm::join(extents, "x");
 }
 
-/// Turns an attribute into uses of its flag. The way that the help text spells
-/// the flag's value tells the attribute's type.
+/// Turns an attribute into uses of its flag, as the flag's type says.
 class FlagReader {
 public:
   FlagReader(const cli::Flag &flag, std::vector<Setting> &settings)
-      : flag(flag), form(flag.value), settings(settings) {}
+      : flag(flag), type(flag.getType()), settings(settings) {}
 
   void read(const Attribute &attribute) {
     if (attribute.value.isNone())
       return;
-    if (form.empty()) {
+    if (type.kind == Kind::Switch) {
       if (!attribute.value.getBool())
         attribute.failType("True or False");
       if (attribute.value.isTrue())
         return add(attribute, {&flag, ""});
       settings.push_back({&flag});
-    } else if (flag.name == "--input" &&
+    } else if (type.kind == Kind::Sample &&
                attribute.value.getIf<starlark::List>()) {
       for (const Attribute &sample : attribute.getItems())
         readEntries(sample);
-    } else if (form.contains('=')) {
+    } else if (type.form == cli::Form::Map) {
       readEntries(attribute);
-    } else if (form.ends_with(",...")) {
+    } else if (type.form == cli::Form::List) {
       std::vector<std::string> names = attribute.getStrings();
-      llvm::transform(names, names.begin(), escapeName);
+      llvm::transform(names, names.begin(), cli::escapeName);
       if (!names.empty())
         add(attribute, {&flag, llvm::join(names, ",")});
     } else if (flag.occurs == cli::Occurs::Repeated) {
@@ -205,13 +183,13 @@ public:
 private:
   void readEntries(const Attribute &attribute) {
     for (const auto &[key, value] : attribute.getEntries())
-      readEntry(escapeName(key) + "=", value);
+      readEntry(cli::escapeName(key) + "=", value);
   }
 
   void readEntry(const std::string &prefix, const Attribute &value) {
-    if (form.ends_with("SHAPE"))
+    if (type.kind == Kind::Shape)
       return add(value, {&flag, prefix + spellShape(value)});
-    if (!form.ends_with("PIPELINE") || value.value.getIf<starlark::String>())
+    if (type.kind != Kind::Pipeline || value.value.getIf<starlark::String>())
       return readOne(prefix, value);
     for (const Attribute &item : value.getItems())
       readOne(prefix, item);
@@ -219,9 +197,11 @@ private:
 
   void readOne(const std::string &prefix, const Attribute &value) {
     Setting setting{&flag, prefix + value.getWord()};
-    if (form == "LIB" && setting.value->starts_with(':')) {
+    if (type.kind == Kind::Plugin && setting.value->starts_with(':')) {
       setting.plugin = value.getLabel();
-    } else if (form == "LIB" || form.ends_with("FILE")) {
+    } else if (llvm::is_contained({Kind::InputPath, Kind::Plugin,
+                                   Kind::Constant, Kind::Sample},
+                                  type.kind)) {
       setting.file = value.getFile();
       setting.value = prefix + setting.file->name;
     }
@@ -235,7 +215,7 @@ private:
   }
 
   const cli::Flag &flag;
-  StringRef form;
+  const cli::OptionType &type;
   std::vector<Setting> &settings;
 };
 
@@ -246,7 +226,8 @@ Target &declareWithSettings(Project &project, starlark::Call &call,
   Attribute pipeline = take(call, "pipeline");
   std::vector<Setting> settings;
   for (const cli::Flag &flag : flags)
-    FlagReader(flag, settings).read(take(call, getAttributeName(flag)));
+    FlagReader(flag, settings)
+        .read(take(call, flag.attribute.value_or(flag.getKeyword())));
   Target &target = declare(project, call, kind);
   target.settings = std::move(settings);
   if (!pipeline.value.isNone())
@@ -299,7 +280,7 @@ void declareTest(Project &project, starlark::Call &call) {
   Target &test = declare(project, call, Target::Test);
   test.base = model.require().getLabel();
   for (const auto &[name, file] : inputs.getEntries())
-    test.arguments.push_back("--input=" + escapeName(name) + "=" +
+    test.arguments.push_back("--input=" + cli::escapeName(name) + "=" +
                              test.files.emplace_back(file.getFile()).name);
   for (const auto &[name, file] : expected.require().getEntries())
     test.expected.emplace_back(name,

@@ -3,6 +3,7 @@
 #include "System.h"
 
 #include "Cache.h"
+#include "tenon/Runner/Main.h"
 #include "tenon/Support/Flags.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Config/llvm-config.h"

@@ -42,6 +42,16 @@ static Result<> addStagePasses(CompileOptions &options, StringRef text) {
 
 std::vector<cli::Flag> driver::getCompileFlags(CommandOptions &options) {
   using cli::Occurs;
+  auto addPasses = [&](std::string_view value) {
+    return addStagePasses(options, value);
+  };
+  auto addPin = [&](std::string_view value) -> Result<> {
+    auto [node, device] = cli::splitAssignment(value);
+    if (!node || node->empty())
+      return Failure("expected NODE=DEVICE, but got '", value, "'");
+    options.pins[*node] = device;
+    return {};
+  };
   std::vector<cli::Flag> flags = getImportFlags(options.source);
   flags.insert(
       flags.end(),
@@ -50,15 +60,9 @@ std::vector<cli::Flag> driver::getCompileFlags(CommandOptions &options) {
         "x86-64-v4-vnni or aarch64. Of several, the "
         "runtime picks the best that its machine can run. portable stores the "
         "graph, so that the file can be compiled again.",
-        [&](std::string_view value) -> Result<> {
-          options.targets = cli::splitNames(value);
-          return {};
-        }},
+        cli::setList(options.targets), Occurs::Optional, "targets"},
        {"-O0", "", "Generate plain loops, with no folding, fusion or tuning.",
-        [&](std::string_view) -> Result<> {
-          options.tuned = false;
-          return {};
-        }},
+        cli::setFalse(options.tuned)},
        {"--disable-fusion", "", "Turn off every fusion.",
         cli::setTrue(options.disableFusion)},
        {"--report-fusions", "",
@@ -66,31 +70,29 @@ std::vector<cli::Flag> driver::getCompileFlags(CommandOptions &options) {
         "node and the reason.",
         cli::setTrue(options.reportFusions)},
        {"--skip", "NAME,...", "Leave out these fusions and optional passes.",
-        [&](std::string_view value) -> Result<> {
-          llvm::append_range(options.skip, cli::splitNames(value));
-          return {};
-        },
-        Occurs::Repeated},
-       {"--pass", "[STAGE=]PIPELINE",
+        cli::appendList(options.skip), Occurs::Repeated},
+       {"--pass",
+        "[STAGE=]PIPELINE",
         "Run these passes at a stage: before-infer-shape (the default), "
         "after-infer-shape, after-fusion, after-optimize or "
         "after-stream-assignment.",
-        [&](std::string_view value) { return addStagePasses(options, value); },
-        Occurs::Repeated},
+        {{cli::Kind::Pipeline, cli::Form::Map}, addPasses},
+        Occurs::Repeated,
+        "stages"},
        {"--streams", "N",
         "Spread the kernels over at most N streams. The default is 1 for a "
         "CPU and 4 for an accelerator.",
         cli::setInteger(options.streams, 1, maxStreams)},
        {"--dump-ir", "DIR",
         "Write the IR as imported and after each pass, in numbered files.",
-        cli::setString(options.dumpFolder)},
+        cli::setString(options.dumpFolder, cli::Kind::OutputPath)},
        cli::pluginFlag(options.plugins),
        {"--config", "FILE",
         "A converter.cfg, which names plugins and turns fusions off.",
-        cli::setString(options.configPath)},
+        cli::setString(options.configPath, cli::Kind::InputPath)},
        {"--tuning", "FILE",
         "Use the tiles and blocks that `tenon compile --tune` stored.",
-        cli::setString(options.tuningPath)},
+        cli::setString(options.tuningPath, cli::Kind::InputPath)},
        {"--verify", "",
         "Run the graph at each gate, and the code at the end. Name the pass or "
         "kernel that changes the outputs.",
@@ -98,23 +100,21 @@ std::vector<cli::Flag> driver::getCompileFlags(CommandOptions &options) {
        {"--input", "[NAME=]FILE",
         "An input for --verify, in place of seeded ones. Give it again for a "
         "further sample.",
-        cli::appendString(options.verifyInputs), Occurs::Repeated},
+        cli::appendString(options.verifyInputs,
+                          {cli::Kind::Sample, cli::Form::Map}),
+        Occurs::Repeated, "inputs"},
        {"--verify-dir", "DIR",
         "Where --verify writes the reproducer of a mismatch. The default is a "
         "temporary file.",
-        cli::setString(options.verifyFolder)},
+        cli::setString(options.verifyFolder, cli::Kind::OutputPath)},
        {"--no-fallback", "",
         "Refuse an op that the accelerator cannot run, where otherwise it runs "
         "on the CPU.",
         cli::setTrue(options.noFallback)},
-       {"--place", "NODE=DEVICE", "Run a node on cpu, opencl or cuda.",
-        [&](std::string_view value) -> Result<> {
-          auto [node, device] = cli::splitAssignment(value);
-          if (!node || node->empty())
-            return Failure("expected NODE=DEVICE, but got '", value, "'");
-          options.pins[*node] = device;
-          return {};
-        },
+       {"--place",
+        "NODE=DEVICE",
+        "Run a node on cpu, opencl or cuda.",
+        {{cli::Kind::Text, cli::Form::Map}, addPin},
         Occurs::Repeated}});
   return flags;
 }
@@ -144,28 +144,15 @@ int driver::prepareContext(MLIRContext &context, const cli::Command &command,
 // compile
 //===----------------------------------------------------------------------===//
 
-static Result<> setEmit(CompileOptions &options, std::string_view value) {
-  if (value == "model")
-    options.emit = EmitKind::Model;
-  else if (value == "mlir")
-    options.emit = EmitKind::Mlir;
-  else if (value == "asm")
-    options.emit = EmitKind::Assembly;
-  else if (value == "shared")
-    options.emit = EmitKind::Shared;
-  else if (value == "static")
-    options.emit = EmitKind::Static;
-  else
-    return Failure("expected model, shared, static, mlir or asm, but got '",
-                   value, "'");
-  return {};
-}
-
 cli::Flag driver::getEmitFlag(CompileOptions &options) {
   return {"--emit", "KIND",
           "model (the default), shared or static for a library with a C "
           "header, mlir for the IR after the last pass, or asm.",
-          [&](std::string_view value) { return setEmit(options, value); }};
+          cli::setChoice(options.emit, {{"model", EmitKind::Model},
+                                        {"shared", EmitKind::Shared},
+                                        {"static", EmitKind::Static},
+                                        {"mlir", EmitKind::Mlir},
+                                        {"asm", EmitKind::Assembly}})};
 }
 
 static std::string getDefaultOutput(const CompileOptions &options) {
@@ -309,15 +296,15 @@ int driver::compileWith(Arguments arguments, PipelineRunner runner) {
         "ending .tenon, .mlir, .s, .cl or .ptx, or for a library, libMODEL.so "
         "or "
         "libMODEL.a.",
-        cli::setString(output)},
+        cli::setString(output, cli::Kind::OutputPath)},
        getEmitFlag(options),
        {"--tune", "FILE",
         "First time other tiles and blocks on this machine, and add the "
         "fastest to FILE, which --tuning reads.",
-        cli::setString(tunePath)},
+        cli::setString(tunePath, cli::Kind::OutputPath)},
        {"--depfile", "FILE",
         "Write the files that were read, as a rule for make or Ninja.",
-        cli::setString(depfile)},
+        cli::setString(depfile, cli::Kind::OutputPath)},
        {"--print-pipeline", "",
         "Print the passes for `tenon-opt --pass-pipeline`, and do nothing "
         "else.",

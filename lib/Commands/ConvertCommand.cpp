@@ -41,20 +41,23 @@ int driver::convertMain(Arguments arguments) {
       {{"--fmk", "FORMAT", "The model's format, such as ONNX.",
         cli::setString(options.source.format), Occurs::Required},
        {"--modelFile", "FILE", "The model.",
-        cli::setString(options.source.path), Occurs::Required},
+        cli::setString(options.source.path, cli::Kind::InputPath),
+        Occurs::Required},
        {"--outputFile", "FILE", "The output, which gains the ending .tenon.",
-        cli::setString(output), Occurs::Required},
+        cli::setString(output, cli::Kind::OutputPath), Occurs::Required},
        {"--weightFile", "FILE",
         "The weights, for a format that keeps them in a second file.",
-        cli::setString(options.source.weightsPath)},
+        cli::setString(options.source.weightsPath, cli::Kind::InputPath)},
        {"--configFile", "FILE",
         "A converter.cfg, which names plugins and turns fusions off.",
-        cli::setString(options.configPath)},
-       {"--inputShape", "NAME:1,3,...;...",
+        cli::setString(options.configPath, cli::Kind::InputPath)},
+       {"--inputShape",
+        "NAME:1,3,...;...",
         "Set the shapes of inputs. -1 is a dynamic extent.",
-        [&](std::string_view text) {
-          return addInputShapes(options.source, text);
-        }}},
+        {{cli::Kind::Text},
+         [&](std::string_view text) {
+           return addInputShapes(options.source, text);
+         }}}},
       {"tenon convert --fmk=ONNX --modelFile=add.onnx --outputFile=add",
        "tenon convert --fmk=ONNX --modelFile=add.onnx "
        "--configFile=converter.cfg --outputFile=add"}};

@@ -19,7 +19,7 @@ std::vector<cli::Flag> driver::describeCompileFlags() {
   CommandOptions options;
   std::vector<cli::Flag> flags = getCompileFlags(options);
   for (cli::Flag &flag : flags)
-    flag.action = nullptr;
+    flag.action = {flag.getType(), nullptr};
   return flags;
 }
 

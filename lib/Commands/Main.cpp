@@ -35,13 +35,10 @@ static constexpr Subcommand subcommands[] = {
 void driver::addSourceFlags(cli::Command &command, std::vector<cli::Flag> flags,
                             std::string &used) {
   for (cli::Flag &flag : flags) {
-    flag.action = [&used, name = flag.name,
-                   action = std::move(flag.action)](std::string_view value) {
-      // A compiled model needs plugins too, for their kernels.
-      if (name != "--plugin")
-        used = name;
-      return action(value);
-    };
+    // A compiled model needs plugins too, for their kernels.
+    if (flag.getType().kind != cli::Kind::Plugin)
+      flag.action =
+          flag.action.then([&used, name = flag.name] { used = name; });
     command.flags.push_back(std::move(flag));
   }
 }

@@ -283,7 +283,7 @@ int driver::inspectMain(Arguments arguments) {
        "Shows a model's inputs, outputs and ops, and for a .tenon file also "
        "its fusions, targets, memory and kernels. It loads no code from it.",
        {{"--svg", "FILE", "Also draw the graph, with Graphviz's `dot`.",
-         cli::setString(picture)}},
+         cli::setString(picture, cli::Kind::OutputPath)}},
        {"tenon inspect model.onnx", "tenon inspect model.tenon --json",
         "tenon inspect model.tenon --svg model.svg"}},
       arguments, [&](const Report &report, StringRef path, bool asJson) {

@@ -247,10 +247,12 @@ int driver::runOpMain(Arguments arguments) {
       "DUMP_DIR/<node>.bin. If there is a REF_DIR/<output>.bin or "
       "REF_DIR/<node>.bin, a result that differs from it is an error.",
       {{"-r", "REF_DIR", "The folder with the node's inputs and the reference.",
-        cli::setString(referenceFolder), cli::Occurs::Required},
+        cli::setString(referenceFolder, cli::Kind::InputPath),
+        cli::Occurs::Required},
        {"-d", "DUMP_DIR",
         "The folder for the outputs, which is created if need be.",
-        cli::setString(dumpFolder), cli::Occurs::Required}},
+        cli::setString(dumpFolder, cli::Kind::OutputPath),
+        cli::Occurs::Required}},
       {"tenon run-op model.onnx add_op -r ref -d dump",
        "tenon run-op model.onnx conv1 -r ref -d dump --plugin libmine.so"}};
   llvm::append_range(command.flags, getCompileFlags(options));

@@ -71,20 +71,27 @@ std::vector<cli::Flag> tenon::getImportFlags(ImportRequest &request) {
        cli::setString(request.format)},
       {"--weights", "FILE",
        "The weights, for a format that keeps them in a second file.",
-       cli::setString(request.weightsPath)},
-      {"--input-shape", "NAME=SHAPE",
+       cli::setString(request.weightsPath, cli::Kind::InputPath)},
+      {"--input-shape",
+       "NAME=SHAPE",
        "Set an input's shape, as in image=1x3x224x224. A word stands for a "
        "dynamic extent, as in batchx128; put one that has an x in brackets. "
        "An inner tensor becomes an input, which cuts the graph there.",
-       addShape, cli::Occurs::Repeated},
-      {"--freeze", "NAME=FILE",
+       {{cli::Kind::Shape, cli::Form::Map}, addShape},
+       cli::Occurs::Repeated,
+       "input_shapes"},
+      {"--freeze",
+       "NAME=FILE",
        "Turn an input into a constant, read from a .npy, .npz, .pb or .bin "
        "file.",
-       addFrozen, cli::Occurs::Repeated},
-      {"--outputs", "NAME,...",
+       {{cli::Kind::Constant, cli::Form::Map}, addFrozen},
+       cli::Occurs::Repeated},
+      {"--outputs",
+       "NAME,...",
        "Compute these tensors, which may be inner ones, in place of the "
        "model's outputs.",
-       addOutputs, cli::Occurs::Repeated}};
+       {{cli::Kind::Text, cli::Form::List}, addOutputs},
+       cli::Occurs::Repeated}};
 }
 
 Result<> tenon::checkFormat(StringRef format, const Registry &registry) {

@@ -11,11 +11,41 @@
 using namespace tenon;
 using namespace tenon::python;
 
+static const char *getName(cli::Kind kind) {
+  switch (kind) {
+  case cli::Kind::Switch:
+    return "switch";
+  case cli::Kind::Integer:
+    return "integer";
+  case cli::Kind::Text:
+    return "text";
+  case cli::Kind::Choice:
+    return "choice";
+  case cli::Kind::InputPath:
+  case cli::Kind::OutputPath:
+    return "path";
+  case cli::Kind::Plugin:
+    return "plugin";
+  case cli::Kind::Shape:
+    return "shape";
+  case cli::Kind::Pipeline:
+    return "pipeline";
+  case cli::Kind::Constant:
+    return "constant";
+  case cli::Kind::Sample:
+    return "sample";
+  }
+  return "";
+}
+
+/// Each row holds the fields of `tenon._options.Flag`.
 static nb::list listFlags() {
   nb::list list;
   for (const cli::Flag &flag : driver::describeCompileFlags())
-    list.append(nb::make_tuple(flag.name.c_str(), flag.value.c_str(),
-                               flag.help.c_str()));
+    list.append(nb::make_tuple(flag.name.c_str(), flag.getKeyword().c_str(),
+                               getName(flag.getType().kind),
+                               flag.getType().form == cli::Form::List,
+                               flag.value.c_str(), flag.help.c_str()));
   return list;
 }
 

@@ -12,8 +12,8 @@ from types import ModuleType
 from typing import Any
 
 import tenon
-from tenon import _native, backend, plugin
-from tenon._options import get_keyword
+from tenon import backend, plugin
+from tenon._options import get_flags
 
 
 def describe_function(name: str, function: Any) -> str:
@@ -71,8 +71,9 @@ def describe_module(module: ModuleType) -> Iterator[str]:
 def describe_options() -> Iterator[str]:
     yield "## The options of `tenon.compile`"
     yield "\n".join(
-        f"- `{get_keyword(flag)}`, for `{f'{flag} {value}'.strip()}`: {text}"
-        for flag, value, text in _native.list_flags()
+        f"- `{flag.keyword}`, for `{f'{flag.name} {flag.value_name}'.strip()}`: "
+        + flag.help
+        for flag in get_flags()
     )
 
 

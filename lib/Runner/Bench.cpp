@@ -185,10 +185,8 @@ Command cli::benchCommand(const std::string &name, BenchOptions &options) {
                 {"--trace", "FILE",
                  "Profile, and write the fastest run as a trace for Perfetto "
                  "or chrome://tracing.",
-                 [&options](std::string_view value) {
-                   options.profile = true;
-                   return setString(options.tracePath)(value);
-                 }},
+                 setString(options.tracePath, Kind::OutputPath)
+                     .then([&options] { options.profile = true; })},
                 {"--json", "", "Print one JSON object.",
                  setTrue(options.json)}},
       .examples = {name + " model.tenon --threads 1",

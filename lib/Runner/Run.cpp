@@ -93,14 +93,10 @@ int writeOutputs(const Runner &runner, const RunOptions &options) {
 } // namespace
 
 Command cli::runCommand(const std::string &name, RunOptions &options) {
-  auto setFormat = [&options](std::string_view value) -> Result<> {
-    for (size_t i = 0; i < std::size(formatNames); ++i)
-      if (formatNames[i] == value) {
+  FlagAction setFormat = chooseAmong(
+      {std::begin(formatNames), std::end(formatNames)}, [&options](size_t i) {
         options.outputFormat = static_cast<TensorFormat>(i);
-        return {};
-      }
-    return Failure("expected npy, pb or bin, but got '", value, "'");
-  };
+      });
   return {.name = name,
           .operands = {"MODEL"},
           .description =
@@ -109,7 +105,8 @@ Command cli::runCommand(const std::string &name, RunOptions &options) {
           .flags = {inputFlag(options.inputs),
                     {"--output-dir", "DIR",
                      "The folder for the outputs, which is created if need be.",
-                     setString(options.outputDir), Occurs::Required},
+                     setString(options.outputDir, Kind::OutputPath),
+                     Occurs::Required},
                     {"--output-format", "npy|pb|bin",
                      "NumPy files (the default), ONNX tensors or raw elements.",
                      setFormat},

@@ -35,13 +35,16 @@ Flag cli::inputFlag(std::vector<std::string> &inputs) {
       "An input, as a .npy, .npz, ONNX .pb or raw .bin file. Files with no "
       "name fill the remaining inputs in order, and the arrays of an .npz "
       "go by their own names. In NAME, write \\= for = and \\, for a comma.",
-      appendString(inputs), Occurs::List};
+      appendString(inputs, {Kind::Sample, Form::Map}), Occurs::List};
 }
 
 Flag cli::pluginFlag(std::vector<std::string> &plugins) {
-  return {"--plugin", "LIB",
+  return {"--plugin",
+          "LIB",
           "Load this library. Of two that register one thing, the later wins.",
-          appendString(plugins), Occurs::Repeated};
+          appendString(plugins, {Kind::Plugin}),
+          Occurs::Repeated,
+          "plugins"};
 }
 
 Flag cli::mapFileFlag(bool &mapFile) {

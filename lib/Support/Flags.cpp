@@ -2,16 +2,13 @@
 
 #include "tenon/Support/Flags.h"
 
-#include "tenon/Runtime/PluginLibrary.h"
 #include "tenon/Support/Messages.h"
 #include "tenon/Support/Suggest.h"
 
 #include <algorithm>
 #include <bit>
-#include <charconv>
-#include <csignal>
 #include <cstdio>
-#include <new>
+#include <utility>
 
 using namespace tenon;
 using namespace tenon::cli;
@@ -46,19 +43,8 @@ bool isRepeatable(const Flag &flag) {
 }
 
 std::string synopsis(const Flag &flag) {
-  return joinText(flag.name, flag.value.empty() ? "" : " ", flag.value,
+  return joinText(flag.name, flag.takesValue() ? " " : "", flag.value,
                   flag.occurs == Occurs::List ? "..." : "");
-}
-
-/// Moves the name at the start of `text` out of it, up to `separator`.
-std::string takeName(std::string_view &text, char separator) {
-  std::string name;
-  for (; !text.empty() && text[0] != separator; text.remove_prefix(1)) {
-    if (text.starts_with("\\,") || text.starts_with("\\="))
-      text.remove_prefix(1);
-    name += text[0];
-  }
-  return name;
 }
 
 /// The length of the UTF-8 character that starts the text, or 0 if none does.
@@ -143,7 +129,7 @@ private:
     latest = &*flag;
     bool isRepeat = seen[flag - command.flags.begin()]++ != 0;
 
-    if (flag->value.empty()) {
+    if (!flag->takesValue()) {
       if (equals != std::string::npos)
         return Failure(name, " takes no value");
       return apply(*flag, "");
@@ -170,37 +156,10 @@ private:
 
 } // namespace
 
-FlagAction cli::setTrue(bool &variable) {
-  return [&variable](std::string_view) -> Result<> {
-    variable = true;
-    return {};
-  };
-}
-
-FlagAction cli::setString(std::string &variable) {
-  return [&variable](std::string_view value) -> Result<> {
-    variable = value;
-    return {};
-  };
-}
-
-FlagAction cli::appendString(std::vector<std::string> &variable) {
-  return [&variable](std::string_view value) -> Result<> {
-    variable.emplace_back(value);
-    return {};
-  };
-}
-
-FlagAction cli::setInteger(int64_t &variable, int64_t least, int64_t most) {
-  return [&variable, least, most](std::string_view value) -> Result<> {
-    const char *begin = value.data(), *end = begin + value.size();
-    auto [stop, error] = std::from_chars(begin, end, variable);
-    if (error != std::errc() || stop != end || variable < least ||
-        variable > most)
-      return Failure("expected a whole number from ", least, " to ", most,
-                     ", but got '", value, "'");
-    return {};
-  };
+std::string Flag::getKeyword() const {
+  std::string keyword = name.substr(name.find_first_not_of('-'));
+  std::ranges::replace(keyword, '-', '_');
+  return keyword;
 }
 
 ParsedArguments cli::parseArguments(const Command &command,
@@ -249,23 +208,6 @@ std::string cli::helpText(const Command &command) {
   return text;
 }
 
-std::vector<std::string> cli::splitNames(std::string_view text) {
-  std::vector<std::string> names = {takeName(text, ',')};
-  while (!text.empty()) {
-    text.remove_prefix(1);
-    names.push_back(takeName(text, ','));
-  }
-  return names;
-}
-
-Assignment cli::splitAssignment(std::string_view text) {
-  std::string_view rest = text;
-  std::string name = takeName(rest, '=');
-  if (rest.empty())
-    return {std::nullopt, std::string(text)};
-  return {name, std::string(rest.substr(1))};
-}
-
 std::string cli::quoteJson(std::string_view text) {
   std::string quoted = "\"";
   while (!text.empty()) {
@@ -293,24 +235,4 @@ int cli::reportUsageError(std::string_view command, std::string_view message) {
   reportError(command, joinText(message, "\n  note: '", command,
                                 " --help' describes the usage"));
   return exitUsage;
-}
-
-int cli::runMain(std::string_view program, int argc, char **argv,
-                 const std::function<int(std::span<const std::string>)> &body) {
-  // The write that raised the signal then fails, and is reported as any other.
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
-  PluginActivity::reportCrashes();
-  try {
-    int status =
-        body(std::vector<std::string>(argv + std::min(argc, 1), argv + argc));
-    if ((std::fflush(stdout) != 0 || std::ferror(stdout)) &&
-        status == exitSuccess)
-      return reportError(program, "cannot write to standard output");
-    return status;
-  } catch (const std::bad_alloc &) {
-    return reportError(program, "there is not enough memory");
-  } catch (const std::exception &exception) {
-    return reportError(program, exception.what());
-  }
 }

@@ -1,5 +1,6 @@
 // Runs and times compiled models, with the runtime alone.
 
+#include "tenon/Runner/Main.h"
 #include "tenon/Runner/RunCommands.h"
 
 #include <cstdio>

@@ -5,6 +5,7 @@
 #include "tenon/Frontend/Frontend.h"
 #include "tenon/Frontend/ImportFlags.h"
 #include "tenon/Plugin/Loader.h"
+#include "tenon/Runner/Main.h"
 #include "tenon/Runner/RunCommands.h"
 #include "tenon/Support/Files.h"
 
@@ -22,13 +23,16 @@ static int translate(std::span<const std::string> arguments) {
       "Imports a model and prints it in the nn dialect, weights included, as "
       "text that tenon-opt reads.",
       {{"-o", "OUT", "The file to write, in place of standard output.",
-        cli::setString(output)},
+        cli::setString(output, cli::Kind::OutputPath)},
        {"--no-locations", "", "Leave out the source node of each op.",
         cli::setTrue(noLocations)},
-       {"--import-onnx", "", "The same as --format onnx.",
-        [&](std::string_view) {
-          return cli::setString(request.format)("onnx");
-        }}},
+       {"--import-onnx",
+        "",
+        "The same as --format onnx.",
+        {{cli::Kind::Switch},
+         [&](std::string_view) {
+           return cli::setString(request.format)("onnx");
+         }}}},
       {"tenon-translate model.onnx -o model.mlir",
        "tenon-translate model.onnx --input-shape image=1x3x224x224 --outputs "
        "features"}};

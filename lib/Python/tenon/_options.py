@@ -9,7 +9,7 @@ import tempfile
 import weakref
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,18 +36,29 @@ class Options:
         return path
 
 
-def get_keyword(flag: str) -> str:
-    return flag.lstrip("-").replace("-", "_")
+class Flag(NamedTuple):
+    name: str
+    keyword: str
+    # The flag's type: what each value is, and whether one use takes several.
+    kind: str
+    is_list: bool
+    # For the reference page.
+    value_name: str
+    help: str
+
+
+def get_flags() -> list[Flag]:
+    return [Flag(*row) for row in _native.list_flags()]
 
 
 @functools.cache
-def _get_table() -> dict[str, tuple[str, str]]:
-    """Each flag and the name of its value, by keyword in the singular and the plural."""
-    own = {get_keyword(flag): (flag, value) for flag, value, _ in _native.list_flags()}
+def _get_table() -> dict[str, Flag]:
+    """Each flag by its keyword, in the singular and the plural."""
+    own = {flag.keyword: flag for flag in get_flags()}
     plurals = {
-        name + ("es" if name.endswith("s") else "s"): row
-        for name, row in own.items()
-        if row[1]
+        name + ("es" if name.endswith("s") else "s"): flag
+        for name, flag in own.items()
+        if flag.kind != "switch"
     }
     return plurals | own
 
@@ -80,30 +91,30 @@ def as_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
-def _add(options: Options, flag: str, placeholder: str, value: Any) -> None:
+def _add(options: Options, flag: Flag, value: Any) -> None:
     if isinstance(value, Mapping):
         for name, item in value.items():
-            if flag == "--freeze" and not _is_text(item):
+            if flag.kind == "constant" and not _is_text(item):
                 options.frozen[name] = to_tensor(as_array(item))
                 continue
-            if flag == "--input" and not _is_text(item):
+            if flag.kind == "sample" and not _is_text(item):
                 item = options.save(item)
-            is_shape = flag == "--input-shape" and not _is_text(item)
+            is_shape = flag.kind == "shape" and not _is_text(item)
             text = _spell_shape(item) if is_shape else _spell(item)
-            options.flags.append(f"{flag}={_escape(name)}={text}")
-    elif isinstance(value, list | tuple) and placeholder.endswith(",..."):
+            options.flags.append(f"{flag.name}={_escape(name)}={text}")
+    elif isinstance(value, list | tuple) and flag.is_list:
         if value:
-            options.flags.append(f"{flag}={','.join(map(_escape, value))}")
+            options.flags.append(f"{flag.name}={','.join(map(_escape, value))}")
     else:
         for item in as_list(value):
-            if flag == "--plugin" and isinstance(item, Plugin):
+            if flag.kind == "plugin" and isinstance(item, Plugin):
                 options.plugins.append(item)
-            elif flag == "--input" and isinstance(item, Mapping):
-                _add(options, flag, placeholder, item)
-            elif flag == "--input" and not _is_text(item):
-                options.flags.append(f"{flag}={options.save(item)}")
+            elif flag.kind == "sample" and isinstance(item, Mapping):
+                _add(options, flag, item)
+            elif flag.kind == "sample" and not _is_text(item):
+                options.flags.append(f"{flag.name}={options.save(item)}")
             else:
-                options.flags.append(f"{flag}={_spell(item)}")
+                options.flags.append(f"{flag.name}={_spell(item)}")
 
 
 def parse_options(given: Mapping[str, Any]) -> Options:
@@ -111,13 +122,13 @@ def parse_options(given: Mapping[str, Any]) -> Options:
     for name, value in given.items():
         if name not in table:
             raise TypeError(f"there is no option '{name}'{suggest(name, table)}")
-        flag, placeholder = table[name]
+        flag = table[name]
         if value is None:
             continue
-        if placeholder:
-            _add(options, flag, placeholder, value)
+        if flag.kind != "switch":
+            _add(options, flag, value)
         elif value not in (True, False):
             raise TypeError(f"the option '{name}' must be True or False")
         elif value:
-            options.flags.append(flag)
+            options.flags.append(flag.name)
     return options

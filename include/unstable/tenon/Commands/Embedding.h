@@ -38,7 +38,7 @@ struct EmbeddedResult {
   std::vector<std::string> libraries;
 };
 
-/// The flags that a request may have, without their actions.
+/// The flags that a request may have, whose actions have only their types.
 std::vector<cli::Flag> describeCompileFlags();
 
 /// Any thread may call this, and so may a plugin's callback. But threads must

@@ -4,10 +4,9 @@
 #ifndef TENON_SUPPORT_FLAGS_H
 #define TENON_SUPPORT_FLAGS_H
 
-#include "tenon/Support/Result.h"
+#include "tenon/Support/Options.h"
 
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -21,10 +20,6 @@ inline constexpr int exitSuccess = 0;
 inline constexpr int exitFailure = 1;
 inline constexpr int exitUsage = 2;
 
-/// Takes a flag's value. A failure is wrong usage, and its message is shown
-/// after the flag's name.
-using FlagAction = std::function<Result<>(std::string_view value)>;
-
 enum class Occurs : uint8_t {
   Optional,
   Required,
@@ -34,20 +29,21 @@ enum class Occurs : uint8_t {
 };
 
 struct Flag {
+  const OptionType &getType() const { return action.getType(); }
+  bool takesValue() const { return getType().kind != Kind::Switch; }
+  /// Its name in Python, as in "input_shape".
+  std::string getKeyword() const;
+
   /// With its dashes, as in "--threads" or "-O0".
   std::string name;
-  /// The value's name in the help text. Empty if the flag takes no value.
+  /// The value's name, which only the help text and messages use.
   std::string value;
   std::string help;
   FlagAction action;
   Occurs occurs = Occurs::Optional;
+  /// Its name in a Tenonfile, if that is not its keyword.
+  std::optional<std::string> attribute;
 };
-
-/// Actions for the common kinds of flag. The variable must outlive the flag.
-FlagAction setTrue(bool &variable);
-FlagAction setString(std::string &variable);
-FlagAction appendString(std::vector<std::string> &variable);
-FlagAction setInteger(int64_t &variable, int64_t least, int64_t most);
 
 struct Command {
   /// As the user types it, such as "tenon run".
@@ -75,18 +71,6 @@ ParsedArguments parseArguments(const Command &command,
 
 std::string helpText(const Command &command);
 
-/// Splits "a,b" at commas. `\,` and `\=` stand for those characters.
-std::vector<std::string> splitNames(std::string_view text);
-
-struct Assignment {
-  /// Absent if there is no "=" without a backslash before it.
-  std::optional<std::string> name;
-  std::string value;
-};
-
-/// Splits "NAME=VALUE". In the name, `\,` and `\=` stand for those characters.
-Assignment splitAssignment(std::string_view text);
-
 /// A JSON string with its quotes. Bytes that are not UTF-8 become U+FFFD.
 std::string quoteJson(std::string_view text);
 
@@ -95,12 +79,6 @@ int reportError(std::string_view subject, std::string_view message);
 
 /// Prints the error with a pointer to --help, and returns exitUsage.
 int reportUsageError(std::string_view command, std::string_view message);
-
-/// The frame of a tool's `main`. Calls `body` with the arguments after the
-/// program's name, and turns a closed pipe, a file size limit, an exception or
-/// a failed write to C's stdout into an error instead of a signal or silence.
-int runMain(std::string_view program, int argc, char **argv,
-            const std::function<int(std::span<const std::string>)> &body);
 
 } // namespace tenon::cli
 
