@@ -15,7 +15,7 @@ if "TENON_ENV" not in os.environ:
 config.name = "Tenon"
 config.test_format = lit.formats.ShTest()
 config.suffixes = [".mlir", ".onnxtxt", ".test"]
-config.excludes = ["Inputs", "Unit", "EndToEnd", "Frozen", "lib"]
+config.excludes = ["Inputs", "EndToEnd", "Frozen", "lib"]
 config.test_source_root = str(tests)
 config.test_exec_root = str(build / "test" / "lit")
 

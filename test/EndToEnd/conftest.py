@@ -21,8 +21,10 @@ def check(tmp_path):
 
 @pytest.fixture
 def mock_cuda(monkeypatch):
-    """Programs load the libcuda.so.1 of test/MockCuda, which interprets PTX."""
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(harness.ROOT / "build/test/MockCuda"))
+    """Programs load the libcuda.so.1 of test/Runtime/MockCuda, which interprets PTX."""
+    monkeypatch.setenv(
+        "LD_LIBRARY_PATH", str(harness.ROOT / "build/test/Runtime/MockCuda")
+    )
 
 
 @pytest.fixture(params=harness.TARGETS)

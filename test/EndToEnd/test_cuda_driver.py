@@ -26,7 +26,7 @@ pytestmark = pytest.mark.usefixtures("mock_cuda")
 def test_declarations_agree_with_cuda_h():
     headers = ptx.find_toolkit() / "targets/x86_64-linux/include"
     flags = ["-std=c++20", "-fsyntax-only", f"-I{headers}", f"-I{ROOT}/lib", "-xc++"]
-    source = ROOT / "test/MockCuda/CheckDeclarations.cu"
+    source = ROOT / "test/Runtime/MockCuda/CheckDeclarations.cu"
     subprocess.run(["clang++", *flags, source], check=True)
 
 

@@ -40,7 +40,9 @@ def pretend(monkeypatch, tmp_path):
     real = next(path for path in mapped if "/libOpenCL.so" in path)
     monkeypatch.setenv("MOCK_OPENCL_REAL", real)
     monkeypatch.setenv("MOCK_OPENCL_LOG", str(tmp_path / "calls"))
-    folders = (ROOT / "build/test" / name for name in ("MockOpenCL", "MockCuda"))
+    folders = (
+        ROOT / "build/test/Runtime" / name for name in ("MockOpenCL", "MockCuda")
+    )
     monkeypatch.setenv("LD_LIBRARY_PATH", ":".join(map(str, folders)))
 
     def pretend(query, answer):

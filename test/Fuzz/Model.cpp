@@ -1,8 +1,8 @@
 // Loads the input as a .tenon file, in the runtime and in `tenon inspect`. The
 // linker sends dlopen here, so that no code and no driver is ever loaded.
 
-#include "Driver/Commands.h"
-#include "Driver/Picture.h"
+#include "Commands/Commands.h"
+#include "Commands/Picture.h"
 #include "Fuzz.h"
 #include "tenon/Format/Checksum.h"
 #include "tenon/Format/ModelFile.h"

@@ -2,7 +2,7 @@
 // `load` reads no file.
 
 #include "Build/Project.h"
-#include "Driver/CompileCommands.h"
+#include "Commands/CompileCommands.h"
 #include "Fuzz.h"
 
 #include <filesystem>

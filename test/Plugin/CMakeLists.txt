@@ -46,3 +46,5 @@ target_compile_definitions(tenon-test-lifetime PRIVATE
   TENON_TEST_PLUGINS="${CMAKE_CURRENT_BINARY_DIR}")
 target_link_options(tenon-test-lifetime PRIVATE -fsanitize=address)
 add_dependencies(tenon-test-lifetime tenon-test-plugins)
+
+add_subdirectory(MLIR)

@@ -9,3 +9,6 @@ target_compile_options(tenon-test-threads PRIVATE -fsanitize=thread -gline-table
 target_link_options(tenon-test-threads PRIVATE -fsanitize=thread)
 target_link_libraries(tenon-test-threads PRIVATE TenonOptions Threads::Threads ${CMAKE_DL_LIBS})
 add_dependencies(tenon-test-threads tenon-schema)
+
+add_subdirectory(MockCuda)
+add_subdirectory(MockOpenCL)

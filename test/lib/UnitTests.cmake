@@ -1,22 +1,24 @@
+# One program for the GoogleTest files of the folders that need no LLVM.
 find_package(GTest REQUIRED CONFIG)
 find_program(TENON_TEST_PYTHON python REQUIRED)
 
 set(inputs ${CMAKE_CURRENT_BINARY_DIR}/Inputs)
 add_custom_command(
   OUTPUT ${inputs}/zip64.npz
-  COMMAND ${TENON_TEST_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/Inputs/make_tensor_files.py ${inputs}
-  DEPENDS Inputs/make_tensor_files.py
+  COMMAND ${TENON_TEST_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/TensorIO/Inputs/make_tensor_files.py ${inputs}
+  DEPENDS TensorIO/Inputs/make_tensor_files.py
   COMMENT "Generating tensor files")
 
 add_executable(tenon-unit-tests
-  CommandLineTest.cpp FilesTest.cpp RuntimeTest.cpp TensorIOTest.cpp ${inputs}/zip64.npz)
-target_include_directories(tenon-unit-tests PRIVATE ${PROJECT_SOURCE_DIR}/lib)
+  Runner/CommandLineTest.cpp Runtime/RuntimeTest.cpp Support/FilesTest.cpp Support/OptionsTest.cpp
+  TensorIO/TensorIOTest.cpp ${inputs}/zip64.npz)
+target_include_directories(tenon-unit-tests PRIVATE lib ${PROJECT_SOURCE_DIR}/lib)
 target_compile_definitions(tenon-unit-tests PRIVATE TENON_TEST_INPUTS="${inputs}")
 target_link_libraries(tenon-unit-tests PRIVATE TenonRunner TenonFormatIO GTest::gtest_main)
 
 # Stands in for the code that the compiler generates.
 function(add_model_code name source definition)
-  add_library(unit-${name} MODULE Inputs/${source})
+  add_library(unit-${name} MODULE Runtime/Inputs/${source})
   target_compile_definitions(unit-${name} PRIVATE ${definition})
   target_link_libraries(unit-${name} PRIVATE TenonOptions)
   target_link_options(unit-${name} PRIVATE -nostdlib -s LINKER:-z,defs)

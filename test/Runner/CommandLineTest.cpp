@@ -2,6 +2,7 @@
 
 #include "Fixtures.h"
 
+#include "tenon/Runner/Main.h"
 #include "tenon/Runner/RunCommands.h"
 
 #include <unistd.h>
