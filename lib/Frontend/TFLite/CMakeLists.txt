@@ -1,7 +1,7 @@
 find_program(TENON_FLATC flatc REQUIRED)
 
 # The second header holds the schema itself, from which options become attributes.
-set(generated ${PROJECT_BINARY_DIR}/include/tenon/TFLite)
+set(generated ${PROJECT_BINARY_DIR}/include/tenon/Frontend/TFLite)
 set(headers ${generated}/Schema_generated.h ${generated}/Schema_bfbs_generated.h)
 add_custom_command(
   OUTPUT ${headers}

@@ -4,8 +4,8 @@
 #define TENON_FRONTEND_TFLITE_FILE_H
 
 #include "SourceGraph.h"
+#include "tenon/Frontend/TFLite/Schema_generated.h"
 #include "tenon/Support/Limits.h"
-#include "tenon/TFLite/Schema_generated.h"
 
 namespace tenon::tflite_frontend {
 

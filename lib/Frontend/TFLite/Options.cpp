@@ -5,7 +5,7 @@
 
 #include "flatbuffers/flexbuffers.h"
 #include "flatbuffers/reflection_generated.h"
-#include "tenon/TFLite/Schema_bfbs_generated.h"
+#include "tenon/Frontend/TFLite/Schema_bfbs_generated.h"
 
 #include <cmath>
 

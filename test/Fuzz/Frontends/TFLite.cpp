@@ -6,8 +6,8 @@
 #include "flatbuffers/reflection.h"
 #include "google/protobuf/descriptor.pb.h"
 #include "google/protobuf/dynamic_message.h"
-#include "tenon/TFLite/Schema_bfbs_generated.h"
-#include "tenon/TFLite/Schema_generated.h"
+#include "tenon/Frontend/TFLite/Schema_bfbs_generated.h"
+#include "tenon/Frontend/TFLite/Schema_generated.h"
 
 using namespace tenon::fuzz;
 namespace protobuf = google::protobuf;
