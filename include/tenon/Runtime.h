@@ -146,8 +146,9 @@ typedef struct TenonLoadOptions {
   /// live; replacing it by a rename, as the compiler does, is safe.
   int64_t mapFile;
   /// The devices to try, in order and between commas, as in "cuda:1,cpu". Each
-  /// is `cpu`, `cuda`, `cuda:N`, `opencl`, `opencl:N` or `auto`. `auto` is the
-  /// default, and stands for the file's other targets, best first.
+  /// is `cpu`, `cuda`, `cuda:N`, `opencl`, `opencl:N`, a plugin's driver, or
+  /// `auto`. `auto` is the default, and stands for the file's other targets,
+  /// best first.
   const char *device;
 } TenonLoadOptions;
 

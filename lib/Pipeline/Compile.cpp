@@ -126,10 +126,10 @@ LogicalResult Watcher::watch(ModuleOp module,
         nn::WeightScope::releaseUnused(module);
       });
   if (reportFusions)
-    module->setAttr(reportFusionsAttrName, UnitAttr::get(context));
+    module->setAttr(ReportFusionsMark::getNameStr(), UnitAttr::get(context));
   LogicalResult result = runPasses();
   if (reportFusions)
-    module->removeAttr(reportFusionsAttrName);
+    module->removeAttr(ReportFusionsMark::getNameStr());
   context->registerActionHandler(nullptr);
   return success(succeeded(result) && !dumpFailed);
 }
@@ -146,7 +146,7 @@ static std::map<std::string, int64_t> readCounts(ModuleOp module,
 
 static CompiledModel emitPortable(ModuleOp module) {
   // A later compilation may choose another signature.
-  module->removeAttr(keptAttrName);
+  module->removeAttr(KeptPorts::getNameStr());
   CompiledModel model = codegen::describeModel(module);
   model.executables.push_back(writePortableGraph(module));
   return model;
@@ -168,8 +168,8 @@ static CodeForm getCodeForm(EmitKind kind) {
 /// Adds the code of a serialized module, or a portable graph, to `model`.
 static LogicalResult addExecutable(ModuleOp module, StringRef target,
                                    StringRef pipeline, CompiledModel &model) {
-  auto ops = readCounts(module, opCountsAttrName);
-  auto fusions = readCounts(module, fusionsAttrName);
+  auto ops = readCounts(module, OpCounts::getNameStr());
+  auto fusions = readCounts(module, FusionCounts::getNameStr());
   FailureOr<CompiledModel> emitted = target == portableTarget
                                          ? emitPortable(module)
                                          : codegen::readModel(module);
@@ -262,6 +262,6 @@ FailureOr<CompiledModel> tenon::summarize(ModuleOp module) {
                              "name=after-infer-shape},tenon-count-ops)")))
     return failure();
   CompiledModel model = codegen::describeModel(module);
-  model.ops = readCounts(module, opCountsAttrName);
+  model.ops = readCounts(module, OpCounts::getNameStr());
   return model;
 }

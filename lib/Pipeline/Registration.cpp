@@ -72,7 +72,7 @@ void tenon::registerTenon(DialectRegistry &dialects) {
                   math::MathDialect, scf::SCFDialect, tensor::TensorDialect,
                   ub::UBDialect, vector::VectorDialect>();
   dialects.insert<gpu::GPUDialect, memref::MemRefDialect, NVVM::NVVMDialect>();
-  dialects.insert<exec::ExecDialect, loops::LoopsDialect, nn::NNDialect,
-                  plan::PlanDialect, qnn::QNNDialect>();
+  dialects.insert<exec::ExecDialect, loops::LoopsDialect, TenonDialect,
+                  nn::NNDialect, plan::PlanDialect, qnn::QNNDialect>();
   Registry::addInitializer(dialects, registerBuiltins);
 }

@@ -22,8 +22,11 @@ set_target_properties(plugin-npu PROPERTIES
 find_package(GTest REQUIRED CONFIG)
 add_executable(tenon-test-drivers DriverTest.cpp)
 target_compile_definitions(tenon-test-drivers PRIVATE
-  TENON_TEST_INPUTS="${PROJECT_BINARY_DIR}/test/Unit/Inputs"
+  TENON_TEST_INPUTS="${PROJECT_BINARY_DIR}/test/Inputs"
   TENON_TEST_DRIVER="$<TARGET_FILE:plugin-npu>")
 target_link_libraries(tenon-test-drivers PRIVATE
   TenonSanitizedRuntime TenonFormatIO GTest::gtest_main)
 add_dependencies(tenon-test-drivers plugin-npu unit-device unit-probe)
+
+add_subdirectory(MockCuda)
+add_subdirectory(MockOpenCL)

@@ -33,7 +33,7 @@ class GraphBuilder:
     """Makes a small model by hand. A tensor is its name, which is that of its node.
 
     Shapes are inferred, and errors found, by `save` and `compile`. `device` pins a node to
-    `"cpu"`, `"opencl"` or `"cuda"`.
+    `"cpu"`, or the name of a back end such as `"cuda"`.
     """
 
     def __init__(self) -> None:

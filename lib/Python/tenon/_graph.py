@@ -289,7 +289,7 @@ class Op(Subject):
         self._scope.set_attribute(self._number, attribute)
 
     def set_device(self, device: str) -> None:
-        """Pins its source node to `"cpu"`, `"opencl"` or `"cuda"`."""
+        """Pins its source node to `"cpu"`, or to a back end such as `"cuda"`."""
         self._scope.set_device(self._number, device)
 
     def infer_shapes(self) -> None:

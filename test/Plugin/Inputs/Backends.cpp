@@ -136,7 +136,7 @@ TENON_PLUGIN(plugin) {
   plugin.addDriver<AcmeDriver>("faulty");
   plugin.addBackend<StackCompiler>("stack");
   plugin.addDriver<StackDriver>("stack");
-  // For the back end of test/MLIRPlugin/Targets.cpp.
+  // For the back end of test/Plugin/MLIR/Targets.cpp.
   plugin.addDriver<StackDriver>("arith");
   if (const char *name = std::getenv("BACKEND_NAME"))
     plugin.addBackend<StackCompiler>(name);

@@ -8,7 +8,7 @@ using namespace tenon::accel;
 using Values = DeviceBuilder::Values;
 
 static bool isSum(const KernelOps &kernel) {
-  return cast<nn::CumulateOp>(kernel.anchor).getKind() == "sum";
+  return cast<nn::CumulateOp>(kernel.anchor).getKind() == nn::Combiner::Sum;
 }
 
 static void emitRunningSum(DeviceBuilder &b, nn::CumulateOp op) {
