@@ -80,6 +80,29 @@ public:
   /// A pass runs only if it is scheduled, or named with --pass.
   class Pass {
   public:
+    /// Declares what `--pass 'name{option=value}'` may set, and the pass reads
+    /// with `option<T>`. `T` is bool, a number or a string, or a std::vector of
+    /// numbers or strings.
+    template <typename T>
+    Pass addOption(const std::string &option, const T &fallback,
+                   const std::string &help) const {
+      struct Option : TenonPassOption {
+        Attribute value;
+        std::string text;
+      };
+      auto *kept = new Option{{}, Attribute(option, fallback), help};
+      kept->fallback = kept->value.raw();
+      kept->isBool = std::is_same_v<T, bool>;
+      kept->help = kept->text.c_str();
+      TenonExtension extension = describe(TENON_PASS_OPTION, "", name);
+      extension.data = static_cast<TenonPassOption *>(kept);
+      extension.release = [](void *data) {
+        delete static_cast<Option *>(static_cast<TenonPassOption *>(data));
+      };
+      plugin.registrar->add(plugin.registrar, &extension);
+      return *this;
+    }
+
     /// At the default stage for its kind, or at the one given.
     void schedule() const { schedule(defaultStage); }
     void schedule(const std::string &stage) const {

@@ -6,6 +6,7 @@
 #include "Passes.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
+#include "tenon/Registry/PassOptions.h"
 #include "tenon/Registry/Registry.h"
 #include "tenon/Registry/Tolerance.h"
 #include "tenon/Transforms/Linalg/Passes.h"
@@ -17,23 +18,8 @@ namespace tenon {
 
 using namespace tenon;
 
-/// The length of the first element of a comma-separated pipeline.
-static size_t measureElement(StringRef text) {
-  int depth = 0;
-  char quote = 0;
-  for (auto [i, c] : llvm::enumerate(text)) {
-    if (quote)
-      quote = c == quote ? '\0' : quote;
-    else if (c == '"' || c == '\'')
-      quote = c;
-    else if (c == '{' || c == '(')
-      ++depth;
-    else if (c == '}' || c == ')')
-      --depth;
-    else if (c == ',' && depth == 0)
-      return i;
-  }
-  return text.size();
+static Failure refusePass(StringRef text, StringRef reason) {
+  return Failure("cannot use the pass '", text.str(), "': ", reason.str());
 }
 
 static Result<> addPasses(StringRef text, OpPassManager &manager) {
@@ -49,18 +35,30 @@ static Result<> addPasses(StringRef text, OpPassManager &manager) {
   // LLVM prints its complaint about an option's value itself.
   if (reason.trim().empty())
     reason = "an option has a wrong value";
-  return Failure("cannot use the pass '", text.str(), "': ", reason.str());
+  return refusePass(text, reason);
 }
 
 static OpPassManager makeManager() {
   return {ModuleOp::getOperationName(), OpPassManager::Nesting::Implicit};
 }
 
-static StringRef takeElement(StringRef &pipeline) {
-  size_t length = measureElement(pipeline);
-  StringRef element = pipeline.take_front(length).trim();
-  pipeline = pipeline.substr(length + 1);
-  return element;
+static StringRef dropOptions(StringRef text) {
+  return text.split('{').first.rtrim();
+}
+
+/// Checks the name and the options of one element of a pipeline.
+static Result<> checkPass(StringRef text, const Registry &registry) {
+  if (const auto *row = registry.passes.find(dropOptions(text))) {
+    Result<StringRef> options = getOptionText(text);
+    if (!options)
+      return refusePass(text, options.message());
+    if (const auto &declared = row->entry.options) {
+      auto values = parsePassOptions(*declared, *options);
+      return values ? Result<>() : refusePass(text, values.message());
+    }
+  }
+  OpPassManager scratch = makeManager();
+  return addPasses(text, scratch);
 }
 
 std::vector<std::string> tenon::getScheduledPasses(Stage stage,
@@ -102,10 +100,8 @@ Result<std::vector<std::string>> tenon::splitPasses(StringRef pipeline,
       llvm::append_range(passes, *nested);
       continue;
     }
-    OpPassManager scratch = makeManager();
-    if (!registry.passes.find(element))
-      if (Result<> added = addPasses(element, scratch); !added)
-        return added.failure();
+    if (Result<> checked = checkPass(element, registry); !checked)
+      return checked.failure();
     passes.push_back(element.str());
   }
   return passes;
@@ -133,13 +129,16 @@ public:
 
 private:
   LogicalResult runStage();
-  LogicalResult runPass(StringRef text);
+  LogicalResult runPass(StringRef text, Stage stage);
 };
 } // namespace
 
-LogicalResult StagePass::runPass(StringRef text) {
-  if (const auto *row = Registry::get(&getContext()).passes.find(text))
-    return row->entry.run(getOperation());
+LogicalResult StagePass::runPass(StringRef text, Stage stage) {
+  if (const auto *row =
+          Registry::get(&getContext()).passes.find(dropOptions(text)))
+    return row->entry.run(
+        getOperation(),
+        {*getOptionText(text), stage == Stage::AfterStreamAssignment});
   // `runPipeline` would inherit the verifier, whose errors name no pass.
   PassManager manager(&getContext(), ModuleOp::getOperationName(),
                       OpPassManager::Nesting::Implicit);
@@ -191,7 +190,7 @@ LogicalResult StagePass::runStage() {
   bool mustLower = stage == Stage::AfterOptimize;
   Verdict unlowered = mustLower ? checkLowerable(module) : Verdict();
   for (StringRef text : *elements) {
-    StringRef name = text.split('{').first;
+    StringRef name = dropOptions(text);
     std::string pass =
         ("pass '" + (name.contains('(') ? text : name) + "'").str();
     if (const auto *row = registry.passes.find(name)) {
@@ -200,7 +199,8 @@ LogicalResult StagePass::runStage() {
         return stop(pass, {module.getLoc(), "a stream pass can run only at "
                                             "'after-stream-assignment'"});
     }
-    if (Verdict verdict = captureFailure(module, [&] { return runPass(text); }))
+    if (Verdict verdict =
+            captureFailure(module, [&] { return runPass(text, *stage); }))
       return stop(pass + " failed", *verdict);
     double tolerance = takeTolerance(module);
     if (Verdict verdict = adoptLinalg())

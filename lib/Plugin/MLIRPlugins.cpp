@@ -123,13 +123,18 @@ static NodeParser guard(const PluginLibrary &library, NodeParser parser) {
 static NamedPass guard(const PluginLibrary &library,
                        const PassAllocatorFunction &create) {
   std::string name = create()->getArgument().str();
-  auto run = [&library, create,
-              activity = "in the pass '" + name + "'"](ModuleOp module) {
+  auto run = [&library, create, activity = "in the pass '" + name + "'"](
+                 ModuleOp module, const PassRun &how) {
+    std::unique_ptr<Pass> pass = create();
+    if (failed(pass->initializeOptions(how.options, [&](const Twine &message) {
+          return emitError(module.getLoc(), message);
+        })))
+      return failure();
     PassManager manager(module.getContext(), ModuleOp::getOperationName(),
                         OpPassManager::Nesting::Implicit);
     // The gate verifies, and its error names the pass.
     manager.enableVerifier(false);
-    manager.addPass(create());
+    manager.addPass(std::move(pass));
     return call(library, activity, module.getLoc(),
                 [&] { return manager.run(module); });
   };

@@ -5,6 +5,7 @@
 
 #include "Scope.h"
 #include "mlir/Pass/PassManager.h"
+#include "tenon/Registry/PassOptions.h"
 
 using namespace tenon;
 
@@ -15,16 +16,20 @@ namespace {
 struct PluginPass : PassWrapper<PluginPass, OperationPass<ModuleOp>> {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(PluginPass)
 
-  explicit PluginPass(ExtensionRef extension)
-      : extension(std::move(extension)) {}
+  PluginPass(ExtensionRef extension, std::vector<PlainAttribute> options,
+             bool isReadOnly)
+      : extension(std::move(extension)), options(std::move(options)),
+        isReadOnly(isReadOnly) {}
 
   StringRef getArgument() const override { return extension->name; }
   void runOnOperation() override {
-    if (failed(Scope::runPass(*extension, getOperation())))
+    if (failed(Scope::runPass(*extension, getOperation(), options, isReadOnly)))
       signalPassFailure();
   }
 
   ExtensionRef extension;
+  std::vector<PlainAttribute> options;
+  bool isReadOnly;
 };
 
 class Registration {
@@ -39,6 +44,7 @@ private:
   void addNodeParser(const ExtensionRef &extension);
   void addModelParser(const ExtensionRef &extension);
   Result<> addPass(const ExtensionRef &extension);
+  Result<> addPassOption(const Extension &extension);
   /// `previous` is the owner of what was there, or "".
   void warnOfReplacing(const Twine &what, StringRef previous);
 
@@ -46,6 +52,8 @@ private:
   Registry &registry;
   const PluginLibrary &library;
   const std::string &owner;
+  /// Those of the plugin's latest pass of each name.
+  llvm::StringMap<std::shared_ptr<std::vector<PassOption>>> passOptions;
 };
 } // namespace
 
@@ -105,27 +113,83 @@ void Registration::addModelParser(const ExtensionRef &extension) {
                   registry.modelParsers.add(std::move(parser), owner));
 }
 
+/// Whether it can be one word of a textual pipeline, and part of a file's name.
+static bool isWord(StringRef name) {
+  return !name.empty() && llvm::all_of(name, [](char c) {
+    return llvm::isAlnum(c) || StringRef("_.-").contains(c);
+  });
+}
+
 Result<> Registration::addPass(const ExtensionRef &extension) {
   const std::string &name = extension->name;
-  // It must be one word of a textual pipeline, and part of a file's name.
-  if (!llvm::all_of(name, [](char c) {
-        return llvm::isAlnum(c) || StringRef("_.-").contains(c);
-      }))
+  if (!isWord(name))
     return Failure(library.describe(), ": the name of its pass '", name,
                    "' may have only letters, digits, '_', '.' and '-'");
-  auto run = [extension](ModuleOp module) {
+  auto options = passOptions[name] =
+      std::make_shared<std::vector<PassOption>>();
+  auto run = [extension, options](ModuleOp module,
+                                  const PassRun &how) -> LogicalResult {
+    auto values = parsePassOptions(*options, how.options);
+    if (!values)
+      return emitError(module.getLoc(), values.message());
     PassManager manager(module.getContext());
     // The gate verifies, and its error names the pass.
     manager.enableVerifier(false);
-    manager.addPass(std::make_unique<PluginPass>(extension));
+    manager.addPass(std::make_unique<PluginPass>(extension, std::move(*values),
+                                                 how.isReadOnly));
     return manager.run(module);
   };
   std::string previous = registry.passes.add(
-      {name, extension->raw.kind == TENON_STREAM_PASS, run}, owner);
+      {name, extension->raw.kind == TENON_STREAM_PASS, run, options}, owner);
   warnOfReplacing("the pass '" + name + "'",
                   previous.empty() && PassInfo::lookup(name)
                       ? StringRef(builtinOwner)
                       : previous);
+  return {};
+}
+
+/// Gives nothing for a kind that a pipeline cannot spell.
+static std::optional<PlainAttribute> copyDefault(const TenonAttribute &given) {
+  if (given.kind < TENON_ATTRIBUTE_INT || given.kind > TENON_ATTRIBUTE_STRINGS)
+    return std::nullopt;
+  size_t count = given.kind <= TENON_ATTRIBUTE_STRING ? 1 : given.count;
+  if (count && !given.data)
+    return std::nullopt;
+  PlainAttribute copy{given.name, given.kind};
+  if (given.kind == TENON_ATTRIBUTE_INT || given.kind == TENON_ATTRIBUTE_INTS)
+    copy.ints = ArrayRef(static_cast<const int64_t *>(given.data), count);
+  else if (given.kind == TENON_ATTRIBUTE_FLOAT ||
+           given.kind == TENON_ATTRIBUTE_FLOATS)
+    copy.floats = ArrayRef(static_cast<const double *>(given.data), count);
+  else
+    for (auto [data, size] :
+         ArrayRef(static_cast<const TenonString *>(given.data), count))
+      copy.strings.push_back(StringRef(data, size).str());
+  return copy;
+}
+
+Result<> Registration::addPassOption(const Extension &extension) {
+  const auto &given = *static_cast<const TenonPassOption *>(extension.raw.data);
+  StringRef name = given.fallback.name;
+  auto fail = [&](const char *reason) {
+    return Failure(library.describe(), ": the option '", name.str(),
+                   "' of its pass '", extension.name, "' ", reason);
+  };
+  auto options = passOptions.lookup(extension.name);
+  if (!options)
+    return fail("must be added after that pass");
+  if (!isWord(name))
+    return fail("needs a name of letters, digits, '_', '.' and '-'");
+  if (llvm::any_of(*options, [&](const PassOption &other) {
+        return other.fallback.name == name;
+      }))
+    return fail("is declared twice");
+  std::optional<PlainAttribute> fallback = copyDefault(given.fallback);
+  if (!fallback || (given.isBool && fallback->kind != TENON_ATTRIBUTE_INT))
+    return fail("must be a bool, a number or a string, or a list of numbers or "
+                "strings");
+  options->push_back(
+      {std::move(*fallback), given.isBool != 0, StringRef(given.help).str()});
   return {};
 }
 
@@ -141,6 +205,8 @@ Result<> Registration::add(const ExtensionRef &extension) {
   case TENON_GRAPH_PASS:
   case TENON_STREAM_PASS:
     return addPass(extension);
+  case TENON_PASS_OPTION:
+    return addPassOption(*extension);
   case TENON_SCHEDULED_PASS:
     registry.schedule.add({extension->stage, extension->name}, owner);
     break;

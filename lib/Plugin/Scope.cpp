@@ -26,7 +26,8 @@ static constexpr TenonCompilerApi compilerApi = {
     FORWARD(inferShapes),   FORWARD(setStream),      FORWARD(addResult),
     FORWARD(requireEqual),  FORWARD(requireAtMost),  FORWARD(broadcast),
     FORWARD(addInput),      FORWARD(addConstant),    FORWARD(addNode),
-    FORWARD(addOutput),     FORWARD(setDevice),      FORWARD(declareTolerance)};
+    FORWARD(addOutput),     FORWARD(setDevice),      FORWARD(declareTolerance),
+    FORWARD(capture),       FORWARD(inlineSubgraph)};
 #undef FORWARD
 
 Scope::Scope(const Extension &extension, Location loc)
@@ -56,6 +57,15 @@ bool Scope::allow(StringRef action, int32_t kind, int32_t other) {
   if (extension.raw.kind != kind && extension.raw.kind != other)
     refuse("this kind of callback cannot " + action);
   return !failed;
+}
+
+bool Scope::beginEdit(StringRef action) {
+  if (isReadOnly)
+    refuse("the pass tried to " + action +
+           ", but only stream numbers may change once kernels are formed; edit "
+           "the graph at 'after-optimize' or earlier");
+  hasChanged = true;
+  return allow("change the graph", TENON_GRAPH_PASS);
 }
 
 bool Scope::check(bool succeeded) {
@@ -192,9 +202,11 @@ TenonString Scope::getText(int32_t which, int64_t handle) {
     text = getOpText(which, handle);
   } else if (which == TENON_VALUE_NAME) {
     if (Value value = findValue(handle))
-      text = getTensorName(value);
+      text = getValueName(value);
   } else if (which == TENON_EXTENT_TEXT) {
     text = strings.save(unwrap(TenonExtent{0, handle}).str());
+  } else if (which == TENON_SUBGRAPH_NAME) {
+    text = getSubgraphName(handle);
   } else if (request && which == TENON_MODEL_CONTENT) {
     text = *request->content;
   } else if (request && which == TENON_MODEL_PATH) {
@@ -230,19 +242,85 @@ SmallVector<Value> Scope::getPorts(bool areInputs, TenonOp handle) {
                    : ValueRange(op->getResults());
 }
 
+using OpSet = llvm::SetVector<Operation *, SmallVector<Operation *>>;
+
+// A graph pass sees through the edges of kernels, so that its patterns match in
+// a plan too, and its edits are refused where they would otherwise be skipped.
+
+static Value skipKernelEdges(Value value) {
+  if (auto kernel = value.getDefiningOp<plan::KernelOp>())
+    return skipKernelEdges(kernel.getBody()->getTerminator()->getOperand(
+        cast<OpResult>(value).getResultNumber()));
+  if (auto argument = dyn_cast<BlockArgument>(value))
+    if (auto kernel =
+            dyn_cast<plan::KernelOp>(argument.getOwner()->getParentOp()))
+      return skipKernelEdges(kernel.getInputs()[argument.getArgNumber()]);
+  return value;
+}
+
+static void addUsers(Value value, OpSet &found) {
+  for (OpOperand &use : value.getUses()) {
+    Operation *user = use.getOwner();
+    unsigned index = use.getOperandNumber();
+    if (auto kernel = dyn_cast<plan::KernelOp>(user);
+        kernel && index < kernel.getInputs().size())
+      addUsers(kernel.getBody()->getArgument(index), found);
+    else if (isa<plan::YieldOp>(user))
+      addUsers(user->getParentOp()->getResult(index), found);
+    else
+      found.insert(user);
+  }
+}
+
+static void addOps(Region &region, OpSet &found) {
+  for (Operation &op : region.getOps()) {
+    if (!op.hasTrait<OpTrait::IsTerminator>())
+      found.insert(&op);
+    if (auto kernel = dyn_cast<plan::KernelOp>(op))
+      addOps(kernel.getRegion(), found);
+  }
+}
+
+SmallVector<Value> Scope::getValues(int32_t which, int64_t handle) {
+  SmallVector<Value> found;
+  if (which == TENON_INPUTS || which == TENON_OUTPUTS) {
+    found = getPorts(which == TENON_INPUTS, handle);
+  } else if (which != TENON_OUTER_VALUE) {
+    found = getSubgraphPorts(which, handle);
+  } else if (Value inner = findValue(handle)) {
+    if (Value outer = getOuterValue(inner))
+      found.push_back(outer);
+  }
+  if (extension.raw.kind == TENON_GRAPH_PASS)
+    llvm::transform(found, found.begin(), skipKernelEdges);
+  return found;
+}
+
 SmallVector<Operation *> Scope::getOps(int32_t which, int64_t handle) {
-  llvm::SetVector<Operation *, SmallVector<Operation *>> found;
-  if (module && (which == TENON_OPS || which == TENON_KERNELS)) {
+  OpSet found;
+  if (module && which == TENON_OPS) {
     for (auto function : module.getOps<func::FuncOp>())
-      for (Operation &op : function.getOps())
-        if (which == TENON_OPS ? !op.hasTrait<OpTrait::IsTerminator>()
-                               : isa<plan::KernelOp>(op))
-          found.insert(&op);
+      if (!dropped.contains(function))
+        addOps(function.getBody(), found);
+  } else if (module && which == TENON_KERNELS) {
+    for (auto function : module.getOps<func::FuncOp>())
+      found.insert_range(function.getOps<plan::KernelOp>());
+  } else if (which == TENON_SUBGRAPH_OPS) {
+    if (func::FuncOp subgraph = findSubgraph(handle))
+      addOps(subgraph.getBody(), found);
+  } else if (which == TENON_PARENT) {
+    if (Operation *op = findOp(handle))
+      if (Operation *parent =
+              parents.lookup(op->getParentOfType<func::FuncOp>()))
+        found.insert(parent);
   } else if (which == TENON_PRODUCER) {
     if (Value value = findValue(handle); value && value.getDefiningOp())
       found.insert(value.getDefiningOp());
   } else if (which == TENON_USERS) {
-    if (Value value = findValue(handle))
+    if (Value value = findValue(handle);
+        value && extension.raw.kind == TENON_GRAPH_PASS)
+      addUsers(value, found);
+    else if (value)
       found.insert_range(value.getUsers());
   } else if (which == TENON_DEPENDENCIES) {
     for (Value input : getPorts(/*areInputs=*/true, handle)) {
@@ -259,12 +337,25 @@ SmallVector<Operation *> Scope::getOps(int32_t which, int64_t handle) {
 
 const int64_t *Scope::getList(int32_t which, int64_t handle, size_t *count) {
   SmallVector<int64_t> handles;
-  if (which == TENON_INPUTS || which == TENON_OUTPUTS)
-    for (Value value : getPorts(which == TENON_INPUTS, handle))
+  switch (which) {
+  case TENON_INPUTS:
+  case TENON_OUTPUTS:
+  case TENON_SUBGRAPH_INPUTS:
+  case TENON_SUBGRAPH_OUTPUTS:
+  case TENON_SUBGRAPH_CAPTURES:
+  case TENON_OUTER_VALUE:
+    for (Value value : getValues(which, handle))
       handles.push_back(values.add(value));
-  else
+    break;
+  case TENON_SUBGRAPHS:
+    if (Operation *op = findOp(handle))
+      for (func::FuncOp subgraph : getSubgraphs(op))
+        handles.push_back(subgraphs.add(subgraph));
+    break;
+  default:
     for (Operation *op : getOps(which, handle))
       handles.push_back(ops.add(op));
+  }
   return keep<int64_t>(handles, count);
 }
 

@@ -7,6 +7,7 @@
 #include "SourceGraph.h"
 #include "tenon/Dialect/NN/NN.h"
 #include "tenon/Runtime/Extension.h"
+#include "llvm/ADT/SetVector.h"
 #include "llvm/Support/Allocator.h"
 #include "llvm/Support/StringSaver.h"
 
@@ -21,7 +22,9 @@ public:
                                           const ImportRequest &request);
   static LogicalResult runShapeRule(const Extension &rule, nn::CustomOp op,
                                     nn::ShapeContext &shapes);
-  static LogicalResult runPass(const Extension &pass, ModuleOp module);
+  static LogicalResult runPass(const Extension &pass, ModuleOp module,
+                               ArrayRef<PlainAttribute> options,
+                               bool isReadOnly);
 
   // Scope.cpp
   void fail(const char *message);
@@ -56,6 +59,11 @@ public:
   void setDevice(TenonOp handle, const char *device);
   void declareTolerance(double share);
   void setStream(TenonOp handle, int64_t stream);
+
+  // ScopeSubgraphs.cpp
+  TenonValue capture(TenonSubgraph handle, TenonValue outer);
+  const TenonValue *inlineSubgraph(const char *name, const TenonValue *inputs,
+                                   size_t inputCount, size_t *outputCount);
 
   // ScopeCallbacks.cpp
   void setOutput(size_t index, TenonValue handle);
@@ -106,13 +114,16 @@ private:
   void refuse(const Twine &message) { fail(message.str().c_str()); }
   /// Fails unless the callback is of this kind or the other.
   bool allow(StringRef action, int32_t kind, int32_t other = 0);
+  /// Fails unless this is a graph pass that may change the graph.
+  bool beginEdit(StringRef action);
   /// Notes a failure that has been reported already.
   bool check(bool succeeded);
 
   // Each fails and gives null if the handle or the type is not valid.
   Value findValue(TenonValue handle);
   Operation *findOp(TenonOp handle);
-  Operation *findEditableOp(TenonOp handle);
+  Operation *findEditableOp(TenonOp handle, StringRef action);
+  func::FuncOp findSubgraph(TenonSubgraph handle);
   Type findElementType(int64_t dtype);
   nn::Extent unwrap(TenonExtent extent);
   nn::Shape unwrap(const TenonExtent *list, size_t count);
@@ -128,8 +139,23 @@ private:
 
   StringRef getOpText(int32_t which, TenonOp handle);
   SmallVector<Value> getPorts(bool areInputs, TenonOp handle);
+  SmallVector<Value> getValues(int32_t which, int64_t handle);
   SmallVector<Operation *> getOps(int32_t which, int64_t handle);
 
+  /// Fills `parents` for all that `graph` runs.
+  void noteSubgraphs(func::FuncOp graph);
+  SmallVector<func::FuncOp, 2> getSubgraphs(Operation *op);
+  /// For an op that is about to be erased.
+  void dropSubgraphs(Operation *op);
+  StringRef getSubgraphName(TenonSubgraph handle);
+  SmallVector<Value> getSubgraphPorts(int32_t which, TenonSubgraph handle);
+  /// Null unless `value` is a capture.
+  Value getOuterValue(Value value);
+  StringRef getValueName(Value value);
+  Value captureInto(Block *block, Value value);
+
+  const TenonAttribute *wrap(PlainAttribute attribute);
+  const TenonAttribute *findOption(StringRef name);
   const TenonAttribute *wrap(NamedAttribute attribute);
   Attribute unwrap(const TenonAttribute &attribute);
   /// The attributes of a node or a custom op.
@@ -146,6 +172,7 @@ private:
   TenonValue adopt(Value value);
   /// Sorts each graph, and with `infer`, infers its shapes.
   LogicalResult tidyUp(bool infer);
+  LogicalResult tidyUp(func::FuncOp function, bool infer);
   func::FuncOp getMain();
 
   const Extension &extension;
@@ -162,12 +189,20 @@ private:
   const ImportRequest *request = nullptr;
   SourceGraph source;
 
+  // In a pass.
+  ArrayRef<PlainAttribute> options;
+  bool isReadOnly = false;
+  /// The op that runs each subgraph.
+  DenseMap<Operation *, Operation *> parents;
+  /// The subgraphs of erased ops. They stay until the pass ends, since it may
+  /// still hold their ops.
+  llvm::SetVector<Operation *> dropped;
   Operation *insertionPoint = nullptr;
   DenseSet<Operation *> created;
   bool hasChanged = false;
 
   Handles<Value> values;
-  Handles<Operation *> ops;
+  Handles<Operation *> ops, subgraphs;
   std::vector<nn::Extent> extents;
   llvm::StringMap<int64_t> extentHandles;
   std::vector<std::unique_ptr<AttributeView>> views;

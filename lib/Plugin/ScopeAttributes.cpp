@@ -13,6 +13,12 @@ using namespace tenon;
 // To the plugin
 //===----------------------------------------------------------------------===//
 
+const TenonAttribute *Scope::wrap(PlainAttribute attribute) {
+  std::unique_ptr<AttributeView> view =
+      AttributeView::create(std::move(attribute));
+  return view ? &views.emplace_back(std::move(view))->get() : nullptr;
+}
+
 const TenonAttribute *Scope::wrap(NamedAttribute attribute) {
   if (auto list = dyn_cast<nn::ExtentsAttr>(attribute.getValue())) {
     TenonAttribute view{attribute.getName().data(), TENON_ATTRIBUTE_EXTENTS};
@@ -20,10 +26,12 @@ const TenonAttribute *Scope::wrap(NamedAttribute attribute) {
     return keep<TenonAttribute>(view);
   }
   if (std::optional<PlainAttribute> plain = toPlainAttribute(attribute))
-    if (auto view = AttributeView::create(std::move(*plain)))
-      return &views.emplace_back(std::move(view))->get();
+    if (const TenonAttribute *view = wrap(std::move(*plain)))
+      return view;
   refuse("the attribute '" + attribute.getName().strref() +
-         "' is of a kind that a plugin cannot read");
+         (isa<SymbolRefAttr>(attribute.getValue())
+              ? "' is a subgraph; read it with `subgraph`"
+              : "' is of a kind that a plugin cannot read"));
   return nullptr;
 }
 
@@ -61,7 +69,21 @@ DictionaryAttr Scope::getDictionary(TenonOp handle) {
   return found ? found : builder.getDictionaryAttr({});
 }
 
+const TenonAttribute *Scope::findOption(StringRef name) {
+  std::vector<std::string> names;
+  for (const PlainAttribute &option : options) {
+    if (option.name == name)
+      return wrap(option);
+    names.push_back(option.name);
+  }
+  refuse("it reads the option '" + name + "', which it has not declared" +
+         suggest(name, names));
+  return nullptr;
+}
+
 const TenonAttribute *Scope::findAttribute(TenonOp handle, const char *name) {
+  if (module && !handle)
+    return findOption(name);
   Attribute found = node && !handle ? node->getOptionalAttribute(name)
                                     : getDictionary(handle).get(name);
   return found ? wrap(builder.getNamedAttr(name, found)) : nullptr;
@@ -69,9 +91,15 @@ const TenonAttribute *Scope::findAttribute(TenonOp handle, const char *name) {
 
 const TenonAttribute *Scope::getAttributes(TenonOp handle, size_t *count) {
   SmallVector<TenonAttribute> list;
+  if (module && !handle) {
+    for (const PlainAttribute &option : options)
+      list.push_back(*wrap(option));
+    return keep<TenonAttribute>(list, count);
+  }
   for (NamedAttribute attribute : getDictionary(handle))
-    if (const TenonAttribute *view = wrap(attribute))
-      list.push_back(*view);
+    if (!isa<SymbolRefAttr>(attribute.getValue()))
+      if (const TenonAttribute *view = wrap(attribute))
+        list.push_back(*view);
   return keep<TenonAttribute>(list, count);
 }
 
@@ -193,7 +221,7 @@ Attribute Scope::fit(OperationName kind, const TenonAttribute &attribute) {
 }
 
 void Scope::setAttribute(TenonOp handle, const TenonAttribute *attribute) {
-  Operation *op = findEditableOp(handle);
+  Operation *op = findEditableOp(handle, "set an attribute");
   if (!op)
     return;
   if (auto custom = dyn_cast<nn::CustomOp>(op)) {

@@ -3,6 +3,7 @@
 #include "Scope.h"
 
 #include "mlir/Analysis/TopologicalSortUtils.h"
+#include "tenon/Dialect/NN/ControlFlow.h"
 #include "tenon/Dialect/Plan/Placement.h"
 #include "tenon/Registry/Stage.h"
 #include "tenon/Registry/Tolerance.h"
@@ -26,18 +27,18 @@ Value Scope::bringInto(Block *block, Value value) {
     return OpBuilder::atBlockBegin(block)
         .clone(*value.getDefiningOp())
         ->getResult(0);
-  refuse("a value cannot be used in another body than its own");
+  refuse("a value cannot be used in another body than its own; a subgraph "
+         "reads an outer value through `capture`");
   return {};
 }
 
 std::optional<nn::GraphBuilder>
 Scope::getBuilder(MutableArrayRef<Value> operands) {
-  if (!allow("create ops", TENON_NODE_PARSER, TENON_GRAPH_PASS))
+  if (failed || (!node && !beginEdit("create ops")))
     return std::nullopt;
   if (node)
     return node->getGraph();
 
-  hasChanged = true;
   Location place = loc;
   builder.setInsertionPoint(insertionPoint ? insertionPoint
                                            : getMain().front().getTerminator());
@@ -140,6 +141,9 @@ const TenonExtent *Scope::toExtents(TenonValue handle, size_t *count) {
   Value value = findValue(handle);
   if (value && !nn::isTensor(value.getType()))
     refuse("extents must come from a tensor");
+  if (isReadOnly && !failed)
+    if (std::optional<nn::Shape> known = nn::getSymbolicValues(value))
+      return wrap(*known, count);
   std::optional<nn::GraphBuilder> graph = getBuilder(value);
   if (!graph)
     return nullptr;
@@ -151,11 +155,10 @@ const TenonExtent *Scope::toExtents(TenonValue handle, size_t *count) {
 // Passes
 //===----------------------------------------------------------------------===//
 
-Operation *Scope::findEditableOp(TenonOp handle) {
-  if (!allow("change the graph", TENON_GRAPH_PASS))
-    return nullptr;
-  hasChanged = true;
-  return findOp(handle);
+Operation *Scope::findEditableOp(TenonOp handle, StringRef action) {
+  if (Operation *op = ops.find(handle); op && isReadOnly)
+    loc = op->getLoc();
+  return beginEdit(action) ? findOp(handle) : nullptr;
 }
 
 void Scope::insertBefore(TenonOp handle) {
@@ -167,11 +170,12 @@ void Scope::insertBefore(TenonOp handle) {
 
 void Scope::replace(TenonValue from, TenonValue to) {
   Value old = findValue(from), value = findValue(to);
-  if (allow("change the graph", TENON_GRAPH_PASS))
+  if (old && isReadOnly)
+    loc = old.getLoc();
+  if (beginEdit("replace a value"))
     value = bringInto(old.getParentBlock(), value);
   if (failed)
     return;
-  hasChanged = true;
   // Only an op of this pass can compute the new value from the old one.
   llvm::SetVector<Operation *> sources;
   auto addSource = [&](Value result) {
@@ -188,7 +192,7 @@ void Scope::replace(TenonValue from, TenonValue to) {
 }
 
 void Scope::setInput(TenonOp handle, size_t index, TenonValue value) {
-  Operation *op = findEditableOp(handle);
+  Operation *op = findEditableOp(handle, "set an input");
   Value input = findValue(value);
   if (op && index >= op->getNumOperands())
     refuse("'" + op->getName().getStringRef() + "' has no input " +
@@ -198,7 +202,7 @@ void Scope::setInput(TenonOp handle, size_t index, TenonValue value) {
 }
 
 void Scope::erase(TenonOp handle) {
-  Operation *op = findEditableOp(handle);
+  Operation *op = findEditableOp(handle, "erase an op");
   if (!op)
     return;
   if (!op->use_empty() || op->hasTrait<OpTrait::IsTerminator>()) {
@@ -210,40 +214,56 @@ void Scope::erase(TenonOp handle) {
     insertionPoint = op->getNextNode();
   for (Value result : op->getResults())
     values.forget(result);
+  dropSubgraphs(op);
   ops.forget(op);
   created.erase(op);
   op->erase();
 }
 
 void Scope::inferShapes(TenonOp handle) {
-  if (!handle && allow("infer shapes", TENON_GRAPH_PASS)) {
-    hasChanged = true;
+  // Where nothing can have changed, there is nothing to infer.
+  if (isReadOnly && allow("infer shapes", TENON_GRAPH_PASS))
+    return;
+  if (!handle && beginEdit("infer shapes"))
     check(succeeded(tidyUp(/*infer=*/true)));
-  } else if (Operation *op = findEditableOp(handle)) {
+  else if (Operation *op = findEditableOp(handle, "infer shapes"))
     check(succeeded(nn::inferResultTypes(op)));
-  }
 }
 
 LogicalResult Scope::tidyUp(bool infer) {
-  // A body comes after the function that runs it, whose rules read its type.
-  auto functions = llvm::to_vector(module.getOps<func::FuncOp>());
-  for (func::FuncOp function : llvm::reverse(functions)) {
-    if (!function.getBody().hasOneBlock())
-      continue;
-    Block &graph = function.front();
-    // A cycle stays, and the gate names it.
-    sortTopologically(&graph);
-    for (Operation &op : graph)
-      if (infer && mlir::failed(nn::inferResultTypes(&op)))
+  for (auto function : module.getOps<func::FuncOp>())
+    if (function.getBody().hasOneBlock() && !parents.contains(function) &&
+        !dropped.contains(function) && mlir::failed(tidyUp(function, infer)))
+      return failure();
+  return success();
+}
+
+LogicalResult Scope::tidyUp(func::FuncOp function, bool infer) {
+  Block &graph = function.front();
+  // A cycle stays, and the gate names it.
+  sortTopologically(&graph);
+  for (Operation &op : graph) {
+    // Types flow into a body through its captures, and the op's rule reads the
+    // body's type.
+    OperandRange captures = nn::getCaptures(&op);
+    for (func::FuncOp body : getSubgraphs(&op)) {
+      if (infer)
+        for (auto [outer, inner] : llvm::zip(
+                 captures, body.getArguments().take_back(captures.size())))
+          inner.setType(outer.getType());
+      if (mlir::failed(tidyUp(body, infer)))
         return failure();
-    function.setType(builder.getFunctionType(
-        graph.getArgumentTypes(), graph.getTerminator()->getOperandTypes()));
+    }
+    if (infer && mlir::failed(nn::inferResultTypes(&op)))
+      return failure();
   }
+  function.setType(builder.getFunctionType(
+      graph.getArgumentTypes(), graph.getTerminator()->getOperandTypes()));
   return success();
 }
 
 void Scope::setDevice(TenonOp handle, const char *device) {
-  Operation *op = findEditableOp(handle);
+  Operation *op = findEditableOp(handle, "pin an op to a device");
   if (!op)
     return;
   if (Result<> known = plan::checkDevice(device); !known)
@@ -272,9 +292,18 @@ void Scope::setStream(TenonOp handle, int64_t stream) {
          ", but it is " + Twine(stream));
 }
 
-LogicalResult Scope::runPass(const Extension &pass, ModuleOp module) {
+LogicalResult Scope::runPass(const Extension &pass, ModuleOp module,
+                             ArrayRef<PlainAttribute> options,
+                             bool isReadOnly) {
   Scope scope(pass, module.getLoc());
   scope.module = module;
+  scope.options = options;
+  scope.isReadOnly = isReadOnly;
+  func::FuncOp main = scope.getMain();
+  if (!main || !main.getBody().hasOneBlock())
+    return emitError(scope.loc, "the pass '" + pass.name +
+                                    "' needs a function '@main' of one block");
+  scope.noteSubgraphs(main);
   // A pass replaces a custom op by taking its users away, as it does any other.
   // One that has no users to begin with is there for its effects.
   DenseSet<int64_t> replaceable;
@@ -287,6 +316,8 @@ LogicalResult Scope::runPass(const Extension &pass, ModuleOp module) {
   if (!scope.hasChanged)
     return success();
   (void)scope.tidyUp(/*infer=*/false);
+  for (Operation *subgraph : scope.dropped)
+    subgraph->erase();
   for (auto function : module.getOps<func::FuncOp>())
     for (Block &graph : function.getBody())
       for (Operation &op : llvm::make_early_inc_range(llvm::reverse(graph)))

@@ -20,8 +20,8 @@ static nb::list listFlags() {
 }
 
 /// `plugins` holds (name, extensions), and each extension is (kind, format,
-/// domain, name, stage, version, function). Gives the model or None, and the
-/// messages.
+/// domain, name, stage, version, function or option). Gives the model or None,
+/// and the messages.
 static nb::tuple compile(nb::handle path, nb::handle content,
                          const nb::list &flags, const nb::dict &frozen,
                          const nb::list &plugins, nb::handle cache) {
@@ -47,6 +47,12 @@ static nb::tuple compile(nb::handle path, nb::handle content,
   auto keep = [&](nb::handle text) {
     return texts.emplace_back(fromPython(text)).c_str();
   };
+  std::vector<std::shared_ptr<TenonPassOption>> options;
+  auto getData = [&](nb::handle row) -> void * {
+    if (nb::cast<int32_t>(row[0]) == TENON_PASS_OPTION)
+      return options.emplace_back(makePassOption(row[6])).get();
+    return nb::object(row[6]).ptr();
+  };
   for (nb::handle plugin : plugins) {
     auto &added = request.plugins.emplace_back(fromPython(plugin[0]));
     for (nb::handle row : nb::cast<nb::list>(plugin[1]))
@@ -56,7 +62,7 @@ static nb::tuple compile(nb::handle path, nb::handle content,
                                   .name = keep(row[3]),
                                   .stage = keep(row[4]),
                                   .version = nb::cast<int64_t>(row[5]),
-                                  .data = nb::object(row[6]).ptr(),
+                                  .data = getData(row),
                                   .run = runCallback});
   }
 

@@ -167,6 +167,20 @@ AttributeArgument::AttributeArgument(nb::handle given)
   }
 }
 
+std::shared_ptr<TenonPassOption> python::makePassOption(nb::handle given) {
+  struct Option : TenonPassOption {
+    explicit Option(nb::handle given)
+        : TenonPassOption{}, value(given[0]), text(fromPython(given[2])) {
+      fallback = value.view;
+      isBool = nb::cast<bool>(given[1]);
+      help = text.c_str();
+    }
+    AttributeArgument value;
+    std::string text;
+  };
+  return std::make_shared<Option>(given);
+}
+
 void python::runCallback(void *function, TenonScope *scope) noexcept {
   // The function may wait for a fork, and holds the GIL when it calls back.
   BusyScope idle(false);
@@ -250,6 +264,15 @@ static void bindWriting(nb::class_<Scope> &scope) {
       .def("erase", &forward<&Api::erase, int64_t>)
       .def("infer_shapes", &forward<&Api::inferShapes, int64_t>)
       .def("set_stream", &forward<&Api::setStream, int64_t, int64_t>)
+      .def("capture", &forward<&Api::capture, int64_t, int64_t>)
+      .def("inline_subgraph",
+           [](const Scope &self, nb::handle name, const Handles &inputs) {
+             size_t count = 0;
+             auto *outputs = self.call<&Api::inlineSubgraph>(
+                 fromPython(name).c_str(), inputs.data(), inputs.size(),
+                 &count);
+             return Handles(outputs, outputs + count);
+           })
       .def("require_equal", &require<&Api::requireEqual>)
       .def("require_at_most", &require<&Api::requireAtMost>)
       .def("warn",

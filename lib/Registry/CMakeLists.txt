@@ -1,2 +1,3 @@
-tenon_add_library(TenonRegistry Attributes.cpp FusionReport.cpp Node.cpp Registry.cpp Stage.cpp Tolerance.cpp
+tenon_add_library(TenonRegistry Attributes.cpp FusionReport.cpp Node.cpp PassOptions.cpp Registry.cpp Stage.cpp
+  Tolerance.cpp
   LINK TenonNN TenonQNN)

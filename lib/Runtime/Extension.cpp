@@ -66,6 +66,8 @@ static bool isComplete(const Extension &extension) {
     return hasName && raw.run;
   case TENON_SCHEDULED_PASS:
     return hasName;
+  case TENON_PASS_OPTION:
+    return hasName && raw.data;
   case TENON_KERNEL:
     return hasName && raw.runInstance;
   case TENON_DEVICE_DRIVER:

@@ -262,7 +262,7 @@ NODE = "node 'act' (Relu)"
         ("after-fusion", "UseErased", f"{{}} failed: {NODE}: an op that is null or"),
         ("after-optimize", "RetypeOutput", f"after {{}}: output 'y' of {NODE} must st"),
         ("after-optimize", "Stream5", "{}: a stream pass can run only at"),
-        ("after-stream-assignment", "RenameKernel", f"after {{}}: {NODE}"),
+        ("after-stream-assignment", "RenameKernel", f"{{}} failed: {NODE}: the pass"),
         ("after-stream-assignment", "Stream64", f"{{}} failed: {NODE}: a stream must"),
     ],
 )

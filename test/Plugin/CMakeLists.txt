@@ -11,6 +11,7 @@ endfunction()
 
 add_test_plugin(probe Inputs/Probe.cpp)
 add_test_plugin(formats Inputs/Formats.cpp)
+add_test_plugin(passes Inputs/Passes.cpp)
 add_test_plugin(wrong Inputs/Wrong.cpp)
 add_test_plugin(stateful Inputs/Stateful.cpp)
 add_test_plugin(stateful-rules Inputs/Stateful.cpp -DSHAPE_RULES)
@@ -27,8 +28,8 @@ add_test_plugin(asan-template ${examples}/custom-op/Template.cpp -fsanitize=addr
 
 file(GLOB sources CONFIGURE_DEPENDS
   ${PROJECT_SOURCE_DIR}/lib/Plugin/*.cpp ${PROJECT_SOURCE_DIR}/lib/Registry/*.cpp)
-# No MLIR plugin is ever unloaded.
-list(FILTER sources EXCLUDE REGEX MLIRPlugins)
+# No MLIR plugin is ever unloaded, nor any plugin of tenon-opt.
+list(FILTER sources EXCLUDE REGEX "MLIRPlugins|PassFlags")
 add_library(TenonSanitizedPlugin OBJECT ${sources}
   ${PROJECT_SOURCE_DIR}/lib/Runtime/CustomKernels.cpp ${PROJECT_SOURCE_DIR}/lib/Runtime/Extension.cpp
   ${PROJECT_SOURCE_DIR}/lib/Runtime/PluginLibrary.cpp)

@@ -7,6 +7,7 @@
 #include "tenon/Pipeline/Registration.h"
 #include "tenon/Plugin/Loader.h"
 #include "tenon/Plugin/MLIRPlugins.h"
+#include "tenon/Plugin/PassFlags.h"
 #include "llvm/Support/CommandLine.h"
 
 using namespace tenon;
@@ -60,6 +61,7 @@ int main(int argc, char **argv) {
     return EXIT_FAILURE;
   registerWholePipeline(Registry::get(model.get()));
   registerTestPasses();
+  registerPassFlags(Registry::get(model.get()));
 
   DialectRegistry dialects;
   model->getDialectRegistry().appendTo(dialects);

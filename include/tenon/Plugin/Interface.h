@@ -21,12 +21,14 @@ extern "C" {
 
 /// Raised whenever the interface grows. Tenon loads a plugin that was built for
 /// its own version or an earlier one.
-#define TENON_PLUGIN_VERSION 1
+#define TENON_PLUGIN_VERSION 2
 
 /// Handles count from 1, and 0 stands for none. Within one callback, equal
-/// handles mean the same value or op.
+/// handles mean the same value, op or subgraph.
 typedef int64_t TenonValue;
 typedef int64_t TenonOp;
+/// The body of a branch or a loop.
+typedef int64_t TenonSubgraph;
 
 /// The number `value` if `handle` is 0, and otherwise a symbolic expression.
 typedef struct TenonExtent {
@@ -105,7 +107,9 @@ typedef enum TenonText {
   /// In a model parser, with no handle.
   TENON_MODEL_CONTENT = 6,
   TENON_MODEL_PATH = 7,
-  TENON_MODEL_WEIGHTS_PATH = 8
+  TENON_MODEL_WEIGHTS_PATH = 8,
+  /// Of a subgraph: "then_branch", "else_branch" or "body".
+  TENON_SUBGRAPH_NAME = 9
 } TenonText;
 
 /// The lists of handles that `getList` gives for a handle.
@@ -120,7 +124,22 @@ typedef enum TenonList {
   TENON_PRODUCER = 4,
   TENON_USERS = 5,
   /// Of a kernel: those whose results it reads.
-  TENON_DEPENDENCIES = 6
+  TENON_DEPENDENCIES = 6,
+  /// Of an op: the subgraphs that it runs.
+  TENON_SUBGRAPHS = 7,
+  /// Of a subgraph: its own ops, without those of the subgraphs that they run.
+  TENON_SUBGRAPH_OPS = 8,
+  /// Of a subgraph. A branch has no inputs. A loop's body takes the iteration's
+  /// number and the carried values. It gives the next condition, the next
+  /// carried values and the values to stack.
+  TENON_SUBGRAPH_INPUTS = 9,
+  TENON_SUBGRAPH_OUTPUTS = 10,
+  /// Of a subgraph: its values that stand for those of the graph around it.
+  TENON_SUBGRAPH_CAPTURES = 11,
+  /// Of a value: the one that it stands for, if it is such a capture.
+  TENON_OUTER_VALUE = 12,
+  /// Of an op: the branch or loop whose subgraph it is in, if any.
+  TENON_PARENT = 13
 } TenonList;
 
 /// The numbers that `getNumber` gives for a handle.
@@ -158,7 +177,8 @@ typedef struct TenonSourceNode {
 } TenonSourceNode;
 
 /// The subject is the node of a node parser, or the op of a shape rule. The op
-/// handle 0 stands for it.
+/// handle 0 stands for it. In a pass, the attributes of handle 0 are the pass's
+/// options.
 typedef struct TenonCompilerApi {
   void (*fail)(TenonScope *, const char *message);
   void (*warn)(TenonScope *, const char *message);
@@ -238,6 +258,16 @@ typedef struct TenonCompilerApi {
   /// Lets --verify accept that the pass moves each output by up to this share
   /// of its largest value. Infinity accepts any change.
   void (*declareTolerance)(TenonScope *, double share);
+  /// Gives the subgraph's value that stands for one of a graph around it, and
+  /// adds that capture if it is missing.
+  TenonValue (*capture)(TenonScope *, TenonSubgraph, TenonValue outer);
+
+  // In node parsers.
+  /// Builds the nodes of an attribute that is a graph on `inputs`, and gives
+  /// its outputs. Each call builds them anew.
+  const TenonValue *(*inlineSubgraph)(TenonScope *, const char *name,
+                                      const TenonValue *inputs,
+                                      size_t inputCount, size_t *outputCount);
 } TenonCompilerApi;
 
 //===----------------------------------------------------------------------===//
@@ -287,8 +317,21 @@ typedef enum TenonExtensionKind {
   TENON_KERNEL = 8,
   /// Takes as `name` the kind of device, "opencl" or "cuda", and as `data` its
   /// TenonDeviceApi.
-  TENON_DEVICE_DRIVER = 9
+  TENON_DEVICE_DRIVER = 9,
+  /// Takes as `name` a pass that the plugin has added, and as `data` a
+  /// TenonPassOption, which must stay valid until `release`.
+  TENON_PASS_OPTION = 10
 } TenonExtensionKind;
+
+/// What a pipeline may set in `my-pass{threshold=0.5 names=a,b}`.
+typedef struct TenonPassOption {
+  /// The option's name, type and default: an integer, a float or a string, or a
+  /// list of those.
+  TenonAttribute fallback;
+  /// Nonzero for an integer that is written as `true` or `false`.
+  int32_t isBool;
+  const char *help;
+} TenonPassOption;
 
 /// Each kind reads only its own fields, so new ones may follow at the end.
 typedef struct TenonExtension {

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any
@@ -21,9 +21,16 @@ from tenon._tensors import (
     to_tensor,
 )
 
-Text = enum.IntEnum("Text", "KIND NAME TYPE DOMAIN VALUE_NAME EXTENT", start=0)
+Text = enum.IntEnum(
+    "Text",
+    "KIND NAME TYPE DOMAIN VALUE_NAME EXTENT CONTENT PATH WEIGHTS_PATH SUBGRAPH_NAME",
+    start=0,
+)
 List = enum.IntEnum(
-    "List", "INPUTS OUTPUTS OPS KERNELS PRODUCER USERS DEPENDENCIES", start=0
+    "List",
+    "INPUTS OUTPUTS OPS KERNELS PRODUCER USERS DEPENDENCIES SUBGRAPHS SUBGRAPH_OPS"
+    " SUBGRAPH_INPUTS SUBGRAPH_OUTPUTS SUBGRAPH_CAPTURES OUTER_VALUE PARENT",
+    start=0,
 )
 Number = enum.IntEnum(
     "Number", "INPUTS OUTPUTS VERSION DTYPE IS_CONSTANT EXISTS STREAM", start=0
@@ -184,15 +191,21 @@ class Value(Handle):
 
     @property
     def producer(self) -> Op | None:
-        """None for an input of the model."""
+        """None for an input of the model, and for an input or capture of a subgraph."""
         numbers = self._scope.get_list(List.PRODUCER, self._number)
         return Op(self._scope, numbers[0]) if numbers else None
 
     @property
     def users(self) -> list[Op]:
-        """The model's outputs are read by an op of the kind `"output"`."""
+        """The outputs of the model and of a subgraph are read by an op of the kind `"output"`."""
         numbers = self._scope.get_list(List.USERS, self._number)
         return [Op(self._scope, number) for number in numbers]
+
+    @property
+    def outer(self) -> Value | None:
+        """For a subgraph's capture, the value that it stands for."""
+        numbers = self._scope.get_list(List.OUTER_VALUE, self._number)
+        return Value(self._scope, numbers[0]) if numbers else None
 
 
 class Subject(Handle):
@@ -249,6 +262,25 @@ class Op(Subject):
         numbers = self._scope.get_list(List.OUTPUTS, self._number)
         return [Value(self._scope, number) for number in numbers]
 
+    @property
+    def subgraphs(self) -> list[Subgraph]:
+        """The two of an `"if"`, the one of a `"loop"`, and none of any other op."""
+        numbers = self._scope.get_list(List.SUBGRAPHS, self._number)
+        return [Subgraph(self._scope, number) for number in numbers]
+
+    def subgraph(self, name: str) -> Subgraph:
+        """`"then_branch"`, `"else_branch"` or `"body"`."""
+        for found in self.subgraphs:
+            if found.name == name:
+                return found
+        raise LookupError(f"'{self.kind}' has no subgraph '{name}'")
+
+    @property
+    def parent(self) -> Op | None:
+        """The branch or loop whose subgraph it is in."""
+        numbers = self._scope.get_list(List.PARENT, self._number)
+        return Op(self._scope, numbers[0]) if numbers else None
+
     def set_input(self, index: int, value: Value) -> None:
         self._scope.set_input(self._number, index, value._pass_to(self._scope))
 
@@ -266,3 +298,49 @@ class Op(Subject):
     def erase(self) -> None:
         """Nothing may read its outputs any more."""
         self._scope.erase(self._number)
+
+
+class Subgraph(Handle):
+    """The body of a branch or a loop. Its ops read only its own values."""
+
+    def _get_values(self, which: int) -> list[Value]:
+        numbers = self._scope.get_list(which, self._number)
+        return [Value(self._scope, number) for number in numbers]
+
+    @property
+    def name(self) -> str:
+        return self._scope.get_text(Text.SUBGRAPH_NAME, self._number)
+
+    def ops(self, kind: str | None = None) -> Iterator[Op]:
+        """As `Graph.ops`, without the ops of the subgraphs that these run."""
+        return walk(self._scope, List.SUBGRAPH_OPS, self._number, kind)
+
+    @property
+    def inputs(self) -> list[Value]:
+        """Of a loop: the iteration's number and the carried values. Of a branch: none."""
+        return self._get_values(List.SUBGRAPH_INPUTS)
+
+    @property
+    def outputs(self) -> list[Value]:
+        """Of a loop: the next condition, the next carried values and those to stack."""
+        return self._get_values(List.SUBGRAPH_OUTPUTS)
+
+    @property
+    def captures(self) -> list[Value]:
+        """Its values that stand for `outer` ones. Constants are copied instead."""
+        return self._get_values(List.SUBGRAPH_CAPTURES)
+
+    def capture(self, outer: Value) -> Value:
+        """Lets its ops read a value of any graph around it."""
+        scope = self._scope
+        return Value(scope, scope.capture(self._number, outer._pass_to(scope)))
+
+
+def walk(scope: Scope, which: int, handle: int, kind: str | None) -> Iterator[Op]:
+    """Puts new ops before each op that it yields, and afterwards at the end."""
+    for number in scope.get_list(which, handle):
+        op = Op(scope, number)
+        if op.exists and kind in (None, op.kind):
+            scope.insert_before(number)
+            yield op
+    scope.insert_before(0)

@@ -5,7 +5,9 @@ Nodes, ops, values and extents are valid only during the callback that they came
 
 import enum
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias, TypeVar
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, TypeAlias, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -13,26 +15,42 @@ from numpy.typing import DTypeLike
 from tenon._graph import (
     Extent,
     Handle,
+    Kind,
     List,
     Number,
     Op,
+    Subgraph,
     Subject,
     Text,
     Value,
     make_constant,
     unwrap_attribute,
     unwrap_extents,
+    walk,
+    wrap_attribute,
     wrap_extents,
 )
 from tenon._native import Scope
 from tenon._tensors import get_code, get_dtype
 
-__all__ = ["Extent", "Graph", "Kernel", "Node", "Op", "Plugin", "Shapes", "Value"]
+__all__ = [
+    "Extent",
+    "Graph",
+    "Kernel",
+    "Node",
+    "Op",
+    "Option",
+    "Plugin",
+    "Shapes",
+    "Subgraph",
+    "Value",
+]
 
 # TenonExtensionKind.
 Role = enum.IntEnum(
     "Role",
-    "NODE_PARSER REMOVAL MODEL_PARSER GRAPH_PASS STREAM_PASS SCHEDULED SHAPE_RULE",
+    "NODE_PARSER REMOVAL MODEL_PARSER GRAPH_PASS STREAM_PASS SCHEDULED SHAPE_RULE"
+    " KERNEL DRIVER PASS_OPTION",
 )
 Values: TypeAlias = Value | Sequence[Value]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -115,6 +133,12 @@ class Node(Subject, Builder):
             raise LookupError(f"input {index} is missing")
         return value
 
+    def inline_subgraph(self, name: str, inputs: Values) -> list[Value]:
+        """Builds the nodes of an attribute that is a graph on `inputs`, and gives its outputs."""
+        scope = self._scope
+        numbers = [value._pass_to(scope) for value in _listed(inputs)]
+        return [Value(scope, n) for n in scope.inline_subgraph(name, numbers)]
+
 
 class Graph(Builder):
     """What a graph pass gets. Afterwards Tenon sorts the ops, and erases unused ones."""
@@ -129,12 +153,7 @@ class Graph(Builder):
 
     def ops(self, kind: str | None = None) -> Iterator[Op]:
         """Each op, or each of a kind. What the loop's body creates stands for its node."""
-        for number in self._scope.get_list(List.OPS, 0):
-            op = Op(self._scope, number)
-            if op.exists and kind in (None, op.kind):
-                self.insert_before(op)
-                yield op
-        self.insert_before(None)
+        return walk(self._scope, List.OPS, 0, kind)
 
     def insert_before(self, op: Op | None) -> None:
         """Says where new ops go. With None, that is the end."""
@@ -204,6 +223,57 @@ class Kernel(Handle):
         self._scope.set_stream(self._number, stream)
 
 
+_OPTION_KINDS: dict[Any, tuple[Kind, type]] = {
+    bool: (Kind.INT, bool),
+    int: (Kind.INT, Integral),
+    float: (Kind.FLOAT, Real),
+    str: (Kind.STRING, str),
+    list[int]: (Kind.INTS, Integral),
+    list[float]: (Kind.FLOATS, Real),
+    list[str]: (Kind.STRINGS, str),
+}
+
+
+@dataclass(frozen=True)
+class Option:
+    """What `passes={"after-fusion": "my_pass{name=value}"}` may set.
+
+    The pass's function gets it as a keyword argument, with `_` for each `-` of its name.
+    """
+
+    name: str
+    type: Any
+    """`bool`, `int`, `float`, `str`, `list[int]`, `list[float]` or `list[str]`."""
+    default: Any
+    help: str
+
+    def _describe(self) -> tuple[tuple[str, int, list[Any]], bool, str]:
+        if self.type not in _OPTION_KINDS:
+            raise TypeError(
+                f"the option '{self.name}' cannot have the type {self.type!r}"
+            )
+        kind, accepted = _OPTION_KINDS[self.type]
+        (element,) = get_args(self.type) or (self.type,)
+        is_list = isinstance(self.default, list | tuple)
+        items = self.default if is_list else [self.default]
+        if is_list != (element is not self.type) or not all(
+            isinstance(item, accepted) for item in items
+        ):
+            raise TypeError(
+                f"the option '{self.name}' cannot have the default {self.default!r}"
+            )
+        convert = int if element is bool else element
+        return (self.name, kind, list(map(convert, items))), element is bool, self.help
+
+    def _read(self, scope: Scope) -> Any:
+        value = wrap_attribute(scope, scope.find_attribute(0, self.name))
+        return bool(value) if self.type is bool else value
+
+
+def _read_options(scope: Scope, options: Sequence[Option]) -> dict[str, Any]:
+    return {option.name.replace("-", "_"): option._read(scope) for option in options}
+
+
 class Plugin:
     """A set of extensions. It counts only in a compilation whose option `plugins` has it.
 
@@ -240,7 +310,9 @@ class Plugin:
 
             return call
 
-        return [(*row[:-1], row[-1] and guard(row[-1])) for row in self._rows]
+        return [
+            (*row, guard(last) if callable(last) else last) for *row, last in self._rows
+        ]
 
     def node_parser(
         self, format: str, domain: str, type: str, version: int = 1
@@ -264,16 +336,28 @@ class Plugin:
         return register
 
     def _add_pass(
-        self, role: Role, stage: str | None, name: str, run: Callable[[Scope], object]
+        self,
+        role: Role,
+        stage: str | None,
+        name: str,
+        run: Callable[[Scope], object],
+        options: Sequence[Option],
     ) -> None:
+        described = [option._describe() for option in options]
         self._add(role, run, name)
+        self._rows += [
+            (Role.PASS_OPTION, "", "", name, "", 1, row) for row in described
+        ]
         if stage is not None:
             self._add(Role.SCHEDULED, None, name, stage=stage)
 
     def graph_pass(
-        self, stage: str | None = "before-infer-shape", name: str | None = None
+        self,
+        stage: str | None = "before-infer-shape",
+        name: str | None = None,
+        options: Sequence[Option] = (),
     ) -> Callable[[Function], Function]:
-        """Decorates a function that takes a `Graph`, and schedules it at a stage.
+        """Decorates a function that takes a `Graph` and its options, and schedules it at a stage.
 
         With no stage, it runs only where the option `passes` names it. By default its name
         is the function's.
@@ -282,21 +366,32 @@ class Plugin:
             raise TypeError("write @plugin.graph_pass(), with parentheses")
 
         def register(run: Function) -> Function:
-            own = name or run.__name__
-            self._add_pass(Role.GRAPH_PASS, stage, own, lambda scope: run(Graph(scope)))
+            def call(scope: Scope) -> None:
+                run(Graph(scope), **_read_options(scope, options))
+
+            self._add_pass(Role.GRAPH_PASS, stage, name or run.__name__, call, options)
             return run
 
         return register
 
-    def stream_pass(self, name: str | None = None) -> Callable[[Function], Function]:
-        """Decorates a function that takes the list of `Kernel`s, and sets their streams."""
+    def stream_pass(
+        self,
+        name: str | None = None,
+        options: Sequence[Option] = (),
+        scheduled: bool = True,
+    ) -> Callable[[Function], Function]:
+        """Decorates a function that takes the list of `Kernel`s and its options, and sets streams.
+
+        Unless it is `scheduled`, it runs only where the option `passes` names it.
+        """
 
         def register(run: Function) -> Function:
             def call(scope: Scope) -> None:
-                run([Kernel(scope, n) for n in scope.get_list(List.KERNELS, 0)])
+                kernels = [Kernel(scope, n) for n in scope.get_list(List.KERNELS, 0)]
+                run(kernels, **_read_options(scope, options))
 
-            stage = "after-stream-assignment"
-            self._add_pass(Role.STREAM_PASS, stage, name or run.__name__, call)
+            stage = "after-stream-assignment" if scheduled else None
+            self._add_pass(Role.STREAM_PASS, stage, name or run.__name__, call, options)
             return run
 
         return register

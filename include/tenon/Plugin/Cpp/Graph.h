@@ -8,6 +8,7 @@
 
 namespace tenon::plugin {
 class Op;
+class Subgraph;
 
 namespace detail {
 
@@ -28,6 +29,13 @@ T pick(const std::vector<T> &list, size_t index, const char *role) {
   if (index >= list.size())
     throw Error(role + (" " + std::to_string(index)) + " is missing");
   return list[index];
+}
+
+/// The only element of a list, or a null one.
+template <typename T>
+T getOptional(TenonScope *scope, TenonList which, int64_t handle) {
+  std::vector<T> list = getList<T>(scope, which, handle);
+  return list.empty() ? T() : list[0];
 }
 
 } // namespace detail
@@ -67,11 +75,15 @@ public:
                      *detail::call<&detail::Api::getConstant>(scope, value))
         .as<Tensor>();
   }
-  /// Null for an input.
+  /// Null for an input of the model, and for an input or capture of a subgraph.
   Op producer() const;
-  /// Each op that reads it. The model's outputs are read by one of the kind
-  /// "output".
+  /// Each op that reads it. The outputs of the model and of a subgraph are read
+  /// by one of the kind "output", and a captured value by the branch or loop.
   std::vector<Op> users() const;
+  /// For a subgraph's capture, the value that it stands for. Otherwise null.
+  Value outer() const {
+    return detail::getOptional<Value>(scope, TENON_OUTER_VALUE, value);
+  }
 
   TenonValue raw() const { return value; }
 
@@ -138,6 +150,13 @@ public:
     return detail::pick(outputs(), index, "output");
   }
 
+  /// The two of an "if", the one of a "loop", and none of any other op.
+  std::vector<Subgraph> subgraphs() const;
+  /// "then_branch", "else_branch" or "body". Throws if there is none.
+  Subgraph subgraph(std::string_view name) const;
+  /// The branch or loop whose subgraph it is in. Null in the model's own graph.
+  Op parent() const { return detail::getOptional<Op>(scope, TENON_PARENT, op); }
+
   // In graph passes. After these two, shapes may need to be inferred again.
   void setInput(size_t index, Value value) const {
     detail::call<&detail::Api::setInput>(scope, op, index, value.raw());
@@ -163,6 +182,58 @@ private:
     return std::string(detail::getText(scope, which, op));
   }
 };
+
+/// The body of a branch or a loop. Its ops read only its own values: it has a
+/// copy of each constant, and a capture for any other value from around it.
+class Subgraph {
+public:
+  Subgraph(TenonScope *scope, TenonSubgraph raw) : scope(scope), graph(raw) {}
+
+  /// "then_branch", "else_branch" or "body".
+  std::string name() const {
+    return std::string(detail::getText(scope, TENON_SUBGRAPH_NAME, graph));
+  }
+  /// In order, without those of the subgraphs that they run.
+  std::vector<Op> ops() const {
+    return detail::getList<Op>(scope, TENON_SUBGRAPH_OPS, graph);
+  }
+  /// Of a loop: the iteration's number and the carried values. Of a branch:
+  /// none.
+  Values inputs() const {
+    return detail::getList<Value>(scope, TENON_SUBGRAPH_INPUTS, graph);
+  }
+  /// Of a loop: the next condition, the next carried values and those to stack.
+  /// Of a branch: the results.
+  Values outputs() const {
+    return detail::getList<Value>(scope, TENON_SUBGRAPH_OUTPUTS, graph);
+  }
+  /// The two branches of an "if" capture the same `outer()` values.
+  Values captures() const {
+    return detail::getList<Value>(scope, TENON_SUBGRAPH_CAPTURES, graph);
+  }
+  /// Lets its ops read a value of any graph around it.
+  Value capture(Value outer) const {
+    return {scope,
+            detail::call<&detail::Api::capture>(scope, graph, outer.raw())};
+  }
+
+  TenonSubgraph raw() const { return graph; }
+
+private:
+  TenonScope *scope;
+  TenonSubgraph graph;
+};
+
+inline std::vector<Subgraph> Op::subgraphs() const {
+  return detail::getList<Subgraph>(scope, TENON_SUBGRAPHS, op);
+}
+
+inline Subgraph Op::subgraph(std::string_view name) const {
+  for (Subgraph found : subgraphs())
+    if (found.name() == name)
+      return found;
+  throw Error("'" + kind() + "' has no subgraph '" + std::string(name) + "'");
+}
 
 /// Creates ops, with their types and shapes inferred.
 class Builder {
@@ -236,8 +307,7 @@ private:
 };
 
 inline Op Value::producer() const {
-  std::vector<Op> ops = detail::getList<Op>(scope, TENON_PRODUCER, value);
-  return ops.empty() ? Op() : ops[0];
+  return detail::getOptional<Op>(scope, TENON_PRODUCER, value);
 }
 
 inline std::vector<Op> Value::users() const {
@@ -280,6 +350,16 @@ public:
   /// Only the last ones may be left out.
   Values inputs() const { return detail::getList<Value>(scope, TENON_INPUTS); }
 
+  /// Builds the nodes of an attribute that is a graph on `inputs`, and gives
+  /// its outputs. Each call builds them anew.
+  Values inlineSubgraph(const std::string &name, const Values &inputs) const {
+    size_t count = 0;
+    const TenonValue *outputs = detail::call<&detail::Api::inlineSubgraph>(
+        scope, name.c_str(), detail::unwrapAll(inputs).data(), inputs.size(),
+        &count);
+    return detail::wrapAll<Value>(scope, outputs, count);
+  }
+
   size_t outputCount() const { return number(TENON_OUTPUT_COUNT); }
   void setOutput(Value value) const { setOutput(0, value); }
   void setOutput(size_t index, Value value) const {
@@ -302,10 +382,17 @@ private:
 };
 
 /// What a graph pass gets. When the pass returns, Tenon puts the ops in an
-/// order that can run, and erases those that nothing needs.
+/// order that can run, and erases those that nothing needs. At the stage
+/// after-stream-assignment the graph is read-only, and each edit is an error.
 class Graph : public Builder {
 public:
   using Builder::Builder;
+
+  /// The value of an option that the pass has declared.
+  template <typename T>
+  T option(const std::string &name) const {
+    return Attributes(scope, 0).attr<T>(name);
+  }
 
   Values inputs() const { return detail::getList<Value>(scope, TENON_INPUTS); }
   Values outputs() const {
@@ -392,6 +479,12 @@ private:
 class Plan {
 public:
   explicit Plan(TenonScope *scope) : scope(scope) {}
+
+  /// The value of an option that the pass has declared.
+  template <typename T>
+  T option(const std::string &name) const {
+    return Attributes(scope, 0).attr<T>(name);
+  }
 
   /// In the order of their launches.
   std::vector<PlannedKernel> kernels() const {

@@ -22,6 +22,7 @@ namespace tenon {
 class Node;
 class PluginLibrary;
 struct ImportRequest;
+struct PassOption;
 namespace nn {
 class ShapeContext;
 } // namespace nn
@@ -71,12 +72,22 @@ struct Fusion {
   std::string key() const { return name; }
 };
 
+/// One run of a `NamedPass`.
+struct PassRun {
+  /// The text between the braces after its name.
+  StringRef options;
+  /// Whether any edit of the graph is an error.
+  bool isReadOnly = false;
+};
+
 /// A pass that a stage can run by name.
 struct NamedPass {
   std::string name;
   /// Whether it only sets streams.
   bool isStreamPass = false;
-  std::function<LogicalResult(ModuleOp)> run;
+  std::function<LogicalResult(ModuleOp, const PassRun &)> run;
+  /// Null for a pass that is registered with MLIR, which parses its options.
+  std::shared_ptr<const std::vector<PassOption>> options;
 
   std::string key() const { return name; }
 };
