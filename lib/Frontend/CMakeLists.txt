@@ -4,6 +4,10 @@ tenon_add_library(TenonGraphImporter Bundle.cpp GraphImporter.cpp GraphIndex.cpp
   LINK TenonText TenonRegistry TenonTensorIO)
 target_include_directories(TenonGraphImporter PUBLIC .)
 
+find_package(Protobuf REQUIRED CONFIG)
+tenon_add_library(TenonProtobufText ProtobufText.cpp LINK TenonText)
+target_link_libraries(TenonProtobufText PRIVATE protobuf::libprotobuf)
+
 add_subdirectory(Caffe)
 add_subdirectory(ONNX)
 add_subdirectory(TFLite)

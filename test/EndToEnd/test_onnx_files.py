@@ -1,11 +1,22 @@
 """How ONNX files are read: stored tensors, external data and untidy graphs."""
 
+import json
+import re
 import shutil
 
 import numpy as np
 import onnx
 import pytest
-from harness import Graph, compile_model, floats, run_model, save_model, tool
+import tenon
+from harness import (
+    Graph,
+    assert_matches,
+    compile_model,
+    floats,
+    run_model,
+    save_model,
+    tool,
+)
 from onnx import TensorProto, helper
 
 WEIGHTS = np.arange(100, dtype=np.float32)
@@ -211,3 +222,78 @@ def test_frozen_input(tmp_path, suffix):
         file.write_bytes(proto if suffix == "pb" else axes.tobytes())
     (found,) = run_model(compile_model(path, f"--freeze=axes={file}"), {"x": x})
     np.testing.assert_allclose(found, x.sum(1, keepdims=True), rtol=1e-5)
+
+
+# Protobuf's text form
+
+PROTOBUF_TEXT = """# proto-message: ModelProto
+graph <
+  node { input: ["x", "w"] output: "y" op_type: "Mul" }  # One op.
+  initializer { name: "w" dims: 2 data_type: 1 raw_data: "\\000\\000\\000@\\0\\0\\200\\277" }
+  input { name: "x" type { tensor_type { elem_type: 1 shape { dim { dim_value: 2 } } } } }
+  output { name: "y" }
+>
+opset_import: { version: 17 }, ir_version: 8
+"""
+
+
+@pytest.mark.parametrize("extension", ["textproto", "prototxt", "pbtxt"])
+def test_protobuf_text_as_onnx_saves_it(tmp_path, extension):
+    g = Graph()
+    x = g.node("LeakyRelu", g.input("x", ["n", 100]), alpha=0.1)
+    g.result(
+        "Where", g.constant(WEIGHTS % 3 == 0), g.node("Add", x, floats(100)), np.nan
+    )
+    text, binary = tmp_path / f"model.{extension}", save_model(g, tmp_path)
+    onnx.save(g.model(), text)
+    assert text.read_text().startswith("ir_version: 10")
+    assert compile_model(text).read_bytes() == compile_model(binary).read_bytes()
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_protobuf_text_by_hand(tmp_path, newline):
+    path = tmp_path / "model"
+    path.write_text(PROTOBUF_TEXT, encoding="utf-8-sig", newline=newline)
+    x = np.float32([3, 4])
+    assert_matches(run_model(compile_model(path), {"x": x})[0], np.float32([6, -4]))
+    assert tenon.compile(path.read_bytes()).run({"x": x})["y"].tolist() == [6, -4]
+
+
+@pytest.mark.parametrize(
+    ("text", "format"),
+    [
+        (PROTOBUF_TEXT, "onnx"),
+        ('<ir_version: 8, opset_import: ["" : 17]> graph (float x) => (x) {}', "onnx"),
+        (
+            'name: "graph" input: "x" input_shape { dim: 1 }\n'
+            'layer { name: "y" type: "ReLU" bottom: "x" top: "y" }',
+            "caffe",
+        ),
+        (
+            'node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } }'
+            ' attr { key: "shape" value { shape {} } } }\n'
+            'node { name: "y" op: "Neg" input: "x" }',
+            "tf",
+        ),
+    ],
+)
+def test_the_content_tells_text_formats_apart(tmp_path, text, format):
+    (tmp_path / "model.prototxt").write_text(text)
+    report = tool("tenon", "inspect", tmp_path / "model.prototxt", "--json").stdout
+    assert json.loads(report)["format"] == format
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (PROTOBUF_TEXT.replace("op_type", "op"), 'text is not valid: line 3: .*"op"'),
+        (PROTOBUF_TEXT.partition(">")[0], "text is not valid: line 7"),
+        (PROTOBUF_TEXT + "ir_version: 9", "specified multiple times"),
+        ("ir_version: 8", "holds no graph"),
+        ("graph { " + "node { attribute { g { " * 10_000, "subgraphs nest more than"),
+    ],
+    ids=["field", "cut", "twice", "empty", "deep"],
+)
+def test_wrong_protobuf_text(tmp_path, text, message):
+    (tmp_path / "model").write_text(text)
+    assert re.search(message, refusal(tmp_path / "model"))

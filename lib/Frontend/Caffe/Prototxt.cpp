@@ -2,6 +2,7 @@
 
 #include "Prototxt.h"
 
+#include "ProtobufText.h"
 #include "google/protobuf/io/tokenizer.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "tenon/Support/Limits.h"
@@ -147,32 +148,12 @@ bool TextParser::parseField(Field &parent, int depth) {
   return true;
 }
 
-static StringRef dropByteOrderMark(StringRef text) {
-  text.consume_front("\xEF\xBB\xBF");
-  return text;
-}
-
 Result<Field> caffe_frontend::parsePrototxt(StringRef text, Builder builder) {
   if (text.size() > INT_MAX)
     return Failure("a prototxt cannot be larger than 2 GiB");
-  // To the tokenizer only a line feed ends a comment, which would otherwise
-  // swallow the layers after it.
-  std::string lines = dropByteOrderMark(text).str();
-  for (size_t i = 0; i < lines.size(); ++i)
-    if (lines[i] == '\r' && lines[i + 1] != '\n')
-      lines[i] = '\n';
-  return TextParser(lines, builder).run();
+  return TextParser(normalizeText(text), builder).run();
 }
 
 bool caffe_frontend::isPrototxt(StringRef text) {
-  auto dropComments = [](StringRef rest) {
-    for (rest = rest.ltrim(); rest.starts_with("#"); rest = rest.ltrim())
-      rest = rest.substr(rest.find_first_of("\r\n"));
-    return rest;
-  };
-  text = dropComments(dropByteOrderMark(text));
-  return llvm::any_of(netFields, [&](StringRef name) {
-    return text.starts_with(name) &&
-           dropComments(text.substr(name.size())).find_first_of(":{<") == 0;
-  });
+  return llvm::is_contained(netFields, getFirstField(text));
 }

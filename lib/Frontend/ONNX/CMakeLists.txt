@@ -30,5 +30,5 @@ tenon_add_library(TenonONNX
   Sampling.cpp
   Tables.cpp
   TensorReader.cpp
-  LINK TenonFiles TenonGraphImporter)
+  LINK TenonFiles TenonGraphImporter TenonProtobufText)
 target_link_libraries(TenonONNX PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)

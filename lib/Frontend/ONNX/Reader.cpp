@@ -1,9 +1,11 @@
-// Parses an ONNX file, binary or text, and describes it as a SourceGraph.
+// Parses an ONNX file, and describes it as a SourceGraph. It may be binary, in
+// protobuf's text form, or in ONNX's own text syntax.
 
 #include "Reader.h"
 
 #include "Flow.h"
 #include "Functions.h"
+#include "ProtobufText.h"
 #include "SourceGraph.h"
 #include "TensorReader.h"
 #include "onnx/defs/parser.h"
@@ -22,20 +24,14 @@ using namespace tenon::onnx_frontend;
 /// A binary model opens with field 1, its IR version.
 static bool isBinary(StringRef content) { return content.starts_with("\x08"); }
 
-static StringRef dropByteOrderMark(StringRef text) {
-  text.consume_front("\xEF\xBB\xBF");
-  return text;
-}
-
-static StringRef dropSpaceAndComments(StringRef text) {
-  for (text = text.ltrim(); text.starts_with("#"); text = text.ltrim())
-    text = text.split('\n').second;
-  return text;
+static bool isProtobufText(StringRef content) {
+  return onnx::ModelProto::descriptor()->FindFieldByName(
+      std::string_view(getFirstField(content)));
 }
 
 /// A text model opens with a header such as "<ir_version: 10".
 static bool isText(StringRef content) {
-  StringRef text = dropSpaceAndComments(dropByteOrderMark(content));
+  StringRef text = dropSpaceAndComments(content);
   if (!text.consume_front("<"))
     return false;
   text = dropSpaceAndComments(text);
@@ -71,9 +67,9 @@ static Result<> parseText(StringRef content, onnx::ModelProto &model) {
   StringRef prefix = "the ONNX text is not valid: ";
   if (content.contains('\0'))
     return Failure(prefix.str(), "it has a zero byte");
-  if (nestsTooDeeply(content))
+  std::string text = normalizeText(content);
+  if (nestsTooDeeply(text))
     return Failure(prefix.str(), "its brackets nest too deeply");
-  std::string text = dropByteOrderMark(content).str();
   onnx::OnnxParser parser(text.c_str());
   try {
     if (onnx::Common::Status status = parser.Parse(model); !status.IsOK())
@@ -92,20 +88,34 @@ static int findLastDepth(const onnx::GraphProto &graph) {
   return 1 + findLastDepth(graph.node().rbegin()->attribute().rbegin()->g());
 }
 
+static Result<> parseBinary(StringRef content, onnx::ModelProto &model,
+                            int depth) {
+  google::protobuf::io::CodedInputStream stream(
+      content.bytes_begin(), static_cast<int>(content.size()));
+  stream.SetRecursionLimit(depth);
+  if (!model.ParseFromCodedStream(&stream) || !stream.ConsumedEntireMessage())
+    return Failure("the ONNX model is truncated or damaged");
+  return {};
+}
+
 static Result<> parseFile(StringRef content, onnx::ModelProto &model) {
   if (isText(content))
     return parseText(content, model);
   if (content.size() > INT_MAX)
     return Failure("an ONNX file cannot pass 2 GiB; save the model with its "
                    "weights as external data");
-  google::protobuf::io::CodedInputStream stream(
-      content.bytes_begin(), static_cast<int>(content.size()));
   // A subgraph is three messages further in, and its types need a few more.
-  stream.SetRecursionLimit(3 * limits::nesting + 12);
-  if (!model.ParseFromCodedStream(&stream) || !stream.ConsumedEntireMessage())
-    return findLastDepth(model.graph()) > limits::nesting
-               ? Failure("subgraphs nest more than ", limits::nesting, " deep")
-               : Failure("the ONNX model is truncated or damaged");
+  constexpr int depth = 3 * limits::nesting + 12;
+  Result<> parsed = isProtobufText(content)
+                        ? parseProtobufText(content, model, depth)
+                        : parseBinary(content, model, depth);
+  if (!parsed && findLastDepth(model.graph()) > limits::nesting)
+    return Failure("subgraphs nest more than ", limits::nesting, " deep");
+  if (!parsed && isProtobufText(content))
+    return Failure("the ONNX model's protobuf text is not valid: ",
+                   parsed.message());
+  if (!parsed)
+    return parsed;
   if (!model.has_graph())
     return Failure("the file holds no graph; it is truncated, or not an ONNX "
                    "model");
@@ -561,10 +571,12 @@ static OwningOpRef<ModuleOp> parseModel(MLIRContext &context,
 }
 
 void onnx_frontend::registerFrontend(Registry &registry) {
-  registry.modelParsers.add(
-      {formatName.str(),
-       [](StringRef content) { return isBinary(content) || isText(content); },
-       parseModel});
+  registry.modelParsers.add({formatName.str(),
+                             [](StringRef content) {
+                               return isBinary(content) || isText(content) ||
+                                      isProtobufText(content);
+                             },
+                             parseModel});
   registerOps(registry);
   registerBundleOps(registry);
 }

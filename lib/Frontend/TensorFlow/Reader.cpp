@@ -3,9 +3,8 @@
 #include "Reader.h"
 
 #include "Branches.h"
+#include "ProtobufText.h"
 #include "Values.h"
-#include "google/protobuf/io/tokenizer.h"
-#include "google/protobuf/text_format.h"
 #include "llvm/Support/LEB128.h"
 #include "llvm/Support/StringSaver.h"
 
@@ -17,22 +16,9 @@ namespace protobuf = google::protobuf;
 // Files
 //===----------------------------------------------------------------------===//
 
-static StringRef dropByteOrderMark(StringRef text) {
-  text.consume_front("\xEF\xBB\xBF");
-  return text;
-}
-
-/// The name of a text file's first field.
-static StringRef getFirstWord(StringRef text) {
-  text = dropByteOrderMark(text).ltrim();
-  while (text.starts_with("#"))
-    text = text.substr(text.find_first_of("\r\n")).ltrim();
-  return text.take_while([](char c) { return llvm::isAlnum(c) || c == '_'; });
-}
-
 static bool isText(StringRef content) {
   return llvm::is_contained({"node", "library", "versions"},
-                            getFirstWord(content));
+                            getFirstField(content));
 }
 
 /// Steps over a field's tag and length, and gives the length.
@@ -56,20 +42,10 @@ static bool isBinary(StringRef content) {
 
 /// Version 1, and then a message where ONNX would have a producer's name.
 static bool isSavedModel(StringRef content) {
-  return getFirstWord(content) == "saved_model_schema_version" ||
+  return getFirstField(content) == "saved_model_schema_version" ||
          (enterField(content, "\x08\x01\x12") &&
           (content.starts_with("\x0A") || content.starts_with("\x12")));
 }
-
-namespace {
-struct FirstError : protobuf::io::ErrorCollector {
-  void RecordError(int line, int, absl::string_view what) override {
-    if (message.empty())
-      message = joinText("line ", line + 1, ": ", what);
-  }
-  std::string message;
-};
-} // namespace
 
 static Result<> parseFile(StringRef content, graphdef::Graph &graph) {
   if (isSavedModel(content))
@@ -81,17 +57,9 @@ static Result<> parseFile(StringRef content, graphdef::Graph &graph) {
       return Failure("this is not a valid GraphDef; it may be truncated");
     return {};
   }
-  // The parser would let a comment run on past a lone carriage return.
-  std::string text = dropByteOrderMark(content).str();
-  for (size_t i = 0; i < text.size(); ++i)
-    if (text[i] == '\r' && text[i + 1] != '\n')
-      text[i] = '\n';
-  FirstError error;
-  protobuf::TextFormat::Parser parser;
-  parser.RecordErrorsTo(&error);
-  parser.SetRecursionLimit(limits::nesting);
-  if (!parser.ParseFromString(text, &graph))
-    return Failure("this is not a valid GraphDef: ", error.message);
+  if (Result<> parsed = parseProtobufText(content, graph, limits::nesting);
+      !parsed)
+    return Failure("this is not a valid GraphDef: ", parsed.message());
   return {};
 }
 

@@ -1,4 +1,4 @@
-"""Writes small ONNX models into a folder, each as text and in binary."""
+"""Writes small ONNX models into a folder, each in binary and in both text forms."""
 
 import sys
 from pathlib import Path
@@ -38,7 +38,8 @@ folder = Path(sys.argv[1])
 for index, nodes in enumerate(NODES):
     text = MODEL.format(nodes=nodes)
     (folder / f"{index}.onnxtxt").write_text(text)
-    onnx.save(onnx.parser.parse_model(text), folder / f"{index}.onnx")
+    for extension in ("onnx", "textproto"):
+        onnx.save(onnx.parser.parse_model(text), folder / f"{index}.{extension}")
 
 model = onnx.parser.parse_model(MODEL.format(nodes="y = Neg(far)"))
 far = model.graph.initializer.add(name="far", dims=[8], data_type=1, data_location=1)
