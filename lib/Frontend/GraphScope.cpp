@@ -7,6 +7,9 @@
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/SetVector.h"
 
+#include <cstdlib>
+#include <fstream>
+
 using namespace tenon;
 
 const NodeParser *GraphScope::findParser(const SourceNode &node,
@@ -175,6 +178,18 @@ LogicalResult GraphScope::importNodes(ArrayRef<const SourceNode *> nodes) {
   }));
 }
 
+/// Appends "FORMAT DOMAIN TYPE VERSION", with tabs between them, to the file
+/// that TENON_PARSER_LOG names. The version is the first that the node's parser
+/// reads, or 0 if the node is inlined. The tests measure their coverage of ops
+/// by this.
+static void logNode(StringRef format, const SourceNode &node, int64_t version) {
+  static const char *path = secure_getenv("TENON_PARSER_LOG");
+  if (path && *path)
+    std::ofstream(path, std::ios::app)
+        << joinText(format.str(), "\t", node.domain.str(), "\t",
+                    node.opType.str(), "\t", version, "\n");
+}
+
 LogicalResult GraphScope::importNode(const SourceNode &source) {
   if (depth > limits::nesting)
     return emitNodeError(index.getLoc(source))
@@ -196,7 +211,9 @@ LogicalResult GraphScope::importNode(const SourceNode &source) {
       return failure();
 
   bool hasBundles = llvm::any_of(inputs, isBundle);
-  if (const NodeParser *parser = findParser(source, hasBundles))
+  const NodeParser *parser = findParser(source, hasBundles);
+  logNode(graph.format, source, parser ? parser->sinceVersion : 0);
+  if (parser)
     return parseNode(source, *parser, inputs, captures);
   if (hasBundles && !source.isLocalFunction)
     return refuseBundle(source, inputs);

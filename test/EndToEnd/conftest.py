@@ -7,6 +7,11 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 import harness  # noqa: E402
+import op_coverage  # noqa: E402
+
+
+def pytest_configure(config):
+    config.pluginmanager.register(op_coverage)
 
 
 @pytest.fixture(autouse=True)

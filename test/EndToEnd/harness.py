@@ -9,12 +9,15 @@
 `check` is the fixture form of `check_model`.
 """
 
+import os
 import subprocess
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import onnx
 import onnxruntime
+import op_coverage
 from onnx import helper, numpy_helper
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -119,13 +122,17 @@ class Graph:
 
 def tool(name, *arguments, status=0):
     """Runs one of Tenon's programs and checks its exit status."""
-    done = subprocess.run(
-        [BIN / name, *map(str, arguments)],
-        capture_output=True,
-        text=True,
-        errors="replace",
-        timeout=600,
-    )
+    with tempfile.NamedTemporaryFile("r", errors="replace") as log:
+        compiles = (name, *arguments[:1], status) == ("tenon", "compile", 0)
+        done = subprocess.run(
+            [BIN / name, *map(str, arguments)],
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=600,
+            env=os.environ | {"TENON_PARSER_LOG": log.name} if compiles else None,
+        )
+        op_coverage.note_compilation(log.read())
     assert done.returncode == status, done.stderr
     return done
 
@@ -187,6 +194,7 @@ def assert_matches(found, expected, label="", rtol=1e-4, atol=1e-5):
         np.testing.assert_allclose(found, expected, rtol, atol, err_msg=label)
     else:
         np.testing.assert_array_equal(found, expected, err_msg=label)
+    op_coverage.note_comparison()
 
 
 def check_model(folder, model, *runs, flags=(), expected=None, **tolerances):
@@ -235,6 +243,7 @@ def check_bits(folder, model, expected):
             np.testing.assert_array_equal(
                 found[numbers].view(bits), wanted[numbers].view(bits), label
             )
+    op_coverage.note_comparison()
 
 
 def assert_run_fails(compiled, feeds, op, message):

@@ -1,13 +1,11 @@
 """Each Caffe layer, against its formula in NumPy."""
 
 import itertools
-import re
-from pathlib import Path
 
 import numpy as np
 import pytest
 from caffe_nets import Net
-from harness import ROOT, floats
+from harness import floats
 
 
 @pytest.fixture
@@ -17,14 +15,6 @@ def net(tmp_path):
 
 def sigmoid(x):
     return 1 / (1 + np.exp(-x))
-
-
-def test_every_layer_is_tested():
-    page = (ROOT / "build/docs/reference/caffe-layers.md").read_text()
-    listed = set(re.findall(r"^\| `(\w+)`", page, re.MULTILINE))
-    assert listed == set(
-        re.findall(r'net\.add\(\s*"(\w+)"', Path(__file__).read_text())
-    )
 
 
 def test_activations(net):

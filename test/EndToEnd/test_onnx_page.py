@@ -1,7 +1,6 @@
 """The generated page of ONNX ops agrees with the compiler."""
 
 import re
-from pathlib import Path
 
 import onnx
 from harness import ROOT, Graph, save_model, tool
@@ -20,20 +19,6 @@ def test_the_page_lists_every_op_that_is_read(tmp_path):
     section = PAGE.read_text().split("\n## ")[1]
     listed = set(re.findall(r"^\| `(\w+)`", section, re.MULTILINE))
     assert listed & standard == standard - refused
-
-
-def test_every_listed_op_has_a_test():
-    """A test names an op in a string, or calls it in ONNX's text. Refusals do not count."""
-    files = Path(__file__).parent.glob("test_onnx_*.py")
-    text = "".join(
-        file.read_text()
-        for file in files
-        if not file.stem.endswith(("errors", "refusals", "page"))
-    )
-    tested = re.findall(r'"(\w+)"', text) + re.findall(r"= [\w.]*?(\w+) ?[<(]", text)
-    listed = set(re.findall(r"^\| `(\w+)`", PAGE.read_text(), re.MULTILINE))
-    assert len(listed) > 200
-    assert listed - set(tested) == set()
 
 
 def test_a_row_has_versions_types_and_limits():

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import op_coverage
 import pytest
 from harness import (
     LEVELS,
@@ -20,6 +21,7 @@ SLACK = 6 / math.sqrt(COUNT)
 
 def assert_share(events, chance):
     assert abs(events.mean() - chance) <= SLACK * math.sqrt(chance * (1 - chance))
+    op_coverage.note_comparison()
 
 
 @pytest.mark.parametrize("level", LEVELS)
