@@ -104,6 +104,36 @@ static void describePlacement(SmallVector<NamedAttribute> &fields,
                       b.getStringAttr(device.code.entries[launch->entry]));
 }
 
+/// The source model's names for the inputs of a custom op and then its outputs.
+/// One that is not known, or would name two tensors, is empty.
+static SmallVector<StringRef> namePorts(ValueRange inputs, ValueRange outputs) {
+  llvm::StringMap<Value> owners;
+  auto claim = [&](Value value) {
+    StringRef name = getTensorName(value);
+    SmallVector<Origin> origins = getOrigins(value.getLoc());
+    if (auto result = dyn_cast<OpResult>(value);
+        result && !origins.empty() &&
+        origins.back().outputs.size() == result.getOwner()->getNumResults())
+      name = origins.back().outputs[result.getResultNumber()];
+    return owners.try_emplace(name, value).first->second == value ? name : "";
+  };
+  // An op that a parser built before the custom op has the same location.
+  SmallVector<StringRef> outputNames = llvm::map_to_vector(outputs, claim);
+  SmallVector<StringRef> names = llvm::map_to_vector(inputs, claim);
+  names.append(outputNames);
+  return names;
+}
+
+/// -1 unless `tensor` is a constant.
+static int64_t findWeight(Value tensor, const WeightSegment &weights) {
+  if (auto constant =
+          plan::skipReshapes(tensor).getDefiningOp<nn::ConstantOp>())
+    for (auto [offset, value] : weights.getPieces())
+      if (value == constant.getValue())
+        return offset;
+  return -1;
+}
+
 void codegen::writeManifest(func::FuncOp main, const WeightSegment &weights,
                             const DeviceProgram &device, StringRef target,
                             bool tuned, int64_t scratchBytes) {
@@ -139,13 +169,30 @@ void codegen::writeManifest(func::FuncOp main, const WeightSegment &weights,
                                        {"stream", kernel.getStreamAttr()},
                                        {"nodes", b.getStrArrayAttr(nodes)}};
     if (auto custom = dyn_cast<nn::CustomOp>(kernel.getAnchor())) {
-      auto noName = [](unsigned, StringRef) { return Attribute(); };
+      SmallVector<Value> operands;
+      SmallVector<int64_t> offsets;
+      for (Value input : custom.getInputs()) {
+        auto argument = dyn_cast<BlockArgument>(input);
+        operands.push_back(
+            argument ? kernel.getInputs()[argument.getArgNumber()] : input);
+        offsets.push_back(findWeight(operands.back(), weights));
+      }
+      SmallVector<StringRef> names = namePorts(operands, custom.getOutputs());
+      auto namesFrom = [&](size_t first) {
+        return [&, first](unsigned i, StringRef key) {
+          return key == nn::nameAttrName && !names[first + i].empty()
+                     ? b.getStringAttr(names[first + i])
+                     : Attribute();
+        };
+      };
       NamedAttrList call(custom->getAttrDictionary());
       call.set("node", b.getStringAttr(describeNode(custom)));
       call.set("inputs", describeTensors(custom.getInputs().getTypes(),
-                                         "input_", noName));
-      call.set("outputs", describeTensors(custom.getOutputs().getTypes(),
-                                          "output_", noName));
+                                         "input_", namesFrom(0)));
+      call.set("outputs",
+               describeTensors(custom.getOutputs().getTypes(), "output_",
+                               namesFrom(operands.size())));
+      call.set("weight_offsets", b.getDenseI64ArrayAttr(offsets));
       fields.emplace_back("custom", b.getDictionaryAttr(call));
     }
     describePlacement(fields, kernel, device);
@@ -238,6 +285,8 @@ static CustomCall readCustomCall(DictionaryAttr record) {
     call.inputs.push_back(readTensor(tensor));
   for (DictionaryAttr tensor : getRecords(record, "outputs"))
     call.outputs.push_back(readTensor(tensor));
+  if (auto offsets = record.getAs<DenseI64ArrayAttr>("weight_offsets"))
+    call.weightOffsets = offsets.asArrayRef();
   return call;
 }
 

@@ -9,6 +9,7 @@ tenon_add_library(TenonCommands
   Picture.cpp
   ReportCommands.cpp
   RunOpCommand.cpp
+  StoredCall.cpp
   Tuning.cpp
   LINK TenonBuild TenonPipeline TenonRunner)
 

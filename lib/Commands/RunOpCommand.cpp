@@ -1,9 +1,11 @@
 // The run-op command: one node, on the tensors of a reference run.
 
 #include "CompileCommands.h"
+#include "StoredCall.h"
 #include "tenon/Commands/Console.h"
 #include "tenon/Dialect/NN/Comparison.h"
-
+#include "tenon/Format/ModelReader.h"
+#include "tenon/Frontend/Portable.h"
 #include "tenon/Frontend/SingleNode.h"
 #include "tenon/Pipeline/Compile.h"
 #include "tenon/Pipeline/Program.h"
@@ -24,7 +26,6 @@ namespace fs = llvm::sys::fs;
 /// Integers, NaNs and infinities must be equal.
 static Result<> compare(const nn::ElementReader &found,
                         const nn::ElementReader &expected) {
-
   auto real = dyn_cast<FloatType>(found.type);
   double allowed = 0;
   if (real) {
@@ -75,6 +76,9 @@ public:
 private:
   int readInput(NodePorts::Input &input);
   int compileNode(CompiledModel &compiled);
+  /// For a file that has code but no graph.
+  int takeNode(CompiledModel &compiled);
+  int takeSignature(const CompiledModel &compiled);
   int writeOutputs(ArrayRef<TenonTensor> outputs);
   int checkOutput(size_t index, const TenonTensor &output);
   std::string getOutputStem(StringRef folder, size_t index) const;
@@ -85,6 +89,8 @@ private:
   std::string node, referenceFolder, dumpFolder;
   NodePorts ports;
   std::vector<std::string> inputFiles;
+  /// The portable file that stands in for a compiled one.
+  MappedBytes extracted;
 };
 } // namespace
 
@@ -147,6 +153,58 @@ int NodeRunner::compileNode(CompiledModel &compiled) {
   if (failed(result))
     return cli::exitFailure;
   compiled = std::move(result->model);
+  return cli::exitSuccess;
+}
+
+int NodeRunner::takeNode(CompiledModel &compiled) {
+  auto fail = [&](const std::string &message) {
+    return cli::reportError(options.source.path, message);
+  };
+  Result<CompiledModel> stored = readCompiledModel(*options.source.content);
+  if (!stored)
+    return fail(stored.message());
+  if (stored->executables.empty())
+    return fail("the file has no code");
+  const Executable &executable = stored->executables.front();
+  Result<const KernelSummary *> kernel = findRunnableKernel(executable, node);
+  if (!kernel)
+    return fail(kernel.message());
+  if (!(*kernel)->custom) {
+    compiled = std::move(*stored);
+    return takeSignature(compiled);
+  }
+  Result<MappedBytes> file =
+      extractCustomCall(context, executable, *(*kernel)->custom, node);
+  if (!file)
+    return fail(file.message());
+  extracted = std::move(*file);
+  options.source.content = extracted.view();
+  return compileNode(compiled);
+}
+
+int NodeRunner::takeSignature(const CompiledModel &compiled) {
+  const ImportRequest &source = options.source;
+  if (!source.inputShapes.empty() || !source.frozenInputs.empty())
+    return cli::reportError(
+        source.path, "node '" + node +
+                         "' is already compiled, so --input-shape and --freeze "
+                         "do not apply; a .npy file can give an input's shape");
+  for (const TensorSignature &tensor :
+       llvm::concat<const TensorSignature>(compiled.inputs, compiled.outputs))
+    if (!tensor.part.empty() || !findDataType(tensor.dtype))
+      return cli::reportError(source.path, "node '" + node + "': '" +
+                                               tensor.name +
+                                               "' must be a tensor of numbers");
+  for (const TensorSignature &tensor : compiled.inputs) {
+    NodePorts::Input &input = ports.inputs.emplace_back(
+        tensor.name, findDataType(tensor.dtype)->type);
+    for (const SignatureDimension &dimension : tensor.shape)
+      input.shape.push_back(dimension.size);
+    if (int status = readInput(input))
+      return status;
+  }
+  for (const TensorSignature &tensor : compiled.outputs)
+    ports.outputs.push_back(tensor.name);
   return cli::exitSuccess;
 }
 
@@ -213,7 +271,9 @@ int NodeRunner::checkOutput(size_t index, const TenonTensor &output) {
 
 int NodeRunner::run() {
   CompiledModel compiled;
-  if (int status = compileNode(compiled))
+  if (int status = findUses(*options.source.content).hasGraph
+                       ? compileNode(compiled)
+                       : takeNode(compiled))
     return status;
 
   std::vector<TenonTensor> inputs;
@@ -243,7 +303,8 @@ int driver::runOpMain(Arguments arguments) {
   cli::Command command{
       "tenon run-op",
       {"MODEL", "NODE"},
-      "Runs one node of a source model on REF_DIR/<input>.bin, and writes "
+      "Runs one node of a source model, or a custom op of a .tenon file, on "
+      "REF_DIR/<input>.bin, and writes "
       "DUMP_DIR/<node>.bin. If there is a REF_DIR/<output>.bin or "
       "REF_DIR/<node>.bin, a result that differs from it is an error.",
       {{"-r", "REF_DIR", "The folder with the node's inputs and the reference.",
@@ -252,7 +313,7 @@ int driver::runOpMain(Arguments arguments) {
         "The folder for the outputs, which is created if need be.",
         cli::setString(dumpFolder), cli::Occurs::Required}},
       {"tenon run-op model.onnx add_op -r ref -d dump",
-       "tenon run-op model.onnx conv1 -r ref -d dump --plugin libmine.so"}};
+       "tenon run-op model.tenon my_op -r ref -d dump --plugin libmine.so"}};
   llvm::append_range(command.flags, getCompileFlags(options));
   llvm::erase_if(command.flags, [](const cli::Flag &flag) {
     return flag.name == "--outputs";

@@ -34,6 +34,8 @@ CustomCall tenon::readCustomCall(const schema::CustomCall &stored) {
                   .node = stored.node()->str(),
                   .inputs = readTensors(*stored.inputs()),
                   .outputs = readTensors(*stored.outputs())};
+  if (stored.weight_offsets())
+    call.weightOffsets = readNumbers(*stored.weight_offsets());
   for (const schema::Attribute *attribute : *stored.attributes()) {
     call.attributes.push_back({attribute->name()->str(), attribute->kind(),
                                readNumbers(*attribute->ints()),

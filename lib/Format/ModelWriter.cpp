@@ -111,8 +111,9 @@ Offset<schema::CustomCall> buildCustomCall(FlatBufferBuilder &builder,
   auto node = builder.CreateString(call.node);
   auto inputs = buildTensors(builder, call.inputs);
   auto outputs = buildTensors(builder, call.outputs);
+  auto weightOffsets = builder.CreateVector(call.weightOffsets);
   return schema::CreateCustomCall(builder, domain, opType, node, attributes,
-                                  inputs, outputs);
+                                  inputs, outputs, weightOffsets);
 }
 
 auto buildKernels(FlatBufferBuilder &builder,

@@ -8,9 +8,15 @@
 #include "tenon/Dialect/NN/NN.h"
 #include "tenon/Support/DataTypes.h"
 #include "tenon/Support/Suggest.h"
+#include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringSet.h"
 
 using namespace tenon;
+
+/// Whether the graph is that of a .tenon file, whose nodes are `nn` ops.
+static bool isStored(const SourceGraph &graph) {
+  return graph.format == "tenon";
+}
 
 static Result<const SourceNode *> findNode(const SourceGraph &graph,
                                            StringRef name) {
@@ -23,25 +29,77 @@ static Result<const SourceNode *> findNode(const SourceGraph &graph,
     if (!name.empty() && llvm::is_contained(node.outputs, name))
       writers.push_back(&node);
   }
-  if (found.size() == 1)
+  if (found.size() == 1 || (!found.empty() && isStored(graph)))
     return found.front();
   if (!writers.empty())
     return writers.front();
   if (!found.empty())
     return Failure(found.size(), " nodes are named '", name.str(),
                    "'; give the name of an output of the one to run");
-  return Failure("the model has no node named '", name.str(), "'",
-                 suggest(name, names));
+  std::string hint = suggest(name, names);
+  if (hint.empty() && isStored(graph))
+    hint =
+        "; if compiling fused or removed it, give the source model, or a file "
+        "compiled with -O0";
+  return Failure("the model has no node named '", name.str(), "'", hint);
+}
+
+using Steps = llvm::SetVector<const SourceNode *>;
+
+static Steps findSteps(const SourceGraph &graph, const SourceNode &node) {
+  Steps steps;
+  for (const SourceNode &other : graph.nodes)
+    if (&other == &node ||
+        (isStored(graph) && !node.name.empty() && other.name == node.name &&
+         other.opType == node.opType))
+      steps.insert(&other);
+  return steps;
+}
+
+/// A tensor that only passes from one of the steps to another is no output.
+static void readOutputs(const SourceGraph &graph, const Steps &steps,
+                        NodePorts &ports) {
+  llvm::StringSet<> inner, typed;
+  for (const SourceNode *step : steps)
+    inner.insert_range(step->inputs);
+  for (const SourceNode &other : graph.nodes)
+    if (!steps.contains(&other))
+      for (StringRef name : other.inputs)
+        inner.erase(name);
+  for (StringRef name : graph.outputs)
+    inner.erase(name);
+  for (const DeclaredTensor &hint : graph.hints)
+    typed.insert(hint.name);
+
+  for (const SourceNode *step : steps) {
+    auto outputs = llvm::make_filter_range(
+        step->outputs, [](StringRef name) { return !name.empty(); });
+    if (!outputs.empty())
+      ports.steps.push_back(outputs.begin()->str());
+    for (StringRef name : outputs)
+      if (isStored(graph) && !typed.contains(name))
+        ports.effects.push_back(name.str());
+      else if (!inner.contains(name))
+        ports.outputs.push_back(name.str());
+  }
 }
 
 static NodePorts readPorts(const SourceGraph &graph, const SourceNode &node) {
+  Steps steps = findSteps(graph, node);
   llvm::StringSet<> settled{""};
   for (const SourceConstant &constant : graph.constants)
     settled.insert(constant.name);
+  SmallVector<StringRef> read;
+  for (const SourceNode *step : steps) {
+    settled.insert_range(step->outputs);
+    read.append(step->inputs);
+    // In a stored graph, captures only order the ops.
+    if (!isStored(graph))
+      read.append(step->captures);
+  }
 
   NodePorts ports;
-  for (StringRef name :
-       llvm::concat<const StringRef>(node.inputs, node.captures)) {
+  for (StringRef name : read) {
     if (!settled.insert(name).second)
       continue;
     NodePorts::Input &input = ports.inputs.emplace_back();
@@ -57,9 +115,7 @@ static NodePorts readPorts(const SourceGraph &graph, const SourceNode &node) {
       break;
     }
   }
-  for (StringRef name : node.outputs)
-    if (!name.empty())
-      ports.outputs.push_back(name.str());
+  readOutputs(graph, steps, ports);
   return ports;
 }
 
@@ -134,11 +190,18 @@ void tenon::isolateNode(ImportRequest &request, const NodePorts &ports) {
       request.frozenInputs.push_back({input.name, "", input.value});
   request.editGraph = [&ports](SourceGraph &graph) {
     llvm::erase_if(graph.nodes, [&](const SourceNode &node) {
-      return ports.outputs.empty() ||
-             !llvm::is_contained(node.outputs, ports.outputs.front());
+      return llvm::none_of(ports.steps, [&](StringRef output) {
+        return llvm::is_contained(node.outputs, output);
+      });
     });
+    if (isStored(graph))
+      for (SourceNode &node : graph.nodes)
+        llvm::erase_if(node.captures, [&](StringRef name) {
+          return !llvm::is_contained(ports.effects, name);
+        });
     graph.hints.clear();
     graph.outputs.assign(ports.outputs.begin(), ports.outputs.end());
+    llvm::append_range(graph.outputs, ports.effects);
     graph.inputs.clear();
     for (const NodePorts::Input &input : ports.inputs) {
       const HostTensor &tensor = input.value;

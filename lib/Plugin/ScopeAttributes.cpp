@@ -107,66 +107,22 @@ const TenonAttribute *Scope::getAttributes(TenonOp handle, size_t *count) {
 // From the plugin
 //===----------------------------------------------------------------------===//
 
-template <typename T>
-static ArrayRef<T> getAll(const TenonAttribute &attribute) {
-  return {static_cast<const T *>(attribute.data), attribute.count};
-}
-
-template <typename T>
-static const T &getOne(const TenonAttribute &attribute) {
-  return *static_cast<const T *>(attribute.data);
-}
-
 Attribute Scope::unwrap(const TenonAttribute &attribute) {
-  auto toText = [&](TenonString text) -> Attribute {
-    return builder.getStringAttr(StringRef(text.data, text.size));
-  };
   if (StringRef(attribute.name).empty()) {
     refuse("an attribute or a constant has no name");
     return {};
   }
-  switch (attribute.kind) {
-  case TENON_ATTRIBUTE_INT:
-    return builder.getI64IntegerAttr(getOne<int64_t>(attribute));
-  case TENON_ATTRIBUTE_FLOAT:
-    return builder.getF64FloatAttr(getOne<double>(attribute));
-  case TENON_ATTRIBUTE_STRING:
-    return toText(getOne<TenonString>(attribute));
-  case TENON_ATTRIBUTE_INTS:
-    return builder.getDenseI64ArrayAttr(getAll<int64_t>(attribute));
-  case TENON_ATTRIBUTE_FLOATS:
-    return builder.getDenseF64ArrayAttr(getAll<double>(attribute));
-  case TENON_ATTRIBUTE_STRINGS:
-    return builder.getArrayAttr(
-        llvm::map_to_vector(getAll<TenonString>(attribute), toText));
-  case TENON_ATTRIBUTE_EXTENTS: {
-    nn::Shape list =
-        unwrap(getAll<TenonExtent>(attribute).data(), attribute.count);
+  if (attribute.kind == TENON_ATTRIBUTE_EXTENTS) {
+    nn::Shape list = unwrap(static_cast<const TenonExtent *>(attribute.data),
+                            attribute.count);
     if (std::optional<SmallVector<int64_t>> numbers = nn::getStatic(list))
       return builder.getDenseI64ArrayAttr(*numbers);
     return nn::ExtentsAttr::get(builder.getContext(), list);
   }
-  case TENON_ATTRIBUTE_TYPE: {
-    Type type = findElementType(getOne<int64_t>(attribute));
-    return type ? TypeAttr::get(type) : Attribute();
-  }
-  case TENON_ATTRIBUTE_TENSOR: {
-    const auto &tensor = getOne<TenonTensor>(attribute);
-    Type type = findElementType(tensor.dtype);
-    if (!type || tensor.rank < 0)
-      break;
-    ArrayRef shape(tensor.shape, tensor.rank);
-    std::optional<size_t> bytes =
-        tensorByteSize({shape.data(), shape.size()}, nn::getElementBytes(type));
-    if (!bytes || (*bytes && !tensor.data))
-      break;
-    return nn::makeElements(
-        RankedTensorType::get(shape, type),
-        ArrayRef(static_cast<const char *>(tensor.data), *bytes));
-  }
-  }
-  refuse("the value for '" + Twine(attribute.name) + "' is not valid");
-  return {};
+  Attribute value = fromPluginAttribute(builder.getContext(), attribute);
+  if (!value)
+    refuse("the value for '" + Twine(attribute.name) + "' is not valid");
+  return value;
 }
 
 NamedAttrList Scope::unwrap(const TenonAttribute *attributes, size_t count) {

@@ -1,9 +1,9 @@
-// Turns MLIR's attributes into plain data.
+// Turns MLIR's attributes into plain data, and back.
 
 #include "tenon/Registry/Attributes.h"
 
+#include "mlir/IR/Builders.h"
 #include "tenon/Dialect/NN/Constants.h"
-#include "tenon/Plugin/Interface.h"
 #include "tenon/Support/DataTypes.h"
 
 using namespace tenon;
@@ -53,4 +53,61 @@ tenon::toPlainAttribute(NamedAttribute attribute) {
     }
   }
   return std::nullopt;
+}
+
+template <typename T>
+static ArrayRef<T> getAll(const TenonAttribute &attribute) {
+  return {static_cast<const T *>(attribute.data), attribute.count};
+}
+
+template <typename T>
+static const T &getOne(const TenonAttribute &attribute) {
+  return *static_cast<const T *>(attribute.data);
+}
+
+Attribute tenon::fromPluginAttribute(MLIRContext *context,
+                                     const TenonAttribute &attribute) {
+  Builder builder(context);
+  auto toText = [&](TenonString text) -> Attribute {
+    return builder.getStringAttr(StringRef(text.data, text.size));
+  };
+  auto toType = [&](int64_t dtype) {
+    const DataTypeInfo *info = findDataType(dtype);
+    return info ? nn::getElementType(context, info->name) : Type();
+  };
+  switch (attribute.kind) {
+  case TENON_ATTRIBUTE_INT:
+    return builder.getI64IntegerAttr(getOne<int64_t>(attribute));
+  case TENON_ATTRIBUTE_FLOAT:
+    return builder.getF64FloatAttr(getOne<double>(attribute));
+  case TENON_ATTRIBUTE_STRING:
+    return toText(getOne<TenonString>(attribute));
+  case TENON_ATTRIBUTE_INTS:
+    return builder.getDenseI64ArrayAttr(getAll<int64_t>(attribute));
+  case TENON_ATTRIBUTE_FLOATS:
+    return builder.getDenseF64ArrayAttr(getAll<double>(attribute));
+  case TENON_ATTRIBUTE_STRINGS:
+    return builder.getArrayAttr(
+        llvm::map_to_vector(getAll<TenonString>(attribute), toText));
+  case TENON_ATTRIBUTE_TYPE: {
+    Type type = toType(getOne<int64_t>(attribute));
+    return type ? TypeAttr::get(type) : Attribute();
+  }
+  case TENON_ATTRIBUTE_TENSOR: {
+    const auto &tensor = getOne<TenonTensor>(attribute);
+    Type type = toType(tensor.dtype);
+    if (!type || tensor.rank < 0)
+      return {};
+    ArrayRef shape(tensor.shape, tensor.rank);
+    std::optional<size_t> bytes =
+        tensorByteSize({shape.data(), shape.size()}, nn::getElementBytes(type));
+    if (!bytes || (*bytes && !tensor.data))
+      return {};
+    return nn::makeElements(
+        RankedTensorType::get(shape, type),
+        ArrayRef(static_cast<const char *>(tensor.data), *bytes));
+  }
+  default:
+    return {};
+  }
 }

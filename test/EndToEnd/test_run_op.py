@@ -1,8 +1,10 @@
 """`tenon run-op`."""
 
+import functools
+
 import numpy as np
 import pytest
-from harness import assert_matches, floats, save_model, tool
+from harness import ROOT, Graph, assert_matches, compile_model, floats, save_model, tool
 
 MODEL = """
 <ir_version: 10, opset_import: ["" : 21, "com.example" : 1]>
@@ -117,3 +119,109 @@ def test_narrow_floats_may_round_the_other_way(tmp_path):
         np.float16([-1, -1 - steps * 2**-10]).tofile(tmp_path / "y.bin")
         folders = "-r", tmp_path, "-d", tmp_path / "dump"
         tool("tenon", "run-op", model, "y", *folders, status=status)
+
+
+# Compiled files
+
+PROBE = ROOT / "build/test/Plugin/libprobe.so"
+HEAD = '<ir_version: 10, opset_import: ["" : 21, "test" : 1, "state" : 1]>'
+CUSTOM = f"""{HEAD}
+g (float[n] x, float[2] b) => (z, lengths)
+<float[3] w = {{7, 8, 9}}>
+{{
+  [act] a = Relu(x)
+  [join] joined, lengths = test.Join(a, w, b, b)
+  [count] c = test.Counter<step = 0.5>(joined)
+  [soft] s = Softmax(c)
+  [shift] z = Add(s, s)
+}}"""
+
+
+@pytest.fixture
+def compiled(tmp_path):
+    """Compiles a model and removes it. Gives a function that runs a node of the result."""
+
+    def make(model, *flags):
+        source = save_model(model, tmp_path)
+        path = compile_model(source, *flags)
+        source.unlink()
+        return functools.partial(run_stored, path, tmp_path)
+
+    return make
+
+
+def run_stored(path, folder, node, *flags, status=0, **files):
+    (folder / "ref").mkdir(exist_ok=True)
+    for name, value in files.items():
+        value.tofile(folder / "ref" / f"{name}.bin")
+    folders = "-r", folder / "ref", "-d", folder / "dump"
+    return tool("tenon", "run-op", path, node, *folders, *flags, status=status)
+
+
+@pytest.mark.parametrize("flags", [[], ["-O0"], ["--target", "host,portable"]])
+def test_a_custom_op_of_a_compiled_file(compiled, tmp_path, flags):
+    plugin = "--plugin", PROBE
+    run = compiled(CUSTOM, *plugin, *flags)
+    a, b = floats(1), floats(2)
+    joined = np.concatenate([a, np.float32([7, 8, 9]), b, b])
+    done = run("join", *plugin, a=a, b=b, joined=joined, lengths=np.int64([1, 3, 2, 2]))
+    assert done.stdout.count("matches") == 2
+    assert_matches(dumped(tmp_path, "join"), joined)
+    assert "matches" in run("count", *plugin, c=joined + 0.5).stdout
+    assert "differs in 8 of 8" in run("c", *plugin, status=1, c=joined).stderr
+    errors = run("join", *plugin, status=1, a=floats(2)).stderr
+    assert "node 'join' (Join): the lists have 9 values, but only 8 fit" in errors
+    assert "no kernel for the custom op 'test.Counter'" in run("count", status=1).stderr
+
+
+def test_a_custom_op_between_convolutions(compiled):
+    g = Graph()
+    x = g.node("Conv", g.input("x", [1, 16, 6, 6]), floats(16, 16, 1, 1))
+    x = g.node("Counter", g.node("Relu", x), domain="test", step=2.0)
+    g.result("Conv", x, floats(16, 16, 1, 1))
+    value = abs(floats(1, 16, 6, 6))
+    run = compiled(g, "--plugin", PROBE)
+    done = run("Counter_2", "--plugin", PROBE, Relu_1=value, Counter_2=value + 2)
+    assert "matches" in done.stdout
+
+
+def test_a_kernel_with_no_shape_rule(compiled):
+    """The ops are in a branch, and the size of their input is a formula."""
+    model = f"""{HEAD} g (float[n] x, bool flag) => (y) {{
+      d = Concat<axis = 0>(x, x)
+      y = If<then_branch = t () => (r) {{ [count] r = state.Count(d)  [log] = state.Log(r) }},
+             else_branch = e () => (s) {{ s = Neg(d) }}>(flag) }}"""
+    run = compiled(model, "--plugin", PROBE.with_name("libstateful-rules.so"))
+    plugin, d = ("--plugin", PROBE.with_name("libstateful.so")), floats(6)
+    assert "matches" in run("count", *plugin, d=d, r=d + 1).stdout
+    assert run("log", *plugin).stdout == "call 1\n"
+
+
+def test_generated_code_of_a_compiled_file(compiled):
+    run = compiled(CUSTOM, "--plugin", PROBE)
+    errors = run("soft", status=1).stderr
+    assert "node 'soft' is generated code" in errors and "host,portable" in errors
+    assert "did you mean 'count'?" in run("cuont", status=1).stderr
+    assert "if compiling removed it, give the source" in run("other", status=1).stderr
+
+    run = compiled(
+        HEAD + "g (float[n, 4] a, float[4] b) => (c) { [add] c = Add(a, b) }"
+    )
+    a, b = floats(3, 4), floats(4)
+    assert "matches" in run("add", a=a, b=b, c=a + b).stdout
+    assert "do not apply" in run("add", "--input-shape", "a=3x4", status=1).stderr
+
+
+def test_a_node_of_several_ops_in_a_stored_graph(compiled):
+    model = f"""{HEAD} g (float[n, 2] x, float[n, 2] c, bool flag) => (z)
+    <float[2, 2] w = {{1, 2, 3, 4}}> {{
+      [choice] r = If<then_branch = t () => (p) {{ p = Relu(x) }},
+                      else_branch = e () => (q) {{ q = Neg(x) }}>(flag)
+      [dense] y = Gemm<alpha = 2.0, beta = 3.0, transB = 1>(r, w, c)
+      z = Tanh(y) }}"""
+    run = compiled(model, "-O0", "--target", "host,portable")
+    x, c = floats(2, 3, 2)
+    assert "matches" in run("choice", x=x, flag=np.array(False), r=-x).stdout
+    y = 2 * -x @ np.float32([[1, 2], [3, 4]]).T + 3 * c
+    for name in "dense", "y":
+        assert "matches" in run(name, c=c, y=y).stdout

@@ -46,6 +46,7 @@ private:
   void describeOp(Operation &op);
   LogicalResult copyOp(Node &node);
   void learnSymbols(Type before, Type after);
+  void learnFormulas(Type before, Type after);
   Extent substitute(const Extent &extent) const;
   AttrTypeReplacer makeSubstituter() const;
   LogicalResult finish(ModuleOp module);
@@ -64,6 +65,8 @@ private:
   StringRef latestBinding;
   /// What the new inputs make of each stored symbol.
   llvm::StringMap<Extent> symbols;
+  /// The same for whole formulas, where an inner tensor has become an input.
+  llvm::StringMap<Extent> formulas;
 };
 } // namespace
 
@@ -87,6 +90,19 @@ static DeclaredTensor declare(StringRef name, Type type) {
   return {name, nn::getDTypeName(getElementTypeOrSelf(type)), shape};
 }
 
+/// Also names the several outputs of a custom op that is all of its node.
+static StringRef getResultName(OpResult result) {
+  Operation *op = result.getOwner();
+  SmallVector<Origin> origins = getOrigins(op->getLoc());
+  if (isa<nn::CustomOp>(op) && origins.size() == 1 &&
+      origins[0].outputs.size() == op->getNumResults() &&
+      llvm::none_of(op->getUsers(), [&](Operation *user) {
+        return user->getLoc() == op->getLoc();
+      }))
+    return origins[0].outputs[result.getResultNumber()];
+  return getTensorName(result);
+}
+
 void Reimporter::describeSignature() {
   for (BlockArgument input : main.getArguments()) {
     names[input] = claimName(
@@ -102,9 +118,9 @@ void Reimporter::describeSignature() {
   }
   // Of the ops that stand for one node, the last computes its output.
   for (Operation &op : llvm::reverse(main.front()))
-    for (Value result : op.getResults())
+    for (OpResult result : op.getResults())
       if (!names.contains(result))
-        names[result] = claimName(getTensorName(result));
+        names[result] = claimName(getResultName(result));
 }
 
 void Reimporter::describeOp(Operation &op) {
@@ -151,7 +167,16 @@ void Reimporter::learnSymbols(Type before, Type after) {
       symbols.try_emplace(*symbol, now);
 }
 
+void Reimporter::learnFormulas(Type before, Type after) {
+  for (auto [old, now] : llvm::zip(nn::getShape(before), nn::getShape(after)))
+    if (now.isStatic() && !substitute(old).isStatic())
+      formulas.try_emplace(old.str(), now);
+}
+
 Extent Reimporter::substitute(const Extent &extent) const {
+  if (!formulas.empty())
+    if (auto found = formulas.find(extent.str()); found != formulas.end())
+      return found->second;
   using Kind = Extent::Atom::Kind;
   auto evaluate = [&](const Extent::Atom &atom) {
     if (atom.kind == Kind::Symbol)
@@ -218,6 +243,10 @@ LogicalResult Reimporter::copyOp(Node &node) {
     learnSymbols(old.getType(), now.getType());
     mapping.map(old, now);
   }
+
+  if (request.editGraph)
+    for (auto [old, now] : llvm::zip_equal(op->getOperands(), inputs))
+      learnFormulas(old.getType(), now.getType());
 
   // The stored passes relied on every static extent, so only symbols may vary.
   AttrTypeReplacer substituter = makeSubstituter();
@@ -299,6 +328,7 @@ OwningOpRef<ModuleOp> Reimporter::run() {
        llvm::zip_equal(graph.outputs, main.front().back().getOperands()))
     if (defined.insert(name).second) {
       graph.nodes.push_back({name, "output", "", 1, {names[value]}, {name}});
+      graph.hints.push_back(declare(name, value.getType()));
       ops.push_back(nullptr);
     }
   llvm::append_range(graph.outputs, effects);

@@ -39,6 +39,9 @@ struct CustomCall {
   std::string node;
   std::vector<PlainAttribute> attributes;
   std::vector<TensorSignature> inputs, outputs;
+  /// For each input, its offset in the executable's weights if it is a
+  /// constant, and otherwise -1. Empty if the file does not say.
+  std::vector<int64_t> weightOffsets;
 };
 
 struct KernelSummary {

@@ -23,6 +23,10 @@ struct NodePorts {
   /// Each once, without the model's stored constants.
   std::vector<Input> inputs;
   std::vector<std::string> outputs;
+  /// The first output of each step: a stored graph may have several for a node.
+  std::vector<std::string> steps;
+  /// The made-up outputs by which a stored graph keeps its steps with effects.
+  std::vector<std::string> effects;
 };
 
 /// Finds the node of that name. The nodes before it need not be supported, but
