@@ -96,7 +96,7 @@ StringRef PassOption::getTypeName() const {
 }
 
 std::string PassOption::describe() const {
-  std::vector<std::string> items;
+  SmallVector<std::string> items;
   for (int64_t number : fallback.ints)
     items.push_back(!isBool ? joinText(number) : number ? "true" : "false");
   for (double number : fallback.floats) {

@@ -174,8 +174,10 @@ def test_kernel_by_name(build, tmp_path, monkeypatch, variable):
     for name, value in {"a": a, "b": a, "c": a + a}.items():
         value.tofile(tmp_path / f"{name}.bin")
     model, dump = copy_model("kernel-by-name", tmp_path), tmp_path / "dump"
-    tool("tenon", "run-op", model, "add_op", "-r", tmp_path, "-d", dump)
-    assert (dump / "add_op.bin").read_bytes() == (a + a).tobytes()
+    for file in model, compile_model(model):
+        tool("tenon", "run-op", file, "add_op", "-r", tmp_path, "-d", dump)
+        assert (dump / "add_op.bin").read_bytes() == (a + a).tobytes()
+        (dump / "add_op.bin").unlink()
 
 
 def test_stages(build, tmp_path):

@@ -412,6 +412,6 @@ def test_a_python_edit_at_the_stream_stage_is_an_error(edit):
             edit(graph, relu)
 
     with pytest.raises(
-        tenon.Error, match="'late' of plugin 'mine' failed.*only stream"
+        tenon.Error, match=r"'late' of plugin 'mine' failed.*only stream"
     ):
         compile_with(plugin, NESTED)

@@ -27,7 +27,6 @@ from tenon._graph import (
     unwrap_attribute,
     unwrap_extents,
     walk,
-    wrap_attribute,
     wrap_extents,
 )
 from tenon._native import Scope
@@ -266,7 +265,7 @@ class Option:
         return (self.name, kind, list(map(convert, items))), element is bool, self.help
 
     def _read(self, scope: Scope) -> Any:
-        value = wrap_attribute(scope, scope.find_attribute(0, self.name))
+        value = Subject(scope).attr(self.name)
         return bool(value) if self.type is bool else value
 
 
