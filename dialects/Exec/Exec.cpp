@@ -191,11 +191,16 @@ LogicalResult CallOp::verifySymbolUses(SymbolTableCollection &tables) {
 // The manifest
 //===----------------------------------------------------------------------===//
 
+static bool areKnownPorts(ArrayAttr ports) {
+  return llvm::all_of(ports, [](Attribute attribute) {
+    auto port = dyn_cast<PortAttr>(attribute);
+    return port && isKnownTensor(port.getType());
+  });
+}
+
 LogicalResult ManifestOp::verify() {
-  for (ArrayAttr ports : {getInputs(), getOutputs()})
-    for (PortAttr port : ports.getAsRange<PortAttr>())
-      if (!isKnownTensor(port.getType()))
-        return emitOpError("needs a known shape for ") << port.getName();
+  if (!areKnownPorts(getInputs()) || !areKnownPorts(getOutputs()))
+    return emitOpError("needs ports with known shapes");
   if (getSlots().value_or(ArrayRef<int64_t>()).size() % 2)
     return emitOpError("needs two numbers for each slot");
   return success();
@@ -206,8 +211,12 @@ LogicalResult RecordOp::verify() {
                                            getTransferAttr()},
                   Attribute()) != 2)
     return emitOpError("needs one of 'entry', 'custom' and 'transfer'");
-  if (getCustomAttr() && !hasKnownTensors(getCustomAttr().getSignature()))
-    return emitOpError("needs a signature of tensors with known shapes");
+  if (CustomAttr custom = getCustomAttr();
+      custom && (!areKnownPorts(custom.getInputs()) ||
+                 !areKnownPorts(custom.getOutputs()) ||
+                 custom.getConstants().size() != custom.getInputs().size()))
+    return emitOpError("needs ports with known shapes, and an entry in "
+                       "'constants' for each input");
   return success();
 }
 

@@ -10,6 +10,7 @@ tenon_add_library(TenonCodeGen
   Host/HostDevice.cpp
   Host/HostParts.cpp
   KernelLoops.cpp
+  Manifest.cpp
   OutlineKernels.cpp
   PackWeights.cpp
   Passes.cpp

@@ -5,7 +5,6 @@
 #include "tenon/CodeGen/Passes.h"
 #include "tenon/Dialect/NN/ControlFlow.h"
 #include "tenon/Dialect/Plan/Placement.h"
-#include "tenon/Support/Origin.h"
 
 #include <map>
 
@@ -60,31 +59,6 @@ static void listKernels(func::FuncOp graph, DenseSet<Operation *> &seen,
     for (func::FuncOp body : nn::getBodies(&op))
       listKernels(body, seen, kernels);
   }
-}
-
-static exec::RecordOp addRecord(OpBuilder &b, plan::KernelOp kernel) {
-  SmallVector<StringRef> nodes;
-  for (const Origin &origin : getOrigins(kernel.getLoc()))
-    nodes.push_back(origin.name);
-  Operation *anchor = kernel.getAnchor();
-  auto record = exec::RecordOp::create(
-      b, kernel.getLoc(), kernel.getNameAttr(), kernel.getDeviceAttr(),
-      kernel.getStreamAttr(), b.getStrArrayAttr(nodes),
-      b.getStringAttr(describeNode(anchor)), kernel.getReasonAttr(),
-      /*entry=*/nullptr, /*custom=*/nullptr, /*transfer=*/nullptr);
-  if (kernel.getTransfer()) {
-    record.removeReasonAttr();
-    record.setTransferAttr(nn::ExtentsAttr::get(
-        b.getContext(), nn::getByteSize(kernel.getResult(0).getType())));
-  } else if (auto custom = dyn_cast<nn::CustomOp>(anchor);
-             custom && !kernel.getEmitter()) {
-    record.setCustomAttr(exec::CustomAttr::get(
-        b.getContext(), custom.getDomainAttr(), custom.getOpTypeAttr(),
-        b.getFunctionType(custom.getInputs().getTypes(),
-                          custom.getOutputs().getTypes()),
-        custom.getParametersAttr()));
-  }
-  return record;
 }
 
 /// A partition takes each tensor's address, and then its logical extents.

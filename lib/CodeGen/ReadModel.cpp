@@ -5,15 +5,16 @@
 #include "Summary.h"
 #include "tenon/Dialect/Plan/Placement.h"
 #include "tenon/Registry/Attributes.h"
-#include "tenon/Support/Result.h"
 
 using namespace tenon;
 using namespace tenon::codegen;
 
-static TensorSignature readTensor(std::string name, Type type) {
-  TensorSignature tensor{std::move(name),
-                         nn::getDTypeName(getElementTypeOrSelf(type))};
-  for (const nn::Extent &extent : nn::getShape(type)) {
+static TensorSignature readPort(exec::PortAttr port) {
+  TensorSignature tensor{.name = port.getName().str(),
+                         .dtype =
+                             nn::getDTypeName(port.getType().getElementType()),
+                         .part = port.getPart() ? port.getPart().str() : ""};
+  for (const nn::Extent &extent : nn::getShape(port.getType())) {
     if (std::optional<StringRef> symbol = extent.getSymbol())
       tensor.shape.push_back({-1, symbol->str()});
     else if (extent.isStatic())
@@ -26,11 +27,8 @@ static TensorSignature readTensor(std::string name, Type type) {
 
 static std::vector<TensorSignature> readPorts(ArrayAttr ports) {
   std::vector<TensorSignature> tensors;
-  for (auto port : ports.getAsRange<exec::PortAttr>()) {
-    tensors.push_back(readTensor(port.getName().str(), port.getType()));
-    if (port.getPart())
-      tensors.back().part = port.getPart().str();
-  }
+  for (auto port : ports.getAsRange<exec::PortAttr>())
+    tensors.push_back(readPort(port));
   return tensors;
 }
 
@@ -43,17 +41,21 @@ static std::vector<std::string> readStrings(ArrayAttr list,
   return strings;
 }
 
-static CustomCall readCustomCall(exec::CustomAttr custom, StringRef node) {
+/// Where each of the CPU's weights is.
+using Offsets = DenseMap<Attribute, int64_t>;
+
+static CustomCall readCustomCall(exec::CustomAttr custom, StringRef node,
+                                 const Offsets &offsets) {
   CustomCall call{custom.getDomain().str(), custom.getOpType().str(),
                   node.str()};
   if (DictionaryAttr parameters = custom.getParameters())
     for (NamedAttribute parameter : parameters)
       if (std::optional<PlainAttribute> plain = toPlainAttribute(parameter))
         call.attributes.push_back(std::move(*plain));
-  for (auto [i, type] : llvm::enumerate(custom.getSignature().getInputs()))
-    call.inputs.push_back(readTensor(joinText("input_", i), type));
-  for (auto [i, type] : llvm::enumerate(custom.getSignature().getResults()))
-    call.outputs.push_back(readTensor(joinText("output_", i), type));
+  call.inputs = readPorts(custom.getInputs());
+  call.outputs = readPorts(custom.getOutputs());
+  for (Attribute constant : custom.getConstants())
+    call.weightOffsets.push_back(offsets.lookup_or(constant, -1));
   return call;
 }
 
@@ -83,14 +85,14 @@ static exec::EntryOp findEntry(exec::RecordOp record,
 
 /// `device` gets the bytes of a partition.
 static KernelSummary readKernel(exec::RecordOp record, exec::EntryOp entry,
-                                DevicePart &device) {
+                                const Offsets &offsets, DevicePart &device) {
   KernelSummary kernel{.name = record.getName().str(),
                        .device = record.getDevice().str(),
                        .stream = static_cast<int32_t>(record.getStream()),
                        .nodes = readStrings(record.getNodes()),
                        .reason = record.getReason().value_or("").str()};
   if (exec::CustomAttr custom = record.getCustomAttr())
-    kernel.custom = readCustomCall(custom, record.getNode());
+    kernel.custom = readCustomCall(custom, record.getNode(), offsets);
   if (nn::ExtentsAttr bytes = record.getTransferAttr())
     kernel.transfer = bytes.getValues()[0].str();
   if (!entry)
@@ -142,17 +144,22 @@ FailureOr<CompiledModel> codegen::readModel(ModuleOp module) {
       code.scratchBytes =
           std::max<uint32_t>(code.scratchBytes, entry.getScratch());
   }
-  SymbolTableCollection tables;
-  for (auto record : manifest->getOps<exec::RecordOp>())
-    code.kernels.push_back(
-        readKernel(record, findEntry(record, tables), device));
+  Offsets offsets;
   for (auto memory : manifest->getOps<exec::MemoryOp>()) {
     bool isCPU = memory.getDevice() == plan::cpuDevice;
     if (failed(isCPU ? readMemory(memory, code) : readMemory(memory, device)))
       return failure();
-    if (isCPU)
-      code.arenaBytes = memory.getArena().getValues()[0].getStatic();
+    if (!isCPU)
+      continue;
+    code.arenaBytes = memory.getArena().getValues()[0].getStatic();
+    for (auto [weight, offset] :
+         llvm::zip_equal(memory.getWeights(), memory.getOffsets()))
+      offsets[weight] = offset;
   }
+  SymbolTableCollection tables;
+  for (auto record : manifest->getOps<exec::RecordOp>())
+    code.kernels.push_back(
+        readKernel(record, findEntry(record, tables), offsets, device));
   // A model with no kernel on the accelerator needs no driver.
   if (llvm::any_of(code.kernels, [](const KernelSummary &kernel) {
         return !kernel.entry.empty();

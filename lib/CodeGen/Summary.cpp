@@ -3,7 +3,6 @@
 #include "Summary.h"
 
 #include "tenon/Dialect/NN/ControlFlow.h"
-#include "tenon/Dialect/NN/Parts.h"
 #include "tenon/Support/Origin.h"
 #include "llvm/Support/JSON.h"
 
@@ -180,29 +179,6 @@ std::optional<SmallVector<int64_t>> codegen::findSlots(ModuleOp module) {
     }
   }
   return allStatic ? std::optional(slots) : std::nullopt;
-}
-
-std::pair<ArrayAttr, ArrayAttr> codegen::describePorts(func::FuncOp main) {
-  Builder b(main);
-  auto describe = [&](TypeRange types, StringRef prefix, auto getAttr) {
-    SmallVector<Attribute> ports;
-    for (auto [i, type] : llvm::enumerate(types)) {
-      auto name = dyn_cast_or_null<StringAttr>(getAttr(i, nn::nameAttrName));
-      ports.push_back(exec::PortAttr::get(
-          b.getContext(), name ? name : b.getStringAttr(prefix + Twine(i)),
-          cast<RankedTensorType>(type),
-          dyn_cast_or_null<StringAttr>(getAttr(i, nn::partAttrName))));
-    }
-    return b.getArrayAttr(ports);
-  };
-  return {describe(main.getArgumentTypes(), "input_",
-                   [&](unsigned i, StringRef name) {
-                     return main.getArgAttr(i, name);
-                   }),
-          describe(main.getResultTypes(), "output_",
-                   [&](unsigned i, StringRef name) {
-                     return main.getResultAttr(i, name);
-                   })};
 }
 
 SmallVector<plan::KernelOp> codegen::getKernels(ModuleOp module) {

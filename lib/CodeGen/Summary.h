@@ -11,6 +11,9 @@ namespace tenon::codegen {
 /// The `#exec.port`s of the model's inputs, and of its outputs.
 std::pair<ArrayAttr, ArrayAttr> describePorts(func::FuncOp main);
 
+/// Adds the record of a kernel, but for its entry.
+exec::RecordOp addRecord(OpBuilder &b, plan::KernelOp kernel);
+
 /// The ops or kernels of a module whose shapes are inferred, and the tensors
 /// between them, as the JSON that docs/file-format.md describes.
 std::string describeGraph(ModuleOp module);

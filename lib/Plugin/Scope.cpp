@@ -66,7 +66,7 @@ bool Scope::beginEdit(StringRef action) {
            ", but only stream numbers may change once kernels are formed; edit "
            "the graph at 'after-optimize' or earlier");
   hasChanged = true;
-  return allow(action, TENON_GRAPH_PASS);
+  return allow("change the graph", TENON_GRAPH_PASS);
 }
 
 bool Scope::check(bool succeeded) {
@@ -203,7 +203,7 @@ TenonString Scope::getText(int32_t which, int64_t handle) {
     text = getOpText(which, handle);
   } else if (which == TENON_VALUE_NAME) {
     if (Value value = findValue(handle))
-      text = getTensorName(value);
+      text = getValueName(value);
   } else if (which == TENON_EXTENT_TEXT) {
     text = strings.save(unwrap(TenonExtent{0, handle}).str());
   } else if (which == TENON_SUBGRAPH_NAME) {

@@ -175,6 +175,7 @@ private:
   SmallVector<Value> getSubgraphPorts(int32_t which, TenonSubgraph handle);
   /// Null unless `value` is a capture.
   Value getOuterValue(Value value);
+  StringRef getValueName(Value value);
   Value captureInto(Block *block, Value value);
 
   const TenonAttribute *wrap(PlainAttribute attribute);

@@ -7,6 +7,7 @@
 #include "Scope.h"
 
 #include "tenon/Dialect/NN/ControlFlow.h"
+#include "tenon/Support/Origin.h"
 
 using namespace tenon;
 
@@ -79,6 +80,15 @@ Value Scope::getOuterValue(Value value) {
       argument.getOwner()->getNumArguments() - argument.getArgNumber();
   return fromEnd <= captures.size() ? captures[captures.size() - fromEnd]
                                     : Value();
+}
+
+StringRef Scope::getValueName(Value value) {
+  if (Value outer = getOuterValue(value))
+    return getValueName(outer);
+  // A body's input has the location of its loop, which names the loop's output.
+  bool isBodyInput = isa<BlockArgument>(value) &&
+                     parents.contains(value.getParentBlock()->getParentOp());
+  return isBodyInput ? "" : getTensorName(value);
 }
 
 Value Scope::captureInto(Block *block, Value value) {

@@ -38,7 +38,9 @@ def relu(tmp_path):
 
 
 def compiler(path, passes, *flags, status=0):
-    return tool("tenon", "compile", path, *PLUGIN, "--pass", passes, *flags, status=status)
+    return tool(
+        "tenon", "compile", path, *PLUGIN, "--pass", passes, *flags, status=status
+    )
 
 
 def compile_with(plugin, text, **options):
@@ -59,12 +61,15 @@ DEFAULTS = ["0", "3", "0.25", "none", "[<0><-1>]", "[]", "[<x>]"]
         (" { verbose  count=-7 threshold=2 }", {0: "1", 1: "-7", 2: "2"}),
         ("{verbose=false label=/a/b:0=c}", {3: "/a/b:0=c"}),
         ("""{label="it's (a, b" names='a,b',c}""", {3: "it's (a, b", 6: "[<a,b><c>]"}),
-        ("{label={a b} axes={1, 2} scales=1e-3}", {3: "a b", 4: "[<1><2>]", 5: "[<0.001>]"}),
+        (
+            "{label={a b} axes={1, 2} scales=1e-3}",
+            {3: "a b", 4: "[<1><2>]", 5: "[<0.001>]"},
+        ),
         ("{label= names= axes={}}", {3: "", 4: "[]", 6: "[]"}),
     ],
 )
 def test_option_values(relu, text, changes):
-    printed = compiler(relu, f"after-fusion=cse,print-options{text},cse").stdout
+    printed = compiler(relu, f"after-fusion=cse,show-options{text},cse").stdout
     assert printed.splitlines() == [changes.get(*pair) for pair in enumerate(DEFAULTS)]
 
 
@@ -89,8 +94,8 @@ def test_option_values(relu, text, changes):
     ],
 )
 def test_wrong_options_are_found_before_the_model_is_read(tmp_path, text, message):
-    errors = compiler(tmp_path / "absent.onnx", f"print-options{text}", status=2).stderr
-    assert f"cannot use the pass 'print-options{text}': {message}" in errors
+    errors = compiler(tmp_path / "absent.onnx", f"show-options{text}", status=2).stderr
+    assert f"cannot use the pass 'show-options{text}': {message}" in errors
 
 
 def test_wrong_declarations(relu, monkeypatch):
@@ -118,16 +123,18 @@ def test_each_run_has_its_own_options(relu):
 def test_verify_repeats_a_pass_with_its_options(relu, tmp_path):
     flags = ["--verify", "--verify-dir", tmp_path / "reproducer"]
     compiler(relu, "after-fusion=scale-relu{factor=1}", *flags)
-    errors = compiler(relu, "after-fusion=scale-relu{factor=3}", *flags, status=1).stderr
+    errors = compiler(
+        relu, "after-fusion=scale-relu{factor=3}", *flags, status=1
+    ).stderr
     assert "pass 'scale-relu' of plugin" in errors
 
 
 def test_options_in_tenon_opt(relu):
-    imported, text = relu.with_suffix(".mlir"), "print-options{count=9 names=a,b}"
+    imported, text = relu.with_suffix(".mlir"), "show-options{count=9 names=a,b}"
     tool("tenon-translate", relu, "-o", imported)
     expected = [{1: "9", 6: "[<a><b>]"}.get(*pair) for pair in enumerate(DEFAULTS)]
     for flag in (
-        "--print-options=count=9 names=a,b",
+        "--show-options=count=9 names=a,b",
         f"--pass-pipeline=builtin.module({text})",
         f"--tenon-stage=name=after-fusion passes={{{text}}}",
         f"--tenon-pipeline=after-fusion={{{text}}}",
@@ -135,7 +142,7 @@ def test_options_in_tenon_opt(relu):
     ):
         done = tool("tenon-opt", imported, *PLUGIN, flag, "-o", "/dev/null")
         assert done.stdout.splitlines() == expected, flag
-    errors = tool("tenon-opt", imported, *PLUGIN, "--print-options=cont=1", status=1)
+    errors = tool("tenon-opt", imported, *PLUGIN, "--show-options=cont=1", status=1)
     assert "did you mean 'count'?" in errors.stderr
     listed = " ".join(tool("tenon-opt", *PLUGIN, "--help").stdout.split())
     assert "--threshold=<float> - The least that counts. (default: 0.25)" in listed
@@ -204,18 +211,24 @@ g (float[3] x, float[3] a, bool flag, int64 count, float[3] last) => (y) {{
 def nested_runs():
     x, a, last = floats(3, 3)
     for flag in True, False:
-        yield {"x": x, "a": a, "flag": np.array(flag), "count": np.array(2), "last": last}
+        yield {
+            "x": x,
+            "a": a,
+            "flag": np.array(flag),
+            "count": np.array(2),
+            "last": last,
+        }
 
 
 def test_a_pass_reads_subgraphs(tmp_path):
     printed = compiler(save_model(NESTED, tmp_path), "after-optimize=print-tree").stdout
     assert printed.splitlines() == [
         "loop",
-        " body: 2 in, 2 out, captures flag a",
+        " body: 2 in, 2 out, captures 'flag' 'a'",
         "  if",
-        "   then_branch: 0 in, 1 out, captures v a",
+        "   then_branch: 0 in, 1 out, captures '' 'a'",
         "    relu",
-        "   else_branch: 0 in, 1 out, captures v a",
+        "   else_branch: 0 in, 1 out, captures '' 'a'",
         "    sub",
     ]
 
@@ -315,7 +328,9 @@ def use_erased(graph, relu):
 )
 def test_misused_subgraphs(misuse, message):
     plugin = tenon.Plugin()
-    plugin.graph_pass(name="wrong")(lambda graph: misuse(graph, next(graph.ops("relu"))))
+    plugin.graph_pass(name="wrong")(
+        lambda graph: misuse(graph, next(graph.ops("relu")))
+    )
     with pytest.raises(tenon.Error, match=f"pass 'wrong'.*{message}"):
         compile_with(plugin, NESTED)
 
@@ -354,7 +369,10 @@ STAGE = "after-stream-assignment"
 @pytest.mark.parametrize(
     ("name", "action"),
     [
-        *((name, "create ops") for name in ("create", "custom", "constant", "scalar", "extents")),
+        *(
+            (name, "create ops")
+            for name in ("create", "custom", "constant", "scalar", "extents")
+        ),
         ("replace", "replace a value"),
         ("input", "set an input"),
         ("attribute", "set an attribute"),
@@ -365,7 +383,10 @@ STAGE = "after-stream-assignment"
 )
 def test_an_edit_at_the_stream_stage_is_an_error(relu, flags, name, action):
     errors = compiler(relu, f"{STAGE}=edit-{name}", *flags, status=1).stderr
-    assert f"stage '{STAGE}': pass 'edit-{name}' of plugin '{LIBRARY}' failed: node '" in errors
+    assert (
+        f"stage '{STAGE}': pass 'edit-{name}' of plugin '{LIBRARY}' failed: node '"
+        in errors
+    )
     assert f"the pass tried to {action}, but only stream numbers may change" in errors
 
 
@@ -390,5 +411,7 @@ def test_a_python_edit_at_the_stream_stage_is_an_error(edit):
         for relu in graph.ops("relu"):
             edit(graph, relu)
 
-    with pytest.raises(tenon.Error, match="'late' of plugin 'mine' failed.*only stream"):
+    with pytest.raises(
+        tenon.Error, match=r"'late' of plugin 'mine' failed.*only stream"
+    ):
         compile_with(plugin, NESTED)

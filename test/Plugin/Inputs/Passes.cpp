@@ -27,7 +27,7 @@ static void printOptions(Graph &graph) {
 }
 
 static void addOptions(Plugin &plugin) {
-  plugin.addPass("print-options", printOptions)
+  plugin.addPass("show-options", printOptions)
       .addOption("verbose", false, "Says more.")
       .addOption("count", 3, "How many.")
       .addOption("threshold", 0.25, "The least that counts.")
@@ -39,7 +39,9 @@ static void addOptions(Plugin &plugin) {
       .addPass("scale-relu",
                [](Graph &graph) {
                  graph.forEach("relu", [&](const Op &relu) {
-                   graph.replace(relu.output(), relu.output() * graph.option<double>("factor"));
+                   graph.replace(relu.output(),
+                                 relu.output() *
+                                     graph.option<double>("factor"));
                  });
                })
       .addOption("factor", 2.0, "What to multiply by.");
@@ -64,16 +66,18 @@ static void addOptions(Plugin &plugin) {
     idle.addOption("a", TENON_INT8, "");
 }
 
-static void printTree(const std::vector<Op> &ops, const Op &parent, const std::string &indent) {
+static void printTree(const std::vector<Op> &ops, const Op &parent,
+                      const std::string &indent) {
   for (const Op &op : ops) {
     if (op.parent() != parent || op.is("constant"))
       continue;
     std::cout << indent << op.kind() << "\n";
     for (Subgraph subgraph : op.subgraphs()) {
-      std::cout << indent << " " << subgraph.name() << ": " << subgraph.inputs().size() << " in, "
+      std::cout << indent << " " << subgraph.name() << ": "
+                << subgraph.inputs().size() << " in, "
                 << subgraph.outputs().size() << " out, captures";
       for (Value capture : subgraph.captures())
-        std::cout << " " << capture.outer().name();
+        std::cout << " '" << capture.name() << "'";
       std::cout << "\n";
       printTree(subgraph.ops(), op, indent + "  ");
     }
@@ -81,14 +85,16 @@ static void printTree(const std::vector<Op> &ops, const Op &parent, const std::s
 }
 
 static void addSubgraphs(Plugin &plugin) {
-  plugin.addPass("print-tree", [](Graph &graph) { printTree(graph.ops(), Op(), ""); });
+  plugin.addPass("print-tree",
+                 [](Graph &graph) { printTree(graph.ops(), Op(), ""); });
   // Adds the model's last input to the result of each Relu in a then-branch.
   plugin.addPass("add-last-input", [](Graph &graph) {
     graph.forEach("if", [&](const Op &branch) {
       Subgraph body = branch.subgraph("then_branch");
       for (const Op &op : body.ops())
         if (op.is("relu"))
-          graph.replace(op.output(), op.output() + body.capture(graph.inputs().back()));
+          graph.replace(op.output(),
+                        op.output() + body.capture(graph.inputs().back()));
     });
   });
   plugin.addNodeParser("onnx", "test", "Repeat", 1, [](Node &node) {
@@ -109,14 +115,22 @@ static void addEdits(Plugin &plugin) {
       });
     });
   };
-  add("create", [](Graph &graph, const Op &op) { graph.create("neg", op.inputs()); });
-  add("custom", [](Graph &graph, const Op &op) { graph.custom("test", "Any", op.inputs()); });
-  add("constant", [](Graph &graph, const Op &) { graph.constant({1}, std::vector<float>{1}); });
+  add("create",
+      [](Graph &graph, const Op &op) { graph.create("neg", op.inputs()); });
+  add("custom", [](Graph &graph, const Op &op) {
+    graph.custom("test", "Any", op.inputs());
+  });
+  add("constant", [](Graph &graph, const Op &) {
+    graph.constant({1}, std::vector<float>{1});
+  });
   add("scalar", [](Graph &graph, const Op &) { graph.scalar(1, TENON_INT32); });
   add("extents", [](Graph &graph, const Op &) { graph.fromExtents({1}); });
-  add("replace", [](Graph &graph, const Op &op) { graph.replace(op, op.input(0)); });
+  add("replace",
+      [](Graph &graph, const Op &op) { graph.replace(op, op.input(0)); });
   add("input", [](Graph &, const Op &op) { op.setInput(0, op.input(0)); });
-  add("attribute", [](Graph &, const Op &op) { op.input(0).producer().setAttr({"axis", 0}); });
+  add("attribute", [](Graph &, const Op &op) {
+    op.input(0).producer().setAttr({"axis", 0});
+  });
   add("erase", [](Graph &, const Op &op) { op.erase(); });
   add("device", [](Graph &, const Op &op) { op.setDevice("cpu"); });
   add("caught", [](Graph &, const Op &op) {
@@ -127,7 +141,8 @@ static void addEdits(Plugin &plugin) {
   });
   add("nothing", [](Graph &graph, const Op &op) {
     graph.inferShapes();
-    std::cout << op.input(0).users().at(0).name() << " -> " << op.output().users().at(0).kind() << "\n";
+    std::cout << op.input(0).users().at(0).name() << " -> "
+              << op.output().users().at(0).kind() << "\n";
   });
 }
 

@@ -46,8 +46,10 @@ def Exec_PortAttr : Exec_Attr<"Port", "port", "a named input or output"> {
 }
 
 def Exec_CustomAttr : Exec_Attr<"Custom", "custom", "the call of a plugin's kernel"> {
+  let description = "`constants` has each input's value, or `unit` for one that is no constant.";
   let parameters = (ins "::mlir::StringAttr":$domain, "::mlir::StringAttr":$op_type,
-                        "::mlir::FunctionType":$signature,
+                        "::mlir::ArrayAttr":$inputs, "::mlir::ArrayAttr":$outputs,
+                        "::mlir::ArrayAttr":$constants,
                         OptionalParameter<"::mlir::DictionaryAttr">:$parameters);
 }
 
