@@ -5,6 +5,7 @@
 #include "tenon/CodeGen/Passes.h"
 #include "tenon/Dialect/NN/ControlFlow.h"
 #include "tenon/Dialect/Plan/Placement.h"
+#include "tenon/Support/Origin.h"
 
 #include <map>
 

@@ -8,6 +8,7 @@
 #include "tenon/CodeGen/Passes.h"
 #include "tenon/CodeGen/ReadModel.h"
 #include "tenon/Dialect/NN/Weights.h"
+#include "tenon/Dialect/Tenon/Tenon.h"
 #include "tenon/Frontend/Frontend.h"
 #include "tenon/Frontend/Portable.h"
 #include "tenon/Pipeline/Registration.h"

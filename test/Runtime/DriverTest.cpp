@@ -1,7 +1,7 @@
 // Plugins' drivers of any name, partitions, and tenon::plugin::DeviceDriver.
 // The runtime and the plugin are built with ThreadSanitizer.
 
-#include "../Unit/Fixtures.h"
+#include "../lib/Fixtures.h"
 
 #include "tenon/Format/ModelReader.h"
 #include "tenon/RuntimeCpp.h"
