@@ -1,4 +1,5 @@
 add_subdirectory(tenon)
+add_subdirectory(tenon-lsp-server)
 add_subdirectory(tenon-opt)
 add_subdirectory(tenon-run)
 add_subdirectory(tenon-translate)

@@ -1,2 +1,2 @@
 tenon_add_dialect(Loops)
-tenon_add_library(TenonLoops Loops.cpp LINK TenonNN)
+tenon_add_library(TenonLoops Apply.cpp Loops.cpp LINK TenonNN)

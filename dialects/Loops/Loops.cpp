@@ -3,6 +3,7 @@
 #include "tenon/Dialect/Loops/Loops.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -42,7 +43,7 @@ static bool isScalarCode(Operation *op) {
   auto isScalar = [](Type type) {
     return type.isIntOrIndexOrFloat() && !nn::isNarrowFloat(type);
   };
-  if (isa<tensor::ExtractOp, YieldOp>(op))
+  if (isa<cf::AssertOp, tensor::ExtractOp, YieldOp>(op))
     return true;
   return (isa<arith::ArithDialect, math::MathDialect>(op->getDialect()) ||
           isa<scf::IfOp, scf::ForOp, scf::YieldOp>(op)) &&
@@ -87,10 +88,10 @@ LogicalResult NestOp::verifyRegions() {
   WalkResult walk = getBody()->walk([&](Operation *op) -> WalkResult {
     if (op->getDialect() && isScalarCode(op))
       return WalkResult::advance();
-    return emitNodeError(*this)
-           << "its loops hold '" << op->getName()
-           << "', but may hold only tensor.extract, and arith, math, scf.if "
-              "and scf.for on integers, f32 and f64";
+    return emitNodeError(*this) << "its loops hold '" << op->getName()
+                                << "', but may hold only tensor.extract, "
+                                   "cf.assert, and arith, math, scf.if "
+                                   "and scf.for on integers, f32 and f64";
   });
   return failure(walk.wasInterrupted());
 }
@@ -245,6 +246,9 @@ static SmallVector<Value> emitBody(nn::LoopBuilder &b, Block &body,
     if (auto read = dyn_cast<tensor::ExtractOp>(op)) {
       read.replaceAllUsesWith(emitCheckedRead(b, read));
       read.erase();
+    } else if (auto assertion = dyn_cast<cf::AssertOp>(op)) {
+      b.check(b.wrap(assertion.getArg()), assertion.getMsg());
+      assertion.erase();
     }
   }
   SmallVector<Value> results(emitted.back()->getOperands());

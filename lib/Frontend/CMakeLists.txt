@@ -10,8 +10,8 @@ add_subdirectory(TFLite)
 add_subdirectory(TensorFlow)
 
 tenon_add_library(TenonFrontend Frontend.cpp ImportFlags.cpp SingleNode.cpp
-  Tenon/Portable.cpp Tenon/Reimport.cpp
-  LINK TenonCaffe TenonFormatIO TenonFiles TenonONNX TenonTFLite TenonTensorFlow)
+  MLIR/Nodes.cpp MLIR/Parser.cpp MLIR/Reader.cpp Tenon/Portable.cpp Tenon/Reimport.cpp
+  LINK TenonCaffe TenonFormatIO TenonFiles TenonLinalg TenonONNX TenonTFLite TenonTensorFlow)
 
 tenon_add_tool(tenon-op-page WritePage.cpp LINK TenonCaffe TenonONNX TenonTFLite TenonTensorFlow)
 set_target_properties(tenon-op-page PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

@@ -3,6 +3,7 @@
 #include "tenon/Frontend/Frontend.h"
 
 #include "Caffe/Reader.h"
+#include "MLIR/Reader.h"
 #include "ONNX/Reader.h"
 #include "TFLite/Reader.h"
 #include "TensorFlow/Reader.h"
@@ -20,6 +21,7 @@ void tenon::registerBuiltinFrontends(Registry &registry) {
   tflite_frontend::registerFrontend(registry);
   tf_frontend::registerFrontend(registry);
   caffe_frontend::registerFrontend(registry);
+  mlir_frontend::registerFrontend(registry);
   registerPortableFrontend(registry);
 }
 

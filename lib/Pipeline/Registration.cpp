@@ -64,5 +64,6 @@ void tenon::registerTenon(DialectRegistry &dialects) {
                   ub::UBDialect, vector::VectorDialect>();
   dialects.insert<loops::LoopsDialect, nn::NNDialect, plan::PlanDialect,
                   qnn::QNNDialect>();
+  registerLinalgDialects(dialects);
   Registry::addInitializer(dialects, registerBuiltins);
 }

@@ -4,6 +4,7 @@
 
 #include "Gate.h"
 #include "Passes.h"
+#include "mlir/Pass/PassInstrumentation.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
 #include "tenon/Registry/Registry.h"
@@ -137,6 +138,36 @@ private:
 };
 } // namespace
 
+namespace {
+/// Finds a nested pipeline that had no op to run on.
+class AnchorWatcher : public PassInstrumentation {
+public:
+  explicit AnchorWatcher(OpPassManager &manager) {
+    std::string text;
+    llvm::raw_string_ostream stream(text);
+    manager.printAsTextualPipeline(stream);
+    addAnchors(StringRef(text).split('(').second.drop_back());
+  }
+  void runBeforePipeline(std::optional<OperationName> name,
+                         const PipelineParentInfo &) override {
+    llvm::erase(idle, name ? name->getStringRef() : "any");
+  }
+
+  SmallVector<std::string> idle;
+
+private:
+  void addAnchors(StringRef pipeline) {
+    while (!pipeline.empty()) {
+      auto [anchor, nested] = takeElement(pipeline).split('(');
+      if (anchor.contains('{') || !nested.consume_back(")"))
+        continue;
+      idle.push_back(anchor.str());
+      addAnchors(nested);
+    }
+  }
+};
+} // namespace
+
 LogicalResult StagePass::runPass(StringRef text) {
   if (const auto *row = Registry::get(&getContext()).passes.find(text))
     return row->entry.run(getOperation());
@@ -144,8 +175,18 @@ LogicalResult StagePass::runPass(StringRef text) {
   PassManager manager(&getContext(), ModuleOp::getOperationName(),
                       OpPassManager::Nesting::Implicit);
   manager.enableVerifier(false);
-  return success(addPasses(text, manager) &&
-                 succeeded(manager.run(getOperation())));
+  if (!addPasses(text, manager))
+    return failure();
+  auto owned = std::make_unique<AnchorWatcher>(manager);
+  const AnchorWatcher &watcher = *owned;
+  manager.addInstrumentation(std::move(owned));
+  if (failed(manager.run(getOperation())))
+    return failure();
+  if (!watcher.idle.empty())
+    return emitError(getOperation().getLoc())
+           << "it runs on '" << watcher.idle.front()
+           << "', but the module has no such op there";
+  return success();
 }
 
 LogicalResult StagePass::runStage() {
@@ -190,7 +231,8 @@ LogicalResult StagePass::runStage() {
   // is the pass since which there has always been such an op.
   bool mustLower = stage == Stage::AfterOptimize;
   Verdict unlowered = mustLower ? checkLowerable(module) : Verdict();
-  for (StringRef text : *elements) {
+  for (const std::string &element : *elements) {
+    StringRef text = element;
     StringRef name = text.split('{').first;
     std::string pass =
         ("pass '" + (name.contains('(') ? text : name) + "'").str();
@@ -202,6 +244,10 @@ LogicalResult StagePass::runStage() {
     }
     if (Verdict verdict = captureFailure(module, [&] { return runPass(text); }))
       return stop(pass + " failed", *verdict);
+    // A transform-dialect schedule works on the linalg that this pass left.
+    if (&element != &elements->back() &&
+        (&element + 1)->starts_with("transform-"))
+      continue;
     double tolerance = takeTolerance(module);
     if (Verdict verdict = adoptLinalg())
       return stop("after " + pass, *verdict);

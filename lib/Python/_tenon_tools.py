@@ -17,6 +17,10 @@ def tenon() -> None:
     _start("tenon")
 
 
+def tenon_lsp_server() -> None:
+    _start("tenon-lsp-server")
+
+
 def tenon_opt() -> None:
     _start("tenon-opt")
 

@@ -11,9 +11,12 @@ from harness import (
     floats,
     run_arguments,
     run_model,
+    run_reference,
     save_model,
     tool,
 )
+
+from tenon_utils import bench_linalg
 
 PROBE = ROOT / "build" / "lib" / "libprobe.so"
 INPUTS = ROOT / "test" / "EndToEnd" / "Inputs"
@@ -70,6 +73,21 @@ def test_math(tmp_path, target):
     terms = np.exp2(x), np.log2(x), np.log10(x), np.cbrt(x), 1 / np.sqrt(x)
     terms += np.trunc(x), np.floor(x + 0.5), np.rint(x), x * x + x, np.arctan2(x, x)
     assert_matches(run_model(compiled, {"x": x})[0], sum(terms))
+
+
+def test_swiglu_gets_the_kernels_of_built_in_ops(tmp_path):
+    feeds = {"x": floats(9, 24)}
+    sources = [
+        bench_linalg.write_model(tmp_path, f, 24, 40) for f in bench_linalg.FORMS
+    ]
+    built_in, lowered = (
+        compile_model(path, "--plugin", bench_linalg.PLUGIN, name=path.stem)
+        for path in sources
+    )
+    kernels = bench_linalg.list_kernels(lowered)
+    assert kernels == bench_linalg.list_kernels(built_in)
+    assert sorted(name for name, _ in kernels) == ["gate", "up"]
+    assert_matches(run_model(lowered, feeds)[0], run_reference(sources[0], feeds)[0])
 
 
 def test_checks_at_run_time(tmp_path):

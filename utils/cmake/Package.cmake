@@ -29,7 +29,7 @@ install(DIRECTORY include/tenon ${TENON_UNSTABLE_INCLUDE_DIR}/tenon ${PROJECT_BI
 install(FILES ${PROJECT_BINARY_DIR}/installed/TenonConfig.cmake
               ${PROJECT_BINARY_DIR}/${package}/TenonConfigVersion.cmake DESTINATION ${package})
 
-set(compilers tenon tenon-opt tenon-translate)
+set(compilers tenon tenon-lsp-server tenon-opt tenon-translate)
 if(SKBUILD)
   # It comes last, since it finishes all that is installed.
   include(Wheel)

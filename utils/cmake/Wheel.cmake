@@ -35,8 +35,8 @@ target_link_options(TenonWheelOptions INTERFACE -static-libstdc++
   LINKER:--exclude-libs=libstdc++.a LINKER:--gc-sections LINKER:--as-needed LINKER:--strip-all)
 
 file(GLOB upstream ${LLVM_LIBRARY_DIR}/libMLIR*.a ${LLVM_LIBRARY_DIR}/libLLVM*.a)
-# All of these, since only tenon-opt or an MLIR plugin may use them.
-foreach(name MLIROptLib MLIRIR MLIRPass MLIRRewrite MLIRRewritePDL MLIRTransformUtils)
+# All of these, since only tenon-opt, tenon-lsp-server or an MLIR plugin may use them.
+foreach(name MLIROptLib MLIRLspServerLib MLIRIR MLIRPass MLIRRewrite MLIRRewritePDL MLIRTransformUtils)
   list(APPEND archives $<TARGET_FILE:${name}>)
 endforeach()
 # A version of their own keeps these symbols apart from another LLVM's, such as an OpenCL driver's.

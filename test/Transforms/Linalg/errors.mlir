@@ -1,27 +1,31 @@
 // RUN: tenon-opt --tenon-lower-linalg --split-input-file --verify-diagnostics %s
 
-func.func @size_from_data(%n: tensor<i64>) -> tensor<?xf32> {
+func.func @strides_from_data(%x: tensor<8xf32>, %n: tensor<i64>) -> tensor<2xf32> {
   %0 = tensor.extract %n[] : tensor<i64>
   %1 = arith.index_cast %0 : i64 to index
-  // expected-error @below {{a size of 'tensor.empty' must be made of constants and tensor.dim}}
-  %2 = tensor.empty(%1) : tensor<?xf32>
-  return %2 : tensor<?xf32>
+  // expected-error @below {{the strides of a slice must be constants (in 'tensor.extract_slice' at}}
+  %2 = tensor.extract_slice %x[0] [2] [%1] : tensor<8xf32> to tensor<2xf32>
+  return %2 : tensor<2xf32>
 }
 
 // -----
 
 func.func @unknown_shape(%x: tensor<?xf32>) -> tensor<?xf32> {
-  // expected-error @below {{the shape of an input of 'linalg.exp' is not known}}
+  // expected-error @below {{the shape of an input is not known (in 'linalg.exp'}}
   %0 = linalg.exp ins(%x : tensor<?xf32>) outs(%x : tensor<?xf32>) -> tensor<?xf32>
   return %0 : tensor<?xf32>
 }
 
 // -----
 
-func.func @narrow_floats(%x: tensor<2xf16>) -> tensor<2xf16> {
-  // expected-error @below {{its loops hold 'math.exp', but may hold only}}
-  %0 = linalg.exp ins(%x : tensor<2xf16>) outs(%x : tensor<2xf16>) -> tensor<2xf16>
-  return %0 : tensor<2xf16>
+func.func @unknown_in_body(%x: tensor<2xf32>) -> tensor<2xf32> {
+  // expected-error @below {{its loops hold 'vector.broadcast', but may hold only}}
+  %0 = linalg.map ins(%x : tensor<2xf32>) outs(%x : tensor<2xf32>) (%a: f32) {
+    %1 = vector.broadcast %a : f32 to vector<4xf32>
+    %2 = vector.reduction <add>, %1 : vector<4xf32> into f32
+    linalg.yield %2 : f32
+  }
+  return %0 : tensor<2xf32>
 }
 
 // -----

@@ -1,7 +1,7 @@
 // RUN: tenon-opt --mlir-very-unsafe-disable-verifier-on-parsing --tenon-stage=name=after-optimize %s | FileCheck %s
 
 // A result that has lost its extents, as a pass may leave one, has them back before the gate looks.
-// CHECK: loops.nest
+// CHECK: nn.exp
 // CHECK: return %{{.*}} : tensor<?xf32, #nn.extents<n>>
 !list = tensor<?xf32, #nn.extents<n>>
 func.func @main(%x: !list) -> !list {

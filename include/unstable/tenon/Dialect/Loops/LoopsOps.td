@@ -11,8 +11,9 @@ def Loops_Dialect : Dialect {
   let summary = "Scalar code in a nest of loops over symbolic extents";
   let description = [{
     A linalg op takes its results' sizes from destination tensors, and those from
-    `index` values. A graph has neither, so `tenon-lower-linalg` restates each such
-    op with symbolic extents. It is then planned and compiled as an `nn` op is.
+    `index` values. A graph has neither, so `tenon-lower-linalg` restates with
+    symbolic extents what it cannot raise to `nn`. That is then planned and compiled
+    as an `nn` op is.
   }];
   let dependentDialects = ["::tenon::nn::NNDialect"];
 }
@@ -36,6 +37,23 @@ def Loops_NestOp : Op<Loops_Dialect, "nest", [Pure, IsolatedFromAbove, SingleBlo
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "$inputs attr-dict `:` functional-type($inputs, $outputs) $region";
   let hasRegionVerifier = 1;
+}
+
+def Loops_ApplyOp : Op<Loops_Dialect, "apply", [Pure, DeclareOpInterfaceMethods<NN_ShapeRule>,
+    DeclareOpInterfaceMethods<NN_PlainLowering>, DeclareOpInterfaceMethods<NN_Elementwise>]> {
+  let summary = "Applies a function of the math dialect that nn has no op for";
+  let description = [{
+    `function` is the name of the scalar op, such as "math.atan2". The inputs
+    broadcast, and the op joins kernels as any elementwise op does.
+  }];
+  let arguments = (ins Variadic<NN_Tensor>:$inputs, StrAttr:$function);
+  let results = (outs NN_Tensor:$result);
+  let assemblyFormat = "$function `(` $inputs `)` attr-dict `:` functional-type($inputs, $result)";
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    /// The number of inputs, or 0 for a function that is not supported.
+    static unsigned getArity(::llvm::StringRef function);
+  }];
 }
 
 def Loops_YieldOp : Op<Loops_Dialect, "yield", [Pure, Terminator, HasParent<"NestOp">]> {

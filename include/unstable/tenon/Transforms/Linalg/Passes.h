@@ -1,9 +1,10 @@
-// Brings linalg on tensors into a graph.
+// Brings linalg on tensors, and the dialects around it, into a graph.
 
 #ifndef TENON_TRANSFORMS_LINALG_PASSES_H
 #define TENON_TRANSFORMS_LINALG_PASSES_H
 
 #include "mlir/IR/BuiltinOps.h"
+#include "mlir/Pass/Pass.h"
 
 namespace tenon {
 
@@ -11,6 +12,13 @@ namespace tenon {
 /// not valid, which the caller's verifier is to report.
 mlir::LogicalResult lowerLinalg(mlir::ModuleOp module);
 
+std::unique_ptr<mlir::Pass> createLowerLinalgPass();
+
+/// Adds the dialects that can be lowered, and the transform dialect with its
+/// ops for them.
+void registerLinalgDialects(mlir::DialectRegistry &dialects);
+
+/// Registers `tenon-lower-linalg`, and upstream's passes that run a schedule.
 void registerLinalgPasses();
 
 } // namespace tenon

@@ -8,9 +8,10 @@ include "mlir/Pass/PassBase.td"
 def LowerLinalg : Pass<"tenon-lower-linalg", "::mlir::ModuleOp"> {
   let summary = "Restates linalg on tensors as ops that Tenon compiles";
   let description = [{
-    Structured linalg ops become `loops.nest`, or `nn.matmul` where that fits. The
-    `tensor` and `arith` ops around them become `nn` ops and symbolic extents. Each
-    stage does this on entry and after each of its passes.
+    Raises linalg and TOSA, and the `tensor`, `arith`, `math`, `affine`, `scf` and
+    `vector` ops around them, to `nn` ops and symbolic extents. A structured op that
+    no `nn` ops can express becomes a `loops.nest`. Each stage does this on entry and
+    after each of its passes.
   }];
   let dependentDialects = ["::tenon::loops::LoopsDialect"];
 }
