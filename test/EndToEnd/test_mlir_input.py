@@ -86,7 +86,7 @@ def test_exported_module(tmp_path, level):
     for n in 4, 1, 0:
         assert_matches(run_model(compiled, {"ids": IDS[:n]})[0], EXPECTED[: 2 * n])
     for ids, message in [
-        ([0] * 6, "node 'line 23' (cf.assert): too many ids"),
+        ([0] * 6, "node 'line 22' (cf.assert): too many ids"),
         ([-1], "node '%rows' (linalg.generic): an id is negative"),
         ([3], "node '%rows' (linalg.generic): an index is out of range"),
     ]:
@@ -124,12 +124,13 @@ def test_import_flags(tmp_path):
 
 
 def test_handwritten_nn(tmp_path):
-    text = """func.func @net(%x: tensor<?x2xf32>) -> tensor<?x2xf32> {
+    text = """func.func @net(%x: tensor<?x2xf32> {acme.role = #acme.role<1>}) -> tensor<?x2xf32> {
       %e = linalg.exp ins(%x : tensor<?x2xf32>) outs(%x : tensor<?x2xf32>) -> tensor<?x2xf32>
       %y = nn.add %e, %x : (tensor<?x2xf32>, tensor<?x2xf32>) -> tensor<?x2xf32>
       return %y : tensor<?x2xf32>
     }"""
-    compiled = compile_model(save(tmp_path, text))
+    portable = compile_model(save(tmp_path, text), "--target", "portable", name="graph")
+    compiled = compile_model(portable)
     assert_matches(run_model(compiled, {"x": TABLE})[0], np.exp(TABLE) + TABLE)
 
 

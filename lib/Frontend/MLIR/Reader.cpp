@@ -5,6 +5,7 @@
 
 #include "Source.h"
 #include "Tenon/Reimport.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Verifier.h"
 #include "tenon/Dialect/NN/NN.h"
 #include "tenon/Support/Origin.h"
@@ -88,7 +89,8 @@ static bool usesOwnDialects(ModuleOp module) {
 /// not.
 static LogicalResult completeSignature(Source &source) {
   func::FuncOp main = source.entry;
-  Builder builder(main);
+  main.getContext()->loadDialect<tensor::TensorDialect>();
+  auto builder = OpBuilder::atBlockBegin(&main.front());
   main.setName(nn::mainFunctionName);
   for (BlockArgument input : main.getArguments()) {
     std::string name = source.getInputName(input);
@@ -105,6 +107,11 @@ static LogicalResult completeSignature(Source &source) {
       if (!extent.isValid())
         extent = nn::Extent::symbol(joinText(name, "_dim", axis));
     input.setType(nn::getTensorType(shape, type.getElementType()));
+    // Upstream's verifiers compare types, so the users keep the old one.
+    if (input.getType() != type) {
+      auto cast = builder.create<tensor::CastOp>(input.getLoc(), type, input);
+      input.replaceAllUsesExcept(cast, cast);
+    }
   }
   for (auto [number, type] : llvm::enumerate(main.getResultTypes())) {
     std::string name = source.getOutputName(number);
@@ -116,6 +123,15 @@ static LogicalResult completeSignature(Source &source) {
   main.setType(builder.getFunctionType(main.front().getArgumentTypes(),
                                        main.getResultTypes()));
   return success();
+}
+
+/// A portable graph could not be read back with those of unknown dialects.
+static void dropOpaqueAttributes(ModuleOp module) {
+  AttrTypeReplacer replacer;
+  replacer.addReplacement([](OpaqueAttr attribute) -> Attribute {
+    return UnitAttr::get(attribute.getContext());
+  });
+  replacer.recursivelyReplaceElementsIn(module);
 }
 
 static OwningOpRef<ModuleOp> importStored(Source &source,
@@ -160,6 +176,7 @@ static OwningOpRef<ModuleOp> importStored(Source &source,
   for (Operation &op : llvm::make_early_inc_range(module.getOps()))
     if (!isa<func::FuncOp>(op))
       op.erase();
+  dropOpaqueAttributes(module);
   return reimport(std::move(source.module), request);
 }
 

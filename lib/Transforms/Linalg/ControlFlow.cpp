@@ -51,13 +51,9 @@ static Results raise(Translator &t, scf::ForOp op) {
                   });
 }
 
-/// One iteration, whose terminator updates the shared outputs.
-static Results raiseIteration(Translator &t, scf::ForallOp op,
-                              SmallVector<Value> arguments,
-                              ArrayRef<Value> carried) {
-  llvm::append_range(arguments, carried);
-  if (failed(t.translateBody(*op.getBody(), arguments)))
-    return failure();
+/// Applies the terminator of one iteration to the shared outputs.
+static Results updateOutputs(Translator &t, scf::ForallOp op,
+                             ArrayRef<Value> carried) {
   SmallVector<Value> outputs(carried);
   for (Operation &update : op.getTerminator().getYieldingOps()) {
     auto insert = cast<tensor::ParallelInsertSliceOp>(update);
@@ -76,8 +72,12 @@ static Results raiseIteration(Translator &t, scf::ForallOp op,
 static Results raiseLoops(Translator &t, scf::ForallOp op,
                           ArrayRef<Value> indices, ArrayRef<Value> initial) {
   size_t loop = indices.size();
-  if (std::ssize(indices) == op.getRank())
-    return raiseIteration(t, op, llvm::to_vector(indices), initial);
+  if (std::ssize(indices) == op.getRank()) {
+    SmallVector<Value> arguments(indices);
+    llvm::append_range(arguments, initial);
+    return t.translateBody(*op.getBody(), arguments,
+                           [&] { return updateOutputs(t, op, initial); });
+  }
   auto get = [&](ArrayRef<OpFoldResult> bounds) {
     std::optional<int64_t> number = getConstantIntValue(bounds[loop]);
     return number ? t.getIndex(*number) : t.get(cast<Value>(bounds[loop]));

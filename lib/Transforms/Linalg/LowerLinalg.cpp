@@ -101,12 +101,10 @@ LogicalResult tenon::lowerLinalg(ModuleOp module) {
     if (callees.contains(function.getName()))
       function.erase();
   // What is left of the sizes, the destinations and the attempts to raise.
-  for (auto function : module.getOps<func::FuncOp>())
-    function.getBody().walk<WalkOrder::PostOrder, ReverseIterator>(
-        [](Operation *op) {
-          if (isOpTriviallyDead(op))
-            op->erase();
-        });
+  module->walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+    if (op->getNumResults() != 0 && isOpTriviallyDead(op))
+      op->erase();
+  });
   return success();
 }
 

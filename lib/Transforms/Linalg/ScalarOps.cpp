@@ -137,6 +137,20 @@ static TensorExpr compare(arith::CmpFPredicate predicate, const TensorExpr &x,
   }
 }
 
+/// torch-mlir widens a tensor to compare it with a number, and float64 has no
+/// vector code.
+static TensorExpr compareNarrowly(arith::CmpFPredicate predicate,
+                                  const TensorExpr &x, const TensorExpr &y) {
+  auto cast = Value(x).getDefiningOp<nn::CastOp>();
+  std::optional<double> number = getNumber(y);
+  if (!cast || !x.type().isF64() ||
+      !getElementTypeOrSelf(cast.getInput()).isF32() || !number ||
+      !y.shape().empty() || static_cast<float>(*number) != *number)
+    return compare(predicate, x, y);
+  TensorExpr narrow = x.like(cast.getInput());
+  return compare(predicate, narrow, narrow.like(*number));
+}
+
 static TensorExpr raiseToInteger(const TensorExpr &x, const TensorExpr &power) {
   std::optional<double> known = getNumber(power);
   if (known == 2.0)
@@ -247,8 +261,12 @@ static Value compute(Translator &t, Operation *op, ArrayRef<Value> operands) {
     return graph.create(twin, operands);
   TensorExpr x = t.wrap(operands.front()), y = t.wrap(operands.back());
   return llvm::TypeSwitch<Operation *, Value>(op)
-      .Case<arith::CmpFOp, arith::CmpIOp>(
-          [&](auto known) { return compare(known.getPredicate(), x, y); })
+      .Case([&](arith::CmpFOp known) {
+        return compareNarrowly(known.getPredicate(), x, y);
+      })
+      .Case([&](arith::CmpIOp known) {
+        return compare(known.getPredicate(), x, y);
+      })
       .Case<arith::CeilDivSIOp, arith::CeilDivUIOp>(
           [&](auto) { return ceilDivide(t, x, y); })
       .Case([&](arith::FloorDivSIOp) {
@@ -290,6 +308,13 @@ Value raising::raiseScalarOp(Translator &t, Operation *op,
     return t.fail("the type " + nn::getDTypeName(stated) + " is not supported");
   if (llvm::is_contained(operands, Value()))
     return {};
+  // Sizes stay signed, so that they still fold.
+  bool areSizes = llvm::all_of(operands, [&](Value operand) {
+    return !isBool(t.wrap(operand)) && isAtLeast(t.wrap(operand), 0);
+  });
+  if (areSizes && isa<arith::MaxUIOp, arith::MinUIOp>(op))
+    return t.getGraph().create(isa<arith::MaxUIOp>(op) ? "max" : "min",
+                               operands);
   if (std::optional<CombiningKind> kind = getCombiningKind(op))
     return raiseIdiom(t, combine(t, *kind, operands[0], operands[1]));
   if (auto apply = dyn_cast<affine::AffineApplyOp>(op))
@@ -307,11 +332,7 @@ Value raising::raiseScalarOp(Translator &t, Operation *op,
         "bitcast", {},
         t.getGraph().getBuilder().getNamedAttr("to", TypeAttr::get(element)));
 
-  // Sizes stay signed, so that they still fold.
-  bool isUnsigned =
-      readsUnsigned(op) && !llvm::all_of(operands, [&](Value operand) {
-        return !isBool(t.wrap(operand)) && isAtLeast(t.wrap(operand), 0);
-      });
+  bool isUnsigned = readsUnsigned(op) && !areSizes;
   if (isUnsigned && isConversion(op))
     return isBool(first) ? first.to(element)
                          : truncate(asUnsigned(first), element);

@@ -60,11 +60,14 @@ static Value insertFrom(Translator &t, const Slice &slice, size_t axis,
                                     {graph.stringAttr("combine", "replace")}),
                        order);
   }
+  // An empty slice may start past the end.
+  Extent extent = whole.shape()[axis];
+  Extent before = start.isAtMost(extent) ? start : Extent::min(start, extent);
   SmallVector<Value> pieces{rows};
-  if (start != 0)
-    pieces.insert(pieces.begin(), whole.slice(axis, 0, start));
-  if (Extent rest = whole.shape()[axis] - start - size; rest != 0)
-    pieces.push_back(whole.slice(axis, start + size, rest));
+  if (before != 0)
+    pieces.insert(pieces.begin(), whole.slice(axis, 0, before));
+  if (Extent after = extent - before - size; after != 0)
+    pieces.push_back(whole.slice(axis, before + size, after));
   return graph.create("concat", pieces, {graph.intAttr("axis", axis)});
 }
 

@@ -130,7 +130,8 @@ Indexed Space::apply(ArrayRef<Indexed> operands, ArrayRef<int> layout,
          llvm::zip(llvm::reverse(loops), llvm::reverse(aligned.loops)))
       all = std::max(all, own);
   }
-  return {function(tensors), loops};
+  // The function need not read all its operands.
+  return {t.broadcast(function(tensors), getShape(loops)), loops};
 }
 
 //===----------------------------------------------------------------------===//

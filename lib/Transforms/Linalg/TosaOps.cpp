@@ -54,7 +54,8 @@ static size_t countDynamicOperands(Operation *op) {
   auto isUnsigned = [](Type type) {
     return getElementTypeOrSelf(type).isUnsignedInteger();
   };
-  if (!op->hasTrait<OpTrait::tosa::TosaElementwiseOperator>() ||
+  if (!(op->hasTrait<OpTrait::tosa::TosaElementwiseOperator>() ||
+        isa<tosa::MulOp, tosa::NegateOp>(op)) ||
       llvm::all_of(op->getOperandTypes(), isStatic) ||
       llvm::any_of(op->getOperandTypes(), isUnsigned) ||
       llvm::any_of(op->getResultTypes(), isUnsigned))

@@ -108,6 +108,10 @@ LogicalResult Translator::applyRule(Operation *op) {
   Results results = rule(*this);
   if (failed(results) || llvm::is_contained(*results, Value()))
     return failure();
+  if (results->size() != op->getNumResults())
+    return emitNodeError(graph->getLoc())
+           << "its body gives " << countOf(results->size(), "value")
+           << ", but it has " << countOf(op->getNumResults(), "result");
   for (auto [source, tensor] : llvm::zip_equal(op->getResults(), *results)) {
     set(source, conform(tensor, source.getType()));
     if (!lookup(source))
@@ -126,13 +130,16 @@ LogicalResult Translator::translate(Operation *op) {
   return applyRule(op);
 }
 
-Results Translator::translateBody(Block &block, ArrayRef<Value> arguments) {
+Results Translator::translateBody(Block &block, ArrayRef<Value> arguments,
+                                  function_ref<Results()> finish) {
   if (depth >= limits::nesting)
     return emitNodeError(graph->getLoc())
            << "regions and calls nest more than " << limits::nesting << " deep";
   if (!block.getParent()->hasOneBlock())
     return emitNodeError(graph->getLoc())
            << "a region of several blocks is not supported; use scf, not cf";
+  if (block.empty() || !block.back().isRegistered())
+    return emitNodeError(graph->getLoc()) << "a block has no known terminator";
   llvm::SaveAndRestore deeper(depth, depth + 1);
   llvm::SaveAndRestore scope(bound);
   for (auto [source, tensor] :
@@ -144,6 +151,8 @@ Results Translator::translateBody(Block &block, ArrayRef<Value> arguments) {
   for (Operation &op : block.without_terminator())
     if (failed(translate(&op)))
       return failure();
+  if (finish)
+    return finish();
   SmallVector<Value> results = get(block.back().getOperands());
   if (llvm::is_contained(results, Value()))
     return failure();
@@ -223,8 +232,13 @@ FailureOr<Shape> Translator::getExtents(ArrayRef<OpFoldResult> indices) {
       extents.push_back(cast<IntegerAttr>(cast<Attribute>(index)).getInt());
       continue;
     }
+    Value tensor = get(source);
+    if (std::optional<Extent> known = getSymbolic(tensor)) {
+      extents.push_back(*known);
+      continue;
+    }
     if (!bound.contains(source)) {
-      FailureOr<Shape> found = graph->toExtents(get(source));
+      FailureOr<Shape> found = graph->toExtents(tensor);
       if (failed(found))
         return failure();
       bound[source] = found->front();

@@ -43,9 +43,11 @@ public:
 
   /// Builds `op`, and sets its results.
   LogicalResult translate(Operation *op);
-  /// Builds the ops of `block`, and gives the operands of its terminator.
-  FailureOr<SmallVector<Value>> translateBody(Block &block,
-                                              ArrayRef<Value> arguments);
+  /// Builds the ops of `block`, and gives the operands of its terminator, or
+  /// what `finish` makes of a terminator that has a region.
+  FailureOr<SmallVector<Value>>
+  translateBody(Block &block, ArrayRef<Value> arguments,
+                function_ref<FailureOr<SmallVector<Value>>()> finish = {});
 
   void set(Value source, Value tensor) { tensors[source] = tensor; }
   /// What was set for `source`, or null.
