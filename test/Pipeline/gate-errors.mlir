@@ -77,8 +77,8 @@ func.func @main(%x: tensor<1xi64>) -> tensor<1xi64> {
 // -----
 
 func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
-  // expected-error @below {{after the built-in passes: op 'arith.negf': every op must have a lowering or a kernel, but 'arith.negf' has neither}}
-  %0 = arith.negf %x : tensor<2xf32>
+  // expected-error @below {{after the built-in passes: op 'tensor.bitcast': every op must have a lowering or a kernel, but 'tensor.bitcast' has neither}}
+  %0 = tensor.bitcast %x : tensor<2xf32> to tensor<2xf32>
   return %0 : tensor<2xf32>
 }
 

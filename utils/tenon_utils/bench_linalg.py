@@ -47,7 +47,7 @@ def write_model(folder: Path, form: str, depth: int, width: int) -> Path:
 
 def list_kernels(compiled: Path) -> list[tuple[str, str | None]]:
     """The first node and the emitter of each kernel."""
-    command = [models.find_program("tenon"), "inspect", compiled, "--json"]
+    command = [str(models.find_program("tenon")), "inspect", str(compiled), "--json"]
     kernels = json.loads(subprocess.check_output(command))["kernels"]
     return [(kernel["name"], kernel["emitter"]) for kernel in kernels]
 
