@@ -67,9 +67,10 @@ FailureOr<Transfer> Transfer::of(Translator &t, VectorTransferOpInterface op) {
        llvm::zip(*starts, whole, t.get(op.getBase()).shape()))
     sizes.push_back(Extent::min(size, Extent::max(extent - start, 0)));
   Value mask = op.getMask() ? t.get(op.getMask()) : getOuterMask(t, op);
-  if (mask && !(mask = t.reshape(mask, whole)))
+  Value aligned = t.reshape(mask, whole);
+  if (mask && !aligned)
     return failure();
-  return Transfer{space, loops, Slice(*starts, sizes), mask};
+  return Transfer{space, loops, Slice(*starts, sizes), aligned};
 }
 
 static Value raise(Translator &t, vector::TransferReadOp op) {
