@@ -74,5 +74,6 @@ void tenon::registerTenon(DialectRegistry &dialects) {
   dialects.insert<gpu::GPUDialect, memref::MemRefDialect, NVVM::NVVMDialect>();
   dialects.insert<exec::ExecDialect, loops::LoopsDialect, TenonDialect,
                   nn::NNDialect, plan::PlanDialect, qnn::QNNDialect>();
+  registerLinalgDialects(dialects);
   Registry::addInitializer(dialects, registerBuiltins);
 }
