@@ -16,6 +16,7 @@
 #include "tenon/Runner/RunCommands.h"
 #include "tenon/Standalone/Library.h"
 #include "tenon/Support/Messages.h"
+#include "tenon/Target/CPU/Target.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 
@@ -46,10 +47,11 @@ std::vector<cli::Flag> driver::getCompileFlags(CommandOptions &options) {
   flags.insert(
       flags.end(),
       {{"--target", "T,...",
-        "host (the default), opencl, cuda, x86-64, x86-64-v3, x86-64-v4, "
-        "x86-64-v4-vnni, aarch64 or a plugin's back end. Of several, the "
-        "runtime picks the best that its machine can run. portable stores the "
-        "graph, so that the file can be compiled again.",
+        "host (the default), " + cpu::listTargets() +
+            ", opencl, cuda or a plugin's back end. Of several, the "
+            "runtime picks the best that its machine can run. portable stores "
+            "the "
+            "graph, so that the file can be compiled again.",
         [&](std::string_view value) -> Result<> {
           options.targets = cli::splitNames(value);
           return {};

@@ -15,6 +15,7 @@
 #include "llvm/Passes/StandardInstrumentations.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
+#include "llvm/TargetParser/SubtargetFeature.h"
 
 #include <mutex>
 
@@ -34,15 +35,17 @@ createMachine(const cpu::Target &target, llvm::CodeGenOptLevel level) {
     LLVMInitializeAArch64AsmPrinter();
   });
   llvm::Triple triple(target.architecture + "-unknown-linux-gnu");
-  StringRef processor = triple.isX86() ? target.name : "generic";
+  SmallVector<StringRef> names;
+  llvm::SplitString(target.features, names);
+  llvm::SplitString(target.tuning, names);
+  llvm::SubtargetFeatures features;
+  for (StringRef name : names)
+    features.AddFeature(name);
   std::string unused;
-  // Without the second, LLVM splits each vpdpwssd into two instructions.
-  StringRef extensions =
-      processor.consume_back("-vnni") ? "+avx512vnni,+fast-dpwssd" : "";
   return std::unique_ptr<llvm::TargetMachine>(
       llvm::TargetRegistry::lookupTarget(triple, unused)
-          ->createTargetMachine(triple, processor, extensions, {},
-                                llvm::Reloc::PIC_, std::nullopt, level));
+          ->createTargetMachine(triple, target.processor, features.getString(),
+                                {}, llvm::Reloc::PIC_, std::nullopt, level));
 }
 
 static void optimize(llvm::Module &module, llvm::TargetMachine &machine,

@@ -12,44 +12,52 @@ using namespace tenon::cpu;
   "sse3 ssse3 sse4.1 sse4.2 popcnt avx avx2 fma f16c bmi bmi2 lzcnt movbe"
 #define V4_FEATURES V3_FEATURES " avx512f avx512vl avx512bw avx512dq avx512cd"
 
-/// Best first.
+/// Best first: `host` is the first whose features a machine has, whether or not
+/// it has those of the rows below.
+// clang-format off
 static constexpr Target targets[] = {
-    {"x86-64-v4-vnni", V4_FEATURES " avx512vnni", 16, 32, 1 << 20},
-    {"x86-64-v4", V4_FEATURES, 16, 32, 1 << 20},
-    {"x86-64-v3", V3_FEATURES, 8, 16, 512 << 10},
-    {"x86-64", "", 4, 16, 256 << 10},
-    {.name = "aarch64",
-     .features = "neon",
-     .lanes = 4,
-     .registers = 32,
-     .cacheBytes = 512 << 10,
-     .architecture = "aarch64"},
+    // Name, architecture, processor, features, tuning, lanes, registers, L2.
+    // Without fast-dpwssd, LLVM splits each vpdpwssd into two instructions.
+    {"x86-64-v4-vnni", "x86_64", "x86-64-v4", V4_FEATURES " avx512vnni", "fast-dpwssd", 16, 32, 1 << 20},
+    {"x86-64-v4", "x86_64", "x86-64-v4", V4_FEATURES, "", 16, 32, 1 << 20},
+    {"x86-64-v3", "x86_64", "x86-64-v3", V3_FEATURES, "", 8, 16, 512 << 10},
+    {"x86-64", "x86_64", "x86-64", "", "", 4, 16, 256 << 10},
+    {"aarch64", "aarch64", "generic", "neon", "", 4, 32, 512 << 10},
 };
+// clang-format on
 
-bool Target::has(StringRef feature) const {
-  return llvm::is_contained(llvm::split(features, ' '), feature);
+static bool allOf(StringRef features, function_ref<bool(StringRef)> test) {
+  return features.empty() || llvm::all_of(llvm::split(features, ' '), test);
+}
+
+bool Target::has(StringRef wanted) const {
+  return allOf(wanted, [&](StringRef feature) {
+    return llvm::is_contained(llvm::split(features, ' '), feature);
+  });
 }
 
 static bool runsHere(const Target &target) {
   static const llvm::StringMap<bool> host = llvm::sys::getHostCPUFeatures();
   return StringRef(llvm::sys::getProcessTriple())
              .starts_with(target.architecture) &&
-         llvm::all_of(llvm::split(target.features, ' '), [](StringRef feature) {
-           return feature.empty() || host.lookup(feature);
-         });
+         allOf(target.features,
+               [](StringRef feature) { return host.lookup(feature); });
+}
+
+std::string cpu::listTargets() {
+  return llvm::join(
+      llvm::map_range(targets, [](const Target &row) { return row.name; }),
+      ", ");
 }
 
 Result<const Target *> cpu::findTarget(StringRef name) {
-  std::string names = "host";
-  for (const Target &target : targets) {
+  for (const Target &target : targets)
     if (name == "host" ? runsHere(target) : name == target.name)
       return &target;
-    names += ", " + target.name.str();
-  }
   if (name == "host")
     return Failure("code cannot be generated for this machine, which is "
                    "neither x86-64 nor AArch64; the other targets are ",
-                   StringRef(names).split(' ').second);
-  return Failure("the target '", name, "' is not supported; the targets are ",
-                 names);
+                   listTargets());
+  return Failure("the target '", name,
+                 "' is not supported; the targets are host, ", listTargets());
 }

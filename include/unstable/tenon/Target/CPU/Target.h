@@ -10,21 +10,27 @@
 namespace tenon::cpu {
 
 struct Target {
-  /// The name for `--target`. On x86 it is LLVM's name for the CPU, and then
-  /// perhaps "-vnni".
+  /// The name for `--target`.
   StringRef name;
-  /// The extensions that a machine needs, separated by spaces.
+  /// As in LLVM's triples, and as its `-mcpu` takes it.
+  StringRef architecture, processor;
+  /// The extensions that code may use and a machine needs, by LLVM's names and
+  /// separated by spaces. They include those of `processor` that code uses.
   StringRef features;
+  /// More of LLVM's features, which steer its choices and need no hardware.
+  StringRef tuning;
   /// The floats in one vector register, and the number of such registers.
   int64_t lanes, registers;
-  /// The level 2 cache of one core, on the smaller of the common machines. It
-  /// is not measured, so that the same options always give the same bytes.
+  /// The L2 cache of one core, on the smaller of the common machines. It is not
+  /// measured, so that the same options always give the same bytes.
   int64_t cacheBytes;
-  /// As in LLVM's triples.
-  StringRef architecture = "x86_64";
 
-  bool has(StringRef feature) const;
+  /// Whether it has all of `wanted`, which are separated by spaces.
+  bool has(StringRef wanted) const;
 };
+
+/// The names of all targets, best first, with commas between them.
+std::string listTargets();
 
 /// Finds a target by name; "host" is the best one that this machine runs.
 Result<const Target *> findTarget(StringRef name);
