@@ -102,13 +102,19 @@ function(tenon_add_attributes name)
   tenon_tablegen(${ops} include/${stem}Attributes.cpp.inc -gen-attrdef-defs -attrdefs-dialect=${dialect})
 endfunction()
 
-# tenon_add_emitters(VARIABLE FOLDER): sets VARIABLE to the files of ./Emitters, and generates
+# tenon_add_emitters(VARIABLE FOLDER [KIND]): sets VARIABLE to the files of ./Emitters, and generates
 # tenon/FOLDER/Emitters.inc, which has TENON_EMITTERS(X) for each X.cpp.
+# KIND, such as Microkernels, replaces "Emitters" in all of these names.
 function(tenon_add_emitters variable folder)
-  file(GLOB sources CONFIGURE_DEPENDS Emitters/*.cpp)
-  list(TRANSFORM sources REPLACE ".*/(.*)\\.cpp$" "TENON_EMITTERS(\\1)\n" OUTPUT_VARIABLE lines)
+  set(kind Emitters)
+  if(ARGC GREATER 2)
+    set(kind ${ARGV2})
+  endif()
+  string(TOUPPER ${kind} macro)
+  file(GLOB sources CONFIGURE_DEPENDS ${kind}/*.cpp)
+  list(TRANSFORM sources REPLACE ".*/(.*)\\.cpp$" "TENON_${macro}(\\1)\n" OUTPUT_VARIABLE lines)
   list(JOIN lines "" lines)
-  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/include/tenon/${folder}/Emitters.inc CONTENT "${lines}")
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/include/tenon/${folder}/${kind}.inc CONTENT "${lines}")
   set(${variable} ${sources} PARENT_SCOPE)
 endfunction()
 

@@ -47,8 +47,7 @@ static LogicalResult selectEmitter(plan::KernelOp kernel,
     return emitNodeError(ops.anchor) << "no emitter takes its prologue";
   kernel.setEmitter(emitter ? emitter->name : plainEmitter.str());
   if (emitter && emitter->getGemm)
-    kernel.setScheduleAttr(pickSchedule(ops.anchor->getLoc(), **target,
-                                        emitter->getGemm(ops), selection));
+    kernel.setScheduleAttr(pickSchedule(ops, *emitter, **target, selection));
   return success();
 }
 

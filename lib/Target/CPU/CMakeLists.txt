@@ -1,15 +1,21 @@
 tenon_add_passes(Target/CPU CPU)
 tenon_add_emitters(emitters Target/CPU)
+tenon_add_emitters(microkernels Target/CPU Microkernels)
 
 tenon_add_library(TenonCPU
   Backend.cpp
   ConvertToLLVM.cpp
   ElementMap.cpp
   EmitKernels.cpp
+  GemmDriver.cpp
+  GemmProblem.cpp
+  GemmRows.cpp
   Imports.cpp
+  IntegerMicrokernel.cpp
   KernelBuilder.cpp
   Link.cpp
   MachineCode.cpp
+  Microkernels.cpp
   Quantized.cpp
   RegisterTile.cpp
   Target.cpp
@@ -17,4 +23,5 @@ tenon_add_library(TenonCPU
   Windows.cpp
   WinogradGuard.cpp
   ${emitters}
+  ${microkernels}
   LINK TenonCodeGen lldELF lldCommon)

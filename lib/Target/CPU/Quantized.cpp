@@ -3,6 +3,7 @@
 #include "Quantized.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "tenon/Target/CPU/RegisterTile.h"
 
 using namespace tenon;
 using namespace tenon::cpu;
@@ -26,12 +27,11 @@ Expr cpu::extendUnsigned(KernelBuilder &b, Expr x, Type element) {
       b.create<arith::ExtUIOp>(vector ? vector.clone(element) : element, x));
 }
 
-Columns::Columns(KernelBuilder &b, const Interleaving &layout, Expr vector)
-    : first(vector * layout.lanes) {
-  if (layout.columns % layout.getWidth())
-    first = first.min(layout.getLastStart());
-  if (layout.columns < layout.lanes)
-    mask = b.getMask(b.index(layout.columns));
+Columns::Columns(KernelBuilder &b, const Interleaving &layout, Expr vector) {
+  TileColumns one =
+      getOverlappingColumns(b, vector * layout.lanes, 1, layout.columns);
+  first = one.starts[0];
+  mask = one.masks[0];
 }
 
 //===----------------------------------------------------------------------===//
@@ -48,9 +48,14 @@ static bool isUnsigned(KernelBuilder &b, Operand operand) {
       .isUnsignedInteger();
 }
 
-Centering::Centering(KernelBuilder &b)
-    : inputFlip(isUnsigned(b, Input) ? 0 : 0x80),
-      weightsFlip(isUnsigned(b, Weights) ? 0x80 : 0), b(b) {}
+Centering::Centering(KernelBuilder &b, bool wantsSignedInput)
+    : inputFlip(isUnsigned(b, Input) == wantsSignedInput ? 0x80 : 0),
+      weightsFlip(isUnsigned(b, Weights) ? 0x80 : 0), b(b),
+      wantsSignedInput(wantsSignedInput) {}
+
+Expr Centering::widenInput(Expr x, Type element) const {
+  return wantsSignedInput ? x.to(element) : extendUnsigned(b, x, element);
+}
 
 Expr Centering::load(Value parameter, const Columns &columns) const {
   if (nn::getShape(parameter).empty())
@@ -81,8 +86,9 @@ Expr Centering::getStart(const Columns &columns, Value sums,
   Type i32 = b.getI32Type();
   Expr centered = b.loadVector(sums, {}, i32);
   centered = centered - loadWeightsZero(columns) * static_cast<int32_t>(depth);
-  Expr zero = b.splat(
-      extendUnsigned(b, loadInputZero(), i32).apply<arith::XOrIOp>(inputFlip));
+  Expr zero = b.splat(widenInput(
+      loadInputZero().apply<arith::XOrIOp>(static_cast<int8_t>(inputFlip)),
+      i32));
   Expr bias = load(b.anchor->getOperand(Bias), columns);
   return bias - centered * zero;
 }

@@ -17,6 +17,7 @@ Expr extendUnsigned(KernelBuilder &b, Expr x, Type element);
 /// The columns that one vector of interleaved weights covers.
 struct Columns {
   Columns(KernelBuilder &b, const Interleaving &layout, Expr vector);
+  Columns(Expr first, Value mask) : first(first), mask(mask) {}
 
   Expr first;
   Value mask;
@@ -24,16 +25,18 @@ struct Columns {
 
 /// The zero points and bias of a `qnn.matmul` or `qnn.conv`.
 ///
-/// Instructions multiply unsigned bytes by signed ones. Inverting the top bit
-/// of a code and of its zero point changes their type and keeps their
-/// difference, so here every input is unsigned and all weights are signed.
+/// An instruction takes signed weights, and either unsigned or signed inputs.
+/// Inverting the top bit of a value and of its zero point changes their type
+/// and keeps their difference, so any operand can be given the type it needs.
 class Centering {
 public:
-  explicit Centering(KernelBuilder &b);
+  explicit Centering(KernelBuilder &b, bool wantsSignedInput = false);
 
   /// The bits to invert in an element of the input, and of the weights.
   const uint8_t inputFlip, weightsFlip;
 
+  /// Widens inputs whose bits have been inverted.
+  Expr widenInput(Expr x, Type element) const;
   /// The input's zero point, as the input holds it.
   Expr loadInputZero() const;
   bool hasWeightsZero() const;
@@ -47,6 +50,7 @@ private:
   Expr load(Value parameter, const Columns &columns) const;
 
   KernelBuilder &b;
+  bool wantsSignedInput;
 };
 
 } // namespace tenon::cpu

@@ -150,3 +150,18 @@ void cpu::withPanel(KernelBuilder &b, Expr first, int64_t vectors,
       first + width <= b.extent(columns), [&] { emit(false); },
       [&] { emit(true); });
 }
+
+TileColumns cpu::getOverlappingColumns(KernelBuilder &b, Expr first,
+                                       int64_t vectors, int64_t columns) {
+  Interleaving layout{
+      .columns = columns, .lanes = b.target.lanes, .vectors = vectors};
+  TileColumns tile;
+  for (int64_t v = 0; v < vectors; ++v) {
+    Expr start = first + v * layout.lanes;
+    tile.starts.push_back(
+        columns % layout.getWidth() ? start.min(layout.getLastStart()) : start);
+    tile.masks.push_back(columns < layout.lanes ? b.getMask(b.index(columns))
+                                                : Value());
+  }
+  return tile;
+}

@@ -3,7 +3,7 @@
 
 #include "Tuning.h"
 
-#include "tenon/Target/CPU/RegisterTile.h"
+#include "Microkernels.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace tenon;
@@ -13,11 +13,18 @@ using namespace tenon::cpu;
 /// which leaves room for two panels.
 constexpr std::array<int64_t, 3> blocks{4, 2, 8};
 
-plan::ScheduleAttr cpu::pickSchedule(Location loc, const Target &target,
-                                     const GemmShape &gemm,
+plan::ScheduleAttr cpu::pickSchedule(const plan::KernelOps &kernel,
+                                     const CPUEmitter &emitter,
+                                     const Target &target,
                                      const Selection &selection) {
+  Location loc = kernel.anchor->getLoc();
   MLIRContext *context = loc.getContext();
-  SmallVector<Tile> tiles = rankTiles(target, gemm.rows, gemm.columns);
+  GemmShape gemm = emitter.getGemm(kernel);
+  const MicrokernelEntry *microkernel =
+      findMicrokernel(emitter.name, kernel, target);
+  SmallVector<Tile> tiles =
+      rankTiles(target, gemm.rows, gemm.columns,
+                microkernel ? microkernel->costs : StepCosts());
   // What is best for one size of a dynamic extent says little about the others.
   StringAttr name;
   if (nn::getStatic({gemm.rows, gemm.columns, gemm.depth}))

@@ -10,10 +10,10 @@
 
 namespace tenon::cpu {
 
-/// The schedule that `selection` asks for, or else the cost model's. A warning
-/// goes to `loc`.
-plan::ScheduleAttr pickSchedule(Location loc, const Target &target,
-                                const GemmShape &gemm,
+/// The schedule that `selection` asks for, or else the cost model's, for an
+/// emitter that has `getGemm`.
+plan::ScheduleAttr pickSchedule(const plan::KernelOps &kernel,
+                                const CPUEmitter &emitter, const Target &target,
                                 const Selection &selection);
 
 } // namespace tenon::cpu

@@ -33,12 +33,12 @@ SmallVector<Tile> rankTiles(const Target &target, const Extent &rows,
 struct TileOperands {
   /// The first element of each row of the left side.
   SmallVector<Value> rows;
-  /// The first row of the panel, and the floats from one row to the next.
+  /// The first row of the panel, and the elements from one row to the next.
   Value panel;
   Extent panelStride;
   /// A mask for each vector of the panel, or nulls.
   SmallVector<Value> masks;
-  /// The floats from one element of a row of the left side to the next.
+  /// The stride along a row of the left side, in elements.
   Extent step = 1;
   /// Memory to bring into level 2 on the way, and how many bytes for each step.
   Value upcoming;
@@ -82,6 +82,11 @@ struct TileColumns {
 void withPanel(KernelBuilder &b, Expr first, int64_t vectors,
                const Extent &columns,
                function_ref<void(const TileColumns &)> body);
+
+/// The same panel as `exec::Interleaving` packs it: a vector that would reach
+/// past the last column ends there instead.
+TileColumns getOverlappingColumns(KernelBuilder &b, Expr first, int64_t vectors,
+                                  int64_t columns);
 
 } // namespace tenon::cpu
 

@@ -1,0 +1,33 @@
+// Makes a microkernel for 8-bit GEMMs from a dot-product instruction.
+
+#ifndef TENON_LIB_TARGET_CPU_INTEGERMICROKERNEL_H
+#define TENON_LIB_TARGET_CPU_INTEGERMICROKERNEL_H
+
+#include "Microkernels.h"
+
+namespace tenon::cpu {
+
+/// An instruction that multiplies 32 bits of a row by 32 bits of each column.
+struct DotProduct {
+  /// The bytes of one factor: 1, or 2 if it takes values widened to 16 bits.
+  int64_t factorBytes = 1;
+  /// Whether the row's factors are signed. Those of the columns always are.
+  bool isInputSigned = false;
+  /// The registers that it needs beside its operands and its sums.
+  int64_t temporaries = 0;
+  /// Adds to each int32 lane of `sums` the dot product of the 32 bits at that
+  /// lane in `inputs` and `weights`, which are vectors of factors.
+  Expr (*multiplyAdd)(KernelBuilder &b, Expr sums, Expr inputs, Expr weights);
+};
+
+MicrokernelEntry describeIntegerMicrokernel(StringRef features, int benefit,
+                                            DotProduct instruction);
+
+/// Calls an intrinsic of LLVM's that gives a vector of int32.
+Expr callIntrinsic(KernelBuilder &b, StringRef name, ArrayRef<Value> operands);
+/// The bits of a whole register as a vector of int32.
+Expr asWords(KernelBuilder &b, Expr vector);
+
+} // namespace tenon::cpu
+
+#endif // TENON_LIB_TARGET_CPU_INTEGERMICROKERNEL_H

@@ -1,0 +1,17 @@
+// 8-bit GEMMs with AVX-512 VNNI: four unsigned bytes by four signed ones.
+
+#include "../IntegerMicrokernel.h"
+
+using namespace tenon;
+using namespace tenon::cpu;
+
+static Expr multiplyAdd(KernelBuilder &b, Expr sums, Expr inputs,
+                        Expr weights) {
+  return callIntrinsic(b, "llvm.x86.avx512.vpdpbusd.512",
+                       {sums, asWords(b, inputs), asWords(b, weights)});
+}
+
+void cpu::addAVX512VNNIMicrokernels(Microkernels &microkernels) {
+  microkernels.push_back(describeIntegerMicrokernel(
+      "avx512vnni", /*benefit=*/3, {.multiplyAdd = multiplyAdd}));
+}
