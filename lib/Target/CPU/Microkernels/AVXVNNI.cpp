@@ -1,0 +1,18 @@
+// 8-bit GEMMs with AVX-VNNI: four unsigned bytes by four signed ones.
+
+#include "../IntegerMicrokernel.h"
+
+using namespace tenon;
+using namespace tenon::cpu;
+
+/// The intrinsic is AVX-512's, and LLVM picks the VEX form by the features.
+static Expr multiplyAdd(KernelBuilder &b, Expr sums, Expr inputs,
+                        Expr weights) {
+  return callIntrinsic(b, "llvm.x86.avx512.vpdpbusd.256",
+                       {sums, asWords(b, inputs), asWords(b, weights)});
+}
+
+void cpu::addAVXVNNIMicrokernels(Microkernels &microkernels) {
+  microkernels.push_back(describeIntegerMicrokernel(
+      "avxvnni", /*benefit=*/2, {.multiplyAdd = multiplyAdd}));
+}
