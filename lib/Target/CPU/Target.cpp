@@ -23,6 +23,7 @@ static constexpr Target targets[] = {
     {"x86-64-v3-vnni", "x86_64", "x86-64-v3", V3_FEATURES " avxvnni", "fast-dpwssd", 8, 16, 1 << 20},
     {"x86-64-v3", "x86_64", "x86-64-v3", V3_FEATURES, "", 8, 16, 512 << 10},
     {"x86-64", "x86_64", "x86-64", "", "", 4, 16, 256 << 10},
+    {"aarch64-dotprod", "aarch64", "generic", "neon dotprod", "", 4, 32, 512 << 10},
     {"aarch64", "aarch64", "generic", "neon", "", 4, 32, 512 << 10},
 };
 // clang-format on
