@@ -1,7 +1,7 @@
 // RUN: tenon-opt %s --split-input-file --tenon-lower-to-cpu --verify-diagnostics
 // RUN: echo | not tenon-opt --tenon-lower-to-cpu=target=z80 2>&1 | FileCheck %s
 
-// CHECK: error: the target 'z80' is not supported; the targets are host, x86-64-v4-vnni, x86-64-v4, x86-64-v3, x86-64
+// CHECK: error: the target 'z80' is not supported; the targets are host, {{.*}}x86-64-v3, x86-64
 
 // expected-error @below {{the module needs a function @main of one block}}
 module {}

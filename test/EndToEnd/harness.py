@@ -24,7 +24,7 @@ BIN = ROOT / "build" / "bin"
 LEVELS = {"O0": ["-O0"], "tuned": []}
 
 CPU_FLAGS = Path("/proc/cpuinfo").read_text().split()
-# A target that this machine cannot run is covered by the tests in test/CodeGen.
+# A target that this machine cannot run is covered by the tests in test/Target/CPU.
 TARGETS = [
     target
     for target, flag in [

@@ -21,9 +21,10 @@ from harness import (
 from test_onnx_quantized import F32, I8, MS, U8, codes, scales
 
 SIGNS = list(itertools.product((U8, I8), repeat=2))
+VNNI = {"x86-64-v3-vnni": "avx_vnni", "x86-64-v4-vnni": "avx512_vnni"}
 
 
-@pytest.fixture(params=TARGETS + ["x86-64-v4-vnni"] * ("avx512_vnni" in CPU_FLAGS))
+@pytest.fixture(params=TARGETS + [name for name in VNNI if VNNI[name] in CPU_FLAGS])
 def flags(request):
     return ["--target", request.param]
 
