@@ -62,9 +62,8 @@ Value LayoutAttr::pack(nn::GraphBuilder &graph, Value logical) const {
     Shape pads(steps.shape.size(), Extent(0));
     for (auto [size, padded] : llvm::zip_equal(steps.shape, steps.padded))
       pads.push_back(padded - size);
-    value = graph.create(
-        "pad", {value, graph.scalar(0, getElementTypeOrSelf(logical))},
-        {graph.extentsAttr("pads", pads)});
+    value = graph.create<nn::PadOp>(
+        value, graph.scalar(0, getElementTypeOrSelf(logical)), pads);
   }
   return graph.transpose(graph.reshape(value, steps.split), steps.permutation);
 }
@@ -78,8 +77,6 @@ Value LayoutAttr::unpack(nn::GraphBuilder &graph, Value stored,
   if (steps.padded == steps.shape)
     return value;
   size_t rank = steps.shape.size();
-  return graph.create("slice", {value},
-                      {graph.extentsAttr("starts", Shape(rank, Extent(0))),
-                       graph.extentsAttr("sizes", steps.shape),
-                       graph.intsAttr("steps", SmallVector<int64_t>(rank, 1))});
+  return graph.create<nn::SliceOp>(value, Shape(rank, Extent(0)), steps.shape,
+                                   SmallVector<int64_t>(rank, 1));
 }

@@ -264,7 +264,7 @@ static void inspectAsText(StringRef format, const CompiledModel &model) {
                 ("needs a kernel for " + getCustomOp(kernel));
       if (kernel.transfer.empty())
         rows.push_back({kernel.name, kernel.device, stream,
-                        llvm::join(kernel.nodes, ", "), kernel.emitter, note});
+                        llvm::join(kernel.nodes, ", "), note});
       else
         transfers.push_back({kernel.name, "to " + kernel.device, stream,
                              kernel.transfer + " bytes"});

@@ -193,7 +193,7 @@ def test_schedule(model, monkeypatch, stage):
         monkeypatch.setenv("PROBE", f"at {spelling}")
         printed = compiler(path, "--print-pipeline").stdout
         assert f"tenon-stage{{name={stage} passes={{B,A,B}}}}" in printed
-        assert printed.count("passes=") == 1
+        assert printed.count("passes={") == 1
     assert compiler(path, "-O0", "--pass", f"{stage}=C,cse").stdout == "BABC"
     assert compiler(path, "--skip", "B").stdout == "A"
 

@@ -29,7 +29,7 @@ def test_no_host_function_grows_with_the_graph(tmp_path):
     def longest_function(ops):
         path = save_model(graphs.make_outputs(ops), tmp_path)
         text = tool("tenon", "compile", path, "--emit=mlir", "-o", "-").stdout
-        host = re.findall(r"@(?:tenon_main|part\d+)\(.*?\n  }", text, re.S)
+        host = re.findall(r"@(?:tenon_main|part\d+)\(.*?\n      }", text, re.S)
         return max(function.count("\n") for function in host)
 
     assert longest_function(1200) < 1.2 * longest_function(400)

@@ -38,7 +38,9 @@ static bool isMax(CombiningKind kind) {
 TensorExpr raising::combine(Translator &t, CombiningKind kind, Value lhs,
                             Value rhs) {
   TensorExpr x = t.widen(lhs), y = t.widen(rhs);
-  StringRef extreme = isMax(kind) ? "max" : "min";
+  auto extreme = [&](const TensorExpr &lhs, const TensorExpr &rhs) {
+    return isMax(kind) ? lhs.apply<nn::MaxOp>(rhs) : lhs.apply<nn::MinOp>(rhs);
+  };
   auto compute = [&] {
     switch (simplify(kind, x.type())) {
     case ADD:
@@ -50,16 +52,15 @@ TensorExpr raising::combine(Translator &t, CombiningKind kind, Value lhs,
     case OR:
       return x | y;
     case XOR:
-      return x.apply("xor", {y});
+      return x.apply<nn::XorOp>(y);
     case MINUI:
     case MAXUI:
-      return asUnsigned(x).apply(extreme, {asUnsigned(y)}).to(x.type());
+      return extreme(asUnsigned(x), asUnsigned(y)).to(x.type());
     case MINNUMF:
     case MAXNUMF:
-      return x.equals(x).select(x, y).apply(extreme,
-                                            {y.equals(y).select(y, x)});
+      return extreme(x.equals(x).select(x, y), y.equals(y).select(y, x));
     default:
-      return x.apply(extreme, {y});
+      return extreme(x, y);
     }
   };
   return x && y ? t.narrow(compute(), getElementTypeOrSelf(lhs)) : t.wrap({});
@@ -98,22 +99,22 @@ Value raising::reduceAxes(Translator &t, CombiningKind kind, Value tensor,
   Type element = getElementTypeOrSelf(tensor);
   kind = simplify(kind, element);
   TensorExpr x = t.widen(tensor);
-  StringRef extreme = isMax(kind) ? "max" : "min";
-  auto reduce = [&](const TensorExpr &input, StringRef how) {
+  nn::Combiner extreme = isMax(kind) ? nn::Combiner::Max : nn::Combiner::Min;
+  auto reduce = [&](const TensorExpr &input, nn::Combiner how) {
     return input.reduce(how, axes, keepDims);
   };
   switch (kind) {
   case ADD:
-    return t.narrow(reduce(x, "sum"), element);
+    return t.narrow(reduce(x, nn::Combiner::Sum), element);
   case MUL:
-    return t.narrow(reduce(x, "product"), element);
+    return t.narrow(reduce(x, nn::Combiner::Product), element);
   case AND:
   case OR:
   case XOR:
     if (!element.isInteger(1))
       return t.fail("a bitwise reduction of integers is not supported");
     x = asUnsigned(x);
-    return (kind == XOR ? reduce(x, "sum") & 1 : reduce(x, extreme))
+    return (kind == XOR ? reduce(x, nn::Combiner::Sum) & 1 : reduce(x, extreme))
         .to(element);
   case MINUI:
   case MAXUI:
@@ -123,7 +124,7 @@ Value raising::reduceAxes(Translator &t, CombiningKind kind, Value tensor,
     TensorExpr isNumber = x.equals(x);
     TensorExpr best =
         reduce(isNumber.select(x, isMax(kind) ? -HUGE_VAL : HUGE_VAL), extreme);
-    TensorExpr count = reduce(isNumber.to(x.type()), "max");
+    TensorExpr count = reduce(isNumber.to(x.type()), nn::Combiner::Max);
     return t.narrow((count > 0).select(best, NAN), element);
   }
   default:

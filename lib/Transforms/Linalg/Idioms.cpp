@@ -21,7 +21,7 @@ static Value matchReciprocal(Value value) {
 
 /// The reduction of this kind that makes `value`, if each element of `value`
 /// broadcasts over the elements that it came from.
-static nn::ReduceOp matchReduction(Value value, StringRef kind) {
+static nn::ReduceOp matchReduction(Value value, nn::Combiner kind) {
   auto reshape = value.getDefiningOp<nn::ReshapeOp>();
   auto reduce =
       (reshape ? reshape.getInput() : value).getDefiningOp<nn::ReduceOp>();
@@ -48,9 +48,9 @@ static Value raiseSigmoid(Translator &t, Value dividend, Value divisor) {
       continue;
     TensorExpr x = t.wrap(neg.getInput());
     if (isScalar(dividend, 1))
-      return x.apply("sigmoid");
+      return x.apply<nn::SigmoidOp>();
     if (dividend == Value(x))
-      return x * x.apply("sigmoid");
+      return x * x.apply<nn::SigmoidOp>();
   }
   return {};
 }
@@ -61,14 +61,13 @@ static Value raiseSoftmax(Translator &t, Value dividend, Value divisor) {
   auto shifted = exp ? exp.getInput().getDefiningOp<nn::SubOp>() : nullptr;
   if (!shifted)
     return {};
-  nn::ReduceOp sum = matchReduction(divisor, "sum"),
-               most = matchReduction(shifted.getRhs(), "max");
+  nn::ReduceOp sum = matchReduction(divisor, nn::Combiner::Sum),
+               most = matchReduction(shifted.getRhs(), nn::Combiner::Max);
   if (!sum || !most || sum.getInput() != dividend ||
       most.getInput() != shifted.getLhs() || sum.getAxes().size() != 1 ||
       sum.getAxes() != most.getAxes())
     return {};
-  return t.wrap(shifted.getLhs())
-      .apply("softmax", {}, t.getGraph().intAttr("axis", sum.getAxes()[0]));
+  return t.wrap(shifted.getLhs()).apply<nn::SoftmaxOp>(sum.getAxes()[0]);
 }
 
 /// The sum that `value` divides by the number of its terms.
@@ -76,7 +75,7 @@ static nn::ReduceOp matchMean(Value value) {
   Operation *op = value.getDefiningOp();
   if (!isa_and_nonnull<nn::DivOp, nn::MulOp>(op))
     return {};
-  nn::ReduceOp sum = matchReduction(op->getOperand(0), "sum");
+  nn::ReduceOp sum = matchReduction(op->getOperand(0), nn::Combiner::Sum);
   std::optional<double> number = getNumber(op->getOperand(1));
   if (!sum || !number || !nn::getShape(op->getOperand(1)).empty())
     return {};
@@ -123,9 +122,10 @@ static Value raiseNorm(Translator &t, Value dividend, Value divisor) {
       center.getAxes() != axes || variance.getAxes() != axes)
     return {};
   TensorExpr x = t.wrap(mean.getInput());
-  TensorExpr d = x - x.reduce("mean", axes, /*keepDims=*/true);
-  return d / ((d * d).reduce("mean", axes, /*keepDims=*/true) + sum.getRhs())
-                 .apply("sqrt");
+  TensorExpr d = x - x.reduce(nn::Combiner::Mean, axes, /*keepDims=*/true);
+  return d / ((d * d).reduce(nn::Combiner::Mean, axes, /*keepDims=*/true) +
+              sum.getRhs())
+                 .apply<nn::SqrtOp>();
 }
 
 static Value raiseQuotient(Translator &t, Value dividend, Value divisor) {

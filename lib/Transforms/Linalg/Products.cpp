@@ -65,11 +65,11 @@ Value Reduction::contract(Indexed lhs, Indexed rhs) const {
   while (shape.size() > 2 && shape.front() == 1)
     shape.erase(shape.begin());
   right = t.widen(t.reshape(right, shape));
-  return finishSum(withMatrix(row, columns), leading.size() + 1,
-                   [&](Value bias) {
-                     return bias ? left.apply("matmul", {right, bias})
-                                 : left.apply("matmul", {right});
-                   });
+  return finishSum(
+      withMatrix(row, columns), leading.size() + 1, [&](Value bias) {
+        return bias ? left.apply<nn::MatMulOp>(right, bias)
+                    : left.apply<nn::MatMulOp>(right, std::nullopt);
+      });
 }
 
 //===----------------------------------------------------------------------===//

@@ -158,7 +158,9 @@ static TensorExpr raiseToInteger(const TensorExpr &x, const TensorExpr &power) {
   if (known == 3.0)
     return x * x * x;
   // float32 would round a large odd exponent to an even one.
-  return x.toFloat64().apply("pow", {asSigned(power).toFloat64()}).to(x.type());
+  return x.toFloat64()
+      .apply<nn::PowOp>(asSigned(power).toFloat64())
+      .to(x.type());
 }
 
 //===----------------------------------------------------------------------===//
@@ -188,13 +190,13 @@ static TensorExpr evaluate(Translator &t, AffineExpr expr, unsigned numDims,
   }
 }
 
-static Value evaluate(Translator &t, AffineMap map, ArrayRef<Value> operands,
-                      StringRef extreme) {
+template <typename Extreme>
+static Value evaluate(Translator &t, AffineMap map, ArrayRef<Value> operands) {
   if (map.getNumResults() == 0)
     return t.fail("its map has no result");
   TensorExpr best = evaluate(t, map.getResult(0), map.getNumDims(), operands);
   for (AffineExpr expr : map.getResults().drop_front())
-    best = best.apply(extreme, {evaluate(t, expr, map.getNumDims(), operands)});
+    best = best.apply<Extreme>(evaluate(t, expr, map.getNumDims(), operands));
   return best;
 }
 
@@ -272,14 +274,15 @@ static Value compute(Translator &t, Operation *op, ArrayRef<Value> operands) {
       .Case([&](arith::FloorDivSIOp) {
         return divideRounding(t, x, y, /*up=*/false);
       })
-      .Case([&](math::RsqrtOp) { return 1 / x.apply("sqrt"); })
+      .Case([&](math::RsqrtOp) { return 1 / x.apply<nn::SqrtOp>(); })
       .Case([&](math::TruncOp) {
-        return (x < 0).select(x.apply("ceil"), x.apply("floor"));
+        return (x < 0).select(x.apply<nn::CeilOp>(), x.apply<nn::FloorOp>());
       })
       .Case([&](math::FPowIOp) { return raiseToInteger(x, y); })
       .Case([&](math::IsNaNOp) { return ~x.equals(x); })
-      .Case([&](math::IsInfOp) { return x.apply("abs").equals(HUGE_VAL); })
-      .Case([&](math::IsFiniteOp) { return x.apply("abs") < HUGE_VAL; })
+      .Case(
+          [&](math::IsInfOp) { return x.apply<nn::AbsOp>().equals(HUGE_VAL); })
+      .Case([&](math::IsFiniteOp) { return x.apply<nn::AbsOp>() < HUGE_VAL; })
       .Default([&](Operation *) {
         graph.getLoc().getContext()->loadDialect<loops::LoopsDialect>();
         return graph.create(
@@ -313,24 +316,24 @@ Value raising::raiseScalarOp(Translator &t, Operation *op,
     return !isBool(t.wrap(operand)) && isAtLeast(t.wrap(operand), 0);
   });
   if (areSizes && isa<arith::MaxUIOp, arith::MinUIOp>(op))
-    return t.getGraph().create(isa<arith::MaxUIOp>(op) ? "max" : "min",
-                               operands);
+    return isa<arith::MaxUIOp>(op)
+               ? t.getGraph().create<nn::MaxOp>(operands[0], operands[1])
+               : t.getGraph().create<nn::MinOp>(operands[0], operands[1]);
   if (std::optional<CombiningKind> kind = getCombiningKind(op))
     return raiseIdiom(t, combine(t, *kind, operands[0], operands[1]));
   if (auto apply = dyn_cast<affine::AffineApplyOp>(op))
-    return evaluate(t, apply.getMap(), operands, "");
+    return evaluate(t, apply.getMap().getResult(0), apply.getMap().getNumDims(),
+                    operands);
   if (auto least = dyn_cast<affine::AffineMinOp>(op))
-    return evaluate(t, least.getMap(), operands, "min");
+    return evaluate<nn::MinOp>(t, least.getMap(), operands);
   if (auto most = dyn_cast<affine::AffineMaxOp>(op))
-    return evaluate(t, most.getMap(), operands, "max");
+    return evaluate<nn::MaxOp>(t, most.getMap(), operands);
   if (isa<arith::SelectOp>(op))
     return select(t, operands[0], operands[1], operands[2]);
 
   TensorExpr first = t.wrap(operands.front());
   if (isa<arith::BitcastOp>(op))
-    return first.apply(
-        "bitcast", {},
-        t.getGraph().getBuilder().getNamedAttr("to", TypeAttr::get(element)));
+    return first.apply<nn::BitcastOp>(element);
 
   bool isUnsigned = readsUnsigned(op) && !areSizes;
   if (isUnsigned && isConversion(op))

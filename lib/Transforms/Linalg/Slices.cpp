@@ -24,11 +24,7 @@ FailureOr<Slice> Slice::of(Translator &t, OffsetSizeAndStrideOpInterface op) {
 }
 
 Value Slice::extract(Translator &t, Value tensor) const {
-  nn::GraphBuilder &graph = t.getGraph();
-  return graph.create("slice", {tensor},
-                      {graph.extentsAttr("starts", starts),
-                       graph.extentsAttr("sizes", sizes),
-                       graph.intsAttr("steps", steps)});
+  return t.getGraph().create<nn::SliceOp>(tensor, starts, sizes, steps);
 }
 
 Value Slice::pad(Translator &t, Value part, Value scalar,
@@ -36,8 +32,7 @@ Value Slice::pad(Translator &t, Value part, Value scalar,
   Shape pads = starts;
   for (auto [start, size, extent] : llvm::zip(starts, sizes, whole))
     pads.push_back(extent - start - size);
-  return t.getGraph().create("pad", {part, scalar},
-                             {t.getGraph().extentsAttr("pads", pads)});
+  return t.getGraph().create<nn::PadOp>(part, scalar, pads);
 }
 
 /// `part` has the slice's sizes from `axis` on, and those of `whole` before.
@@ -54,10 +49,9 @@ static Value insertFrom(Translator &t, const Slice &slice, size_t axis,
     auto order = llvm::to_vector(llvm::seq<int64_t>(slice.sizes.size()));
     std::swap(order[0], order[axis]);
     TensorExpr places = TensorExpr::iota(graph, size) * Extent(step) + start;
-    return t.transpose(graph.create("scatter",
-                                    {t.transpose(whole, order), places,
-                                     t.transpose(rows, order)},
-                                    {graph.stringAttr("combine", "replace")}),
+    return t.transpose(graph.create<nn::ScatterOp>(
+                           t.transpose(whole, order), places,
+                           t.transpose(rows, order), nn::Combiner::Replace),
                        order);
   }
   // An empty slice may start past the end.
@@ -68,7 +62,7 @@ static Value insertFrom(Translator &t, const Slice &slice, size_t axis,
     pieces.insert(pieces.begin(), whole.slice(axis, 0, before));
   if (Extent after = extent - before - size; after != 0)
     pieces.push_back(whole.slice(axis, before + size, after));
-  return graph.create("concat", pieces, {graph.intAttr("axis", axis)});
+  return t.concat(pieces, axis);
 }
 
 Value Slice::insert(Translator &t, Value part, Value destination) const {

@@ -61,9 +61,7 @@ Value raising::makeList(Translator &t, ValueRange scalars, ShapedType type) {
   SmallVector<Value> parts;
   for (Value scalar : scalars)
     parts.push_back(t.get(scalar).reshape({1}));
-  nn::GraphBuilder &graph = t.getGraph();
-  return t.reshape(graph.create("concat", parts, {graph.intAttr("axis", 0)}),
-                   shape);
+  return t.reshape(t.concat(parts, 0), shape);
 }
 
 static Value raise(Translator &t, tensor::FromElementsOp op) {
@@ -164,8 +162,7 @@ static Value raise(Translator &t, tensor::InsertOp op) {
 }
 
 static Value raise(Translator &t, tensor::ConcatOp op) {
-  return t.getGraph().create("concat", t.get(op.getInputs()),
-                             {t.getGraph().intAttr("axis", op.getDim())});
+  return t.concat(t.get(op.getInputs()), op.getDim());
 }
 
 static Value raise(Translator &t, tensor::PadOp op) {
@@ -256,10 +253,7 @@ static Value raise(Translator &t, linalg::UnPackOp op) {
 
 static Value raise(Translator &t, linalg::SoftmaxOp op) {
   TensorExpr x = t.get(op.getInput());
-  return t.narrow(
-      t.widen(x).apply("softmax", {},
-                       t.getGraph().intAttr("axis", op.getDimension())),
-      x.type());
+  return t.narrow(t.widen(x).apply<nn::SoftmaxOp>(op.getDimension()), x.type());
 }
 
 Rule raising::findTensorRule(Operation *op) {

@@ -137,8 +137,7 @@ static Value raise(Translator &t, tosa::ConstShapeOp op) {
 }
 
 static Value raise(Translator &t, tosa::ConcatOp op) {
-  return t.getGraph().create("concat", t.get(op.getInput1()),
-                             {t.getGraph().intAttr("axis", op.getAxis())});
+  return t.concat(t.get(op.getInput1()), op.getAxis());
 }
 
 static Results raise(Translator &t, tosa::TileOp op) {

@@ -252,7 +252,7 @@ LogicalResult Translator::requireEqual(const Extent &lhs, const Extent &rhs,
                                        StringRef message) {
   nn::ShapeContext shapes;
   if (failed(shapes.requireEqual(lhs, rhs, message)))
-    return emitNodeError(graph->getLoc()) << shapes.getError().str();
+    return emitNodeError(graph->getLoc()) << shapes.getStatus().message();
   if (shapes.getConditions().empty())
     return success();
   return graph->require(getIndex(lhs).equals(rhs), message);
@@ -266,8 +266,7 @@ Value Translator::broadcast(Value tensor, ArrayRef<Extent> shape) const {
   if (!tensor || ArrayRef(nn::getShape(tensor)) == shape)
     return tensor;
   // Folded, a small one would no longer show what it repeats.
-  Operation *op = graph->createOp("broadcast", {tensor},
-                                  {graph->extentsAttr("shape", shape)}, 1);
+  Operation *op = graph->createOp<nn::BroadcastOp>(tensor, shape);
   return op ? op->getResult(0) : Value();
 }
 
@@ -294,4 +293,12 @@ Value Translator::transpose(Value tensor, ArrayRef<int64_t> permutation) const {
   if (settings.transposesWeights && nn::getConstant(tensor))
     return transposeConstant(*graph, tensor, permutation);
   return graph->transpose(tensor, permutation);
+}
+
+Value Translator::concat(ArrayRef<Value> parts, uint64_t axis) {
+  if (parts.empty())
+    return fail("it joins no tensors");
+  if (llvm::is_contained(parts, nullptr))
+    return {};
+  return graph->create<nn::ConcatOp>(parts.front(), parts.drop_front(), axis);
 }

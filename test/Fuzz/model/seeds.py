@@ -93,7 +93,7 @@ with tempfile.TemporaryDirectory() as folder:
         command = [
             "flatc",
             "--binary",
-            ROOT / "lib" / "Runtime" / "Model.fbs",
+            ROOT / "lib" / "Format" / "Model.fbs",
             "seed.json",
         ]
         subprocess.run(command, cwd=folder, check=True)

@@ -47,7 +47,7 @@ struct CPUEmitter {
   using Kernel = plan::KernelOps;
   using Machine = cpu::Target;
 
-  /// As `tenon inspect` shows it.
+  /// As `tenon inspect --json` shows it.
   std::string name;
   /// It is offered only kernels that need no more than this, and whose anchor's
   /// tensors have elements.

@@ -5,6 +5,7 @@
 #define TENON_TRANSFORMS_LINALG_TRANSLATOR_H
 
 #include "mlir/IR/SymbolTable.h"
+#include "tenon/Dialect/NN/NN.h"
 #include "tenon/Dialect/NN/TensorExpr.h"
 #include "tenon/Support/Limits.h"
 
@@ -85,6 +86,7 @@ public:
   Value broadcast(Value tensor, ArrayRef<nn::Extent> shape) const;
   Value reshape(Value tensor, ArrayRef<nn::Extent> shape) const;
   Value transpose(Value tensor, ArrayRef<int64_t> permutation) const;
+  Value concat(ArrayRef<Value> parts, uint64_t axis);
 
 private:
   LogicalResult applyRule(Operation *op);
