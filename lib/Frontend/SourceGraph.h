@@ -73,6 +73,8 @@ struct SourceGraph {
   /// An output of each node that must run even if nothing reads it, such as an
   /// assertion. One that no node computes any more is skipped.
   std::vector<StringRef> checks;
+  /// The constants that are only defaults: a run may give other values.
+  std::vector<DeclaredTensor> overridable;
 };
 
 /// Builds the part of `graph` that the request's outputs need, with the

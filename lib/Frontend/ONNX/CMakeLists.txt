@@ -11,24 +11,7 @@ endforeach()
 file(CONFIGURE OUTPUT Tables.inc CONTENT "${op_tables}")
 set_source_files_properties(Tables.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
 
-tenon_add_library(TenonONNX
-  ${op_files}
-  Delegate.cpp
-  Geometry.cpp
-  Attention.cpp
-  Features.cpp
-  Forest.cpp
-  Halves.cpp
-  Flow.cpp
-  Functions.cpp
-  Arguments.cpp
-  Ops.cpp
-  Page.cpp
-  Quantization.cpp
-  Reader.cpp
-  Regex.cpp
-  Sampling.cpp
-  Tables.cpp
-  TensorReader.cpp
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+tenon_add_library(TenonONNX ${sources}
   LINK TenonFiles TenonGraphImporter TenonProtobufText)
 target_link_libraries(TenonONNX PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
