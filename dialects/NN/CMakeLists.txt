@@ -18,6 +18,7 @@ tenon_add_library(TenonNN
   ElementwiseOps.cpp
   Extent.cpp
   ExtentsAttr.cpp
+  ExtentText.cpp
   GraphBuilder.cpp
   KernelTraits.cpp
   Learned.cpp
@@ -30,6 +31,7 @@ tenon_add_library(TenonNN
   SequentialOps.cpp
   ShapeInference.cpp
   SourceOps.cpp
+  Substitution.cpp
   TensorExpr.cpp
   Types.cpp
   Weights.cpp

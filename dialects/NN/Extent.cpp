@@ -4,20 +4,30 @@
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/BLAKE3.h"
 #include "llvm/Support/MathExtras.h"
 #include "llvm/Support/raw_ostream.h"
 
 #include <cmath>
 #include <numeric>
+#include <set>
 
 using namespace tenon;
 using namespace tenon::nn;
 using Kind = Extent::Atom::Kind;
 using Term = Extent::Term;
 
-// Expressions can double with each op. Past these sizes an extent is invalid,
-// so that such a model is refused and does not exhaust memory.
-constexpr size_t maxTerms = 4096, maxDegree = 64, maxAtomText = 1 << 16;
+// A product that would pass these sizes is not multiplied out.
+constexpr size_t maxTerms = 4096, maxDegree = 64;
+// An atom is named if its formula has more characters.
+constexpr size_t maxFormula = 160;
+// The name is a cryptographic digest, since a collision would be a wrong size.
+constexpr size_t digestBytes = 16;
+// What walks an extent recurses once for each level.
+constexpr int maxDepth = 8192;
+// The terms that `compact` leaves as they are. The volume of three such extents
+// has at most 125.
+constexpr size_t fewTerms = 4;
 
 static int compareFactors(const Term &lhs, const Term &rhs) {
   for (auto [a, b] : llvm::zip(lhs.factors, rhs.factors))
@@ -43,8 +53,6 @@ Extent Extent::fromTerms(int64_t constant, std::vector<Term> terms) {
   });
   std::vector<Term> merged;
   for (Term &term : terms) {
-    if (term.factors.size() > maxDegree)
-      return invalid();
     int64_t *sum = nullptr;
     if (term.factors.empty())
       sum = &constant;
@@ -56,44 +64,47 @@ Extent Extent::fromTerms(int64_t constant, std::vector<Term> terms) {
       return invalid();
   }
   llvm::erase_if(merged, [](const Term &term) { return !term.coefficient; });
-  if (merged.size() > maxTerms)
-    return invalid();
   Extent result(constant);
   if (!merged.empty())
     result.terms = std::make_shared<const std::vector<Term>>(std::move(merged));
   return result;
 }
 
-static std::string spellSymbol(StringRef name) {
-  auto isWordChar = [](char c) { return llvm::isAlnum(c) || c == '_'; };
-  if (!name.empty() && !llvm::isDigit(name[0]) &&
-      llvm::all_of(name, isWordChar))
-    return name.str();
-  std::string text = "\"";
-  llvm::raw_string_ostream stream(text);
-  llvm::printEscapedString(name, stream);
-  return text + "\"";
+Extent Extent::of(std::shared_ptr<const Atom> atom) {
+  return fromTerms(0, {{1, {std::move(atom)}}});
+}
+
+static void giveName(Extent::Atom &atom) {
+  atom.text = "$" + llvm::toHex(llvm::BLAKE3::hash<digestBytes>(
+                                    llvm::arrayRefFromStringRef(atom.text)),
+                                /*LowerCase=*/true);
+  std::set<StringRef> symbols;
+  for (const Extent &operand : atom.operands)
+    operand.walkSymbols([&](StringRef symbol) { symbols.insert(symbol); });
+  atom.symbols = {symbols.begin(), symbols.end()};
 }
 
 Extent Extent::fromAtom(Atom atom) {
-  if (atom.kind == Kind::Symbol) {
-    atom.text = spellSymbol(atom.name);
-    atom.upper = static_cast<double>(symbolLimit);
-    return fromTerms(0, {{1, {std::make_shared<Atom>(std::move(atom))}}});
-  }
-
   if (atom.kind != Kind::FloorDiv)
     llvm::sort(atom.operands, [](const Extent &lhs, const Extent &rhs) {
       return std::pair(lhs.isStatic(), lhs.str()) <
              std::pair(rhs.isStatic(), rhs.str());
     });
-  static constexpr const char *names[] = {"", "div", "min", "max", "broadcast"};
-  atom.text =
-      std::string(names[static_cast<int>(atom.kind)]) + "(" +
-      llvm::join(llvm::map_range(atom.operands, std::mem_fn(&Extent::str)),
-                 ", ") +
-      ")";
-  if (atom.text.size() > maxAtomText)
+  llvm::raw_string_ostream stream(atom.text);
+  atom.print(stream,
+             [&](const Extent &named) { stream << named.getAtom()->text; });
+  if (atom.kind == Kind::Symbol) {
+    atom.upper = static_cast<double>(symbolLimit);
+    return of(std::make_shared<Atom>(std::move(atom)));
+  }
+
+  if (atom.text.size() > maxFormula)
+    giveName(atom);
+  for (const Extent &operand : atom.operands)
+    for (const Term &term : operand.getTerms())
+      for (const auto &factor : term.factors)
+        atom.depth = std::max(atom.depth, factor->depth + 1);
+  if (atom.depth > maxDepth)
     return invalid();
 
   std::tie(atom.lower, atom.upper) = atom.operands[0].getBounds();
@@ -111,7 +122,26 @@ Extent Extent::fromAtom(Atom atom) {
     atom.upper = atom.kind == Kind::Min ? std::min(atom.upper, upper)
                                         : std::max(atom.upper, upper);
   }
-  return fromTerms(0, {{1, {std::make_shared<Atom>(std::move(atom))}}});
+  return of(std::make_shared<Atom>(std::move(atom)));
+}
+
+Extent Extent::enclose() const {
+  return !terms || getAtom() ? *this : fromAtom({Kind::Sum, "", {*this}});
+}
+
+Extent Extent::compact() const {
+  return getTerms().size() > fewTerms ? enclose() : *this;
+}
+
+Extent Extent::apply(Kind kind, ArrayRef<Extent> operands) {
+  if (kind == Kind::Sum)
+    return operands.front().enclose();
+  auto *combine = kind == Kind::FloorDiv ? floorDiv
+                  : kind == Kind::Min    ? min
+                  : kind == Kind::Max    ? max
+                                         : broadcast;
+  return std::accumulate(operands.begin() + 1, operands.end(), operands.front(),
+                         combine);
 }
 
 Extent Extent::symbol(StringRef name) {
@@ -138,8 +168,11 @@ void Extent::walkSymbols(function_ref<void(StringRef)> visit) const {
     for (const auto &atom : term.factors) {
       if (atom->kind == Kind::Symbol)
         visit(atom->name);
-      for (const Extent &operand : atom->operands)
-        operand.walkSymbols(visit);
+      else if (atom->isNamed())
+        llvm::for_each(atom->symbols, visit);
+      else
+        for (const Extent &operand : atom->operands)
+          operand.walkSymbols(visit);
     }
 }
 
@@ -161,15 +194,24 @@ Extent nn::operator-(const Extent &lhs, const Extent &rhs) {
   return lhs + rhs * -1;
 }
 
+static size_t getDegree(const Extent &extent) {
+  size_t degree = 0;
+  for (const Term &term : extent.getTerms())
+    degree = std::max(degree, term.factors.size());
+  return degree;
+}
+
 Extent nn::operator*(const Extent &lhs, const Extent &rhs) {
   int64_t constant = 0;
   if (lhs.isStatic() && rhs.isStatic())
     return llvm::MulOverflow(lhs.constant, rhs.constant, constant)
                ? Extent::invalid()
                : constant;
-  if (!lhs.valid || !rhs.valid ||
-      lhs.getTerms().size() * rhs.getTerms().size() > maxTerms)
+  if (!lhs.valid || !rhs.valid)
     return Extent::invalid();
+  if (lhs.getTerms().size() * rhs.getTerms().size() > maxTerms ||
+      getDegree(lhs) + getDegree(rhs) > maxDegree)
+    return lhs.enclose() * rhs.enclose();
 
   std::vector<Term> left = lhs.getTerms(), right = rhs.getTerms(), terms;
   left.push_back({lhs.constant, {}});
@@ -292,6 +334,12 @@ std::pair<double, double> Extent::getBounds() const {
 }
 
 bool Extent::isAtMost(const Extent &other) const {
+  // Each named atom that is looked into may double the search.
+  constexpr int unfoldings = 4;
+  return isAtMost(other, unfoldings);
+}
+
+bool Extent::isAtMost(const Extent &other, int unfoldings) const {
   if (!valid || !other.valid)
     return false;
   if (isStatic() && other.isStatic())
@@ -304,17 +352,20 @@ bool Extent::isAtMost(const Extent &other) const {
   if (gap.getBounds().first >= 0)
     return true;
 
-  // A maximum that adds to the gap, or a minimum that takes from it, may be
-  // replaced by any one of its operands. Trying only the first such term keeps
-  // the search small.
+  // A sum, a maximum that adds to the gap, or a minimum that takes from it, may
+  // be replaced by any one of its operands. Trying only the first such term
+  // keeps the search small.
   for (const Term &term : gap.getTerms()) {
     const Atom &atom = *term.factors.front();
-    if (term.factors.size() != 1 || gap.getTerms().size() > 4 ||
-        atom.kind != (term.coefficient > 0 ? Kind::Max : Kind::Min))
+    int left = unfoldings - atom.isNamed();
+    if (term.factors.size() != 1 || gap.getTerms().size() > 4 || left < 0 ||
+        !llvm::is_contained(
+            {Kind::Sum, term.coefficient > 0 ? Kind::Max : Kind::Min},
+            atom.kind))
       continue;
     Extent rest = fromTerms(0, {term}) - gap;
     return llvm::any_of(atom.operands, [&](const Extent &operand) {
-      return rest.isAtMost(operand * term.coefficient);
+      return rest.isAtMost(operand * term.coefficient, left);
     });
   }
   return false;
@@ -357,7 +408,8 @@ Extent Extent::broadcast(const Extent &lhs, const Extent &rhs) {
   auto isCapped = [](const Extent &capped, const Extent &whole) {
     const Atom *atom = capped.getAtom();
     return atom && atom->kind == Kind::Min && atom->operands.size() == 2 &&
-           atom->operands[0] == whole && Extent(2).isAtMost(atom->operands[1]);
+           Extent(2).isAtMost(atom->operands[1]) &&
+           broadcast(whole, atom->operands[0]) == whole;
   };
   if (rhs == 1 || lhs == rhs || isCapped(rhs, lhs))
     return lhs;
@@ -379,35 +431,8 @@ Extent Extent::broadcast(const Extent &lhs, const Extent &rhs) {
 }
 
 //===----------------------------------------------------------------------===//
-// Text and shapes
+// Shapes
 //===----------------------------------------------------------------------===//
-
-std::string Extent::str() const {
-  if (!valid)
-    return "?";
-  std::string text;
-  auto append = [&](int64_t coefficient, const std::string &factors) {
-    std::string number = std::to_string(coefficient);
-    // The lowest integer has no positive twin to print after a minus.
-    bool subtract =
-        coefficient < 0 && coefficient != INT64_MIN && !text.empty();
-    if (!text.empty())
-      text += subtract ? " - " : " + ";
-    if (subtract)
-      number.erase(0, 1);
-    text += factors.empty() ? number
-            : number == "1" ? factors
-                            : number + "*" + factors;
-  };
-  for (const Term &term : getTerms())
-    append(term.coefficient,
-           llvm::join(llvm::map_range(term.factors,
-                                      [](auto &atom) { return atom->text; }),
-                      "*"));
-  if (constant || text.empty())
-    append(constant, "");
-  return text;
-}
 
 Extent nn::product(ArrayRef<Extent> extents) {
   return std::accumulate(extents.begin(), extents.end(), Extent(1),
@@ -426,14 +451,4 @@ std::optional<SmallVector<int64_t>> nn::getStatic(ArrayRef<Extent> extents) {
     return std::nullopt;
   return llvm::to_vector(
       llvm::map_range(extents, std::mem_fn(&Extent::getConstantTerm)));
-}
-
-std::string nn::formatShape(ArrayRef<Extent> shape) {
-  if (shape.empty())
-    return "a scalar";
-  auto format = [](const Extent &extent) {
-    return extent.isStatic() || !extent.isValid() ? extent.str()
-                                                  : "[" + extent.str() + "]";
-  };
-  return llvm::join(llvm::map_range(shape, format), "x");
 }

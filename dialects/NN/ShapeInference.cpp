@@ -26,7 +26,7 @@ LogicalResult ShapeContext::require(Condition condition, bool always,
     for (auto [mark, value] :
          {std::pair("{0}", &condition.lhs), std::pair("{1}", &condition.rhs)})
       if (size_t at = text.find(mark); at != std::string::npos)
-        text.replace(at, 3, value->str());
+        text.replace(at, 3, value->describe());
     return fail(text);
   }
   if (!always)
@@ -157,6 +157,22 @@ ShapeContext nn::runShapeRule(Operation *op) {
                        Twine(context.getResults().size()));
   }
   return context;
+}
+
+bool nn::takeRequirement(Operation *op, ShapeContext &shapes) {
+  auto require = dyn_cast<RequireOp>(op);
+  Operation *test = require ? require.getCondition().getDefiningOp() : nullptr;
+  if (!isa_and_nonnull<EqualOp, LessEqualOp>(test))
+    return false;
+  std::optional<Shape> lhs = getSymbolicValues(test->getOperand(0));
+  std::optional<Shape> rhs = getSymbolicValues(test->getOperand(1));
+  if (!lhs || !rhs || lhs->size() != 1 || rhs->size() != 1)
+    return false;
+  StringRef message = require.getMessage();
+  (void)(isa<EqualOp>(test)
+             ? shapes.requireEqual(lhs->front(), rhs->front(), message)
+             : shapes.requireAtMost(lhs->front(), rhs->front(), message));
+  return true;
 }
 
 void nn::noteOperands(InFlightDiagnostic &diagnostic, Operation *op) {

@@ -3,25 +3,26 @@
 #include "tenon/CodeGen/ReadModel.h"
 
 #include "Summary.h"
+#include "tenon/Dialect/NN/Substitution.h"
 #include "tenon/Dialect/Plan/Placement.h"
 #include "tenon/Registry/Attributes.h"
 
 using namespace tenon;
 using namespace tenon::codegen;
 
+static std::string spell(const nn::Extent &extent) {
+  std::optional<StringRef> symbol = extent.getSymbol();
+  return symbol ? symbol->str() : extent.str();
+}
+
 static TensorSignature readPort(exec::PortAttr port) {
   TensorSignature tensor{.name = port.getName().str(),
                          .dtype =
                              nn::getDTypeName(port.getType().getElementType()),
                          .part = port.getPart() ? port.getPart().str() : ""};
-  for (const nn::Extent &extent : nn::getShape(port.getType())) {
-    if (std::optional<StringRef> symbol = extent.getSymbol())
-      tensor.shape.push_back({-1, symbol->str()});
-    else if (extent.isStatic())
-      tensor.shape.push_back({extent.getConstantTerm(), ""});
-    else
-      tensor.shape.push_back({-1, extent.str()});
-  }
+  for (const nn::Extent &extent : nn::getShape(port.getType()))
+    tensor.shape.push_back({extent.getStatic().value_or(-1),
+                            extent.isStatic() ? "" : spell(extent)});
   return tensor;
 }
 
@@ -30,6 +31,28 @@ static std::vector<TensorSignature> readPorts(ArrayAttr ports) {
   for (auto port : ports.getAsRange<exec::PortAttr>())
     tensors.push_back(readPort(port));
   return tensors;
+}
+
+/// The model's own signature, in the names that the model gave its dimensions.
+static CompiledModel readSignature(ArrayAttr inputs, ArrayAttr outputs) {
+  CompiledModel model{.inputs = readPorts(inputs)};
+  nn::Substitution labels;
+  for (TensorSignature &input : model.inputs)
+    for (SignatureDimension &dimension : input.shape) {
+      auto [label, group] = nn::splitSymbol(dimension.name);
+      if (group)
+        labels.add(nn::Extent::symbol(dimension.name),
+                   nn::Extent::symbol(label));
+      dimension = {dimension.size, label.str(), group};
+    }
+  for (auto port : outputs.getAsRange<exec::PortAttr>()) {
+    TensorSignature &output = model.outputs.emplace_back(readPort(port));
+    for (auto [dimension, extent] :
+         llvm::zip_equal(output.shape, nn::getShape(port.getType())))
+      if (!extent.isStatic())
+        dimension.name = spell(labels.apply(extent));
+  }
+  return model;
 }
 
 static std::vector<std::string> readStrings(ArrayAttr list,
@@ -118,9 +141,9 @@ FailureOr<CompiledModel> codegen::readModel(ModuleOp module) {
   FailureOr<exec::ManifestOp> manifest = exec::getManifest(module);
   if (failed(manifest))
     return failure();
-  CompiledModel model{.inputs = readPorts(manifest->getInputs()),
-                      .outputs = readPorts(manifest->getOutputs()),
-                      .graph = manifest->getGraph().str()};
+  CompiledModel model =
+      readSignature(manifest->getInputs(), manifest->getOutputs());
+  model.graph = manifest->getGraph();
   Executable &code = model.executables.emplace_back();
   code.target = target->getName();
   if (std::optional<ArrayRef<int64_t>> numbers = manifest->getSlots()) {
@@ -187,7 +210,7 @@ CompiledModel codegen::describeModel(ModuleOp module) {
   module.getContext()->loadDialect<exec::ExecDialect>();
   auto [inputs, outputs] =
       describePorts(module.lookupSymbol<func::FuncOp>(nn::mainFunctionName));
-  return {.inputs = readPorts(inputs),
-          .outputs = readPorts(outputs),
-          .graph = describeGraph(module)};
+  CompiledModel model = readSignature(inputs, outputs);
+  model.graph = describeGraph(module);
+  return model;
 }

@@ -19,7 +19,7 @@ static std::string describeType(Type type) {
   for (const nn::Extent &extent : nn::getShape(type))
     extents.push_back(extent.isStatic() || extent.getSymbol()
                           ? extent.str()
-                          : "(" + extent.str() + ")");
+                          : "(" + extent.describe() + ")");
   return toText(std::string(nn::getDTypeName(getElementTypeOrSelf(type))) +
                 " " + (extents.empty() ? "scalar" : llvm::join(extents, "×")));
 }

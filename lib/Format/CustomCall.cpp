@@ -14,7 +14,8 @@ std::vector<TensorSignature> tenon::readTensors(
     tensors.back().part = flatbuffers::GetString(tensor->part());
     for (uint32_t i = 0; i < tensor->shape()->size(); ++i)
       tensors.back().shape.push_back(
-          {tensor->shape()->Get(i), tensor->symbols()->Get(i)->str()});
+          {tensor->shape()->Get(i), tensor->symbols()->Get(i)->str(),
+           tensor->groups() ? tensor->groups()->Get(i) : 0});
   }
   return tensors;
 }

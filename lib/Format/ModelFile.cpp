@@ -77,7 +77,9 @@ bool hasValidShape(const schema::Tensor &tensor) {
   for (int64_t extent : *tensor.shape())
     if (extent < -1)
       return false;
-  return tensor.shape()->size() == tensor.symbols()->size();
+  return tensor.shape()->size() == tensor.symbols()->size() &&
+         (!tensor.groups() ||
+          tensor.groups()->size() == tensor.shape()->size());
 }
 
 Result<> verifyCodeRanges(const schema::Executable &executable) {

@@ -69,17 +69,22 @@ auto buildTensors(FlatBufferBuilder &builder,
   for (const TensorSignature &tensor : tensors) {
     std::vector<int64_t> extents;
     std::vector<std::string> names;
+    std::vector<int32_t> numbers;
     for (const SignatureDimension &dimension : tensor.shape) {
       extents.push_back(std::max<int64_t>(dimension.size, -1));
       names.push_back(dimension.name);
+      numbers.push_back(dimension.group);
     }
     auto name = builder.CreateString(tensor.name);
     auto dtype = builder.CreateString(tensor.dtype);
     auto shape = builder.CreateVector(extents);
     auto symbols = builder.CreateVectorOfStrings(names);
     auto part = buildOptional(builder, tensor.part);
-    tables.push_back(
-        schema::CreateTensor(builder, name, dtype, shape, symbols, part));
+    auto groups = std::ranges::any_of(numbers, std::identity())
+                      ? builder.CreateVector(numbers)
+                      : 0;
+    tables.push_back(schema::CreateTensor(builder, name, dtype, shape, symbols,
+                                          part, groups));
   }
   return builder.CreateVector(tables);
 }

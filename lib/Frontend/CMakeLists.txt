@@ -1,6 +1,6 @@
 # What the formats share.
 tenon_add_library(TenonGraphImporter Bundle.cpp GraphImporter.cpp GraphIndex.cpp GraphScope.cpp
-  Slicing.cpp StorageTypes.cpp
+  DimensionNames.cpp Slicing.cpp StorageTypes.cpp
   LINK TenonText TenonRegistry TenonTensorIO)
 target_include_directories(TenonGraphImporter PUBLIC .)
 

@@ -38,7 +38,7 @@ Value tenon::sliceBySizes(Node &node, ArrayRef<Extent> starts, Shape sizes) {
   for (auto [size, start, length] : llvm::zip(sizes, starts, shape)) {
     if (size.isAtMost(-2))
       return refuse(node, "a size may not be below -1");
-    size = size + isNegative(size) * (length - start + 1);
+    size = (size + isNegative(size) * (length - start + 1)).compact();
   }
   return slice(node, starts, sizes, SmallVector<int64_t>(shape.size(), 1));
 }
@@ -98,8 +98,8 @@ Value StridedSlice::build(Node &node) const {
       end = endIsOffset ? begin + ends[i] : bound(ends[i]);
     starts[axis] = Extent::max(begin, 0);
     steps[axis] = step;
-    sizes[axis] = Extent::ceilDiv(
-        Extent::max(step > 0 ? end - begin : begin - end, 0), std::abs(step));
+    Extent span = Extent::max(step > 0 ? end - begin : begin - end, 0);
+    sizes[axis] = Extent::ceilDiv(span, std::abs(step)).compact();
     result.push_back(sizes[axis++]);
   }
   result.append(shape.begin() + axis, shape.end());

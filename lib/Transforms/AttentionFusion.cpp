@@ -78,6 +78,21 @@ nn::MatMulOp AttentionMatch::takeProduct(Value scores) {
   return product;
 }
 
+/// Whether an extent is `wanted`, or stretches to it only in the odd run, as
+/// when a mask and the scores come from two inputs.
+static bool isUsually(const nn::Extent &extent, const nn::Extent &wanted) {
+  return extent == wanted || (!extent.isStatic() && !wanted.isStatic());
+}
+
+/// Gives the first `count` axes of `operand` the extents of `shape`.
+static Value stretch(nn::GraphBuilder &graph, Value operand,
+                     ArrayRef<nn::Extent> shape, size_t count) {
+  nn::Shape own = nn::getShape(operand), wanted = own;
+  llvm::copy(shape.take_front(count), wanted.begin());
+  return own == wanted ? operand
+                       : graph.create<nn::BroadcastOp>(operand, wanted);
+}
+
 static LogicalResult fuseAttention(nn::MatMulOp root,
                                    PatternRewriter &rewriter) {
   AttentionMatch match{{root}};
@@ -98,24 +113,31 @@ static LogicalResult fuseAttention(nn::MatMulOp root,
   nn::MatMulOp product = match.takeProduct(softmax.getInput());
   if (auto add = product ? nullptr : match.take<nn::AddOp>(softmax.getInput()))
     for (auto [scores, other] : bothOrders(add))
-      if (!product && broadcastsInto(other, scores)) {
+      if (!product &&
+          nn::getShape(other).size() <= nn::getShape(scores).size()) {
         product = match.takeProduct(scores);
         mask = other;
       }
   if (!product)
     return rewriter.notifyMatchFailure(
-        root, "the softmax is not of a scaled product plus a mask that "
-              "broadcasts into it");
+        root, "the softmax is not of a scaled product plus a mask");
 
   Value query = match.skipScaling(product.getLhs()),
         key = match.skipScaling(product.getRhs()), value = root.getRhs();
   nn::Shape shape = nn::getShape(root.getResult());
   if (!llvm::all_of(ValueRange{query, key, value}, [&](Value operand) {
-        return ArrayRef(nn::getShape(operand)).drop_back(2) ==
-               ArrayRef(shape).drop_back(2);
+        return llvm::equal(ArrayRef(nn::getShape(operand)).drop_back(2),
+                           ArrayRef(shape).drop_back(2), isUsually);
       }))
     return rewriter.notifyMatchFailure(
         root, "the query, key and value differ in their batch or heads");
+  // The mask could stretch a single key to the number of values.
+  nn::Extent keys = nn::getShape(key).back();
+  if (!isUsually(nn::getShape(query)[rank - 2], shape[rank - 2]) ||
+      (keys != nn::getShape(weights).back() &&
+       keys != nn::getShape(value)[rank - 2]))
+    return rewriter.notifyMatchFailure(
+        root, "the mask may be larger than the scores");
   if (!shape.back().isStatic() || !nn::getShape(query).back().isStatic())
     return rewriter.notifyMatchFailure(root,
                                        "the number of features is not static");
@@ -125,6 +147,9 @@ static LogicalResult fuseAttention(nn::MatMulOp root,
   auto order = llvm::to_vector(llvm::seq(rank));
   std::swap(order[rank - 2], order[rank - 1]);
   SmallVector<Value> operands{query, permute(graph, key, order), value};
+  for (auto [index, operand] : llvm::enumerate(operands))
+    if (operand)
+      operand = stretch(graph, operand, shape, index ? rank - 2 : rank - 1);
   for (Value &operand : operands)
     if (operand && rank < 4) {
       nn::Shape own = nn::getShape(operand);

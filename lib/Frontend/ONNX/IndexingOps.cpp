@@ -144,7 +144,7 @@ static LogicalResult parseSlice(Node &node) {
     Extent last = clampIndex(end, extent, step > 0 ? 0 : -1, high);
     Extent span = Extent::max(step > 0 ? last - first : first - last, 0);
     slice.starts[axis] = first;
-    slice.sizes[axis] = Extent::ceilDiv(span, std::abs(step));
+    slice.sizes[axis] = Extent::ceilDiv(span, std::abs(step)).compact();
     slice.steps[axis] = step;
   }
   return node.setOutput(slice.build(node.getGraph()));

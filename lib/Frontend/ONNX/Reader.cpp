@@ -4,6 +4,7 @@
 #include "Reader.h"
 
 #include "Declarations.h"
+#include "DimensionNames.h"
 #include "Flow.h"
 #include "Functions.h"
 #include "ProtobufText.h"
@@ -503,7 +504,7 @@ static OwningOpRef<ModuleOp> parseModel(MLIRContext &context,
           : Failure("--weights does not apply: an ONNX model holds its weights "
                     "or names their files");
   if (graph)
-    return importGraph(context, *graph, request);
+    return importWithNamesAsHints(context, *graph, request);
   emitError(UnknownLoc::get(&context)) << graph.message();
   return {};
 }

@@ -40,10 +40,12 @@ Executable tenon::writePortableGraph(ModuleOp module) {
   std::string text;
   llvm::raw_string_ostream stream(text);
   stream << versionPrefix << opSetVersion << '\n';
-  // A local scope leaves the weights out.
-  module->print(
-      stream,
-      OpPrintingFlags().printGenericOpForm().enableDebugInfo().useLocalScope());
+  // The weights are stored apart. A local scope would also lose the aliases
+  // that define long extents.
+  module->print(stream, OpPrintingFlags()
+                            .printGenericOpForm()
+                            .enableDebugInfo()
+                            .elideLargeResourceString(0));
   stored.code.assign(text.begin(), text.end());
   return stored;
 }

@@ -6,6 +6,7 @@
 #include "SourceGraph.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "tenon/Dialect/NN/NN.h"
+#include "tenon/Dialect/NN/Substitution.h"
 #include "tenon/Support/Origin.h"
 #include "llvm/ADT/ScopeExit.h"
 
@@ -47,8 +48,6 @@ private:
   LogicalResult copyOp(Node &node);
   void learnSymbols(Type before, Type after);
   void learnFormulas(Type before, Type after);
-  Extent substitute(const Extent &extent) const;
-  AttrTypeReplacer makeSubstituter() const;
   LogicalResult finish(ModuleOp module);
 
   ModuleOp stored;
@@ -63,10 +62,9 @@ private:
   /// that may use its symbols, and keeps it in a graph that is not cut.
   SmallVector<StringRef> effects;
   StringRef latestBinding;
-  /// What the new inputs make of each stored symbol.
-  llvm::StringMap<Extent> symbols;
-  /// The same for whole formulas, where an inner tensor has become an input.
-  llvm::StringMap<Extent> formulas;
+  /// What the new inputs make of each stored symbol, and of whole formulas
+  /// where an inner tensor has become an input.
+  nn::Substitution substitution;
 };
 } // namespace
 
@@ -163,63 +161,14 @@ void Reimporter::describeOp(Operation &op) {
 
 void Reimporter::learnSymbols(Type before, Type after) {
   for (auto [old, now] : llvm::zip(nn::getShape(before), nn::getShape(after)))
-    if (std::optional<StringRef> symbol = old.getSymbol())
-      symbols.try_emplace(*symbol, now);
+    if (old.getSymbol())
+      substitution.add(old, now);
 }
 
 void Reimporter::learnFormulas(Type before, Type after) {
   for (auto [old, now] : llvm::zip(nn::getShape(before), nn::getShape(after)))
-    if (now.isStatic() && !substitute(old).isStatic())
-      formulas.try_emplace(old.str(), now);
-}
-
-Extent Reimporter::substitute(const Extent &extent) const {
-  if (!formulas.empty())
-    if (auto found = formulas.find(extent.str()); found != formulas.end())
-      return found->second;
-  using Kind = Extent::Atom::Kind;
-  auto evaluate = [&](const Extent::Atom &atom) {
-    if (atom.kind == Kind::Symbol)
-      return symbols.contains(atom.name) ? symbols.at(atom.name)
-                                         : Extent::symbol(atom.name);
-    auto *combine = atom.kind == Kind::FloorDiv ? Extent::floorDiv
-                    : atom.kind == Kind::Min    ? Extent::min
-                    : atom.kind == Kind::Max    ? Extent::max
-                                                : Extent::broadcast;
-    Extent value = substitute(atom.operands.front());
-    for (const Extent &operand : llvm::drop_begin(atom.operands))
-      value = combine(value, substitute(operand));
-    return value;
-  };
-  Extent sum = extent.getConstantTerm();
-  for (const Extent::Term &term : extent.getTerms()) {
-    Extent product = term.coefficient;
-    for (const auto &atom : term.factors)
-      product = product * evaluate(*atom);
-    sum = sum + product;
-  }
-  return sum;
-}
-
-AttrTypeReplacer Reimporter::makeSubstituter() const {
-  auto substituteAll = [this](ArrayRef<Extent> list) {
-    return llvm::map_to_vector<4>(
-        list, [&](const Extent &extent) { return substitute(extent); });
-  };
-  AttrTypeReplacer replacer;
-  replacer.addReplacement([=](nn::ExtentsAttr list) {
-    return std::pair<Attribute, WalkResult>(
-        nn::ExtentsAttr::get(list.getContext(),
-                             substituteAll(list.getValues())),
-        WalkResult::skip());
-  });
-  replacer.addReplacement([=](RankedTensorType type) {
-    return std::pair<Type, WalkResult>(
-        nn::getTensorType(substituteAll(nn::getShape(type)),
-                          type.getElementType()),
-        WalkResult::skip());
-  });
-  return replacer;
+    if (now.isStatic() && !substitution.apply(old).isStatic())
+      substitution.add(old, now);
 }
 
 //===----------------------------------------------------------------------===//
@@ -249,18 +198,15 @@ LogicalResult Reimporter::copyOp(Node &node) {
       learnFormulas(old.getType(), now.getType());
 
   // The stored passes relied on every static extent, so only symbols may vary.
-  AttrTypeReplacer substituter = makeSubstituter();
   for (auto [index, now] : llvm::enumerate(inputs))
     if (Type old = op->getOperand(index).getType();
-        substituter.replace(old) != now.getType())
+        substitution.apply(old) != now.getType())
       return node.error() << "'" << node.getInputName(index) << "' is "
                           << nn::describeType(now.getType())
                           << ", but the graph was stored for "
                           << nn::describeType(old);
   Operation *copy = builder.clone(*op, mapping);
-  substituter.recursivelyReplaceElementsIn(copy, /*replaceAttrs=*/true,
-                                           /*replaceLocs=*/false,
-                                           /*replaceTypes=*/true);
+  substitution.apply(copy);
   SmallVector<Value> outputs = copy->getResults();
   if (node.getNumOutputs() > outputs.size())
     outputs.push_back(within.scalar(0, builder.getI64Type()));
@@ -307,10 +253,9 @@ LogicalResult Reimporter::finish(ModuleOp module) {
           if (Operation *found = stored.lookupSymbol(body))
             functions.insert(found);
     });
-  AttrTypeReplacer substituter = makeSubstituter();
   for (auto body : llvm::make_early_inc_range(stored.getOps<func::FuncOp>()))
     if (functions.contains(body)) {
-      substituter.recursivelyReplaceElementsIn(body, true, false, true);
+      substitution.apply(body);
       body->moveBefore(module.getBody(), module.getBody()->end());
     }
   module->setDiscardableAttrs(stored->getDiscardableAttrDictionary());

@@ -64,11 +64,17 @@ static DenseSet<Value> findControls(func::FuncOp main) {
   return {llvm::from_range, controls};
 }
 
+/// Dimensions that the model names alike get one size.
+static std::optional<StringRef> getLabel(const nn::Extent &extent) {
+  std::optional<StringRef> symbol = extent.getSymbol();
+  return symbol ? std::optional(nn::splitSymbol(*symbol).first) : symbol;
+}
+
 Sampler::Sampler(func::FuncOp main, const GivenInputs &given)
     : main(main), given(given), controls(findControls(main)) {
   auto settle = [&](const nn::Extent &extent, const nn::Extent &value) {
     if (extent.getSymbol() && value.isStatic())
-      settled.try_emplace(extent.getSymbol()->str(), *value.getStatic());
+      settled.try_emplace(getLabel(extent)->str(), *value.getStatic());
   };
   for (auto [input, tensor] : llvm::zip(main.getArguments(), given))
     if (tensor)
@@ -86,7 +92,7 @@ Sampler::Sampler(func::FuncOp main, const GivenInputs &given)
 
 /// An expression counts as 1, which few axes are shorter than.
 int64_t Sampler::resolve(const nn::Extent &extent) const {
-  auto found = sizes.find(extent.getSymbol().value_or("").str());
+  auto found = sizes.find(getLabel(extent).value_or("").str());
   return found != sizes.end() ? found->second : extent.getStatic().value_or(1);
 }
 
@@ -189,7 +195,7 @@ void Sampler::chooseSizes(const Recipe &recipe) {
         continue;
       nn::Shape shape = nn::getShape(input);
       for (auto [axis, extent] : llvm::enumerate(shape)) {
-        std::optional<StringRef> symbol = extent.getSymbol();
+        std::optional<StringRef> symbol = getLabel(extent);
         if (!symbol || sizes.contains(symbol->str()))
           continue;
         bool isBatch = axis == 0 && shape.size() > 1;

@@ -54,6 +54,8 @@ private:
 
   DenseSet<Operation *> distinct;
   llvm::StringMap<double> sizes;
+  /// By each atom's text.
+  mutable llvm::StringMap<double> evaluated;
 };
 } // namespace
 
@@ -86,12 +88,15 @@ double Estimator::evaluate(const nn::Extent::Atom &atom) const {
   using Kind = nn::Extent::Atom::Kind;
   if (atom.kind == Kind::Symbol)
     return sizes.contains(atom.name) ? sizes.at(atom.name) : unknownSize;
+  if (auto found = evaluated.find(atom.text); found != evaluated.end())
+    return found->second;
   auto values = llvm::map_to_vector(
       atom.operands, [&](const nn::Extent &part) { return evaluate(part); });
-  if (atom.kind == Kind::FloorDiv)
-    return std::floor(values[0] / std::max(values[1], 1.0));
-  return atom.kind == Kind::Min ? *llvm::min_element(values)
-                                : *llvm::max_element(values);
+  return evaluated[atom.text] =
+             atom.kind == Kind::FloorDiv
+                 ? std::floor(values[0] / std::max(values[1], 1.0))
+             : atom.kind == Kind::Min ? *llvm::min_element(values)
+                                      : *llvm::max_element(values);
 }
 
 nn::Extent Estimator::getTerms(Operation *op) const {

@@ -24,23 +24,6 @@ static StringRef getPredicate(nn::Condition::Kind kind) {
   llvm_unreachable("every kind is handled");
 }
 
-/// Adds to `shapes` what `op` requires, if that only compares two extents.
-static bool takeRequirement(Operation &op, nn::ShapeContext &shapes) {
-  auto require = dyn_cast<nn::RequireOp>(op);
-  Operation *test = require ? require.getCondition().getDefiningOp() : nullptr;
-  if (!isa_and_nonnull<nn::EqualOp, nn::LessEqualOp>(test))
-    return false;
-  std::optional<nn::Shape> lhs = nn::getSymbolicValues(test->getOperand(0));
-  std::optional<nn::Shape> rhs = nn::getSymbolicValues(test->getOperand(1));
-  if (!lhs || !rhs || lhs->size() != 1 || rhs->size() != 1)
-    return false;
-  StringRef message = require.getMessage();
-  (void)(isa<nn::EqualOp>(test)
-             ? shapes.requireEqual(lhs->front(), rhs->front(), message)
-             : shapes.requireAtMost(lhs->front(), rhs->front(), message));
-  return true;
-}
-
 /// Erases `op`, and what only it used.
 static void eraseWithOperands(Operation *op) {
   llvm::SmallSetVector<Operation *, 2> sources;
@@ -63,7 +46,7 @@ static LogicalResult insertChecks(Block &graph) {
     if (failed(requireKnownShapes(&op)))
       return failure();
     nn::ShapeContext shapes = nn::runShapeRule(&op);
-    bool isTaken = takeRequirement(op, shapes);
+    bool isTaken = nn::takeRequirement(&op, shapes);
     if (!shapes.getStatus()) {
       InFlightDiagnostic error = emitNodeError(&op)
                                  << shapes.getStatus().message();

@@ -18,9 +18,11 @@ namespace tenon {
 struct SignatureDimension {
   /// The size, or -1 if it is dynamic.
   int64_t size = -1;
-  /// For a dynamic input extent, its symbol: equal names must have equal sizes.
-  /// For a dynamic output extent, its expression, which is only for display.
+  /// For a dynamic input extent, its name. For a dynamic output extent, its
+  /// expression, which is only for display.
   std::string name;
+  /// Input extents of one name and group must have equal sizes.
+  int32_t group = 0;
 };
 
 struct TensorSignature {

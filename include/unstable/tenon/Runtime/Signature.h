@@ -21,17 +21,19 @@ inline std::optional<int32_t> findPart(std::string_view name) {
   return found - parts;
 }
 
-/// Pairs each dynamic extent with the first that has its symbol.
+/// Pairs each dynamic extent with the first that has its name and group.
 inline std::vector<core::Equality>
 findEqualities(const std::vector<TensorSignature> &inputs) {
   std::vector<core::Equality> equalities;
-  std::map<std::string_view, std::pair<size_t, size_t>> firstUses;
+  std::map<std::pair<std::string_view, int32_t>, std::pair<size_t, size_t>>
+      firstUses;
   for (size_t input = 0; input < inputs.size(); ++input)
     for (size_t axis = 0; axis < inputs[input].shape.size(); ++axis) {
       const SignatureDimension &extent = inputs[input].shape[axis];
       if (extent.size >= 0 || extent.name.empty())
         continue;
-      auto [use, isFirst] = firstUses.try_emplace(extent.name, input, axis);
+      auto [use, isFirst] =
+          firstUses.try_emplace({extent.name, extent.group}, input, axis);
       if (!isFirst)
         equalities.push_back(
             {input, axis, use->second.first, use->second.second});

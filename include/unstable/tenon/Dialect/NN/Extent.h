@@ -19,11 +19,15 @@ namespace tenon::nn {
 /// An integer polynomial over atoms, kept in one canonical form. Two extents
 /// that compare equal are equal in every run; two that do not may still be.
 ///
+/// Atoms are shared between extents. One whose formula is long goes by a name,
+/// so that no operation on an extent costs more as a model gets deeper.
+///
 /// Arithmetic that overflows gives an invalid extent, and so does any
 /// arithmetic on one, so only a final result needs checking.
 class Extent {
 public:
   struct Atom;
+  enum class AtomKind : uint8_t { Symbol, FloorDiv, Min, Max, Broadcast, Sum };
   /// A coefficient times a product of atoms.
   struct Term {
     int64_t coefficient;
@@ -46,6 +50,14 @@ public:
   /// The extent that broadcasting gives: `rhs` if `lhs` is 1, else `lhs`. The
   /// two must be equal unless one is 1.
   static Extent broadcast(const Extent &lhs, const Extent &rhs);
+  /// Builds an atom of any kind but Symbol again, and simplifies it.
+  static Extent apply(AtomKind kind, ArrayRef<Extent> operands);
+  /// The extent that is just `atom`.
+  static Extent of(std::shared_ptr<const Atom> atom);
+
+  /// The same value as one atom, if it has many terms. They then cancel against
+  /// no others, so this is for sizes that each layer derives from the last's.
+  Extent compact() const;
 
   friend Extent operator+(const Extent &lhs, const Extent &rhs);
   friend Extent operator-(const Extent &lhs, const Extent &rhs);
@@ -66,18 +78,27 @@ public:
   /// The extent is its constant term plus the sum of its terms.
   int64_t getConstantTerm() const { return constant; }
   ArrayRef<Term> getTerms() const;
-  /// Calls `visit` on every mention of a symbol.
+  /// The atom, if this is a lone one.
+  const Atom *getAtom() const;
+  /// Calls `visit` at least once on each symbol.
   void walkSymbols(function_ref<void(StringRef)> visit) const;
 
-  /// The text of the `nn.extents` attribute, such as "2*batch + 1".
+  /// The formula, such as "2*batch + 1". It tells extents apart, but shows only
+  /// the name of a long atom.
   std::string str() const;
+  /// For messages: the formula if it is short, or else as in "f(height,
+  /// width)".
+  std::string describe() const;
+  using NamePrinter = function_ref<void(const Extent &namedAtom)>;
+  /// Prints as `str` does, with `printName` for each named atom.
+  void print(llvm::raw_ostream &stream, NamePrinter printName) const;
 
 private:
   static Extent fromTerms(int64_t constant, std::vector<Term> terms);
   static Extent fromAtom(Atom atom);
   static Extent extreme(bool isMin, const Extent &lhs, const Extent &rhs);
-  /// The atom, if this is a lone one.
-  const Atom *getAtom() const;
+  Extent enclose() const;
+  bool isAtMost(const Extent &other, int unfoldings) const;
   std::pair<double, double> getBounds() const;
 
   int64_t constant;
@@ -93,20 +114,35 @@ bool operator==(const Extent &lhs, const Extent &rhs);
 
 /// What a polynomial cannot express.
 struct Extent::Atom {
-  enum class Kind : uint8_t { Symbol, FloorDiv, Min, Max, Broadcast };
+  using Kind = AtomKind;
+
+  bool isNamed() const { return text.starts_with('$'); }
+  /// Prints the formula, even if the atom is named.
+  void print(llvm::raw_ostream &stream, NamePrinter printName) const;
+
   Kind kind;
   /// A symbol's name.
   std::string name;
-  /// Two for a division, and two or more for the rest.
+  /// One for a sum, two for a division, and two or more for the rest.
   std::vector<Extent> operands;
-  /// The printed form, which also orders and identifies atoms.
+  /// The formula, or "$" and its digest. It orders and identifies atoms.
   std::string text;
   /// Bounds on the value.
   double lower = 0, upper = 0;
+  /// How deeply atoms nest in this one.
+  int depth = 0;
+  /// For a named atom, the symbols that it depends on.
+  std::vector<std::string> symbols;
 };
 
 // NOLINTNEXTLINE(readability-identifier-naming): LLVM looks this name up.
 llvm::hash_code hash_value(const Extent &extent);
+
+/// Input dimensions that a model names alike, but that may differ in a run, are
+/// the symbols "batch", "batch#2" and so on. This gives "batch" and 2, or 0 if
+/// there is no number.
+std::pair<StringRef, int32_t> splitSymbol(StringRef symbol);
+std::string joinSymbol(StringRef label, int32_t number);
 
 using Shape = SmallVector<Extent, 4>;
 

@@ -65,6 +65,10 @@ private:
 /// results are unranked.
 ShapeContext runShapeRule(Operation *op);
 
+/// If `op` is an `nn.require` that only compares two extents, adds that to
+/// `shapes` and returns true.
+bool takeRequirement(Operation *op, ShapeContext &shapes);
+
 /// Runs the rule and sets the result types. On failure it emits an error that
 /// names the node, with a note on its operands.
 LogicalResult inferResultTypes(Operation *op);
