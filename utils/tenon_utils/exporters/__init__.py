@@ -1,0 +1,1 @@
+"""The code behind utils/check-exporters."""
