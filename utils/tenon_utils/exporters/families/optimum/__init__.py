@@ -111,7 +111,6 @@ MODELS: dict[str, Exporter] = {
         "WhisperForConditionalGeneration",
         "automatic-speech-recognition-with-past",
         SEQ2SEQ | {"begin_suppress_tokens": None},
-        **{"encoder_sequence_length / 2": (1500, 1500, 1500)},
         encoder_sequence_length=(1500, 1500, 1500),
     ),
     "wav2vec2": describe(
@@ -128,7 +127,9 @@ MODELS: dict[str, Exporter] = {
     "vit": describe(
         "ViTForImageClassification", "image-classification", PATCHES, **SQUARE
     ),
-    "dinov2": describe("Dinov2Model", "feature-extraction", PATCHES),
+    "convnext_v2": describe(
+        "ConvNextV2Model", "feature-extraction", STAGES | {"num_stages": 2}
+    ),
     "clip": describe(
         "CLIPModel",
         "zero-shot-image-classification",
@@ -145,8 +146,8 @@ MODELS: dict[str, Exporter] = {
             "window_size": 4,
             "image_size": 64,
         },
-        height=(64, 72, 97),
-        width=(64, 88, 65),
+        height=(64, 96, 128),
+        width=(64, 128, 96),
     ),
     "segformer": describe(
         "SegformerForSemanticSegmentation",

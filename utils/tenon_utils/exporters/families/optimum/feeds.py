@@ -25,7 +25,6 @@ SIZES = {
     "width": (32, 70, 40),
 }
 ALIASES = {
-    "encoder_sequence_length_out": "encoder_sequence_length",
     "text_batch_size": "batch_size",
     "image_batch_size": "batch_size",
 }
@@ -58,12 +57,16 @@ def make_feeds(path: Path, sizes: Mapping[str, Sequence[int]]) -> list[Values]:
         terms = [ALIASES.get(term, term) for term in dim.dim_param.split(" + ")]
         return sum(table[term][run] for term in terms)
 
+    is_merged = any(x.name == "use_cache_branch" for x in inputs)
+
+    def get_shape(x: onnx.ValueInfoProto, run: int) -> list[int]:
+        shape = [get_size(dim, run) for dim in x.type.tensor_type.shape.dim]
+        # A merged decoder's first step has no cache of the encoder's keys either.
+        if is_merged and run == 0 and x.name.startswith("past_key_values"):
+            shape[2] = 0
+        return shape
+
     return [
-        {
-            x.name: draw(
-                x.name, [get_size(d, run) for d in x.type.tensor_type.shape.dim], run
-            )
-            for x in inputs
-        }
+        {x.name: draw(x.name, get_shape(x, run), run) for x in inputs}
         for run in range(len(SIZES["batch_size"]))
     ]

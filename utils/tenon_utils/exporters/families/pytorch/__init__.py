@@ -6,12 +6,12 @@ from typing import Any
 
 import torch
 
-from tenon_utils.exporters.families.pytorch import idioms, sequences, vision
+from tenon_utils.exporters.families.pytorch import detectors, idioms, sequences, vision
 from tenon_utils.exporters.families.pytorch.cases import CASES, Case
 from tenon_utils.exporters.model import Exported, Exporter, run_onnx
 
 # Importing them fills CASES.
-__all__ = ["MODELS", "idioms", "sequences", "vision"]
+__all__ = ["MODELS", "detectors", "idioms", "sequences", "vision"]
 
 
 def export(case: Case, exporter: str, folder: Path) -> Exported:

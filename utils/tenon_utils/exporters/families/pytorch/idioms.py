@@ -69,6 +69,11 @@ class PadToMultiple(nn.Module):
 
 
 @case("unfold", IMAGE)
+def unfold() -> nn.Module:
+    return nn.Unfold(3, dilation=2, padding=1, stride=2)
+
+
+@case("fold", IMAGE)
 class Patches(nn.Module):
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         patches = functional.unfold(x, 3, padding=1, stride=2).softmax(1)
@@ -98,7 +103,7 @@ class BooleanMasks(nn.Module):
         is_kept = (tokens > 10) & (tokens != 20)
         y = x.clone()
         y[y < 0] = 0
-        return y[is_kept], is_kept.nonzero(), x.masked_select(x > 1), is_kept.any(1)
+        return y[is_kept], is_kept.nonzero(), x[x > 1], is_kept.any(1)
 
 
 @case("masked_scatter", FEATURES, TOKENS)
@@ -136,7 +141,8 @@ class GraphConvolution(nn.Module):
 @case("nearest_neighbors", floats("batch", "length", 3), floats("batch", "other", 3))
 class NearestNeighbors(nn.Module):
     def forward(self, points: Tensor, queries: Tensor) -> tuple[Tensor, Tensor]:
-        distances, nearest = torch.cdist(queries, points).topk(3, largest=False)
+        distances = (queries[:, :, None] - points[:, None]).norm(dim=-1)
+        distances, nearest = distances.topk(3, largest=False)
         return distances, points[torch.arange(points.size(0))[:, None, None], nearest]
 
 

@@ -37,6 +37,21 @@ class WaveNet(nn.Module):
         return skips
 
 
+@case("wavenet_padded", AUDIO, length=(100, 37, 1500))
+class PaddedWaveNet(nn.Module):
+    def __init__(self, layers: int = 10) -> None:
+        super().__init__()
+        self.convs = nn.ModuleList(
+            nn.Conv1d(4, 4, 2, dilation=2**i) for i in range(layers)
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        for conv in self.convs:
+            y = conv(functional.pad(x, (conv.dilation[0], 0))).tanh()
+            x = x + y[:, :, : x.size(2)]
+        return x
+
+
 @case("vocoder", AUDIO)
 def vocoder() -> Any:
     normalize = nn.utils.parametrizations.weight_norm
@@ -56,6 +71,12 @@ def lstm() -> Any:
 
 
 @case("gru_with_state", floats("length", "batch", 16), floats(2, "batch", 8))
+@case(
+    "gru_of_fixed_length",
+    floats(6, "batch", 16),
+    floats(2, "batch", 8),
+    exporters=["dynamo"],
+)
 def gru_with_state() -> Any:
     return nn.GRU(16, 8, 2)
 
@@ -109,6 +130,12 @@ class TextCnn(nn.Module):
 
 
 @case("transformer_encoder", FEATURES, LENGTHS)
+@case(
+    "transformer_encoder_of_fixed_length",
+    floats("batch", 9, 16),
+    LENGTHS,
+    exporters=["trace"],
+)
 class Encoder(nn.Module):
     def __init__(self) -> None:
         super().__init__()

@@ -213,7 +213,8 @@ class HeatmapPeaks(nn.Module):
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
         peaks = x * (functional.max_pool2d(x, 3, 1, 1) == x)
         scores, places = peaks.flatten(2).topk(5)
-        return scores, places // x.size(3), places % x.size(3)
+        rows = places // x.size(3)
+        return scores, rows, places - rows * x.size(3)
 
 
 @case("style_transfer", IMAGE)
@@ -254,7 +255,7 @@ class FlowWarp(nn.Module):
         self.flow = nn.Conv2d(3, 2, 3, padding="same")
 
     def forward(self, x: Tensor) -> Tensor:
-        ys, xs = (torch.linspace(-1, 1, size) for size in x.shape[2:])
+        ys, xs = (torch.arange(size) * 2 / (size - 1) - 1 for size in x.shape[2:])
         grid = torch.stack(torch.meshgrid(xs, ys, indexing="xy"), -1)
         grid = grid + 0.1 * self.flow(x).permute(0, 2, 3, 1)
         return functional.grid_sample(
