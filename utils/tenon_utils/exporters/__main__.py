@@ -15,7 +15,7 @@ from tenon_utils.exporters.compare import judge
 from tenon_utils.exporters.export import fill
 from tenon_utils.exporters.model import Exported
 from tenon_utils.exporters.store import FAMILIES, Store
-from tenon_utils.graphs.worker import CrashError, Worker
+from tenon_utils.graphs.worker import Worker
 
 LEAST_MODELS = 150
 LEAST_PERCENT = 98
@@ -52,8 +52,8 @@ def check(store: Store, patterns: list[str], verbose: bool) -> Counter[str]:
             else:
                 try:
                     verdict, message = worker.call(judge, model)
-                except (CrashError, TypeError, ValueError) as error:
-                    verdict, message = "crashed", str(error)
+                except Exception as error:
+                    verdict, message = "crashed", f"{type(error).__name__}: {error}"
             counts[verdict] += 1
             if verbose or verdict != "matched":
                 report(verdict, f"{store.family}/{name}", message)

@@ -78,8 +78,11 @@ def export(exporter: Exporter, folder: Path) -> list[Exported] | str:
         result = exporter(folder)
     except Exception as error:
         traceback.print_exc()
-        first_line = str(error).strip().partition("\n")[0]
-        return f"{type(error).__name__}: {first_line}"
+        cause: BaseException = error
+        while cause.__cause__:
+            cause = cause.__cause__
+        first_line = str(cause).strip().partition("\n")[0]
+        return f"{type(cause).__name__}: {first_line}"
     models = result if isinstance(result, list) else [result]
     if not models or any(len(model.runs) < 2 for model in models):
         sys.exit(f"error: {folder.name} needs a model with two runs or more")
