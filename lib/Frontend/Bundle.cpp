@@ -1,4 +1,4 @@
-// Takes bundles apart, and passes them through branches and loops.
+// Takes bundles apart, and puts them together.
 
 #include "Bundle.h"
 
@@ -15,6 +15,13 @@ using nn::TensorExpr;
 // Kinds
 //===----------------------------------------------------------------------===//
 
+/// As `ValueKind::ranks`, for any kind.
+static uint64_t getRankBits(const ValueKind &kind) {
+  if (!kind.tensor.hasRank())
+    return kind.ranks;
+  return kind.tensor.getRank() < 64 ? uint64_t(1) << kind.tensor.getRank() : 0;
+}
+
 std::optional<ValueKind> ValueKind::join(const ValueKind &other) const {
   if (isSequence != other.isSequence || isText != other.isText)
     return std::nullopt;
@@ -27,6 +34,8 @@ std::optional<ValueKind> ValueKind::join(const ValueKind &other) const {
     return std::nullopt;
   if (!tensor.hasRank() || !other.tensor.hasRank() ||
       tensor.getRank() != other.tensor.getRank()) {
+    uint64_t first = getRankBits(*this), second = getRankBits(other);
+    both.ranks = first && second ? first | second : 0;
     both.tensor = UnrankedTensorType::get(element);
     return both;
   }
@@ -82,6 +91,8 @@ Bundle Bundle::of(Value value) {
     *flag = marker->hasAttr(name);
   bundle.kind.tensor =
       cast<ShapedType>(marker->getAttrOfType<TypeAttr>("tensor").getValue());
+  if (auto ranks = marker->getAttrOfType<IntegerAttr>("ranks"))
+    bundle.kind.ranks = ranks.getInt();
   if (bundle.kind.isOptional)
     bundle.present = marker->getOperand(0);
   bundle.tensors = marker->getOperands().drop_front(bundle.kind.isOptional);
@@ -129,6 +140,8 @@ Value Bundle::toValue(GraphBuilder &graph) const {
     if (*flag)
       marker->setAttr(name, builder.getUnitAttr());
   marker->setAttr("tensor", TypeAttr::get(kind.tensor));
+  marker->setAttr("ranks",
+                  builder.getI64IntegerAttr(static_cast<int64_t>(kind.ranks)));
   return marker.getResult(0);
 }
 
@@ -220,138 +233,4 @@ Value tenon::makeTextBytes(GraphBuilder &graph, ArrayRef<int64_t> shape,
   Type byte = graph.getBuilder().getIntegerType(8, /*isSigned=*/false);
   return graph.constant(
       nn::makeElements(RankedTensorType::get(padded, byte), bytes));
-}
-
-//===----------------------------------------------------------------------===//
-// Branches and loops
-//===----------------------------------------------------------------------===//
-
-namespace {
-/// Values that meet from two branches, or from a loop's start and its body.
-/// Their kinds may widen only so often, and each time the op is built anew.
-class Junction {
-public:
-  /// Fails with no error if a kind had to widen.
-  FailureOr<SmallVector<Value>> split(GraphBuilder &graph,
-                                      ArrayRef<Value> values);
-  /// Consumes the front of `parts`.
-  SmallVector<Value> assemble(GraphBuilder &graph,
-                              ArrayRef<Value> &parts) const;
-  /// Calls `build` until the kinds have settled.
-  FailureOr<SmallVector<Value>>
-  settle(function_ref<FailureOr<SmallVector<Value>>()> build);
-
-private:
-  SmallVector<ValueKind> kinds;
-  bool hasWidened = false;
-};
-} // namespace
-
-FailureOr<SmallVector<Value>> Junction::split(GraphBuilder &graph,
-                                              ArrayRef<Value> values) {
-  if (llvm::is_contained(values, Value()))
-    return failure();
-  SmallVector<Value> parts;
-  for (auto [index, value] : llvm::enumerate(values)) {
-    Bundle bundle = Bundle::of(value);
-    if (index == kinds.size())
-      kinds.push_back(bundle.kind);
-    std::optional<ValueKind> both = kinds[index].join(bundle.kind);
-    if (!both) {
-      hasWidened = false;
-      return emitNodeError(graph.getLoc())
-             << "result " << index << " must have one type, but is "
-             << kinds[index].describe() << " on one path and "
-             << bundle.kind.describe() << " on another";
-    }
-    hasWidened |=
-        *both != kinds[index] && (both->isOptional || both->isSequence);
-    kinds[index] = *both;
-    parts.append(bundle.getParts(graph, *both));
-  }
-  if (hasWidened)
-    return failure();
-  return parts;
-}
-
-SmallVector<Value> Junction::assemble(GraphBuilder &graph,
-                                      ArrayRef<Value> &parts) const {
-  return llvm::map_to_vector(kinds, [&](const ValueKind &kind) {
-    return Bundle::fromParts(kind, parts).toValue(graph);
-  });
-}
-
-FailureOr<SmallVector<Value>>
-Junction::settle(function_ref<FailureOr<SmallVector<Value>>()> build) {
-  for (;;) {
-    FailureOr<SmallVector<Value>> results = build();
-    if (!std::exchange(hasWidened, false))
-      return results;
-  }
-}
-
-FailureOr<SmallVector<Value>> tenon::buildBundleIf(GraphBuilder &graph,
-                                                   Value condition,
-                                                   nn::BranchBody thenBody,
-                                                   nn::BranchBody elseBody) {
-  Junction junction;
-  auto inParts = [&](nn::BranchBody body) {
-    return [&junction, body](GraphBuilder &within) {
-      FailureOr<SmallVector<Value>> values = body(within);
-      return failed(values) ? values : junction.split(within, *values);
-    };
-  };
-  FailureOr<SmallVector<Value>> results = junction.settle([&] {
-    return nn::buildIf(graph, condition, inParts(thenBody), inParts(elseBody));
-  });
-  if (failed(results))
-    return failure();
-  ArrayRef<Value> parts = *results;
-  return junction.assemble(graph, parts);
-}
-
-FailureOr<SmallVector<Value>>
-tenon::buildBundleLoop(GraphBuilder &graph, Value tripCount, Value condition,
-                       ArrayRef<Value> initial, nn::LoopBody body) {
-  Junction junction;
-  SmallVector<bool> staysOptional;
-  auto inParts = [&](GraphBuilder &within, Value iteration,
-                     ArrayRef<Value> parts) -> FailureOr<nn::LoopStep> {
-    FailureOr<nn::LoopStep> step =
-        body(within, iteration, junction.assemble(within, parts));
-    if (failed(step))
-      return failure();
-    staysOptional = llvm::map_to_vector(step->carried, [](Value value) {
-      return Bundle::of(value).kind.isOptional;
-    });
-    FailureOr<SmallVector<Value>> next = junction.split(within, step->carried);
-    if (failed(next))
-      return failure();
-    step->carried = *next;
-    return step;
-  };
-  FailureOr<SmallVector<Value>> results = junction.settle([&] {
-    FailureOr<SmallVector<Value>> parts = junction.split(graph, initial);
-    return failed(parts)
-               ? parts
-               : nn::buildLoop(graph, tripCount, condition, *parts, inParts);
-  });
-  if (failed(results))
-    return failure();
-
-  ArrayRef<Value> parts = *results;
-  SmallVector<Value> values = junction.assemble(graph, parts);
-  // A result is of the kind that the body gives.
-  for (auto [value, isOptional] : llvm::zip(values, staysOptional)) {
-    Bundle bundle = Bundle::of(value);
-    if (isOptional || !bundle.kind.isOptional)
-      continue;
-    FailureOr<Bundle> inner = bundle.unwrap(
-        graph, "the loop did not run, so an optional is still empty");
-    if (failed(inner))
-      return failure();
-    value = inner->toValue(graph);
-  }
-  llvm::append_range(values, parts);
-  return values;
 }

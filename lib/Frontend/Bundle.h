@@ -28,6 +28,8 @@ struct ValueKind {
   /// The element type, with the rank and the static extents that all of its
   /// tensors share.
   ShapedType tensor;
+  /// If `tensor` has no rank, a bit for each that it may have, or 0 for any.
+  uint64_t ranks = 0;
 
   bool operator==(const ValueKind &) const = default;
   /// The kind that covers both, if one does.
@@ -75,13 +77,19 @@ inline bool isBundle(Value value) {
 Value makeTextBytes(nn::GraphBuilder &graph, ArrayRef<int64_t> shape,
                     ArrayRef<StringRef> strings);
 
-/// As `nn::buildIf`, but results may be bundles.
+/// As `nn::buildIf`, but results may be bundles, or differ in rank. If the ops
+/// of one branch reject their operands, that is a warning, and an error in a
+/// run that takes it.
 FailureOr<SmallVector<Value>> buildBundleIf(nn::GraphBuilder &graph,
                                             Value condition,
                                             nn::BranchBody thenBody,
                                             nn::BranchBody elseBody);
 
-/// As `nn::buildLoop`, but carried values may be bundles.
+/// Whether a loop with these limits, which may be null, runs in every run.
+bool surelyStartsLoop(Value tripCount, Value condition);
+
+/// As `nn::buildLoop`, but carried values may be bundles, or change their rank.
+/// Any tensor may be one whose rank a run decides.
 FailureOr<SmallVector<Value>> buildBundleLoop(nn::GraphBuilder &graph,
                                               Value tripCount, Value condition,
                                               ArrayRef<Value> initial,

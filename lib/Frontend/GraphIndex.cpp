@@ -126,7 +126,7 @@ GraphIndex::schedule(ArrayRef<StringRef> outputs,
              << "the output '" << name << "' is not a tensor of the model"
              << suggest(name, names);
     }
-    tensor->isUsed = true;
+    tensor->isUsed = tensor->isOutput = true;
     if (tensor->node && failed(visit(*tensor->node, needed)))
       return failure();
   }

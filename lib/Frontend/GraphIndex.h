@@ -18,8 +18,13 @@ public:
     const SourceNode *node = nullptr;
     /// Whether it is an output, or a scheduled node reads it.
     bool isUsed = false;
+    bool isOutput = false;
+    /// How often nodes that are not yet imported read it.
+    size_t readsLeft = 0;
     /// Null until the tensor is imported.
     Value value;
+
+    bool isLive() const { return isOutput || readsLeft; }
   };
 
   /// How errors name the nodes of a graph.

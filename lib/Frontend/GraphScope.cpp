@@ -2,10 +2,10 @@
 
 #include "GraphScope.h"
 
-#include "Bundle.h"
+#include "Variants.h"
 #include "tenon/Support/Origin.h"
-#include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/SetVector.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 #include <cstdlib>
 #include <fstream>
@@ -44,86 +44,12 @@ bool GraphScope::mayHoldCustomOp(const SourceNode &node) const {
 
 FailureOr<std::vector<const SourceNode *>>
 GraphScope::schedule(ArrayRef<StringRef> outputs, bool isCut) {
+  scheduledOutputs.assign(outputs.begin(), outputs.end());
+  isWhole = !isCut;
   return index.schedule(outputs, [&](const SourceNode &node) {
     return !isCut && !graph.listsBranches && mayHoldCustomOp(node);
   });
 }
-
-//===----------------------------------------------------------------------===//
-// Unsupported ops
-//===----------------------------------------------------------------------===//
-
-std::string GraphScope::explainUnsupported(const SourceNode &node) const {
-  if (const NodeParser *later = Registry::get(builder.getContext())
-                                    .findNodeParser(graph.format, node.domain,
-                                                    node.opType, INT64_MAX))
-    return joinText("this op is supported in version ", later->sinceVersion,
-                    " of its op set, but the model uses version ",
-                    node.version);
-  return "this op is not supported";
-}
-
-void GraphScope::reportUnsupported(Location loc, UnsupportedOp op) {
-  if (request.unsupportedOps) {
-    request.unsupportedOps->push_back(std::move(op));
-    return;
-  }
-  InFlightDiagnostic error = emitNodeError(loc) << op.reason;
-  if (op.count > 1 || !op.domain.empty())
-    error.attachNote() << "the model has " << countOf(op.count, "node")
-                       << " of type " << op.qualifiedName();
-}
-
-LogicalResult GraphScope::checkSupport(ArrayRef<const SourceNode *> nodes) {
-  struct Tally {
-    Location loc;
-    UnsupportedOp op;
-  };
-  llvm::MapVector<std::pair<StringRef, StringRef>, Tally> byOp;
-  // Each node comes with the prefix of its name.
-  std::vector<std::pair<const SourceNode *, StringRef>> all;
-  for (const SourceNode *node : nodes)
-    all.emplace_back(node, "");
-  auto enqueue = [&](const SourceGraph &inner, StringRef prefix) {
-    for (const SourceNode &node : inner.nodes)
-      all.emplace_back(&node, prefix);
-  };
-
-  for (size_t i = 0; i < all.size(); ++i) {
-    auto [node, prefix] = all[i];
-    for (const SourceGraph &subgraph : node->subgraphs)
-      enqueue(subgraph, prefix);
-    // The format's own bodies depend on types, so they are checked later.
-    if (findParser(*node) || (node->readBody && !node->isLocalFunction))
-      continue;
-    Location loc = GraphIndex::getLoc(*builder.getContext(), *node, prefix);
-    std::string name = (prefix + node->name).str();
-    if (!node->readBody) {
-      Tally first{loc,
-                  {node->domain.str(), node->opType.str(), 0, name,
-                   explainUnsupported(*node)}};
-      ++byOp.insert({{node->domain, node->opType}, first})
-            .first->second.op.count;
-      continue;
-    }
-    Result<const SourceGraph *> body = node->readBody({});
-    if (!body)
-      return emitNodeError(loc) << body.message();
-    enqueue(**body, builder.getStringAttr(name + "/").strref());
-  }
-
-  auto tallies = llvm::to_vector<0>(llvm::make_second_range(byOp));
-  llvm::stable_sort(tallies, [](const Tally &lhs, const Tally &rhs) {
-    return lhs.op.count > rhs.op.count;
-  });
-  for (const auto &[loc, op] : tallies)
-    reportUnsupported(loc, op);
-  return success(tallies.empty());
-}
-
-//===----------------------------------------------------------------------===//
-// Nodes
-//===----------------------------------------------------------------------===//
 
 Value GraphScope::getValue(StringRef name, const SourceNode *reader) {
   GraphIndex::Tensor &tensor = *index.find(name);
@@ -173,9 +99,17 @@ LogicalResult GraphScope::requireLimits(const SourceNode &node, StringRef name,
 }
 
 LogicalResult GraphScope::importNodes(ArrayRef<const SourceNode *> nodes) {
-  return success(llvm::all_of(nodes, [&](const SourceNode *node) {
-    return succeeded(importNode(*node));
-  }));
+  Variants own(builder, index, nodes, outer ? outer->variants : nullptr);
+  llvm::SaveAndRestore<Variants *> during(variants, &own);
+  if (request.unsupportedOps) {
+    if (failed(surveyNodes(nodes)))
+      return failure();
+  } else {
+    for (const SourceNode *node : nodes)
+      if (failed(importNode(*node)))
+        return failure();
+  }
+  return own.finish(scheduledOutputs);
 }
 
 /// Appends "FORMAT DOMAIN TYPE VERSION", with tabs between them, to the file
@@ -197,37 +131,43 @@ LogicalResult GraphScope::importNode(const SourceNode &source) {
            << " deep";
   if (Result<> added = root.expansion.addNodes(depth > 0); !added)
     return emitNodeError(index.getLoc(source)) << added.message();
-  SmallVector<Value> inputs;
-  for (StringRef name : source.inputs) {
-    inputs.push_back(name.empty() ? Value() : getValue(name, &source));
-    if ((!name.empty() && !inputs.back()) ||
-        failed(requireLimits(source, name, inputs.back())))
+  // A constant is built here, where all variants and later nodes can see it.
+  for (StringRef name :
+       llvm::concat<const StringRef>(source.inputs, source.captures))
+    if (!name.empty() && index.find(name)->constant && !getValue(name, &source))
       return failure();
-  }
-  // A captured constant is built here, where later nodes can see it too.
+  return variants->add(source, [&](ArrayRef<Value> operands) {
+    return buildNode(source, operands);
+  });
+}
+
+FailureOr<SmallVector<Value>> GraphScope::buildNode(const SourceNode &source,
+                                                    ArrayRef<Value> operands) {
+  ArrayRef<Value> inputs = operands.take_front(source.inputs.size());
+  for (auto [name, value] : llvm::zip_equal(source.inputs, inputs))
+    if (failed(requireLimits(source, name, value)))
+      return failure();
   SmallVector<Capture> captures;
-  for (StringRef name : source.captures)
-    if (!captures.emplace_back(name, getValue(name, &source)).second)
-      return failure();
+  for (auto [name, value] :
+       llvm::zip_equal(source.captures, operands.drop_front(inputs.size())))
+    captures.emplace_back(name, value);
 
   bool hasBundles = llvm::any_of(inputs, isBundle);
   const NodeParser *parser = findParser(source, hasBundles);
   logNode(graph.format, source, parser ? parser->sinceVersion : 0);
   if (parser)
     return parseNode(source, *parser, inputs, captures);
+  if (!findParser(source) && !source.readBody) {
+    // `checkSupport` has reported all but those in the format's own bodies.
+    if (!index.getNaming().standsFor)
+      return failure();
+    return emitNodeError(index.getLoc(source))
+           << "this op is defined by way of " << source.opType
+           << ", which is not supported";
+  }
   if (hasBundles && !source.isLocalFunction)
     return refuseBundle(source, inputs);
-  if (source.readBody)
-    return inlineBody(source, inputs);
-
-  // Only the format's own bodies have escaped `checkSupport`.
-  Location loc = index.getLoc(source);
-  Origin origin = getOrigins(loc).front();
-  reportUnsupported(
-      loc, {"", origin.type.str(), 1, origin.name.str(),
-            joinText("this op is defined by way of ", source.opType.str(),
-                     ", which is not supported")});
-  return failure();
+  return inlineBody(source, inputs);
 }
 
 LogicalResult GraphScope::refuseBundle(const SourceNode &source,
@@ -239,10 +179,9 @@ LogicalResult GraphScope::refuseBundle(const SourceNode &source,
          << ", which is not supported here";
 }
 
-LogicalResult GraphScope::parseNode(const SourceNode &source,
-                                    const NodeParser &parser,
-                                    ArrayRef<Value> inputs,
-                                    ArrayRef<Capture> captures) {
+FailureOr<SmallVector<Value>>
+GraphScope::parseNode(const SourceNode &source, const NodeParser &parser,
+                      ArrayRef<Value> inputs, ArrayRef<Capture> captures) {
   Location loc = index.getLoc(source);
   Node::Description description{source.name, source.opType, source.domain,
                                 source.version};
@@ -264,6 +203,7 @@ LogicalResult GraphScope::parseNode(const SourceNode &source,
     subgraph.build =
         [&, loc](nn::GraphBuilder &within,
                  ArrayRef<Value> values) -> FailureOr<SmallVector<Value>> {
+      ErrorSource errors(builder.getContext(), ErrorSource::Importer);
       if (values.size() != inner.inputs.size())
         return emitNodeError(loc) << "'" << inner.name << "' must have "
                                   << countOf(values.size(), "input")
@@ -277,20 +217,20 @@ LogicalResult GraphScope::parseNode(const SourceNode &source,
   }
 
   Node node(std::move(description), builder, loc);
-  if (failed(node.parseWith(parser)))
+  if (ErrorSource errors(builder.getContext(), ErrorSource::Parser);
+      failed(node.parseWith(parser)))
     return failure();
-  for (const Node::Output &output : node.getOutputs()) {
-    if (!output.isUsed)
-      continue;
-    if (failed(requireLimits(source, output.name, output.value)))
+  SmallVector<Value> values;
+  for (const Node::Output &output : node.getOutputs())
+    if (failed(requireLimits(
+            source, output.name,
+            values.emplace_back(output.isUsed ? output.value : Value()))))
       return failure();
-    index.find(output.name)->value = output.value;
-  }
-  return success();
+  return values;
 }
 
-LogicalResult GraphScope::inlineBody(const SourceNode &source,
-                                     ArrayRef<Value> inputs) {
+FailureOr<SmallVector<Value>> GraphScope::inlineBody(const SourceNode &source,
+                                                     ArrayRef<Value> inputs) {
   Location loc = index.getLoc(source);
   if (!source.captures.empty())
     return emitNodeError(loc)
@@ -308,14 +248,15 @@ LogicalResult GraphScope::inlineBody(const SourceNode &source,
   if (!body)
     return emitNodeError(loc) << body.message();
 
-  SmallVector<StringRef> outerNames, innerNames;
+  SmallVector<size_t> positions;
+  SmallVector<StringRef> innerNames;
   for (auto [position, name] : llvm::enumerate(source.outputs)) {
     if (name.empty() || !index.find(name)->isUsed)
       continue;
     if (position >= (*body)->outputs.size())
       return emitNodeError(loc) << "the function has no output " << position
                                 << " ('" << name << "')";
-    outerNames.push_back(name);
+    positions.push_back(position);
     innerNames.push_back((*body)->outputs[position]);
   }
   GraphIndex::Naming naming = index.getNaming();
@@ -328,9 +269,10 @@ LogicalResult GraphScope::inlineBody(const SourceNode &source,
           .importInner(given, {}, innerNames);
   if (failed(results))
     return failure();
-  for (auto [name, value] : llvm::zip_equal(outerNames, *results))
-    index.find(name)->value = value;
-  return success();
+  SmallVector<Value> values(source.outputs.size());
+  for (auto [position, value] : llvm::zip_equal(positions, *results))
+    values[position] = value;
+  return values;
 }
 
 FailureOr<SmallVector<Value>>

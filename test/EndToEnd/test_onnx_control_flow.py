@@ -47,18 +47,6 @@ def test_a_known_condition_takes_one_branch(check):
     check(model(text), {"x": x}, expected=[x[:, 0]])
 
 
-def test_squeezing_a_dynamic_axis(check):
-    text = """g (float[n, m] x) => (float[n] y) <int64[1] one = {1}> {
-      width = Shape<start = 1>(x)
-      p = Equal(width, one)
-      y = If(p) <
-        then_branch = yes () => (float[n] a) { a = Squeeze(x, one) },
-        else_branch = no () => (float[] b) { b = Identity(x) }>
-    }"""
-    files = check(model(text), {"x": floats(3, 1)})
-    assert_run_fails(files["tuned"], {"x": floats(3, 2)}, "If", "only the branch")
-
-
 def test_loop(check):
     """The body shadows `x`, has weights, grows a value and stops by itself."""
     text = """g (float[n, 2] x, int64 trips, bool go, float limit)

@@ -2,8 +2,6 @@
 
 #include "Flow.h"
 
-#include "tenon/Support/Origin.h"
-
 using namespace tenon;
 using namespace tenon::onnx_frontend;
 using nn::LoopStep;
@@ -35,30 +33,6 @@ static LogicalResult setPickedOutputs(Node &node, ArrayRef<size_t> positions,
   return success();
 }
 
-/// Whether `lower` is `higher` without one of its dynamic axes.
-static bool dropsDynamicAxis(ArrayRef<Extent> lower, ArrayRef<Extent> higher) {
-  if (lower.size() + 1 != higher.size())
-    return false;
-  size_t axis = llvm::mismatch(lower, higher).first - lower.begin();
-  return !higher[axis].isStatic() &&
-         lower.drop_front(axis) == higher.drop_front(axis + 1);
-}
-
-/// PyTorch exports `squeeze` of a dynamic axis as an If whose branches differ
-/// in rank. The nodes after it count on the axis being gone.
-static LogicalResult assumeSqueeze(Node &node, Value condition,
-                                   const Node::Subgraph &onTrue) {
-  GraphBuilder &graph = node.getGraph();
-  emitWarning(graph.getLoc())
-      << describeNode(graph.getLoc())
-      << ": its branches differ in rank, so only the one that drops an axis is "
-         "compiled; a run that needs the other fails";
-  if (failed(graph.require(condition,
-                           "only the branch that drops an axis was compiled")))
-    return failure();
-  return node.setOutputs(onTrue.build(graph, {}));
-}
-
 static LogicalResult parseIf(Node &node) {
   size_t count = node.getNumOutputs();
   const Node::Subgraph *onTrue = getSubgraph(node, "then_branch", count);
@@ -78,27 +52,35 @@ static LogicalResult parseIf(Node &node) {
     return node.setOutputs((*known == 0 ? onFalse : onTrue)->build(graph, {}));
 
   SmallVector<size_t> used = getUsedOutputs(node);
-  std::optional<Shape> firstShape;
-  bool isSqueeze = false;
   auto branch = [&](const Node::Subgraph *body) {
     return [&, body](GraphBuilder &within) -> FailureOr<Values> {
       FailureOr<Values> values = body->build(within, {});
-      if (failed(values))
-        return failure();
-      if (count == 1 && !isBundle(values->front())) {
-        Shape shape = getShape(values->front());
-        if (body == onTrue)
-          firstShape = shape;
-        else if (firstShape && dropsDynamicAxis(*firstShape, shape))
-          isSqueeze = true;
-      }
-      return isSqueeze ? FailureOr<Values>() : pick(*values, used);
+      return failed(values) ? values : pick(*values, used);
     };
   };
-  FailureOr<Values> results =
-      buildBundleIf(graph, condition, branch(onTrue), branch(onFalse));
-  return isSqueeze ? assumeSqueeze(node, condition, *onTrue)
-                   : setPickedOutputs(node, used, results);
+  return setPickedOutputs(
+      node, used,
+      buildBundleIf(graph, condition, branch(onTrue), branch(onFalse)));
+}
+
+/// Whether a loop's body failed since it reads a sequence that is still empty.
+/// An outer loop may fill that before this one first runs.
+static bool readsEmptySequence(const Attempt &attempt) {
+  return attempt.rejectsOperands() &&
+         attempt.getError()->getCause() == emptySequenceMessage;
+}
+
+static LogicalResult requireNoIteration(GraphBuilder &graph, Value tripCount,
+                                        Value condition,
+                                        const Attempt &attempt) {
+  TensorExpr starts(graph, condition);
+  if (tripCount) {
+    TensorExpr isPositive = TensorExpr(graph, tripCount) > 0;
+    starts = condition ? starts & isPositive : isPositive;
+  }
+  attempt.warn();
+  return success(starts && succeeded(requireOrFail(graph.getBuilder(),
+                                                   {starts, false}, attempt)));
 }
 
 static LogicalResult parseLoop(Node &node) {
@@ -141,9 +123,19 @@ static LogicalResult parseLoop(Node &node) {
   };
   auto positions = llvm::to_vector(llvm::seq(numCarried));
   positions.append(stacked);
-  return setPickedOutputs(
-      node, positions,
-      buildBundleLoop(node.getGraph(), tripCount, condition, initial, step));
+  GraphBuilder &graph = node.getGraph();
+  FailureOr<Values> results;
+  Attempt attempt = Attempt::run(graph.getLoc().getContext(), [&] {
+    results = buildBundleLoop(graph, tripCount, condition, initial, step);
+    return LogicalResult(results);
+  });
+  if (readsEmptySequence(attempt) && stacked.empty() &&
+      !surelyStartsLoop(tripCount, condition))
+    return failed(requireNoIteration(graph, tripCount, condition, attempt))
+               ? failure()
+               : node.setOutputs(initial);
+  return failed(attempt.commit()) ? failure()
+                                  : setPickedOutputs(node, positions, results);
 }
 
 //===----------------------------------------------------------------------===//
@@ -230,7 +222,7 @@ FailureOr<Values> Scan::build(Node &node, ArrayRef<Value> states,
                     Values(results.drop_front(states.size()))};
   };
   GraphBuilder &graph = node.getGraph();
-  return nn::buildLoop(graph, graph.extents(length), {}, states, step);
+  return buildBundleLoop(graph, graph.extents(length), {}, states, step);
 }
 
 static LogicalResult parseScan(Node &node) {
@@ -255,15 +247,17 @@ static LogicalResult parseScan(Node &node) {
 
   for (auto [result, stated, backward] :
        llvm::zip(llvm::drop_begin(*results, numStates), *axes, *directions)) {
-    TensorExpr stack(node.getGraph(), result);
-    int64_t rank = getRank(result);
-    FailureOr<int64_t> axis = normalizeAxis(node, stated, rank);
-    if (failed(axis))
-      return failure();
-    auto order = llvm::to_vector(llvm::seq<int64_t>(1, rank));
-    order.insert(order.begin() + *axis, 0);
-    result = (backward ? stack.slice(0, length - 1, length, -1) : stack)
-                 .transpose(order);
+    result = forEachRank(node.getGraph(), result, [&](Value plain) -> Value {
+      TensorExpr stack(node.getGraph(), plain);
+      int64_t rank = getRank(plain);
+      FailureOr<int64_t> axis = normalizeAxis(node, stated, rank);
+      if (failed(axis))
+        return {};
+      auto order = llvm::to_vector(llvm::seq<int64_t>(1, rank));
+      order.insert(order.begin() + *axis, 0);
+      return (backward ? stack.slice(0, length - 1, length, -1) : stack)
+          .transpose(order);
+    });
   }
   return node.setOutputs(results);
 }
@@ -311,19 +305,20 @@ static LogicalResult parseBatchedScan(Node &node) {
     if (failed(results))
       return failure();
     for (Value &stack : llvm::drop_begin(*results, scan.initial.size()))
-      stack = TensorExpr(within, stack).pad(0, 0, leading[1] - length->front());
+      stack = forEachRank(within, stack, [&](Value plain) -> Value {
+        return TensorExpr(within, plain)
+            .pad(0, 0, leading[1] - length->front());
+      });
     return LoopStep{.stacked = *results};
   };
   return node.setOutputs(
-      nn::buildLoop(graph, graph.extents(leading[0]), {}, {}, entry));
+      buildBundleLoop(graph, graph.extents(leading[0]), {}, {}, entry));
 }
 
 std::vector<OpEntry> onnx_frontend::getControlFlowOps() {
   return {
-      {"If", 1, parseIf,
-       "Unless the condition is constant, a result has one rank in both "
-       "branches"},
-      {"Loop", 1, parseLoop, "A carried tensor keeps its rank"},
+      {"If", 1, parseIf},
+      {"Loop", 1, parseLoop, "A carried tensor takes at most 9 ranks"},
       {"Scan", 8, parseBatchedScan},
       {"Scan", 9, parseScan},
   };

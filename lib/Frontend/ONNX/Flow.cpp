@@ -27,7 +27,7 @@ void onnx_frontend::registerBundleOps(Registry &registry) {
 LogicalResult onnx_frontend::requireTensors(Node &node, ArrayRef<Value> values,
                                             const Twine &what) {
   for (Value value : values)
-    if (isBundle(value))
+    if (!isTensor(value))
       return node.error() << what.str() << " cannot be "
                           << Bundle::of(value).kind.describe();
   return success();

@@ -3,7 +3,7 @@
 #ifndef TENON_FRONTEND_ONNX_FLOW_H
 #define TENON_FRONTEND_ONNX_FLOW_H
 
-#include "Bundle.h"
+#include "Branch.h"
 #include "Ops.h"
 #include "tenon/Dialect/NN/TensorExpr.h"
 
@@ -18,7 +18,9 @@ std::vector<OpEntry> getStringVariants();
 /// The tensor of the strings at `positions`. Null after an error.
 Value pickStrings(ArrayRef<StringRef> strings, const nn::TensorExpr &positions);
 
-/// Fails unless each of `values` is a plain tensor or null.
+constexpr StringLiteral emptySequenceMessage = "the sequence is empty";
+
+/// Fails unless each of `values` is a tensor of numbers, or null.
 LogicalResult requireTensors(Node &node, ArrayRef<Value> values,
                              const Twine &what);
 

@@ -4,6 +4,8 @@
 #include "Flow.h"
 
 #include "Casts.h"
+#include "tenon/Dialect/NN/NN.h"
+#include "tenon/Support/Origin.h"
 
 using namespace tenon;
 using namespace tenon::onnx_frontend;
@@ -35,12 +37,15 @@ struct Packed {
   Packed slice(const Extent &first, const Extent &last) const;
   /// The kind stays this one's.
   Packed operator+(const Packed &other) const;
+  /// Builds `body` with a kind that has the rank of member `position`.
+  Value withRankOf(const Extent &position,
+                   function_ref<Value(const Packed &)> body) const;
   /// Checks that `rows` of the table have the kind's rank and static extents,
   /// and gives them with a column for each axis.
-  TensorExpr checkRows(Node &node, const TensorExpr &rows) const;
+  TensorExpr checkRows(const TensorExpr &rows) const;
   /// The shape in one of those rows.
   FailureOr<Shape> readShape(const TensorExpr &row) const;
-  Value getMember(Node &node, const Extent &position) const;
+  Value getMember(const Extent &position) const;
 
   ValueKind kind;
   TensorExpr shapes, elements;
@@ -81,19 +86,28 @@ Packed Packed::operator+(const Packed &other) const {
           elements.concat(0, {other.elements})};
 }
 
-TensorExpr Packed::checkRows(Node &node, const TensorExpr &rows) const {
-  GraphBuilder &graph = node.getGraph();
-  if (kind.isVacant) {
-    node.error() << "the sequence is empty";
-    return {graph, Value()};
-  }
-  if (!kind.tensor.hasRank()) {
-    InFlightDiagnostic error = node.error();
-    error << "the tensors of the sequence must have one rank that is known at "
-             "compile time";
-    error.attachNote() << "for an input, --input-shape states their shape";
-    return {graph, Value()};
-  }
+Value Packed::withRankOf(const Extent &position,
+                         function_ref<Value(const Packed &)> body) const {
+  if (kind.tensor.hasRank())
+    return body(*this);
+  SmallVector<int64_t> ranks;
+  for (int64_t rank = 0; rank < 64; ++rank)
+    if (kind.ranks ? (kind.ranks >> rank) & 1 : size_t(rank) < maxOpenRanks)
+      ranks.push_back(rank);
+  TensorExpr isExtent = shapes.slice(0, position, 1) >= 0;
+  return buildSwitch(
+      shapes.getGraph(), isExtent.toInt64().reduce("sum", {0, 1}), ranks,
+      "a tensor of the sequence has a rank above " + Twine(ranks.back()),
+      [&](int64_t rank) {
+        Packed ranked = *this;
+        ranked.kind.tensor = RankedTensorType::get(
+            SmallVector<int64_t>(rank, ShapedType::kDynamic), elements.type());
+        return body(ranked);
+      });
+}
+
+TensorExpr Packed::checkRows(const TensorExpr &rows) const {
+  GraphBuilder &graph = rows.getGraph();
   // One more column, which must be padding, shows that no rank is higher.
   int64_t rank = kind.tensor.getRank();
   Shape lowest, highest;
@@ -125,13 +139,15 @@ FailureOr<Shape> Packed::readShape(const TensorExpr &row) const {
   return shape;
 }
 
-Value Packed::getMember(Node &node, const Extent &position) const {
-  FailureOr<Shape> shape =
-      readShape(checkRows(node, shapes.slice(0, position, 1)));
-  FailureOr<Extent> offset = getOffset(position);
-  if (failed(shape) || failed(offset))
-    return {};
-  return elements.slice(0, *offset, nn::product(*shape)).reshape(*shape);
+Value Packed::getMember(const Extent &position) const {
+  return withRankOf(position, [&](const Packed &ranked) -> Value {
+    FailureOr<Shape> shape =
+        ranked.readShape(ranked.checkRows(shapes.slice(0, position, 1)));
+    FailureOr<Extent> offset = getOffset(position);
+    if (failed(shape) || failed(offset))
+      return {};
+    return elements.slice(0, *offset, nn::product(*shape)).reshape(*shape);
+  });
 }
 
 //===----------------------------------------------------------------------===//
@@ -145,6 +161,14 @@ static FailureOr<Bundle> getSequence(Node &node, size_t index = 0) {
                         << "' must be a sequence, but is "
                         << bundle.kind.describe();
   return bundle;
+}
+
+/// Input 0, which must be a sequence that may have members.
+static FailureOr<Bundle> getFilledSequence(Node &node) {
+  FailureOr<Bundle> sequence = getSequence(node);
+  if (succeeded(sequence) && sequence->kind.isVacant)
+    return node.error() << emptySequenceMessage;
+  return sequence;
 }
 
 static Extent getLength(const Bundle &sequence) {
@@ -208,6 +232,10 @@ static Value insert(Node &node, Bundle sequence, const Extent &position,
   GraphBuilder &graph = node.getGraph();
   if (!tensor || failed(requireTensors(node, tensor, "a member of a sequence")))
     return {};
+  if (isRankChoice(tensor))
+    return forEachRank(graph, tensor, [&](Value plain) {
+      return insert(node, sequence, position, plain);
+    });
   Type element = getElementTypeOrSelf(tensor);
   Bundle single = Bundle::ofList(element, tensor);
   std::optional<ValueKind> kind = sequence.kind.join(single.kind);
@@ -238,7 +266,7 @@ static Value getMember(Node &node, const Bundle &sequence,
       index && *index < sequence.tensors.size())
     return sequence.tensors[*index];
   Packed all = Packed::of(node.getGraph(), sequence);
-  return all ? all.getMember(node, position) : Value();
+  return all ? all.getMember(position) : Value();
 }
 
 //===----------------------------------------------------------------------===//
@@ -272,7 +300,7 @@ static LogicalResult parseSequenceLength(Node &node) {
 }
 
 static LogicalResult parseSequenceAt(Node &node) {
-  FailureOr<Bundle> sequence = getSequence(node);
+  FailureOr<Bundle> sequence = getFilledSequence(node);
   if (failed(sequence))
     return failure();
   Extent length = getLength(*sequence);
@@ -293,7 +321,7 @@ static LogicalResult parseSequenceInsert(Node &node) {
 }
 
 static LogicalResult parseSequenceErase(Node &node) {
-  FailureOr<Bundle> sequence = getSequence(node);
+  FailureOr<Bundle> sequence = getFilledSequence(node);
   if (failed(sequence))
     return failure();
   GraphBuilder &graph = node.getGraph();
@@ -354,7 +382,7 @@ static LogicalResult parseSequenceMap(Node &node) {
   FailureOr<Values> outputs =
       Values(body->numOutputs,
              makeList(graph, first->kind.tensor.getElementType(), {}));
-  if (areLists) {
+  if (areLists || length == 0) {
     for (int64_t i = 0; i < length.getConstantTerm() && succeeded(outputs); ++i)
       outputs = mapMember(i, *outputs);
     return node.setOutputs(outputs);
@@ -437,6 +465,15 @@ static Value getPieces(const TensorExpr &split, const Extent &total) {
   return (total - TensorExpr::iota(graph, count) * split).min(split);
 }
 
+/// The size of all pieces, if `split` is a list that repeats one number.
+/// PyTorch's `repeat_interleave` splits by such a list of ones.
+static std::optional<int64_t> getCommonSize(Value split) {
+  while (isa_and_nonnull<nn::BroadcastOp, nn::ReshapeOp>(split.getDefiningOp()))
+    split = split.getDefiningOp()->getOperand(0);
+  std::optional<Extent> size = getKnownScalar(split);
+  return size && Extent(0).isAtMost(*size) ? size->getStatic() : std::nullopt;
+}
+
 static LogicalResult parseSplitToSequence(Node &node) {
   GraphBuilder &graph = node.getGraph();
   TensorExpr x(graph, node.getInput(0));
@@ -482,7 +519,11 @@ static LogicalResult parseSplitToSequence(Node &node) {
                       graph.stringAttr("combine", "replace"));
 
   SmallVector<int64_t> sizes(Bundle::of(x).kind.tensor.getShape());
-  sizes[*axis] = node.hasInput(1) ? ShapedType::kDynamic : 1;
+  // Of pieces of one stated size, the last may be shorter.
+  std::optional<int64_t> common = getCommonSize(split);
+  sizes[*axis] = common && (*common == 1 || getRank(split) == 1)
+                     ? *common
+                     : ShapedType::kDynamic;
   TensorExpr table = TensorExpr::iota(graph, std::ssize(shape))
                          .equals(Extent(*axis))
                          .select(lengths.appendAxes(1), graph.extents(shape));
@@ -517,51 +558,63 @@ static LogicalResult concatList(Node &node, Values list, int64_t stated,
       graph.create("concat", list, graph.intAttr("axis", *axis)));
 }
 
+static Value concatPacked(Node &node, const Packed &all, int64_t stated,
+                          bool addsAxis) {
+  GraphBuilder &graph = node.getGraph();
+  int64_t rank = all.kind.tensor.getRank();
+  // With several ranks, the node must not fail for the sake of one.
+  if (stated < -rank - addsAxis || stated >= rank + addsAxis) {
+    emitNodeError(graph.getLoc())
+        << "axis " << stated << " is out of range for rank " << rank + addsAxis;
+    return {};
+  }
+  int64_t axis = stated < 0 ? stated + rank + addsAxis : stated;
+  TensorExpr rows = all.checkRows(all.shapes);
+  TensorExpr firstRow = rows.slice(0, 0, 1);
+  FailureOr<Shape> shape = all.readShape(firstRow);
+  if (failed(shape) ||
+      failed(graph.require(
+          rows.equals(firstRow) | TensorExpr::iota(graph, rank)
+                                      .equals(Extent(addsAxis ? -1 : axis)),
+          "the tensors of the sequence must have one shape, but for the axis")))
+    return {};
+
+  Extent outer = nn::product(ArrayRef(*shape).take_front(axis));
+  Extent inner = nn::product(ArrayRef(*shape).drop_front(axis + !addsAxis));
+  if (addsAxis) {
+    shape->insert(shape->begin() + axis, all.length());
+    return all.elements.reshape({all.length(), outer, inner})
+        .transpose({1, 0, 2})
+        .reshape(*shape);
+  }
+  TensorExpr lengths = rows.at(1, axis);
+  FailureOr<Shape> total = graph.toExtents(lengths.reduce("sum", {0}));
+  if (failed(total))
+    return {};
+  (*shape)[axis] = total->front();
+  TensorExpr runs = all.elements.reshape({outer * total->front(), inner});
+  if (outer != 1)
+    runs = runs.gather(0, placeRuns(lengths, outer, total->front()));
+  return runs.reshape(*shape);
+}
+
 static LogicalResult parseConcatFromSequence(Node &node) {
   GraphBuilder &graph = node.getGraph();
-  FailureOr<Bundle> sequence = getSequence(node);
+  FailureOr<Bundle> sequence = getFilledSequence(node);
   int64_t stated = node.getInt("axis");
   bool addsAxis = node.getInt("new_axis");
   if (failed(sequence))
     return failure();
-  if (sequence->isList && !sequence->tensors.empty())
+  if (sequence->isList)
     return concatList(node, sequence->tensors, stated, addsAxis);
 
   Packed all = Packed::of(graph, *sequence);
   if (!all || failed(graph.require(all.shapes.like(all.length()) > 0,
-                                   "the sequence is empty")))
+                                   emptySequenceMessage)))
     return failure();
-  TensorExpr rows = all.checkRows(node, all.shapes);
-  TensorExpr firstRow = rows.slice(0, 0, 1);
-  FailureOr<Shape> shape = all.readShape(firstRow);
-  if (failed(shape))
-    return failure();
-  int64_t rank = std::ssize(*shape);
-  FailureOr<int64_t> axis = normalizeAxis(node, stated, rank + addsAxis);
-  if (failed(axis) ||
-      failed(graph.require(
-          rows.equals(firstRow) | TensorExpr::iota(graph, rank)
-                                      .equals(Extent(addsAxis ? -1 : *axis)),
-          "the tensors of the sequence must have one shape, but for the axis")))
-    return failure();
-
-  Extent outer = nn::product(ArrayRef(*shape).take_front(*axis));
-  Extent inner = nn::product(ArrayRef(*shape).drop_front(*axis + !addsAxis));
-  if (addsAxis) {
-    shape->insert(shape->begin() + *axis, all.length());
-    return node.setOutput(all.elements.reshape({all.length(), outer, inner})
-                              .transpose({1, 0, 2})
-                              .reshape(*shape));
-  }
-  TensorExpr lengths = rows.at(1, *axis);
-  FailureOr<Shape> total = graph.toExtents(lengths.reduce("sum", {0}));
-  if (failed(total))
-    return failure();
-  (*shape)[*axis] = total->front();
-  TensorExpr runs = all.elements.reshape({outer * total->front(), inner});
-  if (outer != 1)
-    runs = runs.gather(0, placeRuns(lengths, outer, total->front()));
-  return node.setOutput(runs.reshape(*shape));
+  return node.setOutput(all.withRankOf(0, [&](const Packed &ranked) {
+    return concatPacked(node, ranked, stated, addsAxis);
+  }));
 }
 
 //===----------------------------------------------------------------------===//
@@ -608,20 +661,18 @@ static LogicalResult parseOptionalGetElement(Node &node) {
 }
 
 std::vector<OpEntry> onnx_frontend::getSequenceOps() {
-  StringRef oneRank = "Unless the members are known at compile time, they "
-                      "must have one known rank";
   return {
-      {"ConcatFromSequence", 11, parseConcatFromSequence, oneRank},
+      {"ConcatFromSequence", 11, parseConcatFromSequence},
       {"Optional", 15, parseOptional},
       {"OptionalGetElement", 15, parseOptionalGetElement},
       {"OptionalHasElement", 15, parseOptionalHasElement},
-      {"SequenceAt", 11, parseSequenceAt, oneRank},
+      {"SequenceAt", 11, parseSequenceAt},
       {"SequenceConstruct", 11, parseSequenceConstruct},
       {"SequenceEmpty", 11, parseSequenceEmpty},
       {"SequenceErase", 11, parseSequenceErase},
       {"SequenceInsert", 11, parseSequenceInsert},
       {"SequenceLength", 11, parseSequenceLength},
-      {"SequenceMap", 17, parseSequenceMap, oneRank},
+      {"SequenceMap", 17, parseSequenceMap},
       {"SplitToSequence", 11, parseSplitToSequence},
   };
 }

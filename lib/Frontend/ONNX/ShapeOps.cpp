@@ -1,6 +1,7 @@
 // ONNX ops that make tensors, and those that read or change their shapes.
 
 #include "Arguments.h"
+#include "Branch.h"
 
 using namespace tenon;
 using namespace tenon::onnx_frontend;
@@ -306,17 +307,11 @@ static LogicalResult parseSqueeze(Node &node) {
   FailureOr<SmallVector<int64_t>> axes = argument.getAxes(getRank(input));
   if (failed(axes))
     return failure();
+  if (!argument.isGiven())
+    return node.setOutput(dropUnitAxes(node.getGraph(), input));
   Shape from = getShape(input), shape;
-  if (!argument.isGiven() && !nn::getStatic(from))
-    return node.error() << "with no 'axes', the result's rank would depend on "
-                           "the dynamic extents of "
-                        << nn::formatShape(from)
-                        << "; fix them with --input-shape";
   for (auto [axis, extent] : llvm::enumerate(from)) {
-    bool isDropped = argument.isGiven()
-                         ? llvm::is_contained(*axes, static_cast<int64_t>(axis))
-                         : extent == 1;
-    if (!isDropped)
+    if (!llvm::is_contained(*axes, static_cast<int64_t>(axis)))
       shape.push_back(extent);
     else if (extent.isStatic() && extent != 1)
       return node.error() << "axis " << axis << " must have the extent 1, but "
@@ -349,21 +344,62 @@ static LogicalResult parseTranspose(Node &node) {
       node.getGraph().transpose(input, node.getInts("perm", reversed)));
 }
 
+/// Lets the list that is input `index`, and decides the result's rank, have a
+/// length that only a run knows.
+static std::function<LogicalResult(Node &)>
+withAnyLength(size_t index, LogicalResult (*parse)(Node &)) {
+  return [=](Node &node) {
+    Value list = node.getOptionalInput(index);
+    if (!list || getRank(list) != 1 || getShape(list)[0].isStatic())
+      return parse(node);
+    Extent length = getShape(list)[0];
+    SmallVector<int64_t> lengths;
+    for (int64_t each : llvm::seq<int64_t>(maxOpenRanks))
+      if (!length.isAtMost(each - 1) && !Extent(each + 1).isAtMost(length))
+        lengths.push_back(each);
+    if (lengths.empty())
+      return parse(node);
+
+    // A node of its own for each length may fail alone.
+    GraphBuilder &graph = node.getGraph();
+    Node::Description copy{node.getName(), node.getOpType(), "",
+                           node.getVersion()};
+    for (auto [position, input] : llvm::enumerate(node.getInputs()))
+      copy.inputs.push_back({node.getInputName(position), input});
+    copy.outputs.push_back({node.getOutputs().front().name, /*isUsed=*/true});
+    copy.attributes = node.getAttributes();
+    auto parseWithLength = [&](int64_t each) -> Value {
+      copy.inputs[index].value = graph.reshape(list, {each});
+      Node fixed(copy, graph.getBuilder(), graph.getLoc());
+      if (!copy.inputs[index].value ||
+          failed(fixed.parseWith({.parse = parse})))
+        return {};
+      return fixed.getOutputs().front().value;
+    };
+    return node.setOutput(buildSwitch(
+        graph, graph.reshape(graph.extents(length), {}), lengths,
+        "'" + node.getInputName(index) + "' has more than " +
+            Twine(maxOpenRanks - 1) + " values, which is not supported",
+        parseWithLength));
+  };
+}
+
 std::vector<OpEntry> onnx_frontend::getShapeOps() {
+  StringRef shortList = "A list of dynamic length has at most 8 values";
   return {
       {"Constant", 1, parseConstant},
-      {"ConstantOfShape", 9, parseConstantOfShape},
-      {"Expand", 8, parseExpand},
+      {"ConstantOfShape", 9, withAnyLength(0, parseConstantOfShape), shortList},
+      {"Expand", 8, withAnyLength(1, parseExpand), shortList},
       {"Flatten", 1, parseFlatten},
       {"Range", 11, parseRange},
-      {"Reshape", 1, parseReshape,
-       "`shape` has a fixed length. An extent computed from dynamic shapes "
-       "never copies the input's: a run in which it should fails."},
+      {"Reshape", 1, withAnyLength(1, parseReshape),
+       "A list of dynamic length has at most 8 values. An extent computed from "
+       "dynamic shapes never copies the input's: a run in which it should "
+       "fails."},
       {"Shape", 1, parseShape},
       {"Size", 1, parseSize},
-      {"Squeeze", 1, parseSqueeze,
-       "`axes` has a fixed length. With no `axes`, the shape is static."},
+      {"Squeeze", 1, withAnyLength(1, parseSqueeze), shortList},
       {"Transpose", 1, parseTranspose},
-      {"Unsqueeze", 1, parseUnsqueeze, "`axes` has a fixed length"},
+      {"Unsqueeze", 1, withAnyLength(1, parseUnsqueeze), shortList},
   };
 }
