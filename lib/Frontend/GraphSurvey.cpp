@@ -184,6 +184,24 @@ static bool isRefusal(const HeldDiagnostic &diagnostic) {
          diagnostic.getCause().contains("not supported");
 }
 
+/// Whether an error of `node`, which may be null, would be one for any inputs.
+/// A made-up shape, or a value that is not known, proves nothing.
+static bool isCertain(const HeldDiagnostic &diagnostic,
+                      const SourceNode *node) {
+  StringRef cause = diagnostic.getCause();
+  if (isRefusal(diagnostic))
+    return !cause.contains("rank") && !cause.contains("dynamic");
+  if (!node)
+    return false;
+  Node::Description description{node->name, node->opType, node->domain,
+                                node->version};
+  return !node->readAttributes(description) ||
+         llvm::any_of(description.attributes, [&](NamedAttribute attribute) {
+           auto text = dyn_cast<StringAttr>(attribute.getValue());
+           return text && cause.contains(("'" + text.strref() + "'").str());
+         });
+}
+
 void Findings::add(const HeldDiagnostic &diagnostic, const SourceNode *node) {
   // The names of a node's tensors are no part of the cause.
   std::string key = diagnostic.getCause().str();
@@ -248,15 +266,13 @@ LogicalResult GraphScope::surveyNodes(ArrayRef<const SourceNode *> nodes) {
     if (!attempt.hasSucceeded)
       root.failedNodes[index.getLoc(*node)] = node;
     for (const HeldDiagnostic &diagnostic : attempt.diagnostics) {
-      // A made-up shape, or a value that is not known, proves nothing.
-      StringRef cause = diagnostic.getCause();
-      if (isDoubtful && (!isRefusal(diagnostic) || cause.contains("rank") ||
-                         cause.contains("dynamic")))
+      const SourceNode *failed = root.failedNodes.lookup(diagnostic.loc);
+      if (isDoubtful && !isCertain(diagnostic, failed))
         continue;
       if (outer)
         diagnostic.emit();
       else
-        findings.add(diagnostic, failedNodes.lookup(diagnostic.loc));
+        findings.add(diagnostic, failed);
     }
   }
   if (outer)

@@ -3,6 +3,7 @@
 
 #include "Branch.h"
 
+#include "tenon/Dialect/NN/NN.h"
 #include "tenon/Dialect/NN/TensorExpr.h"
 #include "tenon/Support/Origin.h"
 
@@ -50,7 +51,7 @@ FailureOr<bool> Carried::widen(GraphBuilder &graph, size_t index, Value value) {
   if (failed(both))
     return failure();
   bool isWider = std::exchange(kind, *both) != *both;
-  if (kind.isOptional || kind.isSequence || kind.isText) {
+  if (kind.isOptional || !isTensor(value)) {
     if (changesRank() || isRankChoice(value))
       return emitNodeError(graph.getLoc())
              << kind.describe() << " whose rank a run decides is not supported";
@@ -131,6 +132,19 @@ static Value getStack(GraphBuilder &graph, const ShapesByRank &shapes,
       .toValue(graph);
 }
 
+/// Makes a symbol of each extent of 0. A value that starts empty is there to
+/// grow, and a body that reads it would not be valid for the empty one.
+static Value hideZeros(GraphBuilder &graph, Value value) {
+  nn::Shape shape = value ? nn::getShape(value) : nn::Shape();
+  if (!llvm::is_contained(shape, Extent(0)))
+    return value;
+  std::string name = graph.makeName();
+  llvm::replace(shape, Extent(0), Extent::symbol(name));
+  graph.createOp<nn::BindOp>(graph.extents({0}),
+                             graph.getBuilder().getStrArrayAttr({name}));
+  return graph.reshape(value, shape);
+}
+
 bool tenon::surelyStartsLoop(Value tripCount, Value condition) {
   return llvm::all_of(std::array{tripCount, condition}, [](Value limit) {
     std::optional<nn::Shape> known =
@@ -203,18 +217,25 @@ FailureOr<Values> tenon::buildBundleLoop(GraphBuilder &graph, Value tripCount,
     return next;
   };
 
-  // What a round says of values that turn out too narrow does not count.
+  // What the body says of values that turn out too narrow does not count.
+  Attempt latest;
+  auto attempt = [&](GraphBuilder &within, Value iteration,
+                     ArrayRef<Value> parts) {
+    FailureOr<nn::LoopStep> step;
+    latest = Attempt::run(within.getBuilder().getContext(), [&] {
+      step = inParts(within, iteration, parts);
+      return LogicalResult(step);
+    });
+    return step;
+  };
   FailureOr<Values> results;
-  Attempt round;
   do {
     hasWidened = false;
-    round = Attempt::run(graph.getBuilder().getContext(), [&] {
-      results =
-          nn::buildLoop(graph, tripCount, condition, split(initial), inParts);
-      return LogicalResult(results);
-    });
-  } while (hasWidened && !round.getError());
-  if (failed(round.commit()))
+    Values parts = llvm::map_to_vector(
+        split(initial), [&](Value part) { return hideZeros(graph, part); });
+    results = nn::buildLoop(graph, tripCount, condition, parts, attempt);
+  } while (hasWidened && !latest.getError());
+  if (failed(latest.commit()) || failed(results))
     return failure();
 
   ArrayRef<Value> parts = *results;
