@@ -124,6 +124,11 @@ SmallVector<Value> Variants::findOpenConditions(const Variant &variant,
 // Adding nodes
 //===----------------------------------------------------------------------===//
 
+static std::string describeLimit() {
+  return joinText("the ranks of its inputs combine in more than ", maxVariants,
+                  " ways, and only some are compiled");
+}
+
 LogicalResult Variants::add(const SourceNode &node, NodeBuilder build) {
   OpBuilder::InsertionGuard guard(builder);
   Step step{node, build, getOperands(index, node),
@@ -132,6 +137,11 @@ LogicalResult Variants::add(const SourceNode &node, NodeBuilder build) {
   for (Tensor *tensor : step.operands)
     if (tensor)
       --tensor->readsLeft;
+  if (step.hasAssumed) {
+    Location loc = index.getLoc(node);
+    emitWarning(loc) << describeNode(loc) << ": " << describeLimit()
+                     << "; --input-shape can rule out the others";
+  }
   if (failed(added))
     return failure();
   if (failed(joinReady(root))) {
@@ -205,18 +215,12 @@ void Variants::split(Variant &variant, Value condition) {
 /// Decides `condition` as the variant's own was, since tensors that meet in one
 /// node tend to have one rank.
 LogicalResult Variants::assume(Variant &variant, Value condition, Step &step) {
-  Location loc = index.getLoc(step.node);
-  std::string cause =
-      joinText("the ranks of its inputs combine in more than ", maxVariants,
-               " ways, and only some are compiled");
-  if (!std::exchange(step.hasWarned, true))
-    emitWarning(loc) << describeNode(loc) << ": " << cause
-                     << "; --input-shape can rule out the others";
+  step.hasAssumed = true;
   Fact fact{condition, variant.facts.empty() || variant.facts.back().holds};
   variant.facts.push_back(fact);
   moveTo(variant);
-  GraphBuilder graph(builder, loc);
-  return graph.require(RankChoice::Case{{fact}}.test(graph), cause);
+  GraphBuilder graph(builder, index.getLoc(step.node));
+  return graph.require(RankChoice::Case{{fact}}.test(graph), describeLimit());
 }
 
 LogicalResult Variants::addToSides(Variant &variant, Step &step) {

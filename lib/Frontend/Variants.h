@@ -66,7 +66,7 @@ private:
     /// Its inputs and then its captures. Null for one that is left out.
     SmallVector<Tensor *> operands;
     size_t splitsLeft = 0;
-    bool hasWarned = false;
+    bool hasAssumed = false;
   };
 
   void moveTo(Variant &variant);
