@@ -1,6 +1,6 @@
 #include "Declarations.h"
 
-#include "TensorReader.h"
+#include "Ops.h"
 #include "tenon/Support/DataTypes.h"
 
 using namespace tenon;
