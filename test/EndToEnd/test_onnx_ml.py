@@ -127,7 +127,7 @@ def test_tree_ensemble(check):
         ({"nodes_trueleafs": [0]}, "'nodes_*' must have one length"),
         ({"leaf_targetids": [0, 1, 2, 1]}, "votes for target 2 of 2"),
         ({"n_targets": 2**40}, "targets are not supported"),
-        ({"post_transform": 4}, "the transform 'PROBIT' is not supported"),
+        ({"post_transform": 5}, "'post_transform' is out of range"),
     ],
 )
 def test_invalid_trees(tmp_path, changes, message):
@@ -146,6 +146,21 @@ def test_linear_models(check):
         options = {"classlabels_ints": [7, 3, 5], "post_transform": transform}
         result("LinearClassifier", x, outputs=2, **model, **options)
     check(g, {"x": floats(9, 4)})
+
+
+def test_probit(check):
+    g, result = start()
+    x = g.feed(np.float32([[0.001], [0.2], [0.5], [0.6], [0.99]]))
+    result("LinearRegressor", x, coefficients=[1.0], post_transform="PROBIT")
+    check(g)
+
+
+def test_a_classifier_that_knows_one_label(check):
+    g, result = start()
+    x = g.feed(np.nan_to_num(samples(5)))
+    trees = grow("class", [0], lambda: 0.2)
+    result("TreeEnsembleClassifier", x, outputs=2, classlabels_int64s=[4], **trees)
+    check(g, expected=[np.int64([4] * 5), np.ones((5, 1), np.float32)])
 
 
 def test_one_score_for_two_labels(check):
@@ -167,6 +182,8 @@ def test_features(check):
             result("Normalizer", value, norm=norm)
         result("ArrayFeatureExtractor", value, [[3, 0, 3]])
     result("ArrayFeatureExtractor", g.feed(floats(5)), [4, 1])
+    result("FeatureVectorizer", x, holes, x, inputdimensions=[4, 2, 6])
+    result("FeatureVectorizer", g.feed(integers(0, 9, 3)), inputdimensions=[3])
     result("Binarizer", x, threshold=0.25)
     fill = floats(4).tolist()
     result("Imputer", holes, imputed_value_floats=fill, replaced_value_float=np.nan)

@@ -88,9 +88,47 @@ def test_normalizer(tmp_path):
         {"x": strings(["The", "a", "Z@[`{z", "the", "them"])},
         {"x": strings(["A"])},
     ]
-    compiled = check_bundles(tmp_path, g, *runs)
-    errors = run_bundles(compiled, {"x": strings(["É"])}, status=1)
-    assert "only the case of ASCII text" in errors
+    check_bundles(tmp_path, g, *runs)
+
+
+def test_case_beyond_ascii(tmp_path):
+    g = Graph()
+    x = g.input("x", ["n"], object)
+    for locale in "C", "C.UTF-8":
+        for action in "LOWER", "UPPER":
+            g.result("StringNormalizer", x, locale=locale, case_change_action=action)
+    g.result("StringNormalizer", x, locale="C.UTF-8", stopwords=["éCOLE"])
+    # Some of these change their length in bytes, and some have no simple mapping.
+    texts = strings(
+        "ÉCOLE", "Straße", "ȺȾȺȾȺȾȺȾ", "ⱥıſİ", "ǅ ᾀ ŉ", "ΟΔΟΣ Да", "𐐀𐐨 東😀"
+    )
+    check_bundles(tmp_path, g, {"x": texts})
+
+
+def test_turkish_case(tmp_path):
+    g = Graph()
+    x = g.input("x", ["n"], object)
+    for action in "LOWER", "UPPER":
+        g.result("StringNormalizer", x, locale="tr_TR", case_change_action=action)
+    expected = [strings("ıııı", "iiii"), strings("IIII", "İİİİ")]
+    check_bundles(tmp_path, g, {"x": strings("IIII", "iiii")}, expected=expected)
+
+
+def test_picking_scattering_and_sorting(tmp_path):
+    g = Graph()
+    x, new = g.input("x", ["n", 3], object), g.input("new", [1, 3], object)
+    g.result("ArrayFeatureExtractor", x, [2, 0], domain="ai.onnx.ml")
+    g.result("ScatterElements", x, [[1, 0, 1]], new)
+    g.result("ScatterND", x, [[1]], new)
+    g.result("ReverseSequence", x, [2, 1, 2])
+    g.result("OneHot", [1, 0], 3, g.node("Gather", g.node("Squeeze", new), [0, 2]))
+    g.result("Unique", x, outputs=4)
+    g.result("Unique", x, outputs=4, sorted=0)
+    g.result("Unique", x, outputs=4, axis=0)
+    rows = [["b", "é", "ab"], ["a", "b", "z"], ["b", "é", "ab"]]
+    new = strings(["longer", "", "n"])
+    runs = [strings(*rows), strings(["", "a", ""], ["c", "", "a"])]
+    check_bundles(tmp_path, g, *({"x": run, "new": new} for run in runs))
 
 
 @pytest.mark.parametrize(
@@ -133,6 +171,11 @@ def test_regex(tmp_path):
         r"(?:\w+\b\W*)+\.",
         r"^[^a-c\d]{2}.$|a\Bb{,|[]é-ü\-]+",
         r"(a*)*(\s|$)(😀{1,})?",
+        r"(?i)A[^A]+|(?-i:X)y.|Ö\W+",
+        r"(?s:xy.)|(?P<name>\x61{2})|\141\x{62}+",
+        r"(?m)xy$\n^|[[:alpha:][:punct:]]{4}|[[:^ascii:]]\.",
+        r"\p{Lo}+|\p{Ll}\PL+|[\p{^L}a]{5}",
+        r"\Qab{,\E|\Qab\E{2}",
     ]:
         g.result("RegexFullMatch", x, pattern=pattern)
     texts = ["", "abb", "ababbbb", "abbbbb", "one, two.", "é.", "日本語", "xy\n", "xy1"]

@@ -1,10 +1,11 @@
 // ONNX ops that change the element type.
 
 #include "Casts.h"
+#include "Decimal.h"
+#include "Text.h"
 
 using namespace tenon;
 using namespace tenon::onnx_frontend;
-using nn::TensorExpr;
 
 Type onnx_frontend::getSupportedType(Node &node, int64_t code) {
   std::string dtype = getDataTypeName(code);
@@ -13,6 +14,12 @@ Type onnx_frontend::getSupportedType(Node &node, int64_t code) {
   if (!element)
     node.error() << "the type " << dtype << " is not supported";
   return element;
+}
+
+TensorExpr onnx_frontend::bitcast(const TensorExpr &x, Type to) {
+  return x.apply(
+      "bitcast", {},
+      x.getGraph().getBuilder().getNamedAttr("to", TypeAttr::get(to)));
 }
 
 /// To float8e8m0, whose numbers are the powers of two from 2^-127 to 2^127.
@@ -60,16 +67,36 @@ TensorExpr onnx_frontend::castAsNodeSays(Node &node, TensorExpr x, Type to) {
 }
 
 static LogicalResult castInput(Node &node, Type to) {
+  TensorExpr x(node.getGraph(), node.getInput(0));
+  if (to && isBundle(x)) {
+    TensorExpr bytes = getText(node, 0);
+    x = isa<FloatType>(to)
+            ? parseFloats(bytes)
+            : parseIntegers(bytes, !to.isUnsignedInteger() && !to.isInteger(1));
+  }
+  return node.setOutput(to ? castAsNodeSays(node, x, to) : Value());
+}
+
+static LogicalResult castInputToStrings(Node &node) {
+  node.ignoreAttribute("saturate");
+  node.ignoreAttribute("round_mode");
+  TensorExpr x(node.getGraph(), node.getInput(0));
   return node.setOutput(
-      castAsNodeSays(node, {node.getGraph(), node.getInput(0)}, to));
+      toText(isBundle(x) ? getText(node, 0) : formatNumbers(x)));
 }
 
 static LogicalResult parseCast(Node &node) {
-  return castInput(node, getSupportedType(node, node.getInt("to")));
+  int64_t code = node.getInt("to");
+  return getDataTypeName(code) == "string"
+             ? castInputToStrings(node)
+             : castInput(node, getSupportedType(node, code));
 }
 
 static LogicalResult parseCastLike(Node &node) {
-  return castInput(node, getElementTypeOrSelf(node.getInput(1)));
+  Value model = node.getInput(1);
+  if (!isBundle(model))
+    return castInput(node, getElementTypeOrSelf(model));
+  return getText(node, 1) ? castInputToStrings(node) : failure();
 }
 
 static LogicalResult parseBitCast(Node &node) {
@@ -86,17 +113,13 @@ static LogicalResult parseBitCast(Node &node) {
       stored(to).getIntOrFloatBitWidth())
     return node.error() << nn::getDTypeName(x.type()) << " and "
                         << nn::getDTypeName(to) << " differ in width";
-  return node.setOutput(
-      x.to(stored(x.type()))
-          .apply("bitcast", {},
-                 builder.getNamedAttr("to", TypeAttr::get(stored(to))))
-          .to(to));
+  return node.setOutput(bitcast(x.to(stored(x.type())), stored(to)).to(to));
 }
 
 std::vector<OpEntry> onnx_frontend::getCastOps() {
   return {
       {"BitCast", 26, parseBitCast},
-      {"Cast", 6, parseCast, "No strings"},
-      {"CastLike", 15, parseCastLike, "No strings"},
+      {"Cast", 6, parseCast},
+      {"CastLike", 15, parseCastLike},
   };
 }

@@ -16,6 +16,9 @@ inline nn::TensorExpr toFloat32(nn::TensorExpr x) {
   return x.to(x.getGraph().getBuilder().getF32Type());
 }
 
+/// Reads the bits of `x` as another type of the same width.
+nn::TensorExpr bitcast(const nn::TensorExpr &x, Type to);
+
 /// Casts as the node's `saturate` and `round_mode` say, and as its opset does.
 nn::TensorExpr castAsNodeSays(Node &node, nn::TensorExpr x, Type to);
 

@@ -1,17 +1,12 @@
 // The linear models of the domain ai.onnx.ml, and its ops that prepare
 // features.
 
+#include "Casts.h"
 #include "Features.h"
-#include "Flow.h"
-
-#include <map>
+#include "tenon/Dialect/NN/Algorithms.h"
 
 using namespace tenon;
 using namespace tenon::onnx_frontend;
-
-static TensorExpr toFloat32(TensorExpr x) {
-  return x.to(x.getGraph().getBuilder().getF32Type());
-}
 
 /// Integers are computed on as float32.
 static TensorExpr toFloat(TensorExpr x) {
@@ -149,112 +144,40 @@ static LogicalResult parseArrayFeatureExtractor(Node &node) {
     x = getSamples(node);
   if (!x)
     return failure();
-  return node.setOutput(x.gather(
-      getRank(x) - 1, indices.reshape({nn::product(indices.shape())})));
+  return node.setOutput(x.gather(getRank(x) - 1, nn::flatten(indices)));
 }
 
-static LogicalResult parseOneHotEncoder(Node &node) {
+static LogicalResult parseFeatureVectorizer(Node &node) {
   GraphBuilder &graph = node.getGraph();
-  TensorExpr x(graph, node.getInput(0));
-  TensorExpr hot = toFloat32(x.toInt64().appendAxes(1).equals(
-      makeTable(graph, node.getInts("cats_int64s"))));
-  if (!node.getInt("zeros") &&
-      failed(graph.require(hot.reduce("sum", {getRank(x)}) > 0,
-                           "a value is in none of the categories")))
-    return failure();
-  return node.setOutput(hot);
-}
-
-/// The values of a LabelEncoder, followed by its default.
-static TensorExpr getEncodedValues(Node &node) {
-  GraphBuilder &graph = node.getGraph();
-  double defaultFloat = node.getFloat("default_float");
-  int64_t defaultInt = node.getInt("default_int64");
-  node.ignoreAttribute("default_string");
-  auto getTensor = [&](StringRef name) {
-    TensorExpr tensor(graph, graph.constant(node.getTensor(name)));
-    return tensor.reshape({nn::product(tensor.shape())});
-  };
-  TensorExpr values(graph, {});
-  if (node.hasAttribute("values_tensor") && node.getTensor("values_tensor"))
-    values = getTensor("values_tensor");
-  else if (node.hasAttribute("values_floats"))
-    values = toFloat32(makeTable(graph, node.getFloats("values_floats")));
-  else
-    values = makeTable(graph, node.getInts("values_int64s"));
-  if (!values)
-    return values;
-  TensorExpr fallback = isa<FloatType>(values.type())
-                            ? values.like(defaultFloat)
-                            : values.like(Extent(defaultInt));
-  if (node.hasAttribute("default_tensor") && node.getTensor("default_tensor"))
-    fallback = getTensor("default_tensor");
-  return values.concat(0, {fallback.reshape({1})});
-}
-
-/// For each element of `x`, the last position of its key, or else the number of
-/// keys.
-template <typename T>
-static TensorExpr findLabels(TensorExpr x, ArrayRef<T> keys) {
-  GraphBuilder &graph = x.getGraph();
-  int64_t missing = std::ssize(keys), positionOfNaN = missing;
-  std::map<T, int64_t> sorted;
-  for (auto [position, key] : llvm::enumerate(keys))
-    (std::isnan(key) ? positionOfNaN : sorted[key]) = position;
-  auto positions = llvm::to_vector(llvm::make_second_range(sorted));
-  positions.push_back(missing);
-  TensorExpr table =
-      makeTable(graph, llvm::to_vector_of<T>(llvm::make_first_range(sorted)));
-  TensorExpr found = makeTable(graph, positions)
-                         .gather(0, findKeys(table, x.to(table.type())));
-  return x.equals(x).select(found, Extent(positionOfNaN));
-}
-
-LogicalResult onnx_frontend::encodeLabels(Node &node, TensorExpr positions,
-                                          size_t numKeys) {
-  StringRef uneven = "there must be as many values as keys";
-  StringRef name =
-      node.hasAttribute("values_tensor") ? "values_tensor" : "values_strings";
-  // The reader gives a tensor of strings as a list.
-  if (!node.getAttributes().getAs<ArrayAttr>(name)) {
-    TensorExpr values = getEncodedValues(node);
-    if (values && values.shape()[0] != static_cast<int64_t>(numKeys) + 1)
-      return node.error() << uneven;
-    return node.setOutput(values.gather(0, positions));
+  SmallVector<int64_t> widths = node.getInts("inputdimensions");
+  if (widths.size() != node.getNumInputs() ||
+      llvm::any_of(widths, [](int64_t width) { return width < 0; }))
+    return node.error() << "'inputdimensions' must have a size for each of the "
+                        << node.getNumInputs() << " inputs";
+  SmallVector<Value> parts;
+  for (auto [index, width] : llvm::enumerate(widths)) {
+    TensorExpr x(graph, node.getInput(index));
+    Shape shape = x.shape();
+    if (shape.size() < 2)
+      shape.insert(shape.begin(), 1);
+    Extent features = nn::product(ArrayRef(shape).drop_front());
+    parts.push_back(
+        toFloat32(x).reshape({shape[0], features}).pad(1, 0, width - features));
   }
-  SmallVector<StringRef> values = node.getStrings(name);
-  values.append(node.getStrings(
-      "default_tensor", ArrayRef<StringRef>(node.getString("default_string"))));
-  if (values.size() != numKeys + 1)
-    return node.error() << uneven;
-  return node.setOutput(pickStrings(values, positions));
-}
-
-static LogicalResult parseLabelEncoder(Node &node) {
-  TensorExpr x(node.getGraph(), node.getInput(0));
-  auto encode = [&]<typename T>(const SmallVector<T> &keys) {
-    return encodeLabels(node, findLabels<T>(x, keys), keys.size());
-  };
-  bool isTensor = node.hasAttribute("keys_tensor");
-  if (isa<FloatType>(x.type()))
-    return encode(isTensor ? getFloatTensor(node, "keys_tensor")
-                           : node.getFloats("keys_floats"));
-  return encode(isTensor ? getIntTensor(node, "keys_tensor")
-                         : node.getInts("keys_int64s"));
+  return node.setOutput(
+      graph.create("concat", parts, graph.intAttr("axis", 1)));
 }
 
 std::vector<OpEntry> onnx_frontend::getFeatureOps() {
-  return inDomain(
-      mlDomain,
-      {
-          {"ArrayFeatureExtractor", 1, parseArrayFeatureExtractor},
-          {"Binarizer", 1, parseBinarizer},
-          {"Imputer", 1, parseImputer},
-          {"LabelEncoder", 2, parseLabelEncoder},
-          {"LinearClassifier", 1, parseLinearClassifier, "No `PROBIT`"},
-          {"LinearRegressor", 1, parseLinearRegressor, "No `PROBIT`"},
-          {"Normalizer", 1, parseNormalizer},
-          {"OneHotEncoder", 1, parseOneHotEncoder},
-          {"Scaler", 1, parseScaler},
-      });
+  return inDomain(mlDomain,
+                  {
+                      {"ArrayFeatureExtractor", 1, parseArrayFeatureExtractor},
+                      {"Binarizer", 1, parseBinarizer},
+                      {"FeatureVectorizer", 1, parseFeatureVectorizer},
+                      {"Imputer", 1, parseImputer},
+                      {"LinearClassifier", 1, parseLinearClassifier},
+                      {"LinearRegressor", 1, parseLinearRegressor},
+                      {"Normalizer", 1, parseNormalizer},
+                      {"Scaler", 1, parseScaler},
+                  });
 }

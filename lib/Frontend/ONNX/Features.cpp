@@ -7,22 +7,14 @@
 using namespace tenon;
 using namespace tenon::onnx_frontend;
 
-template <typename T>
-static TensorExpr makeList(GraphBuilder &graph, ArrayRef<T> values, Type type) {
-  ArrayRef bytes(reinterpret_cast<const char *>(values.data()),
-                 values.size() * sizeof(T));
-  auto list = RankedTensorType::get({std::ssize(values)}, type);
-  return {graph, graph.constant(nn::makeElements(list, bytes))};
-}
-
 TensorExpr onnx_frontend::makeTable(GraphBuilder &graph,
                                     ArrayRef<int64_t> values) {
-  return makeList(graph, values, graph.getBuilder().getI64Type());
+  return makeTable(graph, values, graph.getBuilder().getI64Type());
 }
 
 TensorExpr onnx_frontend::makeTable(GraphBuilder &graph,
                                     ArrayRef<double> values) {
-  return makeList(graph, values, graph.getBuilder().getF64Type());
+  return makeTable(graph, values, graph.getBuilder().getF64Type());
 }
 
 /// The attribute in a form whose elements can be read, or null.
@@ -59,21 +51,6 @@ SmallVector<double> onnx_frontend::getFloatTensor(Node &node, StringRef name) {
   return values;
 }
 
-TensorExpr onnx_frontend::findKeys(TensorExpr keys, TensorExpr x) {
-  if (!keys || !x)
-    return {x.getGraph(), {}};
-  int64_t count = keys.shape()[0].getConstantTerm();
-  TensorExpr low = x.like(0).toInt64().broadcast(x.shape());
-  if (count == 0)
-    return low;
-  // A binary search. The key, if it is there, is one of `span` from `low` on.
-  for (int64_t span = count; span > 1; span -= span / 2) {
-    TensorExpr middle = low + Extent(span / 2);
-    low = (keys.gather(0, middle) <= x).select(middle, low);
-  }
-  return keys.gather(0, low).equals(x).select(low, Extent(count));
-}
-
 TensorExpr onnx_frontend::getSamples(Node &node) {
   TensorExpr x(node.getGraph(), node.getInput(0));
   if (getRank(x) == 1)
@@ -85,10 +62,24 @@ TensorExpr onnx_frontend::getSamples(Node &node) {
   return {node.getGraph(), {}};
 }
 
+/// The quantile function of the normal distribution. The standard's reference
+/// and ONNX Runtime both use Winitzki's approximation of the inverse of erf.
+static TensorExpr computeProbit(const TensorExpr &probabilities) {
+  constexpr double a = 0.147;
+  TensorExpr x = 2 * probabilities.toFloat64() - 1;
+  TensorExpr log = (-x * x).apply("log1p");
+  TensorExpr middle = 2 / (llvm::numbers::pi * a) + log / 2;
+  TensorExpr square = (middle * middle - log / a).apply("sqrt") - middle;
+  TensorExpr size = (2 * square.max(0)).apply("sqrt");
+  return (x < 0).select(-size, size).to(probabilities.type());
+}
+
 TensorExpr onnx_frontend::transformScores(Node &node, TensorExpr scores,
                                           StringRef transform) {
   if (transform == "NONE")
     return scores;
+  if (transform == "PROBIT")
+    return computeProbit(scores);
   if (transform == "LOGISTIC")
     return scores.apply("sigmoid");
   // The standard's reference and ONNX Runtime both count so little as zero.
@@ -96,7 +87,7 @@ TensorExpr onnx_frontend::transformScores(Node &node, TensorExpr scores,
     scores = (scores.apply("abs") <= 1e-7)
                  .select(-std::numeric_limits<double>::infinity(), scores);
   else if (transform != "SOFTMAX")
-    node.error() << "the transform '" << transform << "' is not supported";
+    node.error() << "there is no transform '" << transform << "'";
   return scores.apply("softmax", {}, node.getGraph().intAttr("axis", 1));
 }
 
@@ -109,23 +100,27 @@ FailureOr<SmallVector<int64_t>> onnx_frontend::getLabels(Node &node,
   SmallVector<int64_t> labels = node.getInts(name, ArrayRef<int64_t>());
   if (auto names = getLabelNames(node); !names.empty())
     labels = llvm::to_vector(llvm::seq<int64_t>(std::ssize(names)));
-  if (labels.size() < 2)
-    return node.error() << "'" << name << "' must have at least 2 labels, but "
-                        << "has " << labels.size();
+  if (labels.empty())
+    return node.error() << "'" << name
+                        << "' or 'classlabels_strings' must have a label";
   return labels;
 }
 
-LogicalResult onnx_frontend::classify(Node &node, TensorExpr scores,
-                                      ArrayRef<int64_t> labels) {
+LogicalResult onnx_frontend::pickLabels(Node &node, TensorExpr scores,
+                                        ArrayRef<int64_t> labels) {
   GraphBuilder &graph = node.getGraph();
   Extent count = std::ssize(labels);
   TensorExpr best = (scores < scores.reduce("max", {1}, /*keepDims=*/true))
                         .select(count, TensorExpr::iota(graph, count))
                         .reduce("min", {1});
   SmallVector<StringRef> names = getLabelNames(node);
-  if (failed(node.setOutput(names.empty()
-                                ? makeTable(graph, labels).gather(0, best)
-                                : pickStrings(names, best))))
+  return node.setOutput(names.empty() ? makeTable(graph, labels).gather(0, best)
+                                      : pickStrings(names, best));
+}
+
+LogicalResult onnx_frontend::classify(Node &node, TensorExpr scores,
+                                      ArrayRef<int64_t> labels) {
+  if (failed(pickLabels(node, scores, labels)))
     return failure();
   return node.setOutput(
       1, transformScores(node, scores, node.getString("post_transform")));

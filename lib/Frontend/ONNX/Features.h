@@ -13,6 +13,14 @@ using nn::TensorExpr;
 
 constexpr StringLiteral mlDomain = "ai.onnx.ml";
 
+/// A constant list, whose elements of `type` have the bits of `values`.
+template <typename T>
+TensorExpr makeTable(GraphBuilder &graph, ArrayRef<T> values, Type type) {
+  ArrayRef bytes(reinterpret_cast<const char *>(values.data()),
+                 values.size() * sizeof(T));
+  auto list = RankedTensorType::get({std::ssize(values)}, type);
+  return {graph, graph.constant(nn::makeElements(list, bytes))};
+}
 /// A constant list of int64 or float64.
 TensorExpr makeTable(GraphBuilder &graph, ArrayRef<int64_t> values);
 TensorExpr makeTable(GraphBuilder &graph, ArrayRef<double> values);
@@ -21,25 +29,20 @@ TensorExpr makeTable(GraphBuilder &graph, ArrayRef<double> values);
 SmallVector<int64_t> getIntTensor(Node &node, StringRef name);
 SmallVector<double> getFloatTensor(Node &node, StringRef name);
 
-/// Where each element of `x` is in `keys`, or the number of keys if it is not
-/// there. `keys` is a list of static length that rises strictly.
-TensorExpr findKeys(TensorExpr keys, TensorExpr x);
-
 /// The input as [samples, features]. A list is one sample.
 TensorExpr getSamples(Node &node);
 
 /// Applies a `post_transform` to scores of the shape [samples, targets].
 TensorExpr transformScores(Node &node, TensorExpr scores, StringRef transform);
 
-/// Sets a LabelEncoder's output: the value for each key's position, or the
-/// default for -1 and `numKeys`.
-LogicalResult encodeLabels(Node &node, TensorExpr positions, size_t numKeys);
-
-/// The labels of a classifier, at least two: the integers of the attribute
+/// The labels of a classifier: the integers of the attribute
 /// `name`, or the positions of its strings.
 FailureOr<SmallVector<int64_t>> getLabels(Node &node, StringRef name);
-/// Sets a classifier's outputs: the label of each sample's first best score,
-/// and the transformed scores.
+/// Sets a classifier's first output: the label of each sample's first best
+/// score.
+LogicalResult pickLabels(Node &node, TensorExpr scores,
+                         ArrayRef<int64_t> labels);
+/// Sets a classifier's outputs: those labels, and the transformed scores.
 LogicalResult classify(Node &node, TensorExpr scores, ArrayRef<int64_t> labels);
 
 } // namespace tenon::onnx_frontend

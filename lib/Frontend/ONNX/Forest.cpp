@@ -2,6 +2,10 @@
 
 #include "Forest.h"
 
+#include "tenon/Dialect/NN/Algorithms.h"
+
+#include <numeric>
+
 using namespace tenon;
 using namespace tenon::onnx_frontend;
 
@@ -75,6 +79,12 @@ std::optional<int64_t> Forest::getDepth() const {
   return peeled == vertices.size() ? std::optional(depth) : std::nullopt;
 }
 
+/// Numbers of vertices, features and votes, none of which passes int32.
+static TensorExpr makeIndices(GraphBuilder &graph, ArrayRef<int64_t> indices) {
+  return makeTable<int32_t>(graph, llvm::to_vector_of<int32_t>(indices),
+                            graph.getBuilder().getI32Type());
+}
+
 TensorExpr Forest::walk(Node &node) const {
   GraphBuilder &graph = node.getGraph();
   TensorExpr x = getSamples(node).toFloat64(), null(graph, {});
@@ -84,80 +94,63 @@ TensorExpr Forest::walk(Node &node) const {
   if (!x || !depth || roots.empty())
     return null;
 
-  std::vector<int64_t> features, successors;
+  std::vector<int64_t> rows;
   std::vector<double> thresholds;
+  int64_t last = 0;
   for (const Vertex &vertex : vertices) {
-    features.push_back(vertex.feature);
+    if (vertex.feature < 0 || vertex.feature >= INT32_MAX) {
+      node.error() << "there is no feature " << vertex.feature;
+      return null;
+    }
+    last = std::max(last, vertex.feature);
+    rows.push_back(vertex.feature);
+    llvm::append_range(rows, vertex.next);
     thresholds.push_back(vertex.threshold);
-    llvm::append_range(successors, vertex.next);
   }
-  Extent samples = x.shape()[0], width = x.shape()[1];
-  int64_t last = *llvm::max_element(features);
-  std::string rule = "the trees read features 0 to " + std::to_string(last) +
-                     ", which the input must have";
-  if (*llvm::min_element(features) < 0 || width.isAtMost(last)) {
-    node.error() << rule << ", and no others";
+  if (failed(nn::requireAtMost(graph, last + 1, x.shape()[1],
+                               "the trees read features 0 to " + Twine(last) +
+                                   ", but the input has only {1}")))
     return null;
-  }
-  if (failed(graph.require(TensorExpr(graph, graph.extents({last})) < width,
-                           rule)))
-    return null;
-
-  TensorExpr flat = x.reshape({samples * width});
-  TensorExpr rowStarts = TensorExpr::iota(graph, samples).appendAxes(1) * width;
-  TensorExpr featureTable = makeTable(graph, features);
-  TensorExpr thresholdTable = makeTable(graph, thresholds);
-  TensorExpr successorTable = makeTable(graph, successors);
-  TensorExpr at =
-      makeTable(graph, roots).broadcast({samples, std::ssize(roots)});
-  for (int64_t level = 0; level < *depth; ++level) {
-    TensorExpr value = flat.gather(0, rowStarts + featureTable.gather(0, at));
-    TensorExpr threshold = thresholdTable.gather(0, at);
-    TensorExpr ordered =
-        (value >= threshold).toInt64() + (value > threshold).toInt64();
-    at = successorTable.gather(0,
-                               at * 4 + value.equals(value).select(ordered, 3));
-  }
-  return at;
+  return x.apply("ml.walk_trees",
+                 {makeIndices(graph, rows).reshape({std::ssize(vertices), -1}),
+                  makeTable(graph, thresholds), makeIndices(graph, roots)},
+                 graph.intAttr("depth", *depth));
 }
 
 TensorExpr Forest::score(Node &node, int64_t targets, StringRef kind) const {
   GraphBuilder &graph = node.getGraph();
-  // The table has a row of weights for each leaf, and 2 GiB at most.
-  constexpr int64_t maxWeights = 1 << 28;
-  int64_t numLeaves = std::max<int64_t>(leaves.count(), 1);
-  if (targets < 1 || targets > maxWeights / numLeaves) {
-    node.error() << numLeaves << " leaves with " << targets
-                 << " targets are not supported";
+  if (targets < 1 || targets > INT32_MAX) {
+    node.error() << targets << " targets are not supported";
     return {graph, {}};
   }
-  std::vector<int64_t> rows(vertices.size());
-  for (auto [row, leaf] : llvm::enumerate(leaves.set_bits()))
-    rows[leaf] = row;
-
-  constexpr double infinity = std::numeric_limits<double>::infinity();
-  bool isMin = kind == "min", isMax = kind == "max";
-  double none = isMin ? infinity : (isMax ? -infinity : 0);
-  std::vector<double> weights(numLeaves * targets, none);
-  for (const Vote &vote : votes) {
+  std::vector<Vote> sorted = votes;
+  llvm::stable_sort(
+      sorted, [](const Vote &a, const Vote &b) { return a.leaf < b.leaf; });
+  bool isSum = kind == "sum" || kind == "mean";
+  std::vector<int64_t> starts(vertices.size() + 1), columns;
+  std::vector<double> weights;
+  for (const Vote &vote : sorted) {
     if (vote.target < 0 || vote.target >= targets) {
       node.error() << "a leaf votes for target " << vote.target << " of "
                    << targets;
       return {graph, {}};
     }
-    // No walk ends at a branch, but old converters gave them votes.
-    if (!isLeaf(vote.leaf))
+    // Most of a classifier's votes are 0.
+    if (isSum && vote.weight == 0)
       continue;
-    double &weight = weights[rows[vote.leaf] * targets + vote.target];
-    if (isMin || isMax)
-      weight = isMin == (vote.weight < weight) ? vote.weight : weight;
-    else
-      weight += vote.weight;
+    ++starts[vote.leaf + 1];
+    columns.push_back(vote.target);
+    weights.push_back(vote.weight);
   }
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
   TensorExpr scores =
-      makeTable(graph, weights)
-          .reshape({numLeaves, targets})
-          .gather(0, makeTable(graph, rows).gather(0, walk(node)))
-          .reduce(kind, {1});
-  return none == 0 ? scores : scores.equals(none).select(0, scores);
+      walk(node).apply("ml.tally",
+                       {makeIndices(graph, starts), makeIndices(graph, columns),
+                        makeTable(graph, weights)},
+                       {graph.intAttr("num_targets", targets),
+                        graph.stringAttr("combine", isSum ? "sum" : kind)});
+  if (!isSum)
+    return scores.equals(kind == "min" ? HUGE_VAL : -HUGE_VAL)
+        .select(0, scores);
+  return kind == "mean" ? scores / Extent(std::ssize(roots)) : scores;
 }

@@ -11,10 +11,9 @@ namespace tenon::onnx_frontend {
 /// In the order of TreeEnsemble's codes.
 enum class Comparison : uint8_t { Leq, Lt, Gte, Gt, Eq, Neq, Member };
 
-/// All trees are walked at once, a level at a time, by gathers from one table
-/// of vertices. A vertex names its successor for each way in which a feature
-/// can compare with its threshold, so one formula serves every kind of branch.
-/// A leaf is its own successor.
+/// Builds the tables of `ml.walk_trees` and `ml.tally`. A vertex names its
+/// successor for each way in which a feature can compare with its threshold, so
+/// one step serves every kind of branch. A leaf is its own successor.
 class Forest {
 public:
   struct Branch {
@@ -57,7 +56,7 @@ private:
   bool isLeaf(int64_t vertex) const { return leaves.test(vertex); }
   /// The length of the longest path, or nothing if there is a cycle.
   std::optional<int64_t> getDepth() const;
-  /// The leaf that each sample reaches in each tree.
+  /// The leaf that each sample reaches in each tree, as [trees, samples].
   TensorExpr walk(Node &node) const;
 
   std::vector<Vertex> vertices;

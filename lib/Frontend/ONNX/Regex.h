@@ -3,25 +3,24 @@
 #ifndef TENON_FRONTEND_ONNX_REGEX_H
 #define TENON_FRONTEND_ONNX_REGEX_H
 
-#include "tenon/Support/LLVM.h"
+#include "Unicode.h"
 #include "tenon/Support/Result.h"
-#include "llvm/ADT/StringRef.h"
-
-#include <vector>
 
 namespace tenon::onnx_frontend {
 
-/// A deterministic automaton over code points, which starts in state 0.
+/// A deterministic automaton over code points, in the form that `ml.match`
+/// takes.
 struct Automaton {
-  /// The first code point of each run that the expression treats alike.
-  std::vector<int64_t> classStarts;
-  /// A row for each state, with the next state for each class.
+  /// Numbers the sets of code points that the expression treats alike.
+  RangeMap classes;
+  int64_t numClasses = 0;
+  /// A row for each state, with an entry for each class.
   std::vector<int64_t> transitions;
-  /// For each state, 1 if a text that ends there matches in full.
-  std::vector<int64_t> accepts;
+  bool matchesEmptyString = false;
 };
 
-Result<Automaton> compileRegex(StringRef pattern);
+/// With `matchesInFull`, a match must be a whole string.
+Result<Automaton> compileRegex(StringRef pattern, bool matchesInFull = false);
 
 } // namespace tenon::onnx_frontend
 

@@ -242,12 +242,10 @@ static LogicalResult parseTreeEnsembleClassifier(Node &node) {
 }
 
 std::vector<OpEntry> onnx_frontend::getTreeOps() {
-  return inDomain(mlDomain,
-                  {
-                      {"TreeEnsemble", 5, parseTreeEnsemble, "No `PROBIT`"},
-                      {"TreeEnsembleClassifier", 1, parseTreeEnsembleClassifier,
-                       "No `PROBIT`"},
-                      {"TreeEnsembleRegressor", 1, parseTreeEnsembleRegressor,
-                       "No `PROBIT`"},
-                  });
+  return inDomain(
+      mlDomain, {
+                    {"TreeEnsemble", 5, parseTreeEnsemble},
+                    {"TreeEnsembleClassifier", 1, parseTreeEnsembleClassifier},
+                    {"TreeEnsembleRegressor", 1, parseTreeEnsembleRegressor},
+                });
 }
