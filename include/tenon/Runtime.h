@@ -77,8 +77,8 @@ typedef struct TenonTensor {
   const void *data;
 } TenonTensor;
 
-/// A sequence, an optional or a tensor of strings is one or more tensors in a
-/// row. The last has the value's name.
+/// A sequence, an optional, a map or a tensor of strings is one or more tensors
+/// in a row. The last has the value's name.
 typedef enum TenonPart {
   /// An ordinary tensor.
   TENON_PART_TENSOR = 0,
@@ -91,7 +91,13 @@ typedef enum TenonPart {
   /// One list of the elements of all members, in order.
   TENON_PART_ELEMENTS = 3,
   /// UTF-8 bytes, with one more axis along which each string is padded with 0.
-  TENON_PART_STRINGS = 4
+  TENON_PART_STRINGS = 4,
+  /// The distinct keys of a map: a list of int64, or if the type is uint8, of
+  /// strings in the form above. The values come next.
+  TENON_PART_KEYS = 5,
+  /// A list with the value of each key, where uint8 again stands for strings. A
+  /// matrix of numbers is a sequence of maps, with a row for each.
+  TENON_PART_VALUES = 6
 } TenonPart;
 
 /// An input or output in a model's signature. It may grow at the end.
@@ -199,6 +205,12 @@ const TenonTensorInfo *tenon_model_output(const TenonModel *model,
 const TenonKernelInfo *tenon_model_kernel(const TenonModel *model,
                                           size_t index);
 
+/// The inputs that have a default, which a run may override: ONNX's overridable
+/// initializers. The functions above neither count nor list them.
+size_t tenon_model_overridable_count(const TenonModel *model);
+const TenonTensorInfo *tenon_model_overridable(const TenonModel *model,
+                                               size_t index);
+
 TenonStatus tenon_session_create(const TenonModel *model,
                                  const TenonSessionOptions *options,
                                  TenonSession **session);
@@ -210,7 +222,8 @@ void tenon_session_free(TenonSession *session);
 size_t tenon_session_threads(const TenonSession *session);
 
 /// Runs the model on its inputs, in the signature's order. An output of the
-/// previous run may be passed as an input.
+/// previous run may be passed as an input. The overridable ones may follow, in
+/// their order; one that is past `count`, or whose dtype is 0, has its default.
 TenonStatus tenon_session_run(TenonSession *session, const TenonTensor *inputs,
                               size_t count);
 

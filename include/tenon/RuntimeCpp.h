@@ -77,6 +77,9 @@ public:
   Tensor(const T *data, std::vector<int64_t> shape)
       : Tensor(detail::getDataType<T>(), data, std::move(shape)) {}
 
+  /// Stands for the default of an overridable input.
+  static Tensor useDefault() { return {TenonDataType(), nullptr, {}}; }
+
   TenonDataType dtype() const { return type; }
   const std::vector<int64_t> &shape() const { return extents; }
   /// The number of elements.
@@ -129,6 +132,10 @@ public:
   }
   std::vector<TenonTensorInfo> outputs() const {
     return list(tenon_model_output);
+  }
+  /// Those that may follow the inputs in a run.
+  std::vector<TenonTensorInfo> overridable() const {
+    return list(tenon_model_overridable);
   }
   const char *target() const { return tenon_model_target(get()); }
 

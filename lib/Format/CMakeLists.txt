@@ -26,7 +26,7 @@ add_custom_command(
 add_custom_target(tenon-schema DEPENDS ${generated}/Model_generated.h)
 add_dependencies(tenon-headers tenon-schema)
 
-tenon_add_plain_library(TenonFormat Checksum.cpp CustomCall.cpp ModelFile.cpp)
+tenon_add_plain_library(TenonFormat Checksum.cpp CustomCall.cpp ModelFile.cpp ModelSignature.cpp)
 target_include_directories(TenonFormat SYSTEM PUBLIC ${TENON_FLATBUFFERS_INCLUDE_DIR})
 add_dependencies(TenonFormat tenon-schema)
 

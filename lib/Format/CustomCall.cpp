@@ -12,6 +12,7 @@ std::vector<TensorSignature> tenon::readTensors(
   for (const schema::Tensor *tensor : list) {
     tensors.push_back({tensor->name()->str(), tensor->dtype()->str()});
     tensors.back().part = flatbuffers::GetString(tensor->part());
+    tensors.back().hasRank = tensor->has_rank();
     for (uint32_t i = 0; i < tensor->shape()->size(); ++i)
       tensors.back().shape.push_back(
           {tensor->shape()->Get(i), tensor->symbols()->Get(i)->str()});

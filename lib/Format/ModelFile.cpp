@@ -68,16 +68,39 @@ Result<> verifySegment(std::string_view segments,
   return {};
 }
 
-bool hasValidShape(const schema::Tensor &tensor) {
+bool areValidExtents(const flatbuffers::Vector<int64_t> &extents) {
   // The verifier checks the alignment of a vector's length, not its elements.
-  if (tensor.shape()->size() != 0 &&
-      reinterpret_cast<uintptr_t>(tensor.shape()->Data()) % sizeof(int64_t) !=
-          0)
+  if (extents.size() != 0 &&
+      reinterpret_cast<uintptr_t>(extents.Data()) % sizeof(int64_t) != 0)
     return false;
-  for (int64_t extent : *tensor.shape())
+  for (int64_t extent : extents)
     if (extent < -1)
       return false;
-  return tensor.shape()->size() == tensor.symbols()->size();
+  return true;
+}
+
+bool hasValidShape(const schema::Tensor &tensor) {
+  return areValidExtents(*tensor.shape()) &&
+         tensor.shape()->size() == tensor.symbols()->size();
+}
+
+Result<> verifyDefaults(std::string_view segments, const schema::Model &root,
+                        bool checkContents) {
+  bool hasBegun = false;
+  for (const schema::Tensor *input : *root.inputs()) {
+    hasBegun |= input->default_value() != nullptr;
+    if (!hasBegun)
+      continue;
+    if (!input->default_value() || !input->default_shape() ||
+        !areValidExtents(*input->default_shape()))
+      return damaged(joinText("the default of '", input->name()->string_view(),
+                              "' is incomplete"));
+    if (Result<> checked = verifySegment(segments, *input->default_value(),
+                                         "defaults", checkContents);
+        !checked)
+      return checked;
+  }
+  return {};
 }
 
 Result<> verifyCodeRanges(const schema::Executable &executable) {
@@ -131,6 +154,8 @@ Result<ModelFile> ModelFile::verify(std::string_view bytes, bool checkWeights) {
     return damaged("its header does not follow the schema");
 
   std::vector lists{file.root().inputs(), file.root().outputs()};
+  if (file.root().overridable())
+    lists.push_back(file.root().overridable());
   for (const schema::Executable *executable : *file.root().executables())
     for (const schema::Kernel *kernel : *executable->kernels())
       if (const schema::CustomCall *call = kernel->custom())
@@ -140,6 +165,10 @@ Result<ModelFile> ModelFile::verify(std::string_view bytes, bool checkWeights) {
       if (!hasValidShape(*tensor))
         return damaged(joinText("'", tensor->name()->string_view(),
                                 "' has an impossible shape"));
+  if (Result<> checked =
+          verifyDefaults(file.segments, file.root(), checkWeights);
+      !checked)
+    return checked.failure();
 
   for (const schema::Executable *executable : *file.root().executables()) {
     auto verifyBoth = [&](const auto *table) {

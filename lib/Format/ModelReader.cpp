@@ -4,6 +4,7 @@
 
 #include "tenon/Format/CustomCall.h"
 #include "tenon/Format/ModelFile.h"
+#include "tenon/Format/ModelSignature.h"
 
 using namespace tenon;
 
@@ -73,12 +74,11 @@ Result<CompiledModel> tenon::readCompiledModel(std::string_view bytes) {
   if (!file)
     return file.failure();
   const schema::Model &root = file->root();
-  CompiledModel model{.inputs = readTensors(*root.inputs()),
-                      .outputs = readTensors(*root.outputs()),
-                      .ops = readCounts(*root.ops()),
-                      .fusions = readCounts(*root.fusions()),
-                      .options = root.options()->str(),
-                      .graph = flatbuffers::GetString(root.graph())};
+  CompiledModel model = readSignature(*file);
+  model.ops = readCounts(*root.ops());
+  model.fusions = readCounts(*root.fusions());
+  model.options = root.options()->str();
+  model.graph = flatbuffers::GetString(root.graph());
   for (const schema::Executable *executable : *root.executables())
     model.executables.push_back(readExecutable(*file, *executable));
   return model;

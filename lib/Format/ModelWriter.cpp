@@ -63,23 +63,34 @@ auto buildOptional(FlatBufferBuilder &builder, const std::string &text) {
                       : builder.CreateSharedString(text);
 }
 
+/// `body` gets the defaults, which only a model's inputs have.
 auto buildTensors(FlatBufferBuilder &builder,
-                  const std::vector<TensorSignature> &tensors) {
+                  const std::vector<TensorSignature> &tensors,
+                  Body *body = nullptr) {
   std::vector<Offset<schema::Tensor>> tables;
   for (const TensorSignature &tensor : tensors) {
     std::vector<int64_t> extents;
-    std::vector<std::string> names;
+    std::vector<Offset<flatbuffers::String>> names;
     for (const SignatureDimension &dimension : tensor.shape) {
       extents.push_back(std::max<int64_t>(dimension.size, -1));
-      names.push_back(dimension.name);
+      names.push_back(builder.CreateSharedString(dimension.name));
     }
     auto name = builder.CreateString(tensor.name);
-    auto dtype = builder.CreateString(tensor.dtype);
+    auto dtype = builder.CreateSharedString(tensor.dtype);
     auto shape = builder.CreateVector(extents);
-    auto symbols = builder.CreateVectorOfStrings(names);
+    auto symbols = builder.CreateVector(names);
     auto part = buildOptional(builder, tensor.part);
-    tables.push_back(
-        schema::CreateTensor(builder, name, dtype, shape, symbols, part));
+    Offset<flatbuffers::Vector<int64_t>> defaultShape;
+    schema::Segment segment;
+    const std::optional<DefaultValue> &value = tensor.defaultValue;
+    if (value) {
+      defaultShape = builder.CreateVector(value->shape);
+      WeightPiece whole{0, value->bytes};
+      segment = *body->addSegment({&whole, 1}, value->bytes.size());
+    }
+    tables.push_back(schema::CreateTensor(
+        builder, name, dtype, shape, symbols, part, defaultShape,
+        value ? &segment : nullptr, tensor.hasRank));
   }
   return builder.CreateVector(tables);
 }
@@ -208,15 +219,18 @@ Result<std::string> layOut(const CompiledModel &model, Body &body) {
     tables.push_back(*table);
   }
   auto executables = builder.CreateVector(tables);
-  auto inputs = buildTensors(builder, model.inputs);
+  auto inputs = buildTensors(builder, model.inputs, &body);
   auto outputs = buildTensors(builder, model.outputs);
   auto ops = buildCounts(builder, model.ops);
   auto fusions = buildCounts(builder, model.fusions);
   auto options = builder.CreateString(model.options);
   auto graph = builder.CreateString(model.graph);
+  decltype(inputs) overridable;
+  if (!model.overridable.empty())
+    overridable = buildTensors(builder, model.overridable);
   schema::FinishModelBuffer(
       builder, schema::CreateModel(builder, inputs, outputs, ops, fusions,
-                                   options, executables, graph));
+                                   options, executables, graph, overridable));
   return finishHeader(builder, body.size);
 }
 

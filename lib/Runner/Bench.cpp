@@ -50,15 +50,15 @@ uint64_t sampleElement(TenonDataType type, uint64_t &state) {
 /// A dynamic extent takes its size from an input that was given, or else is 1.
 Result<> sampleMissingInputs(std::span<Runner::Input> inputs) {
   std::map<std::string_view, int64_t> sizes;
-  for (const auto &[info, path, tensor] : inputs)
+  for (const auto &[info, path, tensor, isOverridable] : inputs)
     for (size_t i = 0; i < std::min<size_t>(tensor.shape.size(), info->rank);
          ++i)
       if (info->shape[i] < 0 && *info->symbols[i])
         sizes.emplace(info->symbols[i], tensor.shape[i]);
 
   uint64_t state = 0;
-  for (auto &[info, path, tensor] : inputs) {
-    if (!path.empty())
+  for (auto &[info, path, tensor, isOverridable] : inputs) {
+    if (!path.empty() || isOverridable)
       continue;
     const DataTypeInfo &type = *findDataType(info->dtype);
     tensor.dtype = type.type;
@@ -127,11 +127,20 @@ std::optional<Timings> measure(Runner &runner, const BenchOptions &options) {
   return timings;
 }
 
+/// Those that were given or generated.
+std::vector<const Runner::Input *> getFed(const Runner &runner) {
+  std::vector<const Runner::Input *> fed;
+  for (const Runner::Input &input : runner.inputs)
+    if (!input.keepsDefault())
+      fed.push_back(&input);
+  return fed;
+}
+
 void printJson(const Runner &runner, const Timings &timings) {
-  std::string inputs = commaSeparated(runner.inputs, [](const auto &input) {
-    return joinText("{\"name\": ", quoteJson(input.info->name),
+  std::string inputs = commaSeparated(getFed(runner), [](const auto *input) {
+    return joinText("{\"name\": ", quoteJson(input->info->name),
                     ", \"shape\": [",
-                    commaSeparated(input.tensor.shape, std::identity()), "]}");
+                    commaSeparated(input->tensor.shape, std::identity()), "]}");
   });
   std::printf("{\"median_ms\": %.6f, \"min_ms\": %.6f, \"mean_ms\": %.6f, "
               "\"max_ms\": %.6f, \"runs\": %zu, \"threads\": %zu, "
@@ -147,10 +156,10 @@ void printJson(const Runner &runner, const Timings &timings) {
 }
 
 void printText(const Runner &runner, const Timings &timings) {
-  for (const auto &[info, path, tensor] : runner.inputs)
-    std::printf("input '%s': %s, %s\n", info->name,
-                formatExtents(tensor.shape).c_str(),
-                path.empty() ? "generated" : path.c_str());
+  for (const Runner::Input *input : getFed(runner))
+    std::printf("input '%s': %s, %s\n", input->info->name,
+                formatExtents(input->tensor.shape).c_str(),
+                input->path.empty() ? "generated" : input->path.c_str());
   std::printf(
       "median %.4f ms, min %.4f ms, max %.4f ms (%s, %s, target %s)\n",
       timings.medianMs(), timings.runMs.front(), timings.runMs.back(),
@@ -228,7 +237,7 @@ int cli::benchModel(const ModelSource &source, const BenchOptions &options) {
     return reportError(source.path, sampled.message());
   std::optional<Timings> timings = measure(runner, options);
   if (!timings) {
-    if (std::ranges::any_of(runner.inputs, std::ranges::empty,
+    if (std::ranges::any_of(getFed(runner), std::ranges::empty,
                             &Runner::Input::path))
       std::fputs("  note: the run used generated inputs; give real ones with "
                  "--input\n",

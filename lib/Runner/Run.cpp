@@ -70,7 +70,7 @@ int writeOutputs(const Runner &runner, const RunOptions &options) {
 
   std::vector<Output> outputs = collectOutputs(runner);
   auto pathOf = [&](size_t index) {
-    // No other format holds sequences, optionals or strings.
+    // No other format holds sequences, optionals, maps or strings.
     TensorFormat format =
         outputs[index].isBundle() ? TensorFormat::Pb : options.outputFormat;
     return joinText(options.outputDir,
@@ -122,7 +122,7 @@ int cli::runModel(const ModelSource &source, const RunOptions &options) {
       !runner.readInputs(options.inputs))
     return exitFailure;
   for (const Runner::Input &input : runner.inputs)
-    if (input.path.empty() && !leadsOn(*input.info)) {
+    if (input.path.empty() && !input.isOverridable && !leadsOn(*input.info)) {
       runner.refuseInputs(joinText("input '", input.info->name,
                                    "' is missing; give it with --input"));
       return exitFailure;

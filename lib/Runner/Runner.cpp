@@ -2,6 +2,7 @@
 
 #include "Runner.h"
 
+#include "tenon/Runtime/Signature.h"
 #include "tenon/Support/DataTypes.h"
 #include "tenon/Support/Suggest.h"
 #include "tenon/TensorIO/Bundles.h"
@@ -99,18 +100,43 @@ bool Runner::load(const ModelSource &source, int64_t threads, bool profile) {
                  modelPath.c_str(), tenon_model_target(loaded), reasons);
   for (size_t i = 0; i < tenon_model_input_count(loaded); ++i)
     inputs.push_back({tenon_model_input(loaded, i)});
+  for (size_t i = 0; i < tenon_model_overridable_count(loaded); ++i)
+    inputs.push_back(
+        {.info = tenon_model_overridable(loaded, i), .isOverridable = true});
+  for (const TensorSignature &initializer :
+       getFolded(runtime::getSignature(*loaded)))
+    folded.insert(initializer.name);
+  given = source.inputs;
   return true;
 }
 
 bool Runner::refuseInputs(const std::string &message) const {
   std::string notes;
-  for (const auto &[info, path, tensor] : inputs)
+  // A model may list hundreds of weights.
+  constexpr size_t mostDefaults = 4;
+  size_t defaults = 0;
+  for (const Input &input : inputs) {
+    if (input.keepsDefault() && ++defaults > mostDefaults)
+      continue;
+    const TenonTensorInfo &info = *input.info;
     notes += joinText(
-        "\n  note: input '", info->name, "' takes ",
-        findDataType(info->dtype)->name, " of shape ",
-        formatExtents(std::span(info->shape, info->rank), info->symbols),
-        path.empty() ? "" : ", and was read from ", path);
+        "\n  note: ", input.isOverridable ? "overridable " : "", "input '",
+        info.name, "' takes ", findDataType(info.dtype)->name,
+        info.rank < 0
+            ? " of any shape"
+            : " of shape " +
+                  formatExtents(std::span(info.shape, info.rank), info.symbols),
+        input.path.empty() ? "" : ", and was read from ", input.path);
+  }
   return refuse(modelPath, message + notes);
+}
+
+bool Runner::refuseFolded(const std::string &name) const {
+  return refuse(modelPath,
+                joinText("the initializer '", name,
+                         "' has been compiled as a constant; to override it, "
+                         "compile the source model with --overridable ",
+                         escapeName(name)));
 }
 
 Runner::Input *Runner::findInput(std::string_view name) {
@@ -122,11 +148,11 @@ Runner::Input *Runner::findInput(std::string_view name) {
 
 Runner::Input *Runner::nextFreeInput() {
   for (Input &input : inputs)
-    if (input.path.empty())
+    if (input.path.empty() && !input.isOverridable)
       return &input;
   Input *next = nullptr;
   for (Input &input : inputs)
-    if (takesSamples && !named.contains(&input) &&
+    if (takesSamples && !input.isOverridable && !named.contains(&input) &&
         (!next || earlier[&input].size() < earlier[next].size()))
       next = &input;
   return next;
@@ -164,6 +190,8 @@ bool Runner::readBundle(Input &member, const std::string &path) {
 
 bool Runner::readNamed(const std::string &name, const std::string &path) {
   Input *input = findInput(name);
+  if (folded.contains(name))
+    return refuseFolded(name);
   if (!input) {
     std::vector<std::string> names;
     names.reserve(inputs.size());
@@ -199,6 +227,8 @@ bool Runner::readUnnamed(const std::string &path) {
     if (Input *input = ownInput(tensor)) {
       if (!fill(*input, path, std::move(tensor)))
         return false;
+    } else if (folded.contains(tensor.name)) {
+      return refuseFolded(tensor.name);
     } else if (isPositional(tensor) || tensors->size() == 1) {
       unnamed.push_back(&tensor);
     } else {
@@ -208,15 +238,25 @@ bool Runner::readUnnamed(const std::string &path) {
   }
   for (HostTensor *tensor : unnamed) {
     if (next = nextFreeInput(); !next)
-      return refuseInputs(joinText("the model takes ",
-                                   countOf(inputs.size(), "input"),
-                                   ", and none is left for ", path));
+      return refuseInputs(joinText(
+          "the model takes ",
+          countOf(std::ranges::count(inputs, false, &Input::isOverridable),
+                  "input"),
+          ", and none is left for ", path));
     fill(*next, path, std::move(*tensor));
   }
   return true;
 }
 
 bool Runner::readInputs(std::span<const std::string> arguments) {
+  if (given) {
+    for (auto &[name, read] : *given)
+      if (Input *input = findInput(name))
+        fill(*input, read.path, std::move(read.tensor));
+      else
+        return refuseFolded(name);
+    return true;
+  }
   std::vector<std::string> unnamed;
   for (const std::string &argument : arguments) {
     auto [name, path] = splitAssignment(argument);
@@ -236,7 +276,8 @@ bool Runner::readInputs(std::span<const std::string> arguments) {
 bool Runner::run() {
   if (views.empty())
     for (const Input &input : inputs)
-      views.push_back(input.tensor.view());
+      views.push_back(input.keepsDefault() ? TenonTensor()
+                                           : input.tensor.view());
   TenonStatus status =
       tenon_session_run(session.get(), views.data(), views.size());
   if (status == TENON_INVALID_ARGUMENT)
@@ -252,6 +293,16 @@ cli::readInputSamples(const ModelSource &source,
   if (!runner.load(source, /*threads=*/1, /*profile=*/false) ||
       !runner.readInputs(arguments))
     return std::nullopt;
+  const CompiledModel &signature = runtime::getSignature(*runner.model);
+  for (size_t i = 0; i < runner.inputs.size(); ++i)
+    if (const auto &value = signature.inputs[i].defaultValue;
+        value && runner.inputs[i].keepsDefault()) {
+      runner.inputs[i].path = "its default";
+      runner.inputs[i].tensor = {
+          .dtype = static_cast<TenonDataType>(runner.inputs[i].info->dtype),
+          .shape = value->shape,
+          .data = {value->bytes.begin(), value->bytes.end()}};
+    }
   size_t count = 1;
   for (const Runner::Input &input : runner.inputs)
     count = std::max(count, runner.earlier[&input].size() + 1);

@@ -22,6 +22,10 @@ public:
     /// The file that gave the tensor; empty while there is none.
     std::string path;
     HostTensor tensor;
+    /// Only a name can give such an input.
+    bool isOverridable = false;
+
+    bool keepsDefault() const { return isOverridable && path.empty(); }
   };
 
   bool load(const ModelSource &source, int64_t threads, bool profile);
@@ -36,6 +40,7 @@ public:
                                                             tenon_model_free};
   std::unique_ptr<TenonSession, void (*)(TenonSession *)> session{
       nullptr, tenon_session_free};
+  std::string modelPath;
   std::vector<Input> inputs;
   /// Whether an input may be given again, for a further sample.
   bool takesSamples = false;
@@ -45,13 +50,18 @@ public:
 private:
   Input *findInput(std::string_view name);
   Input *nextFreeInput();
+  bool refuseFolded(const std::string &name) const;
   bool readNamed(const std::string &name, const std::string &path);
   bool readUnnamed(const std::string &path);
   /// Fills all the inputs that are parts of one value with `member`.
   bool readBundle(Input &member, const std::string &path);
   bool fill(Input &input, const std::string &path, HostTensor tensor);
 
-  std::string modelPath;
+  /// As in ModelSource.
+  GivenInputs *given = nullptr;
+  /// The initializers that the source lets a run override, but the file does
+  /// not.
+  std::set<std::string> folded;
   std::vector<TenonTensor> views;
   /// The inputs that were given as NAME=FILE.
   std::set<const Input *> named;

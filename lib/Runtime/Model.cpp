@@ -34,6 +34,19 @@ bool runsOnCpu(const Candidate &candidate) {
          findMissing(*candidate.executable).empty();
 }
 
+/// Moves `bytes` into `copy` unless they are aligned as in the file.
+Outcome align(std::string_view &bytes, MappedBytes &copy) {
+  if (reinterpret_cast<uintptr_t>(bytes.data()) % segmentAlignment == 0)
+    return {};
+  Result<MappedBytes> made = MappedBytes::allocate(bytes.size());
+  if (!made)
+    return {TENON_OUT_OF_RESOURCES, made.message()};
+  copy = std::move(*made);
+  std::ranges::copy(bytes, copy.data());
+  bytes = copy.view();
+  return {};
+}
+
 } // namespace
 
 const char *const *
@@ -44,8 +57,8 @@ Model::keepStrings(const List<flatbuffers::String> &strings) {
   return list.data();
 }
 
-Outcome Model::readSignature(const List<schema::Tensor> &tensors,
-                             std::vector<TenonTensorInfo> &infos) {
+Outcome Model::readInfos(const List<schema::Tensor> &tensors,
+                         std::vector<TenonTensorInfo> &infos) {
   for (const schema::Tensor *tensor : tensors) {
     const DataTypeInfo *type = findDataType(tensor->dtype()->string_view());
     if (!type)
@@ -66,14 +79,35 @@ Outcome Model::readSignature(const List<schema::Tensor> &tensors,
   return {};
 }
 
+Outcome Model::loadDefaults() {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const std::optional<DefaultValue> &value = signature.inputs[i].defaultValue;
+    if (!value)
+      continue;
+    std::string_view bytes(value->bytes.data(), value->bytes.size());
+    if (!fitsShape(signature.inputs[i], value->shape) ||
+        tensorByteSize(value->shape, findDataType(inputs[i].dtype)->bytes) !=
+            bytes.size())
+      return {TENON_INVALID_MODEL, "the file is damaged: the default of '",
+              inputs[i].name, "' does not fit it"};
+    TENON_TRY(align(bytes, alignedDefaults.emplace_back()));
+    defaults.push_back({inputs[i].dtype,
+                        static_cast<int32_t>(value->shape.size()),
+                        value->shape.data(), bytes.data()});
+  }
+  return {};
+}
+
 Outcome Model::load(const TenonHostApi &api, KernelFinder &finder,
                     const char *devices) {
   const schema::Model &root = file.root();
-  if (Outcome read = readSignature(*root.inputs(), inputs); read.failed())
+  if (Outcome read = readInfos(*root.inputs(), inputs); read.failed())
     return read;
-  if (Outcome read = readSignature(*root.outputs(), outputs); read.failed())
+  if (Outcome read = readInfos(*root.outputs(), outputs); read.failed())
     return read;
-  equalities = findEqualities(readTensors(*root.inputs()));
+  signature = readSignature(file);
+  equalities = findEqualities(signature.inputs);
+  TENON_TRY(loadDefaults());
 
   std::vector<Candidate> candidates;
   DriverTable drivers(finder.getExtensions());
@@ -150,14 +184,7 @@ Outcome Model::loadExecutable(const schema::Executable &executable,
   }
 
   std::string_view stored = file.contents(*executable.weights());
-  if (reinterpret_cast<uintptr_t>(stored.data()) % segmentAlignment != 0) {
-    Result<MappedBytes> copy = MappedBytes::allocate(stored.size());
-    if (!copy)
-      return {TENON_OUT_OF_RESOURCES, copy.message()};
-    alignedWeights = std::move(*copy);
-    std::ranges::copy(stored, alignedWeights.data());
-    stored = alignedWeights.view();
-  }
+  TENON_TRY(align(stored, alignedWeights));
   weights = stored.data();
   // On the CPU, the model's own copy of the file needs one target's weights.
   if (storage.data() && !accelerator)

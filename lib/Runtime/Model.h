@@ -7,6 +7,7 @@
 #include "Candidates.h"
 #include "CustomKernels.h"
 #include "SharedObject.h"
+#include "tenon/Format/CompiledModel.h"
 #include "tenon/Format/ModelFile.h"
 #include "tenon/Runtime/Core/Inputs.h"
 #include "tenon/Runtime/HostApi.h"
@@ -29,10 +30,17 @@ public:
                const char *devices);
 
   core::InputSignature getInputSignature() const {
-    return {inputs.data(), inputs.size(), equalities.data(), equalities.size()};
+    return {inputs.data(),
+            inputs.size(),
+            equalities.data(),
+            equalities.size(),
+            inputs.size() - defaults.size(),
+            defaults.data()};
   }
 
   const char *target = nullptr;
+  CompiledModel signature;
+  /// The overridable inputs are included.
   std::vector<TenonTensorInfo> inputs, outputs;
   std::vector<TenonKernelInfo> kernels;
   /// By the index of their kernel.
@@ -52,8 +60,9 @@ private:
   using List = flatbuffers::Vector<flatbuffers::Offset<T>>;
 
   const char *const *keepStrings(const List<flatbuffers::String> &strings);
-  Outcome readSignature(const List<schema::Tensor> &tensors,
-                        std::vector<TenonTensorInfo> &infos);
+  Outcome readInfos(const List<schema::Tensor> &tensors,
+                    std::vector<TenonTensorInfo> &infos);
+  Outcome loadDefaults();
   /// Loads the part of the executable that is for a device, if this machine can
   /// run all of it. Fails with no message if it is no better than the CPU's.
   Outcome prepare(const Candidate &candidate, bool hasCpuCode,
@@ -66,6 +75,8 @@ private:
   std::vector<std::vector<const char *>> stringLists;
   std::vector<std::vector<int64_t>> shapes;
   std::vector<core::Equality> equalities;
+  std::vector<TenonTensor> defaults;
+  std::vector<MappedBytes> alignedDefaults;
   SharedObject code;
 };
 

@@ -4,6 +4,7 @@
 
 #include "Session.h"
 #include "tenon/Runtime/Outputs.h"
+#include "tenon/Runtime/Signature.h"
 
 #include <algorithm>
 #include <cerrno>
@@ -151,7 +152,7 @@ const char *tenon_model_fallback(const TenonModel *model) {
 }
 
 size_t tenon_model_input_count(const TenonModel *model) {
-  return model ? model->loaded->inputs.size() : 0;
+  return model ? model->loaded->getInputSignature().requiredCount : 0;
 }
 
 size_t tenon_model_output_count(const TenonModel *model) {
@@ -164,7 +165,8 @@ size_t tenon_model_kernel_count(const TenonModel *model) {
 
 const TenonTensorInfo *tenon_model_input(const TenonModel *model,
                                          size_t index) {
-  return model ? elementOf(model->loaded->inputs, index) : nullptr;
+  return model ? model->loaded->getInputSignature().getRequired(index)
+               : nullptr;
 }
 
 const TenonTensorInfo *tenon_model_output(const TenonModel *model,
@@ -175,6 +177,21 @@ const TenonTensorInfo *tenon_model_output(const TenonModel *model,
 const TenonKernelInfo *tenon_model_kernel(const TenonModel *model,
                                           size_t index) {
   return model ? elementOf(model->loaded->kernels, index) : nullptr;
+}
+
+size_t tenon_model_overridable_count(const TenonModel *model) {
+  return model ? model->loaded->inputs.size() - tenon_model_input_count(model)
+               : 0;
+}
+
+const TenonTensorInfo *tenon_model_overridable(const TenonModel *model,
+                                               size_t index) {
+  return model ? model->loaded->getInputSignature().getOverridable(index)
+               : nullptr;
+}
+
+const CompiledModel &runtime::getSignature(const TenonModel &model) {
+  return model.loaded->signature;
 }
 
 TenonStatus tenon_session_create(const TenonModel *model,

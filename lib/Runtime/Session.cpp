@@ -135,10 +135,11 @@ void Session::protectInputs() {
 Outcome Session::run(std::span<const TenonTensor> inputs,
                      core::Cancellation given) {
   succeeded = false;
-  if (Message refusal; !core::checkInputs(
-          model->getInputSignature(), inputs.data(), inputs.size(), refusal))
+  core::InputSignature signature = model->getInputSignature();
+  if (Message refusal;
+      !core::checkInputs(signature, inputs.data(), inputs.size(), refusal))
     return {TENON_INVALID_ARGUMENT, refusal.text};
-  core::flattenInputs(inputs.data(), inputs.size(), addresses.data(),
+  core::flattenInputs(signature, inputs.data(), inputs.size(), addresses.data(),
                       extents.data());
   protectInputs();
 

@@ -112,6 +112,21 @@ static Address addPorts(DataObject &object,
   });
 }
 
+static Address addDefaults(DataObject &object,
+                           llvm::ArrayRef<TensorSignature> inputs) {
+  return object.addArray<TenonTensor>(
+      inputs, [&](Address tensor, const TensorSignature &input) {
+        const auto &[shape, bytes] =
+            input.defaultValue.value_or(DefaultValue());
+        object.set(tensor, TenonTensor{findDataType(input.dtype)->type,
+                                       static_cast<int32_t>(shape.size())});
+        object.point(tensor + offsetof(TenonTensor, shape),
+                     object.addPlain<int64_t>(shape));
+        object.point(tensor + offsetof(TenonTensor, data),
+                     object.addString({bytes.data(), bytes.size()}));
+      });
+}
+
 static Address addTensorValue(DataObject &object,
                               const PlainAttribute &attribute) {
   auto shape = llvm::ArrayRef(attribute.ints).drop_front();
@@ -210,20 +225,24 @@ Address standalone::describe(const CompiledModel &model,
   std::vector<core::Equality> equalities =
       runtime::findEqualities(model.inputs);
   size_t customBytes = getCustomBytes(model);
+  size_t required = countRequired(model.inputs);
   Address root = object.reserve(sizeof(Description));
-  object.set(root,
-             Description{.signature = {.inputCount = model.inputs.size(),
-                                       .equalityCount = equalities.size()},
-                         .outputCount = model.outputs.size(),
-                         .variantCount = model.executables.size(),
-                         .extentCount = countExtents(model),
-                         .scratchBytes = getScratchBytes(model),
-                         .customBytes = customBytes,
-                         .runBytes = getRunBytes(model)});
+  object.set(root, Description{.signature = {.inputCount = model.inputs.size(),
+                                             .equalityCount = equalities.size(),
+                                             .requiredCount = required},
+                               .outputCount = model.outputs.size(),
+                               .variantCount = model.executables.size(),
+                               .extentCount = countExtents(model),
+                               .scratchBytes = getScratchBytes(model),
+                               .customBytes = customBytes,
+                               .runBytes = getRunBytes(model)});
   object.point(root + offsetof(Description, signature.inputs),
                addPorts(object, model.inputs));
   object.point(root + offsetof(Description, signature.equalities),
                object.addPlain<core::Equality>(equalities));
+  object.point(
+      root + offsetof(Description, signature.defaults),
+      addDefaults(object, llvm::ArrayRef(model.inputs).drop_front(required)));
   object.point(root + offsetof(Description, outputs),
                addPorts(object, model.outputs));
   object.point(root + offsetof(Description, variants),

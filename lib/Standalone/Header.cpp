@@ -3,6 +3,7 @@
 #include "Describe.h"
 #include "Embedded.h"
 #include "Host/Description.h"
+#include "tenon/Format/ModelSignature.h"
 #include "tenon/Standalone/Library.h"
 #include "tenon/Support/Files.h"
 #include "llvm/ADT/StringExtras.h"
@@ -19,7 +20,7 @@ using llvm::StringRef;
 /// Lines of comment in printable ASCII. Each ends with a full stop, so that
 /// nothing in a name can join it to the next.
 static std::string describePorts(StringRef kind,
-                                 const std::vector<TensorSignature> &tensors) {
+                                 llvm::ArrayRef<TensorSignature> tensors) {
   std::string text;
   llvm::raw_string_ostream stream(text);
   for (auto [i, tensor] : llvm::enumerate(tensors)) {
@@ -87,16 +88,21 @@ std::string standalone::printHeader(const CompiledModel &model,
   std::string macroPrefix = StringRef(prefix).upper();
   auto targets =
       llvm::map_range(model.executables, std::mem_fn(&Executable::target));
+  llvm::ArrayRef inputs = model.inputs;
+  size_t required = countRequired(model.inputs);
   const std::map<StringRef, std::string> values = {
       {"name", prefix},
       {"NAME", macroPrefix},
       {"version", TENON_VERSION},
       {"targets", llvm::join(targets, ", ")},
-      {"signature", describePorts("Input", model.inputs) +
-                        describePorts("Output", model.outputs)},
+      {"signature",
+       describePorts("Input", inputs.take_front(required)) +
+           describePorts("Overridable input", inputs.drop_front(required)) +
+           describePorts("Output", model.outputs)},
       {"plugins", describeCustomOps(model)},
       {"types", getSharedTypes()},
-      {"inputs", std::to_string(model.inputs.size())},
+      {"inputs", std::to_string(required)},
+      {"overridable", std::to_string(inputs.size() - required)},
       {"outputs", std::to_string(model.outputs.size())},
       {"memory", describeMemory(model, macroPrefix)}};
   std::string header;

@@ -45,6 +45,9 @@ Result<HostTensor> readRaw(std::string_view bytes,
   if (!type)
     return Failure("a raw file takes its type and shape from an input of the "
                    "model, and there is none to give them");
+  if (expected->rank < 0)
+    return Failure("input '", expected->name, "' has no shape to give a raw ",
+                   "file; use a .npy file, or state one with --input-shape");
   HostTensor tensor{
       .dtype = type->type,
       .shape = {expected->shape, expected->shape + expected->rank}};

@@ -72,7 +72,11 @@ bool fuzz::tryInput(std::string_view bytes) {
       presence{"x", TENON_BOOL, 0, nullptr, nullptr, TENON_PART_PRESENCE},
       shapes{"x", TENON_INT64, 2, open, nullptr, TENON_PART_SHAPES},
       elements{"x", TENON_FLOAT32, 1, open, nullptr, TENON_PART_ELEMENTS},
-      strings{"x", TENON_UINT8, 2, open, nullptr, TENON_PART_STRINGS};
+      strings{"x", TENON_UINT8, 2, open, nullptr, TENON_PART_STRINGS},
+      keys{"x", TENON_INT64, 1, open, nullptr, TENON_PART_KEYS},
+      words{"x", TENON_UINT8, 2, open, nullptr, TENON_PART_KEYS},
+      values{"x", TENON_FLOAT32, 1, open, nullptr, TENON_PART_VALUES},
+      texts{"x", TENON_UINT8, 2, open, nullptr, TENON_PART_VALUES};
 
   std::string path = writeScratchFile("input", bytes);
   bool accepted = readTensors(path, nullptr);
@@ -80,6 +84,8 @@ bool fuzz::tryInput(std::string_view bytes) {
   accepted |= readBundle(path, {&shapes, &elements});
   accepted |= readBundle(path, {&presence, &plain});
   accepted |= readBundle(path, {&presence, &shapes, &elements});
+  accepted |= readBundle(path, {&keys, &texts});
+  accepted |= readBundle(path, {&words, &values});
 
   // A raw file has no header, so here its size chooses the model's input.
   TenonTensorInfo raw = plain;

@@ -69,25 +69,30 @@ static bool checkInput(const TenonTensor &tensor, const TenonTensorInfo &info,
 
 bool core::checkInputs(const InputSignature &signature,
                        const TenonTensor *tensors, size_t count, Text &error) {
-  if (size_t expected = signature.inputCount; count != expected) {
-    error << "the model takes " << expected
-          << (expected == 1 ? " input" : " inputs") << ", but got " << count;
+  if (size_t least = signature.requiredCount, most = signature.inputCount;
+      count < least || count > most) {
+    error << "the model takes " << least << (least == 1 ? " input" : " inputs");
+    if (most > least)
+      error << " and " << most - least << " overridable";
+    error << ", but got " << count;
     return false;
   }
-  for (size_t i = 0; i < count; ++i)
-    if (!checkInput(tensors[i], signature.inputs[i], error))
+  auto get = [&](size_t input) -> const TenonTensor & {
+    return signature.pick(input, tensors, count);
+  };
+  for (size_t i = 0; i < signature.inputCount; ++i)
+    if (!checkInput(get(i), signature.inputs[i], error))
       return false;
 
   auto describe = [&](size_t input, size_t axis) -> Text & {
     const TenonTensorInfo &info = signature.inputs[input];
-    return describeShape(error, tensors[input], info)
-           << " (" << info.symbols[axis] << " = " << tensors[input].shape[axis]
+    return describeShape(error, get(input), info)
+           << " (" << info.symbols[axis] << " = " << get(input).shape[axis]
            << ")";
   };
   for (size_t i = 0; i < signature.equalityCount; ++i) {
     auto [input, axis, earlierInput, earlierAxis] = signature.equalities[i];
-    if (tensors[input].shape[axis] !=
-        tensors[earlierInput].shape[earlierAxis]) {
+    if (get(input).shape[axis] != get(earlierInput).shape[earlierAxis]) {
       describe(input, axis) << ", but ";
       describe(earlierInput, earlierAxis);
       return false;

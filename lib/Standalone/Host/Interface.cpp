@@ -112,8 +112,11 @@ extern "C" {
 const char *tenon_library_last_error() { return Error::latest; }
 
 const TenonTensorInfo *tenon_library_model_input(size_t index) {
-  const core::InputSignature &signature = tenon_description.signature;
-  return index < signature.inputCount ? &signature.inputs[index] : nullptr;
+  return tenon_description.signature.getRequired(index);
+}
+
+const TenonTensorInfo *tenon_library_model_overridable(size_t index) {
+  return tenon_description.signature.getOverridable(index);
 }
 
 const TenonTensorInfo *tenon_library_model_output(size_t index) {

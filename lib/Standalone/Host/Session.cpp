@@ -23,7 +23,7 @@ TenonStatus Session::checkInputs(const TenonTensor *inputs,
   if (!core::checkInputs(signature, inputs, count, error))
     return error;
   for (size_t i = 0; i < count; ++i)
-    if (const TenonTensor &tensor = inputs[i];
+    if (const TenonTensor &tensor = signature.pick(i, inputs, count);
         memory.contains(&tensor) ||
         (tensor.rank && memory.contains(tensor.shape)) ||
         (memory.contains(tensor.data) && countBytes(tensor)))
@@ -43,14 +43,15 @@ TenonStatus Session::run(const TenonTensor *inputs, size_t count,
   status = TENON_OK;
   cancellation = given;
   memory.reset();
-  auto *addresses = static_cast<const void **>(take(count * sizeof(void *)));
+  auto *addresses = static_cast<const void **>(
+      take(model.signature.inputCount * sizeof(void *)));
   auto *extents =
       static_cast<int64_t *>(take(model.extentCount * sizeof(int64_t)));
   auto *results =
       static_cast<TenonTensor *>(take(model.outputCount * sizeof(TenonTensor)));
   if (status)
     return status;
-  core::flattenInputs(inputs, count, addresses, extents);
+  core::flattenInputs(model.signature, inputs, count, addresses, extents);
 
   outputs = results;
   int64_t result = code->main(reinterpret_cast<TenonCall *>(this),

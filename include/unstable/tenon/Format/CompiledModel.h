@@ -23,6 +23,13 @@ struct SignatureDimension {
   std::string name;
 };
 
+/// What an input is in a run that leaves it out.
+struct DefaultValue {
+  std::vector<int64_t> shape;
+  /// The compiler's context owns them, or the file that they were read from.
+  std::span<const char> bytes;
+};
+
 struct TensorSignature {
   std::string name;
   /// NumPy's name for the element type, such as "float32" or "bool".
@@ -30,6 +37,10 @@ struct TensorSignature {
   std::vector<SignatureDimension> shape;
   /// The name of its TenonPart, such as "shapes". Empty for a plain tensor.
   std::string part;
+  /// The inputs that have one come last.
+  std::optional<DefaultValue> defaultValue;
+  /// Only what a source model declares can lack a rank.
+  bool hasRank = true;
 };
 
 /// A custom op, whose kernel the runtime takes from a plugin.
@@ -129,6 +140,9 @@ struct CompiledModel {
   std::vector<Executable> executables;
   /// For pictures: the first target's plan, as docs/file-format.md describes.
   std::string graph;
+  /// The source's overridable initializers. Those that are not among `inputs`
+  /// have been compiled as constants.
+  std::vector<TensorSignature> overridable;
 };
 
 } // namespace tenon

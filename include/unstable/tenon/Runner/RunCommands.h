@@ -9,7 +9,21 @@
 #include "tenon/Support/Flags.h"
 #include "tenon/TensorIO/TensorIO.h"
 
+#include <map>
+
+namespace tenon {
+struct CompiledModel;
+} // namespace tenon
+
 namespace tenon::cli {
+
+struct GivenInput {
+  /// The file that gave the tensor.
+  std::string path;
+  HostTensor tensor;
+};
+/// By the names of the signature.
+using GivenInputs = std::map<std::string, GivenInput>;
 
 struct ModelSource {
   /// The model as the user named it.
@@ -21,6 +35,8 @@ struct ModelSource {
   /// As in TenonLoadOptions.
   bool mapFile = false;
   std::string device;
+  /// If set, --input has been read already, and the command takes these.
+  GivenInputs *inputs = nullptr;
 };
 
 struct RunOptions {
@@ -59,9 +75,16 @@ Command benchCommand(const std::string &name, BenchOptions &options);
 int runModel(const ModelSource &source, const RunOptions &options);
 int benchModel(const ModelSource &source, const BenchOptions &options);
 
+/// Reads the values of --input for a model that is not compiled yet, and which
+/// may override any of its initializers. Gives nothing after printing an error.
+std::optional<GivenInputs>
+readDeclaredInputs(const std::string &path, const CompiledModel &declared,
+                   std::span<const std::string> arguments);
+
 /// Reads the values of --input as a run would, but an input may come again: its
 /// Nth tensor is in the Nth sample, and its only one in all. A sample has no
-/// tensor for an input that never came. Gives nothing after printing an error.
+/// tensor for an input that never came and has no default. Gives nothing after
+/// printing an error.
 std::optional<std::vector<std::vector<std::optional<HostTensor>>>>
 readInputSamples(const ModelSource &source,
                  std::span<const std::string> arguments);

@@ -4,17 +4,21 @@
 #ifndef TENON_RUNTIME_SIGNATURE_H
 #define TENON_RUNTIME_SIGNATURE_H
 
-#include "tenon/Format/CompiledModel.h"
+#include "tenon/Format/ModelSignature.h"
 #include "tenon/Runtime/Core/Inputs.h"
 
 #include <algorithm>
 
 namespace tenon::runtime {
 
+/// The inputs, the outputs and the overridable initializers of a loaded model.
+/// Library TenonRuntime.
+const CompiledModel &getSignature(const TenonModel &model);
+
 /// The TenonPart of that name, or nothing if it is unknown.
 inline std::optional<int32_t> findPart(std::string_view name) {
-  static constexpr std::string_view parts[] = {"", "presence", "shapes",
-                                               "elements", "strings"};
+  static constexpr std::string_view parts[] = {
+      "", "presence", "shapes", "elements", "strings", "keys", "values"};
   const auto *found = std::ranges::find(parts, name);
   if (found == std::end(parts))
     return std::nullopt;

@@ -1,5 +1,5 @@
-// ONNX's .pb files of sequences, optionals and strings, from and to the tensors
-// that stand for them in a model's signature. See TenonPart.
+// ONNX's .pb files of sequences, optionals, maps and strings, from and to the
+// tensors that stand for them in a model's signature. See TenonPart.
 
 #ifndef TENON_TENSORIO_BUNDLES_H
 #define TENON_TENSORIO_BUNDLES_H
@@ -12,7 +12,8 @@ namespace tenon {
 
 /// Whether the next tensor of the signature belongs to the same value.
 inline bool leadsOn(const TenonTensorInfo &info) {
-  return info.part == TENON_PART_PRESENCE || info.part == TENON_PART_SHAPES;
+  return info.part == TENON_PART_PRESENCE || info.part == TENON_PART_SHAPES ||
+         info.part == TENON_PART_KEYS;
 }
 
 /// The tensors of one value.

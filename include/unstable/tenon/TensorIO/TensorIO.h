@@ -30,7 +30,7 @@ struct HostTensor {
 /// Reads the tensors of a file: one, or all the members of an archive. A raw
 /// file takes its type and shape from `expected`, which may otherwise be null,
 /// and in which only `name`, `dtype`, `rank` and `shape` are read. One dynamic
-/// extent may follow from the file's size.
+/// extent may follow from the file's size. A rank that is unknown is -1.
 Result<std::vector<HostTensor>> readTensorFile(const std::string &path,
                                                const TenonTensorInfo *expected);
 

@@ -18,6 +18,25 @@ struct InputSignature {
   size_t inputCount;
   const Equality *equalities;
   size_t equalityCount;
+  /// The inputs from this one on are overridable, and each has a default.
+  size_t requiredCount;
+  const TenonTensor *defaults;
+
+  /// The tensor of an input in a run that is given `count` of them.
+  const TenonTensor &pick(size_t index, const TenonTensor *tensors,
+                          size_t count) const {
+    return index < requiredCount || (index < count && tensors[index].dtype)
+               ? tensors[index]
+               : defaults[index - requiredCount];
+  }
+  // These give null for an index that is out of range.
+  const TenonTensorInfo *getRequired(size_t index) const {
+    return index < requiredCount ? &inputs[index] : nullptr;
+  }
+  const TenonTensorInfo *getOverridable(size_t index) const {
+    return index < inputCount - requiredCount ? &inputs[requiredCount + index]
+                                              : nullptr;
+  }
 };
 
 /// Returns false, and says why, unless the tensors fit.
@@ -25,12 +44,14 @@ bool checkInputs(const InputSignature &signature, const TenonTensor *tensors,
                  size_t count, Text &error);
 
 /// Lists the addresses and the extents, as TenonMainFunction takes them.
-inline void flattenInputs(const TenonTensor *tensors, size_t count,
+inline void flattenInputs(const InputSignature &signature,
+                          const TenonTensor *tensors, size_t count,
                           const void **addresses, int64_t *extents) {
-  for (size_t i = 0; i < count; ++i) {
-    addresses[i] = tensors[i].data;
-    for (int32_t axis = 0; axis < tensors[i].rank; ++axis)
-      *extents++ = tensors[i].shape[axis];
+  for (size_t i = 0; i < signature.inputCount; ++i) {
+    const TenonTensor &tensor = signature.pick(i, tensors, count);
+    addresses[i] = tensor.data;
+    for (int32_t axis = 0; axis < tensor.rank; ++axis)
+      *extents++ = tensor.shape[axis];
   }
 }
 

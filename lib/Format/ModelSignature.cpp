@@ -1,0 +1,54 @@
+// Copies a signature out of a file, and answers questions about one.
+
+#include "tenon/Format/ModelSignature.h"
+
+#include "tenon/Format/CustomCall.h"
+#include "tenon/Format/ModelFile.h"
+
+#include <algorithm>
+#include <set>
+
+using namespace tenon;
+
+CompiledModel tenon::readSignature(const ModelFile &file) {
+  const schema::Model &root = file.root();
+  CompiledModel model{.inputs = readTensors(*root.inputs()),
+                      .outputs = readTensors(*root.outputs())};
+  for (uint32_t i = 0; i < root.inputs()->size(); ++i)
+    if (const schema::Tensor &input = *root.inputs()->Get(i);
+        input.default_value())
+      model.inputs[i].defaultValue = {
+          {input.default_shape()->begin(), input.default_shape()->end()},
+          file.contents(*input.default_value())};
+  if (root.overridable())
+    model.overridable = readTensors(*root.overridable());
+  return model;
+}
+
+size_t tenon::countRequired(std::span<const TensorSignature> inputs) {
+  return std::ranges::count_if(
+      inputs, [](const TensorSignature &input) { return !input.defaultValue; });
+}
+
+bool tenon::lacksRanks(const CompiledModel &model) {
+  return !std::ranges::all_of(model.inputs, &TensorSignature::hasRank);
+}
+
+std::vector<TensorSignature> tenon::getFolded(const CompiledModel &model) {
+  std::set<std::string_view> inputs;
+  for (const TensorSignature &input : model.inputs)
+    inputs.insert(input.name);
+  std::vector<TensorSignature> folded = model.overridable;
+  std::erase_if(folded, [&](const TensorSignature &initializer) {
+    return inputs.contains(initializer.name);
+  });
+  return folded;
+}
+
+bool tenon::fitsShape(const TensorSignature &port,
+                      std::span<const int64_t> shape) {
+  auto fits = [](const SignatureDimension &stated, int64_t size) {
+    return size >= 0 && (stated.size < 0 || stated.size == size);
+  };
+  return !port.hasRank || std::ranges::equal(port.shape, shape, fits);
+}
