@@ -4,6 +4,7 @@ tenon_add_library(TenonCommands
   Console.cpp
   ConvertCommand.cpp
   Embedding.cpp
+  GivenSignature.cpp
   Main.cpp
   NewCommand.cpp
   Picture.cpp

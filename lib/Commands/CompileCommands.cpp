@@ -2,6 +2,7 @@
 
 #include "CompileCommands.h"
 
+#include "GivenSignature.h"
 #include "tenon/Build/Reuse.h"
 #include "tenon/Commands/Console.h"
 #include "tenon/Dialect/NN/Weights.h"
@@ -410,6 +411,9 @@ static int withModel(cli::Command command, Arguments arguments,
   const std::string &path = options.source.path = parsed.operands.front();
   if (options.verify)
     options.verifyInputs = inputs;
+  GivenSignature given(inputs, /*keepsInputs=*/options.verify);
+  options.source.completeSignature =
+      std::bind_front(&GivenSignature::complete, &given);
 
   Result<MappedBytes> file = mapFile ? MappedBytes::map(path) : openModel(path);
   if (!file)
@@ -423,7 +427,8 @@ static int withModel(cli::Command command, Arguments arguments,
                  compileInMemory(*createContext(), command, options, *file)) {
     return status;
   }
-  return use({path, file->view(), options.plugins, mapFile, device});
+  return use({path, file->view(), options.plugins, mapFile, device,
+              given.getInputs()});
 }
 
 int driver::runMain(Arguments arguments) {

@@ -34,6 +34,7 @@ static void compile(const EmbeddedRequest &request, const cli::Command &command,
                     CommandOptions &options, EmbeddedResult &result) {
   options.source.path = request.path;
   llvm::append_range(options.source.frozenInputs, request.frozenInputs);
+  stopWithoutRanks(options.source, result.declared);
   if (llvm::any_of(options.plugins, readMLIRPluginBuild))
     shareSymbols();
 

@@ -4,6 +4,7 @@
 #include "Picture.h"
 #include "tenon/Commands/Console.h"
 #include "tenon/Format/ModelReader.h"
+#include "tenon/Format/ModelSignature.h"
 #include "tenon/Frontend/Frontend.h"
 #include "tenon/Frontend/ImportFlags.h"
 #include "tenon/Pipeline/Compile.h"
@@ -41,6 +42,19 @@ static json::Value quote(StringRef text) {
 
 static json::Array quoteAll(ArrayRef<std::string> texts) {
   return json::Array(llvm::map_range(texts, quote));
+}
+
+static void explainMissingRanks(MLIRContext &context,
+                                const CompiledModel &model) {
+  const std::string &name =
+      std::ranges::find(model.inputs, false, &TensorSignature::hasRank)->name;
+  InFlightDiagnostic remark = emitRemark(UnknownLoc::get(&context));
+  remark << "input '" << name << "' has no shape, so the model's ops were "
+         << "only looked up, and not imported";
+  remark.attachNote()
+      << "`tenon run` and Python take the rank from the tensor; "
+      << "here and for `tenon compile`, state one, as in "
+      << "--input-shape " << cli::escapeName(name) << "=-1x-1";
 }
 
 /// Parses the arguments of either command, examines the model, prints its
@@ -82,6 +96,7 @@ examine(cli::Command command, Arguments arguments,
     std::unique_ptr<MLIRContext> context = createContext();
     Console console(*context, request.path);
     request.content = file->view();
+    stopWithoutRanks(request, report.model);
     ModelCheck checked;
     if (succeeded(loadPlugins(*context, plugins))) {
       if (Result<> known =
@@ -104,6 +119,8 @@ examine(cli::Command command, Arguments arguments,
                    ": ", llvm::join(llvm::to_vector(names), ", ")));
     }
     report.errors = console.getErrors();
+    if (report.model && lacksRanks(*report.model))
+      explainMissingRanks(*context, *report.model);
   }
   show(report, request.path, asJson);
   return report.model ? cli::exitSuccess : cli::exitFailure;
@@ -137,13 +154,22 @@ static json::Array portsAsJson(ArrayRef<TensorSignature> ports) {
     json::Array shape;
     for (const auto &extent : port.shape)
       shape.push_back(extent.size < 0 ? quote(extent.name) : extent.size);
-    list.push_back(json::Object{{"name", quote(port.name)},
-                                {"dtype", quote(port.dtype)},
-                                {"shape", std::move(shape)}});
+    list.push_back(json::Object{
+        {"name", quote(port.name)},
+        {"dtype", quote(port.dtype)},
+        {"shape", port.hasRank ? json::Value(std::move(shape)) : nullptr}});
     if (!port.part.empty())
       list.back().getAsObject()->insert({"part", quote(port.part)});
   }
   return list;
+}
+
+/// The inputs that a run must give, and those that it may.
+static std::pair<ArrayRef<TensorSignature>, ArrayRef<TensorSignature>>
+splitInputs(const CompiledModel &model) {
+  ArrayRef inputs = model.inputs;
+  size_t required = countRequired(model.inputs);
+  return {inputs.take_front(required), inputs.drop_front(required)};
 }
 
 /// The op whose kernel a plugin must supply, or "".
@@ -171,8 +197,11 @@ static json::Value deviceAsJson(const std::optional<DevicePart> &device) {
 }
 
 static void inspectAsJson(StringRef format, const CompiledModel &model) {
+  auto [required, overridable] = splitInputs(model);
   json::Object object{{"format", format},
-                      {"inputs", portsAsJson(model.inputs)},
+                      {"inputs", portsAsJson(required)},
+                      {"overridable", portsAsJson(overridable)},
+                      {"folded_initializers", portsAsJson(getFolded(model))},
                       {"outputs", portsAsJson(model.outputs)},
                       {"ops", countsAsJson(model.ops)}};
   if (!model.executables.empty()) {
@@ -223,9 +252,10 @@ static void printPorts(StringRef heading, ArrayRef<TensorSignature> ports) {
       sizes.push_back(extent.size);
       names.push_back(extent.name.c_str());
     }
-    rows.push_back({port.name, port.dtype,
-                    formatExtents(sizes, names.data()) +
-                        (port.part.empty() ? "" : " (" + port.part + ")")});
+    rows.push_back(
+        {port.name, port.dtype,
+         (port.hasRank ? formatExtents(sizes, names.data()) : "any shape") +
+             (port.part.empty() ? "" : " (" + port.part + ")")});
   }
   printTable(heading, rows);
 }
@@ -241,7 +271,12 @@ static void printCounts(StringRef heading,
 
 static void inspectAsText(StringRef format, const CompiledModel &model) {
   print(("Format: " + format + "\n").str());
-  printPorts("Inputs", model.inputs);
+  auto [required, overridable] = splitInputs(model);
+  printPorts("Inputs", required);
+  printPorts("Overridable inputs", overridable);
+  if (size_t folded = getFolded(model).size())
+    print(joinText("Overridable initializers that are compiled as constants: ",
+                   folded, "\n"));
   printPorts("Outputs", model.outputs);
   printCounts("Ops", model.ops);
   printCounts("Fusions", model.fusions);

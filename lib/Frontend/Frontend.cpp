@@ -10,6 +10,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Verifier.h"
 #include "tenon/Dialect/QNN/QNN.h"
+#include "tenon/Format/ModelSignature.h"
 #include "tenon/Frontend/Portable.h"
 #include "tenon/Support/StandIns.h"
 #include "llvm/Support/FileSystem.h"
@@ -88,6 +89,16 @@ OwningOpRef<ModuleOp> tenon::importModel(MLIRContext &context,
                                          const ImportRequest &request) {
   std::string format;
   return load(context, request, format);
+}
+
+void tenon::stopWithoutRanks(ImportRequest &request,
+                             std::optional<CompiledModel> &declared) {
+  request.completeSignature = [&declared](const CompiledModel &model,
+                                          ImportRequest &) {
+    if (lacksRanks(model))
+      declared = model;
+    return !declared;
+  };
 }
 
 ModelCheck tenon::checkModel(MLIRContext &context,

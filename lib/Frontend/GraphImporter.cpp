@@ -1,14 +1,17 @@
 // Builds `@main` from a source graph: its signature, around the graph's nodes.
 
-#include "Bundle.h"
 #include "GraphScope.h"
+#include "Ports.h"
 #include "StorageTypes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Iterators.h"
+#include "tenon/Dialect/NN/Algorithms.h"
 #include "tenon/Dialect/NN/NN.h"
 #include "tenon/Dialect/NN/Parts.h"
+#include "tenon/Frontend/Overridable.h"
 #include "tenon/Support/DataTypes.h"
+#include "tenon/Support/Options.h"
 #include "tenon/Support/Origin.h"
 #include "tenon/Support/Suggest.h"
 #include "llvm/ADT/StringSet.h"
@@ -47,11 +50,16 @@ namespace {
 class GraphImporter {
 public:
   GraphImporter(MLIRContext &context, const SourceGraph &graph,
-                const ImportRequest &request)
-      : context(context), graph(graph), request(request), builder(&context),
+                const ImportRequest &request, bool hasNewInputs = false)
+      : context(context), graph(graph), request(request),
+        hasNewInputs(hasNewInputs), builder(&context),
         scope(builder, graph, request), index(scope.getIndex()) {}
 
-  OwningOpRef<ModuleOp> run(bool hasNewInputs = false);
+  // An importer serves one of these.
+  OwningOpRef<ModuleOp> run();
+  /// Checks what needs no ranks, and gives the signature as the model states
+  /// it.
+  FailureOr<CompiledModel> declare();
 
 private:
   InFlightDiagnostic tensorError(StringRef role, StringRef name) {
@@ -62,24 +70,38 @@ private:
   template <typename Option>
   LogicalResult indexByInput(const std::vector<Option> &options, StringRef flag,
                              llvm::StringMap<const Option *> &byName);
-  LogicalResult importInputs(func::FuncOp main, bool hasNewInputs);
+  /// Gives the nodes to import, and fills in `outputs`.
+  FailureOr<std::vector<const SourceNode *>> schedule();
+  LogicalResult addOverridable(std::vector<DeclaredTensor> &inputs);
+  /// Gives the values of the signature in order, and the frozen ones too.
+  FailureOr<std::vector<DeclaredTensor>> listInputs();
+  bool isInSignature(StringRef name);
+  void recordInitializers(ModuleOp module);
+  LogicalResult importInputs(func::FuncOp main);
   FailureOr<Type> getInputType(const DeclaredTensor &input);
   Value addInput(Block &body, const DeclaredTensor &input, StringRef role);
   Value addBundleInput(Block &body, const DeclaredTensor &input);
   DictionaryAttr describePort(StringRef name, StringRef role);
   Value freeze(const DeclaredTensor &input, const FrozenInput &frozen);
-  LogicalResult importOutputs(func::FuncOp main, ArrayRef<StringRef> outputs);
+  LogicalResult importOutputs(func::FuncOp main);
   void warnOfStaleHints();
 
   MLIRContext &context;
   const SourceGraph &graph;
   const ImportRequest &request;
+  /// Whether inner tensors have become inputs.
+  bool hasNewInputs;
   OpBuilder builder;
   GraphScope scope;
   GraphIndex &index;
   /// The names of dynamic extents that are taken.
   llvm::StringSet<> symbols;
   SmallVector<DictionaryAttr> inputPorts;
+  std::vector<StringRef> outputs;
+  llvm::StringMap<const InputShape *> shapes;
+  llvm::StringMap<const FrozenInput *> frozen;
+  /// Those of the overridable initializers that become arguments.
+  llvm::StringMap<Bundle> defaults;
 };
 } // namespace
 
@@ -119,10 +141,16 @@ FailureOr<Type> GraphImporter::getInputType(const DeclaredTensor &input) {
   if (!element)
     return tensorError("input", input.name)
            << "the type " << input.dtype << " is not supported";
-  if (!input.shape)
-    return tensorError("input", input.name)
-           << "the model gives it no shape; state one, as in --input-shape "
-           << input.name << "=1x3x224x224";
+  if (!input.shape) {
+    InFlightDiagnostic error = tensorError("input", input.name);
+    std::string flag = "--input-shape " + cli::escapeName(input.name);
+    error << "the model gives it no shape; state one, as in " << flag
+          << "=1x3x224x224, or only a rank, as in " << flag << "=-1x-1";
+    error.attachNote()
+        << "`tenon run` and Python take the rank from the tensor "
+           "that they are given";
+    return error;
+  }
 
   nn::Shape shape;
   for (auto [axis, dimension] : llvm::enumerate(*input.shape)) {
@@ -140,12 +168,6 @@ FailureOr<Type> GraphImporter::getInputType(const DeclaredTensor &input) {
   if (Result<> fits = checkLimits(shape); !fits)
     return tensorError("input", input.name) << "it " << fits.message();
   return Type(nn::getTensorType(shape, element));
-}
-
-/// The last part of a value has its name, and the others add their role.
-static std::string getPartName(StringRef name, StringRef role) {
-  return (role == "presence" || role == "shapes" ? name + ":" + role : name)
-      .str();
 }
 
 DictionaryAttr GraphImporter::describePort(StringRef name, StringRef role) {
@@ -166,26 +188,11 @@ Value GraphImporter::addInput(Block &body, const DeclaredTensor &input,
 }
 
 Value GraphImporter::addBundleInput(Block &body, const DeclaredTensor &input) {
-  ValueKind kind{input.isOptional, input.isSequence, input.dtype == "string"};
-  DeclaredTensor data{input.name, kind.isText ? "uint8" : input.dtype,
-                      input.isSequence ? Dimensions(1) : input.shape};
-  if (data.shape && kind.isText)
-    data.shape->emplace_back();
-  // An empty optional says nothing of the extents of other inputs.
-  if (data.shape && kind.isOptional)
-    for (Dimension &dimension : *data.shape)
-      dimension.name.clear();
-
+  ValueKind kind = getDeclaredKind(input);
   SmallVector<Value> parts;
-  for (StringRef role : kind.getPartRoles()) {
-    std::string name = getPartName(input.name, role);
-    DeclaredTensor part =
-        role == "presence" ? DeclaredTensor{name, "bool", Dimensions()}
-        : role == "shapes" ? DeclaredTensor{name, "int64", Dimensions(2)}
-                           : data;
-    if (!parts.emplace_back(addInput(body, part, role)))
+  for (const TensorSignature &port : getPorts(input))
+    if (!parts.emplace_back(addInput(body, declarePort(port), port.part)))
       return {};
-  }
   kind.tensor = Bundle::of(parts.back()).kind.tensor;
   if (kind.isSequence && input.shape) {
     SmallVector<int64_t> sizes;
@@ -197,6 +204,11 @@ Value GraphImporter::addBundleInput(Block &body, const DeclaredTensor &input) {
   }
   ArrayRef<Value> all = parts;
   nn::GraphBuilder within(builder, getTensorLoc(&context, input.name));
+  if (kind.isMap &&
+      failed(nn::requireEqual(within, nn::getShape(parts[0])[0],
+                              nn::getShape(parts[1])[0],
+                              "a map has {0} keys, but {1} values")))
+    return {};
   return Bundle::fromParts(kind, all).toValue(within);
 }
 
@@ -219,7 +231,7 @@ Value GraphImporter::freeze(const DeclaredTensor &input,
     return Value();
   };
   if (!input.isPlain())
-    return fail("a sequence, an optional or strings cannot be frozen");
+    return fail("a sequence, an optional, a map or strings cannot be frozen");
   Result<HostTensor> tensor = frozen.tensor ? Result<HostTensor>(*frozen.tensor)
                                             : readFrozen(input, frozen.path);
   if (!tensor)
@@ -239,15 +251,85 @@ Value GraphImporter::freeze(const DeclaredTensor &input,
       .constant(nn::makeElements(type, tensor->data));
 }
 
-LogicalResult GraphImporter::importInputs(func::FuncOp main,
-                                          bool hasNewInputs) {
-  llvm::StringMap<const InputShape *> shapes;
-  llvm::StringMap<const FrozenInput *> frozen;
+/// The type of a constant, whose strings are their bytes.
+static DeclaredTensor declareValue(StringRef name, const Bundle &value) {
+  ShapedType type = value.kind.tensor;
+  Dimensions shape;
+  for (int64_t size : type.getShape().drop_back(value.kind.isText))
+    shape.push_back({size});
+  return {name,
+          value.kind.isText ? "string"
+                            : nn::getDTypeName(type.getElementType()),
+          shape};
+}
+
+static bool canHold(const DeclaredTensor &input, const Bundle &value) {
+  std::vector<TensorSignature> ports = getPorts(input);
+  return ports.size() == 1 &&
+         canMatch(declarePort(ports[0]), value.tensors.front().getType());
+}
+
+bool GraphImporter::isInSignature(StringRef name) {
+  const GraphIndex::Tensor *tensor = index.find(name);
+  auto isOwn = [&](StringRef output) {
+    return llvm::is_contained(graph.outputs, output);
+  };
+  return tensor && tensor->input &&
+         (tensor->isUsed ||
+          (!hasNewInputs && llvm::all_of(request.outputs, isOwn)));
+}
+
+/// Appends the overridable initializers that a flag names.
+LogicalResult
+GraphImporter::addOverridable(std::vector<DeclaredTensor> &inputs) {
+  llvm::StringSet<> named;
+  for (const std::string &name : request.overridable) {
+    if (const GraphIndex::Tensor *tensor = index.find(name);
+        !tensor || !tensor->input || !tensor->constant) {
+      SmallVector<std::string> names;
+      for (const DeclaredTensor &initializer : graph.overridable)
+        names.push_back(initializer.name.str());
+      return tensorError("--overridable", name)
+             << "the model has no overridable initializer of this name"
+             << suggest(name, names);
+    }
+    named.insert(name);
+  }
+  for (const DeclaredTensor &declared : graph.overridable) {
+    StringRef name = declared.name;
+    if (!isInSignature(name) || index.find(name)->input != &declared)
+      continue;
+    if (frozen.contains(name)) {
+      inputs.push_back(declared);
+    } else if (named.contains(name) || shapes.contains(name)) {
+      Value constant = scope.getValue(name);
+      if (!constant)
+        return failure();
+      Bundle value = defaults[name] = Bundle::of(constant);
+      DeclaredTensor &input = inputs.emplace_back(declareValue(name, value));
+      if (declared.shape ? canHold(declared, value) : shapes.contains(name))
+        input.shape = declared.shape;
+      // A default says nothing of the extents of other inputs.
+      if (input.shape)
+        for (Dimension &dimension : *input.shape)
+          dimension.name.clear();
+    }
+  }
+  return success();
+}
+
+FailureOr<std::vector<DeclaredTensor>> GraphImporter::listInputs() {
+  for (const DeclaredTensor &declared : graph.overridable)
+    if (GraphIndex::Tensor *tensor = index.find(declared.name);
+        tensor && tensor->constant)
+      tensor->input = &declared;
   if (failed(indexByInput(request.inputShapes, "--input-shape", shapes)) ||
       failed(indexByInput(request.frozenInputs, "--freeze", frozen)))
     return failure();
 
   std::vector<DeclaredTensor> inputs = graph.inputs;
+  if (failed(addOverridable(inputs)))
+    return failure();
   for (DeclaredTensor &input : inputs) {
     if (const InputShape *shape = shapes.lookup(input.name)) {
       if (input.shape && input.shape->size() != shape->dimensions.size())
@@ -261,15 +343,45 @@ LogicalResult GraphImporter::importInputs(func::FuncOp main,
       symbols.insert(dimension.name);
   }
 
-  bool isCut =
-      hasNewInputs || !llvm::all_of(request.outputs, [&](StringRef name) {
-        return llvm::is_contained(graph.outputs, name);
-      });
-  Block &body = main.front();
+  std::erase_if(inputs, [&](const DeclaredTensor &input) {
+    return !isInSignature(input.name);
+  });
   for (const DeclaredTensor &input : inputs) {
+    if (input.isSequence && !input.keyType.empty())
+      return tensorError("input", input.name)
+             << "a sequence of maps can only be an output";
+    // With a shape that its default does not have, a run must give it.
+    if (auto found = defaults.find(input.name);
+        found != defaults.end() && !canHold(input, found->second))
+      defaults.erase(found);
+  }
+  std::ranges::stable_partition(inputs, [&](const DeclaredTensor &input) {
+    return !defaults.contains(input.name);
+  });
+  return inputs;
+}
+
+void GraphImporter::recordInitializers(ModuleOp module) {
+  std::vector<OverridableInitializer> list;
+  for (const DeclaredTensor &declared : graph.overridable) {
+    StringRef name = declared.name;
+    if (auto found = defaults.find(name); found != defaults.end())
+      list.push_back({&declared, nn::getConstant(found->second.tensors[0])});
+    else if (isInSignature(name) && !frozen.contains(name) &&
+             !shapes.contains(name))
+      list.push_back({&declared});
+  }
+  recordOverridable(module, list);
+}
+
+LogicalResult GraphImporter::importInputs(func::FuncOp main) {
+  FailureOr<std::vector<DeclaredTensor>> inputs = listInputs();
+  if (failed(inputs))
+    return failure();
+  recordInitializers(main->getParentOfType<ModuleOp>());
+  Block &body = main.front();
+  for (const DeclaredTensor &input : *inputs) {
     GraphIndex::Tensor &tensor = *index.find(input.name);
-    if (isCut && !tensor.isUsed)
-      continue;
     if (const FrozenInput *file = frozen.lookup(input.name))
       tensor.value = freeze(input, *file);
     else if (input.isPlain())
@@ -288,8 +400,7 @@ LogicalResult GraphImporter::importInputs(func::FuncOp main,
 // Outputs
 //===----------------------------------------------------------------------===//
 
-LogicalResult GraphImporter::importOutputs(func::FuncOp main,
-                                           ArrayRef<StringRef> outputs) {
+LogicalResult GraphImporter::importOutputs(func::FuncOp main) {
   SmallVector<Value> results;
   SmallVector<DictionaryAttr> ports;
   llvm::StringSet<> optionals;
@@ -342,29 +453,63 @@ void GraphImporter::warnOfStaleHints() {
                          << countOf(stale.size() - 1, "other tensor");
 }
 
-OwningOpRef<ModuleOp> GraphImporter::run(bool hasNewInputs) {
-  std::vector<StringRef> outputs = graph.outputs;
+FailureOr<std::vector<const SourceNode *>> GraphImporter::schedule() {
+  outputs = graph.outputs;
   if (!request.outputs.empty())
     outputs.assign(request.outputs.begin(), request.outputs.end());
-  Location loc = builder.getUnknownLoc();
-  if (outputs.empty()) {
-    emitError(loc) << "the model has no outputs; name some with --outputs";
-    return {};
-  }
+  if (outputs.empty())
+    return emitError(builder.getUnknownLoc())
+           << "the model has no outputs; name some with --outputs";
   if (failed(index.defineTensors()))
-    return {};
+    return failure();
   FailureOr<std::vector<const SourceNode *>> nodes = scope.schedule(
       outputs, /*isCut=*/hasNewInputs || !request.outputs.empty());
   if (failed(nodes) || failed(scope.checkSupport(*nodes)))
+    return failure();
+  return nodes;
+}
+
+FailureOr<CompiledModel> GraphImporter::declare() {
+  if (failed(schedule()))
+    return failure();
+  // It takes the defaults, which are built as constants.
+  OwningOpRef<ModuleOp> scratch = ModuleOp::create(builder.getUnknownLoc());
+  builder.setInsertionPointToEnd(scratch->getBody());
+  FailureOr<std::vector<DeclaredTensor>> inputs = listInputs();
+  if (failed(inputs))
+    return failure();
+  CompiledModel model;
+  for (const DeclaredTensor &input : *inputs)
+    if (!frozen.contains(input.name))
+      llvm::append_range(model.inputs, getPorts(input));
+  for (const TensorSignature &port : model.inputs)
+    if (failed(getInputType({port.name, port.dtype, Dimensions()})))
+      return failure();
+  llvm::StringMap<const DeclaredTensor *> hints;
+  for (const DeclaredTensor &hint : graph.hints)
+    hints[hint.name] = &hint;
+  for (StringRef name : outputs)
+    llvm::append_range(
+        model.outputs,
+        getPorts(hints.contains(name) ? *hints[name] : DeclaredTensor{name}));
+  recordInitializers(*scratch);
+  readOverridable(*scratch, model);
+  return model;
+}
+
+OwningOpRef<ModuleOp> GraphImporter::run() {
+  FailureOr<std::vector<const SourceNode *>> nodes = schedule();
+  if (failed(nodes))
     return {};
 
+  Location loc = builder.getUnknownLoc();
   OwningOpRef<ModuleOp> module = ModuleOp::create(loc);
   builder.setInsertionPointToEnd(module->getBody());
   auto main = builder.create<func::FuncOp>(loc, nn::mainFunctionName,
                                            builder.getFunctionType({}, {}));
   builder.setInsertionPointToEnd(main.addEntryBlock());
-  if (failed(importInputs(main, hasNewInputs)) ||
-      failed(scope.importNodes(*nodes)) || failed(importOutputs(main, outputs)))
+  if (failed(importInputs(main)) || failed(scope.importNodes(*nodes)) ||
+      failed(importOutputs(main)))
     return {};
   warnOfStaleHints();
   // A stored graph has been through this, and its bodies are added only later.
@@ -423,16 +568,50 @@ static void cutAtInputShapes(MLIRContext &context, SourceGraph &graph,
   graph.checks = std::move(checks);
 }
 
+//===----------------------------------------------------------------------===//
+// The whole import
+//===----------------------------------------------------------------------===//
+
+/// Adds the initializers that stay overridable by themselves to the request.
+static void keepSmallDefaults(MLIRContext &context, const SourceGraph &graph,
+                              ImportRequest &request, bool hasNewInputs) {
+  // A plugin may rely on finding a constant, and one node is run as stored.
+  if (request.foldsInitializers || request.editGraph ||
+      !Registry::get(&context).plugins.getRows().empty())
+    return;
+  ScopedDiagnosticHandler silence(&context,
+                                  [](Diagnostic &) { return success(); });
+  auto import = [&](ArrayRef<std::string> names) {
+    ImportRequest trial = request;
+    trial.unsupportedOps = nullptr;
+    llvm::append_range(trial.overridable, names);
+    return GraphImporter(context, graph, trial, hasNewInputs).run();
+  };
+  llvm::append_range(request.overridable, chooseOverridable(graph, import));
+}
+
 OwningOpRef<ModuleOp> tenon::importGraph(MLIRContext &context,
                                          const SourceGraph &graph,
                                          const ImportRequest &request) {
-  if (!request.editGraph && request.inputShapes.empty())
+  bool isOpen =
+      !graph.overridable.empty() ||
+      llvm::any_of(graph.inputs, std::mem_fn(&DeclaredTensor::lacksRank));
+  if (!isOpen && !request.editGraph && request.inputShapes.empty())
     return GraphImporter(context, graph, request).run();
   SourceGraph edited = graph;
   if (request.editGraph && !request.editGraph(edited))
     return {};
   size_t numInputs = edited.inputs.size();
   cutAtInputShapes(context, edited, request);
-  return GraphImporter(context, edited, request)
-      .run(/*hasNewInputs=*/edited.inputs.size() > numInputs);
+  bool hasNewInputs = edited.inputs.size() > numInputs;
+
+  ImportRequest complete = request;
+  if (isOpen && request.completeSignature) {
+    FailureOr<CompiledModel> declared =
+        GraphImporter(context, edited, request, hasNewInputs).declare();
+    if (failed(declared) || !request.completeSignature(*declared, complete))
+      return {};
+  }
+  keepSmallDefaults(context, edited, complete, hasNewInputs);
+  return GraphImporter(context, edited, complete, hasNewInputs).run();
 }

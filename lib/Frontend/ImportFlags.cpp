@@ -58,12 +58,14 @@ std::vector<cli::Flag> tenon::getImportFlags(ImportRequest &request) {
     request.frozenInputs.push_back({*name, value});
     return {};
   };
-  auto addOutputs = [&request](std::string_view text) -> Result<> {
-    std::vector<std::string> names = cli::splitNames(text);
-    if (names.empty() || llvm::is_contained(names, ""))
-      return Failure("expected NAME,..., but got '", text, "'");
-    llvm::append_range(request.outputs, names);
-    return {};
+  auto addNames = [](std::vector<std::string> &list) {
+    return [&list](std::string_view text) -> Result<> {
+      std::vector<std::string> names = cli::splitNames(text);
+      if (names.empty() || llvm::is_contained(names, ""))
+        return Failure("expected NAME,..., but got '", text, "'");
+      llvm::append_range(list, names);
+      return {};
+    };
   };
   return {
       {"--format", "FORMAT",
@@ -90,8 +92,18 @@ std::vector<cli::Flag> tenon::getImportFlags(ImportRequest &request) {
        "NAME,...",
        "Compute these tensors, which may be inner ones, in place of the "
        "model's outputs.",
-       {{cli::Kind::Text, cli::Form::List}, addOutputs},
-       cli::Occurs::Repeated}};
+       {{cli::Kind::Text, cli::Form::List}, addNames(request.outputs)},
+       cli::Occurs::Repeated},
+      {"--overridable",
+       "NAME,...",
+       "Let a run override these initializers, which the model must also list "
+       "as inputs. By default that holds only if they are few and small.",
+       {{cli::Kind::Text, cli::Form::List}, addNames(request.overridable)},
+       cli::Occurs::Repeated},
+      {"--fold-initializers", "",
+       "Compile every initializer that --overridable does not name as a "
+       "constant.",
+       cli::setTrue(request.foldsInitializers)}};
 }
 
 Result<> tenon::checkFormat(StringRef format, const Registry &registry) {

@@ -21,10 +21,14 @@ struct DeclaredTensor {
   std::optional<std::vector<Dimension>> shape;
   /// The above may describe what an optional holds, or a sequence's members.
   bool isOptional = false, isSequence = false;
+  /// For a map, "int64" or "string". It is then a list of values of `dtype`.
+  std::string keyType;
 
   bool isPlain() const {
-    return !isOptional && !isSequence && dtype != "string";
+    return !isOptional && !isSequence && dtype != "string" && keyType.empty();
   }
+  /// A sequence is stored in the same form whatever its members' rank.
+  bool lacksRank() const { return !shape && !isSequence; }
 };
 
 struct SourceConstant {
@@ -73,7 +77,8 @@ struct SourceGraph {
   /// An output of each node that must run even if nothing reads it, such as an
   /// assertion. One that no node computes any more is skipped.
   std::vector<StringRef> checks;
-  /// The constants that are only defaults: a run may give other values.
+  /// The constants that are only defaults: a run may give other values. It
+  /// counts only in the model's own graph.
   std::vector<DeclaredTensor> overridable;
 };
 

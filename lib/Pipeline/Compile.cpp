@@ -10,6 +10,7 @@
 #include "tenon/Dialect/NN/Weights.h"
 #include "tenon/Dialect/Tenon/Tenon.h"
 #include "tenon/Frontend/Frontend.h"
+#include "tenon/Frontend/Overridable.h"
 #include "tenon/Frontend/Portable.h"
 #include "tenon/Pipeline/Registration.h"
 #include "tenon/Plugin/Loader.h"
@@ -179,6 +180,7 @@ static LogicalResult addExecutable(ModuleOp module, StringRef target,
   // The graph is the same for every target.
   if (model.executables.empty()) {
     model = std::move(*emitted);
+    readOverridable(module, model);
     model.ops = std::move(ops);
     model.fusions = std::move(fusions);
     model.options = pipeline;
@@ -263,6 +265,7 @@ FailureOr<CompiledModel> tenon::summarize(ModuleOp module) {
                              "name=after-infer-shape},tenon-count-ops)")))
     return failure();
   CompiledModel model = codegen::describeModel(module);
+  readOverridable(module, model);
   model.ops = readCounts(module, OpCounts::getNameStr());
   return model;
 }

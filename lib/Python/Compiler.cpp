@@ -51,7 +51,7 @@ static nb::list listFlags() {
 
 /// `plugins` holds (name, extensions), and each extension is (kind, format,
 /// domain, name, stage, version, function or option). Gives the model or None,
-/// and the messages.
+/// the declared signature or None, and the messages.
 static nb::tuple compile(nb::handle path, nb::handle content,
                          const nb::list &flags, const nb::dict &frozen,
                          const nb::list &plugins, nb::handle cache) {
@@ -102,7 +102,11 @@ static nb::tuple compile(nb::handle path, nb::handle content,
     model = nb::cast(new Model(fromPython(path), std::move(*result.file),
                                std::move(result.libraries)),
                      nb::rv_policy::take_ownership);
-  return nb::make_tuple(model, toPython(result.messages));
+  return nb::make_tuple(model,
+                        result.declared
+                            ? nb::object(describeSignature(*result.declared))
+                            : nb::none(),
+                        toPython(result.messages));
 }
 
 void python::bindCompiler(nb::module_ &module) {

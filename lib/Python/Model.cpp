@@ -3,8 +3,8 @@
 #include "Model.h"
 
 #include "Threads.h"
-#include "tenon/Format/CustomCall.h"
 #include "tenon/Format/ModelFile.h"
+#include "tenon/Format/ModelSignature.h"
 #include "tenon/Runtime/Outputs.h"
 
 #include <algorithm>
@@ -17,16 +17,26 @@ using namespace tenon::python;
 /// keep more arrays than it can have mappings.
 constexpr size_t leastSharedBytes = 64 << 10;
 
-static nb::list describePorts(const std::vector<TensorSignature> &ports) {
+static nb::list describePorts(std::span<const TensorSignature> ports) {
   nb::list list;
   for (const TensorSignature &port : ports) {
     nb::list shape;
     for (const auto &[size, name] : port.shape)
       shape.append(size < 0 ? nb::object(toPython(name)) : nb::int_(size));
-    list.append(nb::make_tuple(toPython(port.name), toPython(port.dtype), shape,
+    list.append(nb::make_tuple(toPython(port.name), toPython(port.dtype),
+                               port.hasRank ? nb::object(shape) : nb::none(),
                                toPython(port.part)));
   }
   return list;
+}
+
+nb::tuple python::describeSignature(const CompiledModel &model) {
+  std::span inputs = model.inputs;
+  size_t required = countRequired(inputs);
+  return nb::make_tuple(describePorts(inputs.first(required)),
+                        describePorts(inputs.subspan(required)),
+                        describePorts(model.outputs),
+                        describePorts(model.overridable));
 }
 
 nb::tuple Model::describe() const {
@@ -38,8 +48,7 @@ nb::tuple Model::describe() const {
   nb::list targets;
   for (const schema::Executable *executable : *root.executables())
     targets.append(toPython(executable->target()->string_view()));
-  return nb::make_tuple(describePorts(readTensors(*root.inputs())),
-                        describePorts(readTensors(*root.outputs())), targets);
+  return nb::make_tuple(describeSignature(readSignature(*checked)), targets);
 }
 
 void Model::load() {
@@ -129,7 +138,8 @@ nb::list Model::run(const nb::list &inputs, int64_t threads,
   std::vector<TensorArgument> arguments;
   std::vector<TenonTensor> tensors;
   for (nb::handle input : inputs)
-    tensors.push_back(arguments.emplace_back(input).view());
+    tensors.push_back(input.is_none() ? TenonTensor()
+                                      : arguments.emplace_back(input).view());
   load();
   Session session = takeSession(threads);
   TenonSession &running = *session;

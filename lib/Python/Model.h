@@ -4,11 +4,16 @@
 #define TENON_LIB_PYTHON_MODEL_H
 
 #include "Native.h"
+#include "tenon/Format/CompiledModel.h"
 #include "tenon/Support/Files.h"
 
 #include <memory>
 
 namespace tenon::python {
+
+/// The ports of the required inputs, of those that have a default, of the
+/// outputs, and of all overridable initializers.
+nb::tuple describeSignature(const CompiledModel &model);
 
 /// The GIL guards every member. Errors start with `subject`, as the tools' do.
 class Model {
@@ -19,7 +24,7 @@ public:
   Model(const Model &) = delete;
   ~Model() { forgetForkedSessions(); }
 
-  /// The inputs, the outputs, and the targets. It loads no code.
+  /// The signature and the targets. It loads no code.
   nb::tuple describe() const;
   /// Has an effect only before the code is loaded.
   void chooseDevice(nb::handle list) { device = fromPython(list); }
@@ -27,7 +32,8 @@ public:
   void load();
   /// The target that is loaded, why no better one is, and its device.
   nb::tuple describeChoice();
-  /// `isCancelled` is a function or None.
+  /// An input that is None keeps its default. `isCancelled` is a function or
+  /// None.
   nb::list run(const nb::list &inputs, int64_t threads, nb::handle isCancelled);
   void save(nb::handle path) const;
 

@@ -15,6 +15,26 @@ static Dimension readDimension(const onnx::TensorShapeProto::Dimension &proto) {
   return {std::nullopt, proto.dim_param()};
 }
 
+/// The types of keys and values are those that the ops on maps take.
+static DeclaredTensor readMap(DeclaredTensor map,
+                              const onnx::TypeProto::Map &type) {
+  using Code = onnx::TensorProto;
+  int32_t key = type.key_type(),
+          value = type.value_type().tensor_type().elem_type();
+  if (map.isOptional)
+    return {map.name, "optional map"};
+  map.keyType = getDataTypeName(key);
+  map.dtype = getDataTypeName(value);
+  if (!llvm::is_contained({Code::INT64, Code::STRING}, key) ||
+      !llvm::is_contained(
+          {Code::FLOAT, Code::DOUBLE, Code::INT64, Code::STRING}, value))
+    return {map.name,
+            joinText("map from ", map.keyType, " to ",
+                     value ? map.dtype : "other values than tensors")};
+  map.shape.emplace(1);
+  return map;
+}
+
 static DeclaredTensor readType(StringRef name, const onnx::TypeProto &outer) {
   DeclaredTensor tensor{name};
   const onnx::TypeProto *inner = &outer;
@@ -30,7 +50,7 @@ static DeclaredTensor readType(StringRef name, const onnx::TypeProto &outer) {
   case onnx::TypeProto::kSequenceType:
     return {name, "sequence of sequences"};
   case onnx::TypeProto::kMapType:
-    return {name, "map"};
+    return readMap(tensor, inner->map_type());
   case onnx::TypeProto::kOptionalType:
     return {name, "nested optional"};
   case onnx::TypeProto::kSparseTensorType:
@@ -58,6 +78,8 @@ Result<Attribute>
 onnx_frontend::readTypeAttribute(MLIRContext *context,
                                  const onnx::TypeProto &proto) {
   DeclaredTensor declared = readType("", proto);
+  if (!declared.keyType.empty())
+    return Failure("a map is not supported here");
   Type element = nn::getElementType(context, declared.dtype);
   if (!element)
     return Failure("the type ", declared.dtype, " is not supported");

@@ -6,6 +6,7 @@
 #include "SourceGraph.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "tenon/Dialect/NN/NN.h"
+#include "tenon/Frontend/Overridable.h"
 #include "tenon/Support/Origin.h"
 #include "llvm/ADT/ScopeExit.h"
 
@@ -52,7 +53,7 @@ private:
   LogicalResult finish(ModuleOp module);
 
   ModuleOp stored;
-  const ImportRequest &request;
+  ImportRequest request;
   func::FuncOp main;
   SourceGraph graph{"tenon"};
   llvm::StringSet<> taken{""};
@@ -107,8 +108,19 @@ void Reimporter::describeSignature() {
   for (BlockArgument input : main.getArguments()) {
     names[input] = claimName(
         getPortName(main.getArgAttr(input.getArgNumber(), nn::nameAttrName)));
-    graph.inputs.push_back(declare(names[input], input.getType()));
+    StringRef name = names[input];
+    ElementsAttr value = findDefault(stored, name);
+    (value ? graph.overridable : graph.inputs)
+        .push_back(declare(name, input.getType()));
+    if (!value)
+      continue;
+    graph.constants.push_back({name, [value] { return value; }});
+    if (!request.foldsInitializers && !request.editGraph)
+      request.overridable.push_back(name.str());
   }
+  // The choice was made when the graph was stored.
+  request.foldsInitializers = true;
+  request.completeSignature = nullptr;
   for (OpOperand &output : main.front().back().getOpOperands()) {
     StringRef name = getPortName(
         main.getResultAttr(output.getOperandNumber(), nn::nameAttrName));
@@ -357,7 +369,8 @@ OwningOpRef<ModuleOp> tenon::reimport(OwningOpRef<ModuleOp> stored,
                                       const ImportRequest &request) {
   addMissingShapeRules(*stored);
   if (request.inputShapes.empty() && request.frozenInputs.empty() &&
-      request.outputs.empty() && !request.editGraph)
+      request.outputs.empty() && request.overridable.empty() &&
+      !request.foldsInitializers && !request.editGraph)
     return stored;
   return Reimporter(*stored, request).run();
 }

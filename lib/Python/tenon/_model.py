@@ -1,16 +1,19 @@
 """Compiling, loading, running and saving models."""
 
+import contextlib
+import functools
 import logging
 import os
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias
 
 from tenon import _native
 from tenon._errors import CompileWarning, Error
 from tenon._options import Options, as_list, parse_options, suggest
-from tenon._tensors import from_tensor, to_tensor
-from tenon._values import ValueInfo, group_ports, pack, unpack
+from tenon._tensors import Array, Tensor, from_tensor, to_tensor
+from tenon._values import Port, ValueInfo, group_ports, lacks_rank, pack, unpack
+from tenon._variants import Demand, KeptSource, Variants
 
 
 class Message(Protocol):
@@ -21,51 +24,124 @@ class Message(Protocol):
 
 FilePath: TypeAlias = str | os.PathLike[str]
 Source: TypeAlias = FilePath | bytes | bytearray | memoryview | Message
+# The required inputs, those with a default, the outputs, and all overridable initializers.
+Signature: TypeAlias = tuple[list[Port], list[Port], list[Port], list[Port]]
 
 
 class Model:
-    """A compiled model, from `compile` or `load`. Several threads may run it at once."""
+    """A compiled model, from `compile` or `load`. Several threads may run it at once.
+
+    If its source gives an input no rank, it is compiled by its first run with each rank.
+    """
 
     inputs: list[ValueInfo]
     outputs: list[ValueInfo]
+    overridable: list[ValueInfo]
+    """The initializers that a run may be given too."""
     targets: list[str]
     """Those that the file holds."""
 
-    def __init__(self, native: _native.Model, subject: str) -> None:
-        self._native, self._subject = native, subject
-        inputs, outputs, self.targets = native.describe()
-        self.inputs, self.outputs = group_ports(inputs), group_ports(outputs)
+    def __init__(self, native: _native.Model | Signature, subject: str) -> None:
+        self._subject, self._device = subject, "auto"
+        self._native = None if isinstance(native, tuple) else native
+        signature, self.targets = (
+            (native, []) if isinstance(native, tuple) else native.describe()
+        )
+        self.inputs, self._defaults, self.outputs, self.overridable = map(
+            group_ports, signature
+        )
+        self._names = {info.name for info in self.inputs + self._defaults}
+        self._variants: Variants[Model] | None = None
+        # The variant of the latest run.
+        self._latest: Model | None = None
+
+    def _describe_choice(self) -> tuple[str, str, str]:
+        if self._native is not None:
+            return self._native.describe_choice()
+        return self._latest._describe_choice() if self._latest else ("", "", "")
 
     @property
     def target(self) -> str:
-        """The best of those that this machine can run. Asking loads its code."""
-        return self._native.describe_choice()[0]
+        """The best of those that this machine can run. Asking loads its code.
+
+        It is `""` while nothing is compiled.
+        """
+        return self._describe_choice()[0]
 
     @property
     def fallback(self) -> str:
         """Why each better target cannot run here, or `""` if there is none."""
-        return self._native.describe_choice()[1]
+        return self._describe_choice()[1]
 
     @property
     def device(self) -> str:
         """The name of the accelerator that it runs on, or `""` for none."""
-        return self._native.describe_choice()[2]
+        return self._describe_choice()[2]
 
     def _choose_device(self, device: str) -> "Model":
         if not isinstance(device, str) or "\0" in device:
             raise TypeError(f"a device must be text such as 'cuda:1', not {device!r}")
-        self._native.choose_device(device)
+        self._device = device
+        if self._native is not None:
+            self._native.choose_device(device)
         return self
+
+    def _load(self) -> None:
+        if self._native is not None:
+            self._native.load()
 
     def _refuse(self, message: str) -> Error:
         return Error(f"{self._subject}: error: {message}")
 
-    def _check_names(self, names: Any, known: list[ValueInfo], role: str) -> None:
-        own = [info.name for info in known]
+    def _refuse_rank(self) -> Error:
+        name = next(info.name for info in self.inputs if lacks_rank(info))
+        return self._refuse(
+            f"input '{name}': the model gives it no shape; state one, or only a rank, "
+            f"as in input_shape={{{name!r}: [None, None]}}"
+        )
+
+    def _check_names(
+        self, names: Iterable[Any], known: list[ValueInfo], role: str
+    ) -> None:
+        own = {info.name for info in known}
         for name in names:
             if name not in own:
                 hint = suggest(str(name), own)
                 raise self._refuse(f"the model has no {role} named '{name}'{hint}")
+
+    def _pack(self, info: ValueInfo, value: Any) -> list[Tensor]:
+        if value is None and not info.is_optional:
+            raise self._refuse(f"input '{info.name}' is missing")
+        try:
+            return [to_tensor(array) for array in pack(info, value)]
+        except (TypeError, ValueError, OverflowError, BufferError) as error:
+            raise self._refuse(f"input '{info.name}': {error}") from error
+
+    def _find_demand(self, inputs: Mapping[str, Any]) -> Demand:
+        fed = [info for info in self.overridable if inputs.get(info.name) is not None]
+        shapes: dict[str, tuple[int, ...]] = {}
+        overrides: dict[str, Array | None] = {}
+        for info in [*filter(lacks_rank, self.inputs), *fed]:
+            value, is_text = inputs.get(info.name), info.dtype == "string"
+            array = from_tensor(self._pack(info, value)[-1])
+            if lacks_rank(info):
+                shapes[info.name] = array.shape[:-1] if is_text else array.shape
+            overrides[info.name] = None if is_text else array
+        return Demand(shapes, {info.name: overrides[info.name] for info in fed})
+
+    def _needs_variant(self, inputs: Mapping[str, Any]) -> bool:
+        """Whether a run feeds an initializer that this compilation cannot take."""
+        for info in self.overridable:
+            if inputs.get(info.name) is None:
+                continue
+            if self._variants and (info.name not in self._names or lacks_rank(info)):
+                return True
+            if info.name not in self._names:
+                raise self._refuse(
+                    f"the initializer '{info.name}' has been compiled as a constant; to "
+                    f"override it, compile the source with overridable=[{info.name!r}]"
+                )
+        return False
 
     def run(
         self,
@@ -77,23 +153,28 @@ class Model:
         """Gives the outputs by name. By default there is a thread for each CPU.
 
         An input is a NumPy array, any CPU tensor with `__dlpack__`, or Python's numbers
-        and lists. A sequence is a list of those, and an empty optional is None or left out.
+        and lists. A sequence is a list of those, a map is a dict, and an empty optional is
+        None or left out. To override an initializer may compile the source again.
 
         `is_cancelled`, such as a `threading.Event`'s `is_set`, is called at the start and then
         ten times a second. Once it returns true, the run raises `Error`.
         """
         if not isinstance(inputs, Mapping):
             raise TypeError("the inputs must be a dict, by name")
-        self._check_names(inputs, self.inputs, "input")
-        tensors = []
+        if not self._names.issuperset(inputs):
+            self._check_names(inputs, self.inputs + self.overridable, "input")
+        if self._native is None or self._needs_variant(inputs):
+            assert self._variants
+            variant, frozen = self._variants.find(self._find_demand(inputs))
+            self._latest = variant._choose_device(self._device)
+            rest = {name: value for name, value in inputs.items() if name not in frozen}
+            return variant.run(rest, threads=threads, is_cancelled=is_cancelled)
+        tensors: list[Tensor | None] = []
         for info in self.inputs:
+            tensors += self._pack(info, inputs.get(info.name))
+        for info in self._defaults:
             value = inputs.get(info.name)
-            if value is None and not info.is_optional:
-                raise self._refuse(f"input '{info.name}' is missing")
-            try:
-                tensors += [to_tensor(array) for array in pack(info, value)]
-            except (TypeError, ValueError, OverflowError, BufferError) as error:
-                raise self._refuse(f"input '{info.name}': {error}") from error
+            tensors += [None] if value is None else self._pack(info, value)
         if is_cancelled is not None and is_cancelled():
             raise self._refuse("the run was cancelled")
         results = map(from_tensor, self._native.run(tensors, threads, is_cancelled))
@@ -101,6 +182,8 @@ class Model:
 
     def save(self, path: FilePath) -> None:
         """Writes the `.tenon` file. A failure leaves an existing file as it was."""
+        if self._native is None:
+            raise self._refuse_rank()
         self._native.save(_check_path(path))
 
     def __repr__(self) -> str:
@@ -130,26 +213,42 @@ def split_source(source: Source) -> tuple[str, bytes | None]:
     raise TypeError(f"a model must be a path, bytes or a ModelProto, not {kind}")
 
 
-def compile_source(
-    path: str, content: bytes | None, options: Options, cache: str = ""
+def _compile_once(
+    path: str, content: bytes | None, options: Options, cache: str
 ) -> Model:
-    """`cache` is the folder of the cache to use, if any."""
     raised: list[BaseException] = []
     plugins = [(plugin.name, plugin._bind(raised)) for plugin in options.plugins]
-    native, messages = _native.compile(
+    native, declared, messages = _native.compile(
         path, content, options.flags, options.frozen, plugins, cache
     )
     cause = raised[0] if raised else None
     if cause is not None and not isinstance(cause, Exception):
         raise cause
-    if native is None:
+    result = native or declared
+    if result is None:
         raise Error("".join(messages).rstrip("\n")) from cause
     for message in messages:
         if ": note: verified " in message:
             logging.getLogger("tenon").info("%s", message.rstrip("\n"))
         else:
-            warnings.warn(message.rstrip("\n"), CompileWarning, stacklevel=3)
-    return Model(native, path)
+            warnings.warn(message.rstrip("\n"), CompileWarning, stacklevel=4)
+    return Model(result, path)
+
+
+def compile_source(
+    path: str, content: bytes | None, options: Options, cache: str = ""
+) -> Model:
+    """`cache` is the folder of the cache to use, if any."""
+    compile_once = functools.partial(_compile_once, cache=cache)
+    model = compile_once(path, content, options)
+    if model._native is None or any(
+        info.name not in model._names or lacks_rank(info) for info in model.overridable
+    ):
+        with contextlib.suppress(OSError):
+            model._variants = Variants(KeptSource(path, content), options, compile_once)
+    if model._native is None and model._variants is None:
+        raise model._refuse_rank()
+    return model
 
 
 def compile(model: Source, *, device: str = "auto", **options: Any) -> Model:

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 _Tensor: TypeAlias = tuple[int, NDArray[Any]]
 _Extent: TypeAlias = tuple[int, int]
 _Attribute: TypeAlias = tuple[str, int, list[Any]]
-_Port: TypeAlias = tuple[str, str, list[int | str], str]
+_Port: TypeAlias = tuple[str, str, list[int | str] | None, str]
+_Signature: TypeAlias = tuple[list[_Port], list[_Port], list[_Port], list[_Port]]
 _Extension: TypeAlias = tuple[
     int, str, str, str, str, int, Callable[[Scope], str | None] | None
 ]
@@ -17,13 +18,13 @@ VERSION: str
 DATA_TYPES: dict[int, str]
 
 class Model:
-    def describe(self) -> tuple[list[_Port], list[_Port], list[str]]: ...
+    def describe(self) -> tuple[_Signature, list[str]]: ...
     def describe_choice(self) -> tuple[str, str, str]: ...
     def choose_device(self, device: str, /) -> None: ...
     def load(self) -> None: ...
     def run(
         self,
-        inputs: list[_Tensor],
+        inputs: list[_Tensor | None],
         threads: int,
         is_cancelled: Callable[[], object] | None,
         /,
@@ -87,4 +88,4 @@ def compile(
     plugins: list[tuple[str, list[_Extension]]],
     cache: str,
     /,
-) -> tuple[Model | None, list[str]]: ...
+) -> tuple[Model | None, _Signature | None, list[str]]: ...

@@ -85,7 +85,9 @@ class NodeArg:
 
 def _describe(info: ValueInfo) -> NodeArg:
     element = {"float32": "float", "float64": "double"}.get(info.dtype, info.dtype)
-    kind = f"seq(tensor({element}))" if info.is_sequence else f"tensor({element})"
+    kind = f"tensor({element})"
+    kind = f"map({info.key_dtype},{kind})" if info.key_dtype else kind
+    kind = f"seq({kind})" if info.is_sequence else kind
     kind = f"optional({kind})" if info.is_optional else kind
     return NodeArg(info.name, kind, list(info.shape or ()))
 
@@ -112,11 +114,10 @@ def _load_compiled(
     libraries = [f.removeprefix(prefix) for f in options.flags if f.startswith(prefix)]
     if options != Options([prefix + library for library in libraries]):
         return None
-    model = Model(_native.open_model(path, source, libraries), path)._choose_device(
-        device
-    )
+    native = _native.open_model(path, source, libraries)
+    model = Model(native, path)._choose_device(device)
     try:
-        model._native.load()
+        model._load()
     except Error:
         if "portable" in model.targets:
             return None
@@ -175,9 +176,12 @@ class InferenceSession:
                 device = f"cuda:{asked[CUDA_PROVIDER].get('device_id', 0)},auto"
         fuses = int(self._options.graph_optimization_level) != 0
         self.model = _open(path_or_bytes, parse_options(options), fuses, device)
-        self.model._choose_device(device)._native.load()
+        self.model._choose_device(device)._load()
         for name in asked:
-            if name not in self.get_providers():
+            # A model that is not compiled yet has no target to judge by.
+            if name not in self.get_providers() and (
+                self.model.target or name != CUDA_PROVIDER
+            ):
                 reason = self.model.fallback or "the option 'target' chooses a device"
                 warnings.warn(f"the provider {name} is ignored; {reason}", stacklevel=2)
 
@@ -210,8 +214,8 @@ class InferenceSession:
         return [_describe(info) for info in self.model.outputs]
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        """None, since an initializer is a constant."""
-        return []
+        """The initializers that `run` may be fed too."""
+        return [_describe(info) for info in self.model.overridable]
 
     def get_providers(self) -> list[str]:
         is_cuda = self.model.target.startswith("cuda")

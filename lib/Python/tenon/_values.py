@@ -1,13 +1,16 @@
-"""A model's inputs and outputs. A sequence, an optional or strings is several tensors."""
+"""A model's inputs and outputs. A sequence, an optional, a map or strings is several tensors."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from tenon._tensors import CODES, Array, as_array, get_dtype
+
+# The name, the element type, the extents, and the part of its value that it is.
+Port: TypeAlias = tuple[str, str, list[int | str] | None, str]
 
 
 @dataclass(frozen=True)
@@ -18,26 +21,37 @@ class ValueInfo:
     dtype: str
     """The element type, such as `"float32"` or `"string"`."""
     shape: tuple[int | str, ...] | None
-    """A dynamic extent is its name or its formula. A sequence has None."""
+    """A dynamic extent is its name or its formula. A sequence and a map have None, and so
+    has a tensor whose rank is not known yet."""
     is_sequence: bool = False
     is_optional: bool = False
     _stored_shape: tuple[int | str, ...] = field(default=(), repr=False, compare=False)
+    key_dtype: str | None = None
+    """For a map or a sequence of maps, `"int64"` or `"string"`. `dtype` is the values'."""
 
 
-def group_ports(ports: list[tuple[str, str, list[int | str], str]]) -> list[ValueInfo]:
-    values, is_optional = [], False
+def group_ports(ports: list[Port]) -> list[ValueInfo]:
+    values, is_optional, key = [], False, None
     for name, dtype, extents, part in ports:
         if part == "presence":
             is_optional = True
+        elif part == "keys":
+            key = "string" if dtype == "uint8" else dtype
         elif part != "shapes":
-            stored = tuple(extents)
-            shape = {"elements": None, "strings": stored[:-1]}.get(part, stored)
-            dtype = "string" if part == "strings" else dtype
+            stored = tuple("?" if e == "" else e for e in extents or ())
+            is_text = part == "strings" or (part == "values" and dtype == "uint8")
+            dtype, own = ("string", stored[:-1]) if is_text else (dtype, stored)
+            is_sequence = part == "elements" or (part == "values" and len(own) == 2)
+            shape = None if extents is None or is_sequence or key else own
             values.append(
-                ValueInfo(name, dtype, shape, shape is None, is_optional, stored)
+                ValueInfo(name, dtype, shape, is_sequence, is_optional, stored, key)
             )
-            is_optional = False
+            is_optional, key = False, None
     return values
+
+
+def lacks_rank(info: ValueInfo) -> bool:
+    return info.shape is None and not info.is_sequence and not info.key_dtype
 
 
 def _pack_strings(value: Any) -> Array:
@@ -90,8 +104,43 @@ def _unpack_sequence(shapes: Array, elements: Array) -> list[Array]:
     return members
 
 
+def _pack_list(items: list[Any], dtype: str, role: str) -> Array:
+    """The keys or the values of a map. NumPy's scalars are converted like Python's."""
+    if dtype == "string":
+        kinds: tuple[type, ...] = (str, bytes)
+    elif dtype == "int64":
+        kinds = (int, np.integer, np.bool_)
+    else:
+        kinds = (int, float, np.integer, np.floating, np.bool_)
+    for item in items:
+        if not isinstance(item, kinds):
+            raise TypeError(f"the model expects {role} of type {dtype}, not {item!r}")
+    return _pack_strings(items) if dtype == "string" else np.array(items, dtype)
+
+
+def _pack_map(value: Any, key_dtype: str, dtype: str) -> list[Array]:
+    if not isinstance(value, Mapping):
+        raise TypeError("the model expects a map, which is a dict")
+    return [
+        _pack_list(list(value), key_dtype, "keys"),
+        _pack_list(list(value.values()), dtype, "values"),
+    ]
+
+
+def _unpack_maps(info: ValueInfo, keys: Array, values: Array) -> Any:
+    names, rows = (
+        (_unpack_strings(part) if part.dtype == np.uint8 else part).tolist()
+        for part in (keys, values)
+    )
+    if info.is_sequence:
+        return [dict(zip(names, row, strict=True)) for row in rows]
+    return dict(zip(names, rows, strict=True))
+
+
 def pack(info: ValueInfo, value: Any) -> list[Array]:
     """The tensors that stand for an input."""
+    if info.key_dtype:
+        return _pack_map(value, info.key_dtype, info.dtype)
     is_text = info.dtype == "string"
     dtype = get_dtype(CODES["uint8" if is_text else info.dtype])
     presence = [np.array(value is not None)] if info.is_optional else []
@@ -105,6 +154,8 @@ def pack(info: ValueInfo, value: Any) -> list[Array]:
 
 def unpack(info: ValueInfo, tensors: Iterator[Array]) -> Any:
     """Takes the tensors of one output."""
+    if info.key_dtype:
+        return _unpack_maps(info, next(tensors), next(tensors))
     is_present = bool(next(tensors)) if info.is_optional else True
     parts = [next(tensors) for _ in range(1 + info.is_sequence)]
     if not is_present:

@@ -4,6 +4,7 @@
 #ifndef TENON_COMMANDS_EMBEDDING_H
 #define TENON_COMMANDS_EMBEDDING_H
 
+#include "tenon/Format/CompiledModel.h"
 #include "tenon/Plugin/Interface.h"
 #include "tenon/Registry/Import.h"
 #include "tenon/Support/Files.h"
@@ -32,6 +33,9 @@ struct EmbeddedRequest {
 struct EmbeddedResult {
   /// The .tenon file, which is absent after an error.
   std::optional<MappedBytes> file;
+  /// If an input has no rank, there is neither a file nor an error, and this is
+  /// the signature as the model declares it.
+  std::optional<CompiledModel> declared;
   /// Each error and warning, as `tenon` would print it.
   std::vector<std::string> messages;
   /// The plugins that were loaded, which may hold kernels.

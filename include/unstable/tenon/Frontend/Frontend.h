@@ -6,6 +6,7 @@
 #ifndef TENON_FRONTEND_FRONTEND_H
 #define TENON_FRONTEND_FRONTEND_H
 
+#include "tenon/Format/CompiledModel.h"
 #include "tenon/Registry/Import.h"
 #include "tenon/Registry/Registry.h"
 #include "tenon/Support/Files.h"
@@ -23,6 +24,11 @@ Result<MappedBytes> openModel(const std::string &path);
 /// error. The parsers come from the context's registry.
 OwningOpRef<ModuleOp> importModel(MLIRContext &context,
                                   const ImportRequest &request);
+
+/// Makes the import of a model that has an input with no rank end with no
+/// error, and leave the signature that the model declares in `declared`.
+void stopWithoutRanks(ImportRequest &request,
+                      std::optional<CompiledModel> &declared);
 
 struct ModelCheck {
   /// Empty if the format could not be told.

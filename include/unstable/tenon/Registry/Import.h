@@ -13,6 +13,7 @@
 #include <vector>
 
 namespace tenon {
+struct CompiledModel;
 struct SourceGraph;
 
 /// One extent of an input, as a model or a user states it.
@@ -77,6 +78,17 @@ struct ImportRequest {
   /// If set, it may change the nodes that were read, before any is imported. To
   /// give false ends the import with no error.
   std::function<bool(SourceGraph &)> editGraph;
+
+  /// Overridable initializers to compile as inputs that have a default.
+  std::vector<std::string> overridable;
+  /// Whether all others are constants, even if they are few and small.
+  bool foldsInitializers = false;
+  /// If set, it is called for a model that has overridable initializers or
+  /// inputs with no rank, once its ops are known to be supported. It sees the
+  /// signature as declared, and may add to the request. To give false ends the
+  /// import with no error.
+  std::function<bool(const CompiledModel &declared, ImportRequest &request)>
+      completeSignature;
 };
 
 } // namespace tenon
