@@ -125,18 +125,37 @@ static bool areFewAndSmall(const SourceGraph &graph) {
   return true;
 }
 
+/// The weights of convolutions, and the operands of quantized ops, that depend
+/// on an argument. The tuned kernels need them as constants.
+static int64_t countLateWeights(ModuleOp module) {
+  DenseSet<Value> late;
+  auto isLate = [&](Value value) {
+    return isa<BlockArgument>(value) || late.contains(value);
+  };
+  int64_t count = 0;
+  module.walk([&](Operation *op) {
+    if (auto conv = dyn_cast<nn::ConvOp>(op))
+      count += isLate(conv.getWeights());
+    else if (op->getName().getDialectNamespace() == "qnn")
+      count += llvm::count_if(op->getOperands(), isLate);
+    if (llvm::any_of(op->getOperands(), isLate))
+      late.insert_range(op->getResults());
+  });
+  return count;
+}
+
 namespace {
-/// What the compiler knows of a graph's shapes.
-struct KnownShapes {
-  explicit KnownShapes(ModuleOp module) {
-    module.walk([&](nn::BindOp) { ++runTimeExtents; });
+/// What is known of a graph at compile time.
+struct Knowledge {
+  explicit Knowledge(ModuleOp module) : lateWeights(countLateWeights(module)) {
+    module.walk([&](nn::BindOp) { ++lateExtents; });
     auto main = module.lookupSymbol<func::FuncOp>(nn::mainFunctionName);
     for (Type type : main.getResultTypes())
       outputs.emplace_back(cast<ShapedType>(type).getShape());
   }
-  bool operator==(const KnownShapes &) const = default;
+  bool operator==(const Knowledge &) const = default;
 
-  int64_t runTimeExtents = 0;
+  int64_t lateWeights, lateExtents = 0;
   std::vector<std::vector<int64_t>> outputs;
 };
 } // namespace
@@ -145,21 +164,21 @@ std::vector<std::string> tenon::chooseOverridable(const SourceGraph &graph,
                                                   TrialImport import) {
   if (graph.overridable.empty() || !areFewAndSmall(graph))
     return {};
-  auto getShapes = [&](ArrayRef<std::string> names) {
+  auto learn = [&](ArrayRef<std::string> names) {
     OwningOpRef<ModuleOp> module = import(names);
-    return module ? std::optional(KnownShapes(*module)) : std::nullopt;
+    return module ? std::optional(Knowledge(*module)) : std::nullopt;
   };
-  std::optional<KnownShapes> folded = getShapes({});
+  std::optional<Knowledge> folded = learn({});
   if (!folded)
     return {};
-  std::vector<std::string> all, chosen;
-  for (const DeclaredTensor &declared : graph.overridable)
-    all.push_back(declared.name.str());
-  if (getShapes(all) == folded)
-    return all;
-  for (const std::string &name : all) {
-    chosen.push_back(name);
-    if (chosen == all || getShapes(chosen) != folded)
+  std::vector<std::string> chosen;
+  for (const DeclaredTensor &declared : graph.overridable) {
+    chosen.push_back(declared.name.str());
+    std::optional<Knowledge> known = learn(chosen);
+    // The model lists its weights after all.
+    if (known && known->lateWeights > folded->lateWeights)
+      return {};
+    if (known != folded)
       chosen.pop_back();
   }
   return chosen;

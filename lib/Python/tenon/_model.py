@@ -51,6 +51,12 @@ class Model:
             group_ports, signature
         )
         self._names = {info.name for info in self.inputs + self._defaults}
+        # The initializers whose override this compilation may be unable to take.
+        self._settled = {
+            info.name
+            for info in self.overridable
+            if info.name not in self._names or lacks_rank(info)
+        }
         self._variants: Variants[Model] | None = None
         # The variant of the latest run.
         self._latest: Model | None = None
@@ -131,15 +137,15 @@ class Model:
 
     def _needs_variant(self, inputs: Mapping[str, Any]) -> bool:
         """Whether a run feeds an initializer that this compilation cannot take."""
-        for info in self.overridable:
-            if inputs.get(info.name) is None:
+        for name, value in inputs.items():
+            if value is None or name not in self._settled:
                 continue
-            if self._variants and (info.name not in self._names or lacks_rank(info)):
+            if self._variants:
                 return True
-            if info.name not in self._names:
+            if name not in self._names:
                 raise self._refuse(
-                    f"the initializer '{info.name}' has been compiled as a constant; to "
-                    f"override it, compile the source with overridable=[{info.name!r}]"
+                    f"the initializer '{name}' has been compiled as a constant; to "
+                    f"override it, compile the source with overridable=[{name!r}]"
                 )
         return False
 
@@ -241,9 +247,7 @@ def compile_source(
     """`cache` is the folder of the cache to use, if any."""
     compile_once = functools.partial(_compile_once, cache=cache)
     model = compile_once(path, content, options)
-    if model._native is None or any(
-        info.name not in model._names or lacks_rank(info) for info in model.overridable
-    ):
+    if model._native is None or model._settled:
         with contextlib.suppress(OSError):
             model._variants = Variants(KeptSource(path, content), options, compile_once)
     if model._native is None and model._variants is None:
