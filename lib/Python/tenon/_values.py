@@ -1,5 +1,6 @@
 """A model's inputs and outputs. A sequence, an optional, a map or strings is several tensors."""
 
+import itertools
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -133,7 +134,8 @@ def _unpack_maps(info: ValueInfo, keys: Array, values: Array) -> Any:
         for part in (keys, values)
     )
     if info.is_sequence:
-        return [dict(zip(names, row, strict=True)) for row in rows]
+        # This runs for each sample, and is faster than a comprehension.
+        return list(map(dict, map(zip, itertools.repeat(names), rows)))
     return dict(zip(names, rows, strict=True))
 
 
