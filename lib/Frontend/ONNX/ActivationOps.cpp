@@ -1,6 +1,7 @@
 // ONNX's activation functions.
 
 #include "Arguments.h"
+#include "Geometry.h"
 
 using namespace tenon;
 using namespace tenon::onnx_frontend;
@@ -9,6 +10,15 @@ using namespace tenon::onnx_frontend;
 static auto activation(TensorExpr (*compute)(Node &, TensorExpr)) {
   return requireFloats([compute](Node &node) {
     return node.setOutput(compute(node, readInput(node, 0)));
+  });
+}
+
+/// The parser of a gated linear unit, whose first input is the gate.
+static auto gated(TensorExpr (*compute)(Node &, TensorExpr)) {
+  return requireFloats([compute](Node &node) {
+    TensorExpr gate = readInput(node, 0);
+    return node.setOutput(compute(node, gate) *
+                          getShapedInput(node, 1, gate.shape()));
   });
 }
 
@@ -49,8 +59,12 @@ static TensorExpr celu(Node &node, TensorExpr x) {
   return (x < 0).select((x / alpha).apply("expm1") * alpha, x);
 }
 
+static TensorExpr affine(Node &node, TensorExpr x) {
+  return x * node.getFloat("alpha") + node.getFloat("beta");
+}
+
 static TensorExpr hardSigmoid(Node &node, TensorExpr x) {
-  return (x * node.getFloat("alpha") + node.getFloat("beta")).clamp(0, 1);
+  return affine(node, x).clamp(0, 1);
 }
 
 static TensorExpr hardSwish(Node &, TensorExpr x) {
@@ -64,6 +78,18 @@ static TensorExpr swish(Node &node, TensorExpr x) {
 /// exp never sees a positive number here, so nothing overflows.
 static TensorExpr softplus(Node &, TensorExpr x) {
   return x.apply("relu") + (-x.apply("abs")).apply("exp").apply("log1p");
+}
+
+static TensorExpr parametricSoftplus(Node &node, TensorExpr x) {
+  return softplus(node, x * node.getFloat("beta")) * node.getFloat("alpha");
+}
+
+static TensorExpr scaledTanh(Node &node, TensorExpr x) {
+  return (x * node.getFloat("beta")).apply("tanh") * node.getFloat("alpha");
+}
+
+static TensorExpr scale(Node &node, TensorExpr x) {
+  return x * node.getFloat("scale");
 }
 
 static TensorExpr mish(Node &node, TensorExpr x) {
@@ -99,19 +125,25 @@ static LogicalResult parseShrink(Node &node) {
 
 std::vector<OpEntry> onnx_frontend::getActivationOps() {
   return {
+      {"Affine", 1, activation(affine)},
       {"Celu", 12, activation(celu)},
       {"Elu", 1, activation(elu)},
+      {"GeGLU", 29, gated(gelu)},
       {"Gelu", 20, activation(gelu)},
       {"HardSigmoid", 1, activation(hardSigmoid)},
       {"HardSwish", 14, activation(hardSwish)},
       {"LeakyRelu", 1, activation(leakyRelu)},
       {"Mish", 18, activation(mish)},
       {"PRelu", 1, parsePRelu},
+      {"ParametricSoftplus", 1, activation(parametricSoftplus)},
+      {"Scale", 1, activation(scale)},
+      {"ScaledTanh", 1, activation(scaledTanh)},
       {"Selu", 1, activation(selu)},
       {"Shrink", 9, parseShrink},
       {"Softplus", 1, activation(softplus)},
       {"Softsign", 1, activation(softsign)},
+      {"SwiGLU", 28, gated(swish)},
       {"Swish", 24, activation(swish)},
-      {"ThresholdedRelu", 10, activation(thresholdedRelu)},
+      {"ThresholdedRelu", 1, activation(thresholdedRelu)},
   };
 }

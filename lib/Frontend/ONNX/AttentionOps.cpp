@@ -51,21 +51,41 @@ static TensorExpr getMaskBias(Node &node, TensorExpr scores) {
   return mask.pad(getRank(mask) - 1, 0, missing, minusInfinity);
 }
 
-/// Which keys `is_causal` and `nonpad_kv_seqlen` leave to each query, if the
-/// node has either. `past` keys come from the cache.
+/// How far a query sees to one side, if that is limited.
+static std::optional<Extent> getWindowSize(Node &node, StringRef name) {
+  int64_t size = node.getInt(name, -1);
+  if (size < -1)
+    node.error() << "'" << name << "' must be at least -1, but is " << size;
+  if (size < 0 || size >= hugeOffset)
+    return std::nullopt;
+  return Extent(size);
+}
+
+/// Which keys `is_causal`, the window and `nonpad_kv_seqlen` leave to each
+/// query, if the node has any of them. `past` keys come from the cache.
 static std::optional<TensorExpr> getVisibleKeys(Node &node, TensorExpr scores,
                                                 const Extent &past) {
-  bool isCausal = node.getInt("is_causal");
-  if (!node.hasInput(6))
-    return isCausal ? std::optional(getCausalMask(scores, past)) : std::nullopt;
+  GraphBuilder &graph = node.getGraph();
+  std::optional<TensorExpr> visible;
+  auto keepOnly = [&](TensorExpr keys) {
+    visible = visible ? *visible & keys : keys;
+  };
   Shape shape = scores.shape();
-  TensorExpr valid = getShapedInput(node, 6, {shape[0]}).appendAxes(3);
-  TensorExpr visible = TensorExpr::iota(node.getGraph(), shape[3]) < valid;
-  if (!isCausal)
-    return visible;
-  // With no cache of the op's own, the queries are the last valid tokens.
-  return visible & (node.hasInput(4) ? getCausalMask(scores, past)
-                                     : getCausalMask(scores, valid - shape[2]));
+  auto offset = TensorExpr::of(graph, past, graph.getBuilder().getI64Type());
+  if (node.hasInput(6)) {
+    TensorExpr valid = getShapedInput(node, 6, {shape[0]}).appendAxes(3);
+    keepOnly(TensorExpr::iota(graph, shape[3]) < valid);
+    // With no cache of the op's own, the queries are the last valid tokens.
+    if (!node.hasInput(4))
+      offset = valid - shape[2];
+  }
+  if (node.getInt("is_causal"))
+    keepOnly(getCausalMask(scores, offset));
+  if (std::optional<Extent> right = getWindowSize(node, "right_window_size"))
+    keepOnly(getCausalMask(scores, offset + *right));
+  if (std::optional<Extent> left = getWindowSize(node, "left_window_size"))
+    keepOnly(~getCausalMask(scores, offset - (*left + 1)));
+  return visible;
 }
 
 /// Whether `bias` hides all keys from each query, with the rank of the scores.
@@ -110,7 +130,8 @@ static LogicalResult parseAttention(Node &node) {
   }
   // `is_causal` alone leaves the first key to every query.
   Value isEmpty;
-  if (masked && (node.hasInput(3) || node.hasInput(6)))
+  if (masked && (node.hasInput(3) || node.hasInput(6) ||
+                 node.getInt("left_window_size", -1) >= 0))
     isEmpty = findEmptyRows(bias);
 
   bool isWide =
@@ -156,8 +177,7 @@ static LogicalResult parseRotaryEmbedding(Node &node) {
       node, rotateHeads(heads, cos, getAngles(2), node.getInt("interleaved")));
 }
 
-/// SimplifiedLayerNormalization, which ONNX Runtime's optimiser writes into the
-/// default domain, has no schema to give defaults, and one more output.
+/// ONNX Runtime's SimplifiedLayerNormalization has one more output.
 static LogicalResult parseRmsNormalization(Node &node) {
   TensorExpr x(node.getGraph(), node.getInput(0));
   TensorExpr scale(node.getGraph(), node.getInput(1));

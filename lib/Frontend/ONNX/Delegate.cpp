@@ -3,13 +3,13 @@
 #include "Delegate.h"
 
 #include "Ops.h"
-#include "onnx/defs/schema.h"
+#include "Schemas.h"
 
 using namespace tenon;
 
 static void addDefaults(Node::Description &node, Builder &builder) {
-  const onnx::OpSchema *schema = onnx::OpSchemaRegistry::Schema(
-      node.opType.str(), static_cast<int>(node.version));
+  const onnx::OpSchema *schema =
+      onnx_frontend::findSchema("", node.opType, node.version);
   if (!schema)
     return;
   for (const auto &[name, attribute] : schema->attributes()) {

@@ -138,8 +138,13 @@ static LogicalResult parsePow(Node &node) {
 
 static LogicalResult parseMod(Node &node) {
   TensorExpr x = readInput(node, 0), y = readInput(node, 1);
-  return node.setOutput(node.getInt("fmod") ? x.apply("rem", {y})
-                                            : floorMod(x, y));
+  if (node.getInt("fmod"))
+    return node.setOutput(x.apply("rem", {y}));
+  TensorExpr rest = floorMod(x, y);
+  // A zero has the divisor's sign too.
+  if (rest && isa<FloatType>(rest.type()))
+    rest = rest.equals(0).select((y < 0).select(y.like(-0.0), 0), rest);
+  return node.setOutput(rest);
 }
 
 static LogicalResult parseErf(Node &node) {
@@ -239,6 +244,7 @@ std::vector<OpEntry> onnx_frontend::getElementwiseOps() {
       {"Equal", 1, binary("equal")},
       {"Erf", 9, parseErf},
       {"Exp", 1, unary("exp")},
+      {"Expm1", 29, unary("expm1")},
       {"Floor", 1, unary("floor")},
       {"Greater", 1, swapped("less")},
       {"GreaterOrEqual", 12, swapped("less_equal")},
@@ -248,8 +254,11 @@ std::vector<OpEntry> onnx_frontend::getElementwiseOps() {
       {"Less", 1, binary("less")},
       {"LessOrEqual", 12, binary("less_equal")},
       {"Log", 1, unary("log")},
+      {"Log1p", 29, unary("log1p")},
       {"Max", 1, variadic("max")},
       {"Mean", 1, requireFloats(parseMean)},
+      {"MemcpyFromHost", 1, parseIdentity},
+      {"MemcpyToHost", 1, parseIdentity},
       {"Min", 1, variadic("min")},
       {"Mod", 10, parseMod},
       {"Mul", 1, binary("mul")},

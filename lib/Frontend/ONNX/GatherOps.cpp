@@ -2,6 +2,7 @@
 // offsets for one `nn.gather` or `nn.scatter` on the input's leading axes.
 
 #include "Arguments.h"
+#include "Geometry.h"
 
 using namespace tenon;
 using namespace tenon::onnx_frontend;
@@ -13,17 +14,50 @@ static TensorExpr joinLeading(TensorExpr x, size_t count) {
   return x.reshape(shape);
 }
 
-/// Reads the attribute `reduction` as the `combine` of an `nn.scatter`.
+/// Reads the attribute `reduction` as "mean", or else as the `combine` of an
+/// `nn.scatter`.
 static FailureOr<StringRef> readCombiner(Node &node) {
-  StringRef reduction = node.getString("reduction", "none");
-  if (reduction == "max" || reduction == "min")
-    return reduction;
-  for (auto [name, combiner] :
-       {std::pair("none", "replace"), {"add", "sum"}, {"mul", "product"}})
-    if (reduction == name)
-      return StringRef(combiner);
-  return node.error() << "'reduction' must be none, add, mul, max or min, but "
-                      << "is '" << reduction << "'";
+  SmallVector<StringRef> reductions{"none", "add", "mul", "max", "min"};
+  if (node.getVersion() >= 29)
+    reductions.push_back("mean");
+  FailureOr<size_t> choice = getChoice(node, "reduction", reductions);
+  if (failed(choice))
+    return failure();
+  constexpr std::array<StringRef, 6> combiners{"replace", "sum", "product",
+                                               "max",     "min", "mean"};
+  return combiners[*choice];
+}
+
+/// The mean of each of `rows` and the updates that address it. It does not
+/// overflow where the sum would, and integers round down.
+static TensorExpr scatterMean(TensorExpr rows, TensorExpr offsets,
+                              TensorExpr updates) {
+  if (!rows || !updates)
+    return rows.like(Value());
+  Type type = rows.type();
+  TensorExpr one = offsets.like(1);
+  TensorExpr counts = scatter(one.broadcast(rows.shape()[0]), offsets,
+                              one.broadcast(offsets.shape()), "sum")
+                          .appendAxes(getRank(rows) - 1);
+  Type wide = isa<FloatType>(type) ? rows.getGraph().getBuilder().getF64Type()
+              : type.isUnsignedInteger(64) ? type
+                                           : offsets.type();
+  counts = counts.to(wide);
+  // Adds up a function of each value and the count of its row.
+  auto sum = [&](function_ref<TensorExpr(TensorExpr, TensorExpr)> term) {
+    return scatter(term(rows.to(wide), counts), offsets,
+                   term(updates.to(wide), counts.gather(0, offsets)), "sum");
+  };
+  auto quotient = [](TensorExpr x, TensorExpr count) { return x / count; };
+  if (!isa<FloatType>(type)) {
+    TensorExpr rest =
+        sum([](TensorExpr x, TensorExpr n) { return x.apply("rem", {n}); });
+    return sum(quotient) + (rest - floorMod(rest, counts)) / counts;
+  }
+  TensorExpr mean = sum([](TensorExpr x, TensorExpr) { return x; }) / counts;
+  return type.isF64()
+             ? (mean.apply("abs") < HUGE_VAL).select(mean, sum(quotient))
+             : mean;
 }
 
 /// Sets the output to the first input, with a slice of input `updatesIndex` at
@@ -40,6 +74,13 @@ static LogicalResult scatterSlices(Node &node, TensorExpr offsets, size_t count,
     return failure();
   TensorExpr rows = joinLeading(x, count);
   updates = joinLeading(updates, getRank(offsets));
+  if (*combiner == "mean") {
+    if (x.type().isInteger(1))
+      return node.error() << "bools have no mean";
+    return node.setOutput(scatterMean(rows, flatten(offsets), updates)
+                              .to(x.type())
+                              .reshape(shape));
+  }
   // On bools, a sum is an `or` and a product an `and`.
   if (x.type().isInteger(1) && *combiner != "replace") {
     Type byte = node.getGraph().getBuilder().getI8Type();

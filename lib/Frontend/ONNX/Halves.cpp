@@ -2,8 +2,8 @@
 // know these types.
 
 #include "Casts.h"
+#include "Schemas.h"
 #include "StorageTypes.h"
-#include "onnx/defs/schema.h"
 #include "llvm/ADT/StringMap.h"
 
 using namespace tenon;
@@ -14,11 +14,11 @@ static bool takesHalves(StringRef opType) {
   // clang-format off
   static constexpr StringLiteral ops[] = {
       "BitCast", "Cast", "CastLike", "Concat", "ConcatFromSequence",
-      "DepthToSpace", "DequantizeLinear", "Expand", "Flatten", "Gather",
-      "GatherElements", "GatherND", "Identity", "If", "Loop", "QLinearMatMul",
-      "QuantizeLinear", "Reshape", "Scan", "Shape", "Size", "Slice",
-      "SpaceToDepth", "Split", "SplitToSequence", "Squeeze", "Tile",
-      "Transpose", "Unsqueeze", "Where"};
+      "DepthToSpace", "DequantizeLinear", "DynamicSlice", "Expand", "Flatten",
+      "Gather", "GatherElements", "GatherND", "Identity", "If", "Loop",
+      "MemcpyFromHost", "MemcpyToHost", "QLinearMatMul", "QuantizeLinear",
+      "Reshape", "Scan", "Shape", "Size", "Slice", "SpaceToDepth", "Split",
+      "SplitToSequence", "Squeeze", "Tile", "Transpose", "Unsqueeze", "Where"};
   // clang-format on
   return llvm::is_contained(ops, opType) || opType.starts_with("Sequence") ||
          opType.starts_with("Optional");
@@ -36,11 +36,8 @@ namespace {
 class Typing {
 public:
   explicit Typing(Node &node)
-      : node(node),
-        schema(onnx::OpSchemaRegistry::Schema(
-            node.getOpType().str(),
-            static_cast<int>(std::min<int64_t>(node.getVersion(), INT_MAX)),
-            node.getDomain().str())) {}
+      : node(node), schema(findSchema(node.getDomain(), node.getOpType(),
+                                      node.getVersion())) {}
 
   void addInput(size_t index, Type type) {
     if (!firstFloat && isa<FloatType>(type))
@@ -75,8 +72,10 @@ public:
     }
     if (Type bound = variables.lookup(getVariable(schema->outputs(), index)))
       return bound;
+    // With no past state, LinearAttention's new one has the query's type.
     bool isLikeInput =
-        schema->attributes().contains("dtype") && !node.hasAttribute("dtype");
+        node.getOpType() == "LinearAttention" ||
+        (schema->attributes().contains("dtype") && !node.hasAttribute("dtype"));
     return isLikeInput ? firstFloat : Type();
   }
 

@@ -1,5 +1,6 @@
 // ONNX ops that rearrange an image, or read it at coordinates of their own.
 
+#include "Arguments.h"
 #include "Sampling.h"
 
 using namespace tenon;
@@ -223,13 +224,59 @@ static LogicalResult parseDeformConv(Node &node) {
                     join({shape[0], stored[0], windows})));
 }
 
+static TensorExpr readImage(Node &node, const Extent &channels) {
+  Extent any = Extent::invalid();
+  return getShapedInput(node, 0, {any, channels, any, any});
+}
+
+static LogicalResult parseImageScaler(Node &node) {
+  auto bias = llvm::to_vector(node.getFloats("bias", ArrayRef<double>()));
+  TensorExpr x =
+      readImage(node, bias.empty() ? Extent::invalid() : std::ssize(bias)) *
+      node.getFloat("scale");
+  if (!x || bias.empty())
+    return node.setOutput(x);
+  GraphBuilder &graph = node.getGraph();
+  auto type = RankedTensorType::get({std::ssize(bias), 1, 1},
+                                    graph.getBuilder().getF64Type());
+  Value offsets = graph.constant(DenseElementsAttr::get(type, ArrayRef(bias)));
+  return node.setOutput(x + graph.cast(offsets, x.type()));
+}
+
+/// `border` is left, top, right and bottom. `scale`, a height and a width,
+/// takes the place of the last two.
+static LogicalResult parseCrop(Node &node) {
+  TensorExpr x = readImage(node, Extent::invalid());
+  FailureOr<SmallVector<int64_t>> border = getWindowList(node, "border", 4, 0);
+  if (!x || failed(border))
+    return failure();
+  bool hasSizes = !node.getInts("scale", ArrayRef<int64_t>()).empty();
+  FailureOr<SmallVector<int64_t>> sizes =
+      getWindowList(node, "scale", hasSizes ? 2 : 0, 0);
+  if (failed(sizes))
+    return failure();
+  for (size_t axis : {2, 3}) {
+    Extent extent = x.shape()[axis];
+    int64_t before = (*border)[3 - axis];
+    int64_t more = hasSizes ? (*sizes)[axis - 2] : (*border)[5 - axis];
+    if (failed(nn::requireAtMost(node.getGraph(), before + more, extent,
+                                 "the crop needs {0} elements on axis " +
+                                     Twine(axis) + ", but the input has {1}")))
+      return failure();
+    x = x.slice(axis, before, hasSizes ? more : extent - before - more);
+  }
+  return node.setOutput(x);
+}
+
 std::vector<OpEntry> onnx_frontend::getImageOps() {
   return {
       {"AffineGrid", 20, parseAffineGrid},
       {"CenterCropPad", 18, parseCenterCropPad},
+      {"Crop", 1, parseCrop},
       {"DeformConv", 19, parseDeformConv},
       {"DepthToSpace", 1, [](Node &node) { return parseBlocks(node, true); }},
       {"GridSample", 16, parseGridSample},
+      {"ImageScaler", 1, requireFloats(parseImageScaler)},
       {"SpaceToDepth", 1, [](Node &node) { return parseBlocks(node, false); }},
   };
 }

@@ -317,6 +317,7 @@ static auto alongAxis(StringRef op, int64_t defaultAxis) {
 std::vector<OpEntry> onnx_frontend::getIndexingOps() {
   return {
       {"Concat", 1, alongAxis("concat", 1)},
+      {"DynamicSlice", 1, parseSlice},
       {"Gather", 1, alongAxis("gather", 0)},
       {"Pad", 2, parsePad},
       {"Slice", 1, parseSlice},

@@ -63,16 +63,22 @@ struct Moments {
 
 static LogicalResult parseMeanVarianceNormalization(Node &node) {
   TensorExpr x = readInput(node, 0);
+  // Before opset 9, the op is ONNX Runtime's, which pools the batch too.
+  SmallVector<int64_t> pooled{0, 2, 3};
+  if (node.getInt("across_channels", 0))
+    pooled.push_back(1);
   FailureOr<SmallVector<int64_t>> axes =
-      normalizeAxes(node, node.getInts("axes"), getRank(x));
+      normalizeAxes(node, node.getInts("axes", pooled), getRank(x));
   if (failed(axes))
     return failure();
   if (axes->empty())
     axes = llvm::to_vector(llvm::seq(getRank(x)));
   llvm::sort(*axes);
   Moments moments(x.toFloat64(), *axes);
-  // The standard's definition of the op has this.
-  constexpr double epsilon = 1e-9;
+  if (!node.getInt("normalize_variance", 1))
+    return node.setOutput(moments.centered.to(x.type()));
+  // Before opset 29, the standard's definition of the op has this value.
+  double epsilon = node.getFloat("epsilon", 1e-9);
   return node.setOutput(
       (moments.centered / (moments.variance.apply("sqrt") + epsilon))
           .to(x.type()));
@@ -123,11 +129,17 @@ static LogicalResult parseBatchNormalization(Node &node) {
           .reshape(shape));
 }
 
-static LogicalResult requireStashOfFloats(Node &node) {
+/// The first input in the type to compute in: float64 if it or the stash type
+/// is that. Null after an error.
+static TensorExpr readStashed(Node &node) {
+  TensorExpr x = readInput(node, 0);
   std::string stash = getDataTypeName(node.getInt("stash_type", 1));
-  if (stash != "float32")
-    return node.error() << "the stash type " << stash << " is not supported";
-  return success();
+  if (stash == "float32")
+    return x;
+  if (stash == "float64")
+    return x.toFloat64();
+  node.error() << "the stash type " << stash << " is not supported";
+  return x.like(Value());
 }
 
 static TensorExpr layerNorm(Node &node, TensorExpr x, int64_t axis,
@@ -141,11 +153,14 @@ static TensorExpr layerNorm(Node &node, TensorExpr x, int64_t axis,
 
 static LogicalResult parseLayerNormalization(Node &node) {
   FailureOr<int64_t> axis = readAxis(node);
-  if (failed(axis) || failed(requireStashOfFloats(node)))
+  TensorExpr x = readStashed(node), scale = readInput(node, 1);
+  if (failed(axis) || !x)
     return failure();
-  TensorExpr x = readInput(node, 0);
   TensorExpr bias = node.hasInput(2) ? readInput(node, 2) : x.like(0);
-  if (failed(node.setOutput(layerNorm(node, x, *axis, node.getInput(1), bias))))
+  // ONNX Runtime's form of the op lets the scale choose the result's type.
+  if (failed(node.setOutput(
+          layerNorm(node, x, *axis, scale.to(x.type()), bias.to(x.type()))
+              .to(scale.type()))))
     return failure();
   if (!node.isOutputUsed(1) && !node.isOutputUsed(2))
     return success();
@@ -153,10 +168,10 @@ static LogicalResult parseLayerNormalization(Node &node) {
   Moments moments(x, llvm::to_vector(llvm::seq(*axis, getRank(x))));
   TensorExpr inverse =
       1 / (moments.variance + node.getFloat("epsilon")).apply("sqrt");
-  Type f32 = node.getGraph().getBuilder().getF32Type();
-  if (failed(node.setOutput(1, moments.mean.to(f32))))
+  Type stash = readElementType(node, "stash_type");
+  if (failed(node.setOutput(1, moments.mean.to(stash))))
     return failure();
-  return node.setOutput(2, inverse.to(f32));
+  return node.setOutput(2, inverse.to(stash));
 }
 
 /// The first input's shape as batch, channels and all the rest.
@@ -176,7 +191,9 @@ static LogicalResult normalizeGroups(Node &node, TensorExpr x,
   if (failed(requireShape(scale, view[1], "the scale")) ||
       failed(requireShape(bias, view[1], "the bias")))
     return failure();
-  TensorExpr y = layerNorm(node, x, 2).reshape(view) * scale.appendAxes(1);
+  TensorExpr y =
+      layerNorm(node, x, 2).to(readInput(node, 0).type()).reshape(view) *
+      scale.appendAxes(1);
   return node.setOutput(
       (y + bias.appendAxes(1)).reshape(getShape(node.getInput(0))));
 }
@@ -190,7 +207,8 @@ static LogicalResult parseInstanceNormalization(Node &node) {
 
 static LogicalResult parseGroupNormalization(Node &node) {
   FailureOr<Shape> shape = readChannelShape(node);
-  if (failed(shape) || failed(requireStashOfFloats(node)))
+  TensorExpr x = readStashed(node);
+  if (failed(shape) || !x)
     return failure();
   int64_t groups = node.getInt("num_groups");
   if (groups < 1)
@@ -202,7 +220,7 @@ static LogicalResult parseGroupNormalization(Node &node) {
     return failure();
   Shape grouped{(*shape)[0], groups, members * (*shape)[2]};
   // Before opset 21, the channels of a group share their scale and bias.
-  return normalizeGroups(node, readInput(node, 0).reshape(grouped),
+  return normalizeGroups(node, x.reshape(grouped),
                          node.getVersion() < 21 ? grouped : *shape);
 }
 
@@ -231,17 +249,17 @@ static LogicalResult parseLRN(Node &node) {
 
 std::vector<OpEntry> onnx_frontend::getNormalizationOps() {
   constexpr StringLiteral stash =
-      "`stash_type = 1` only. float64 is computed in float64.";
+      "`stash_type` is float32 or float64. float64 is computed in float64.";
   return {
       {"BatchNormalization", 1, parseBatchNormalization},
       {"GroupNormalization", 18, parseGroupNormalization, stash},
       {"Hardmax", 1, distribution(hardmax)},
       {"InstanceNormalization", 1, parseInstanceNormalization},
       {"LRN", 1, requireFloats(parseLRN)},
-      {"LayerNormalization", 17, parseLayerNormalization, stash},
+      {"LayerNormalization", 1, parseLayerNormalization, stash},
       {"LogSoftmax", 1, distribution(nn::logSoftmax)},
       {"LpNormalization", 1, requireFloats(parseLpNormalization)},
-      {"MeanVarianceNormalization", 9,
+      {"MeanVarianceNormalization", 1,
        requireFloats(parseMeanVarianceNormalization)},
       {"Softmax", 1, distribution(softmax)},
   };

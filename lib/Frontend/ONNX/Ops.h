@@ -19,10 +19,6 @@ using nn::Shape;
 
 constexpr StringLiteral formatName = "onnx";
 
-/// The newest opset whose changes the parsers have been checked against. A
-/// newer libonnx does not raise it.
-constexpr int64_t newestOpset = 27;
-
 /// One op, from one version of its domain on.
 struct OpEntry {
   StringRef opType;

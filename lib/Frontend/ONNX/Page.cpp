@@ -1,10 +1,10 @@
 // Prints the reference page of the supported ops, from the tables of parsers
-// and libonnx's schemas.
+// and the schemas.
 
 #include "Page.h"
 
 #include "Ops.h"
-#include "onnx/defs/schema.h"
+#include "Schemas.h"
 
 #include <map>
 #include <set>
@@ -63,7 +63,7 @@ static bool printRow(MLIRContext &context, StringRef name, const History &op) {
     if (!parser.limits.empty())
       limits.insert(parser.limits);
   }
-  // libonnx has no schemas for ONNX Runtime's own ops.
+  // The ops of com.microsoft have no schemas.
   std::string types = "as in ONNX Runtime";
   for (const auto &[version, schema] : op.schemas) {
     if (schema->HasFunction() || schema->HasContextDependentFunction() ||
@@ -82,7 +82,7 @@ static bool printRow(MLIRContext &context, StringRef name, const History &op) {
 
 void onnx_frontend::printPage() {
   std::map<StringRef, std::map<StringRef, History>> domains;
-  std::vector schemas = onnx::OpSchemaRegistry::get_all_schemas_with_history();
+  std::vector schemas = getAllSchemas();
   for (const onnx::OpSchema &schema : schemas)
     if (!schema.deprecated() && schema.since_version() <= newestOpset)
       domains[schema.domain()][schema.Name()].schemas[schema.since_version()] =

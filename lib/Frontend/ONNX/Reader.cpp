@@ -7,6 +7,7 @@
 #include "Flow.h"
 #include "Functions.h"
 #include "ProtobufText.h"
+#include "Schemas.h"
 #include "SourceGraph.h"
 #include "TensorReader.h"
 #include "onnx/defs/parser.h"
@@ -182,6 +183,7 @@ private:
                           Node::Description &node);
   Result<Attribute> readAttribute(onnx::AttributeProto &proto);
   Result<ElementsAttr> readTensor(onnx::TensorProto &proto);
+  Result<ElementsAttr> readTensor(onnx::SparseTensorProto &proto);
   Result<const SourceGraph *> readCall(const onnx::NodeProto &call,
                                        const onnx::FunctionProto &function,
                                        const Frame &caller, bool isLocal);
@@ -197,7 +199,7 @@ private:
   std::deque<Frame> frames;
   limits::Expansion expansion;
   // The body of a loop may be imported several times.
-  DenseMap<const onnx::TensorProto *, ElementsAttr> takenTensors;
+  DenseMap<const google::protobuf::Message *, ElementsAttr> takenTensors;
   DenseMap<const onnx::NodeProto *, const SourceGraph *> localCalls;
 };
 } // namespace
@@ -223,10 +225,7 @@ Result<> Frame::readOpsets(
 static const onnx::OpSchema *findSchema(const onnx::NodeProto &proto,
                                         const Frame &frame) {
   StringRef domain = getDomain(proto.domain());
-  int64_t version =
-      std::clamp<int64_t>(frame.opsets.lookup(domain), 0, INT_MAX);
-  return onnx::OpSchemaRegistry::Schema(
-      proto.op_type(), static_cast<int>(version), domain.str());
+  return findSchema(domain, proto.op_type(), frame.opsets.lookup(domain));
 }
 
 Result<ElementsAttr> ModelReader::readTensor(onnx::TensorProto &proto) {
@@ -242,6 +241,15 @@ Result<ElementsAttr> ModelReader::readTensor(onnx::TensorProto &proto) {
   if (ElementsAttr taken = takenTensors.lookup(&proto))
     return taken;
   Result<ElementsAttr> elements = tensors.take(proto);
+  if (elements)
+    takenTensors[&proto] = *elements;
+  return elements;
+}
+
+Result<ElementsAttr> ModelReader::readTensor(onnx::SparseTensorProto &proto) {
+  if (ElementsAttr taken = takenTensors.lookup(&proto))
+    return taken;
+  Result<ElementsAttr> elements = tensors.take(proto, expansion);
   if (elements)
     takenTensors[&proto] = *elements;
   return elements;
@@ -271,6 +279,12 @@ Result<Attribute> ModelReader::readAttribute(onnx::AttributeProto &proto) {
       return Attribute(builder.getStrArrayAttr(
           llvm::to_vector_of<StringRef>(proto.t().string_data())));
     Result<ElementsAttr> elements = readTensor(*proto.mutable_t());
+    if (!elements)
+      return elements.failure();
+    return Attribute(*elements);
+  }
+  case onnx::AttributeProto::SPARSE_TENSOR: {
+    Result<ElementsAttr> elements = readTensor(*proto.mutable_sparse_tensor());
     if (!elements)
       return elements.failure();
     return Attribute(*elements);
@@ -317,6 +331,9 @@ Result<> ModelReader::readAttributes(onnx::NodeProto &proto, const Frame &frame,
     Result<Attribute> value = readAttribute(attribute);
     if (!value)
       return Failure("attribute '", attribute.name(), "': ", value.message());
+    // The value is dense by now.
+    if (name == "sparse_value" && node.opType == "Constant")
+      name = "value";
     if (node.attributes.set(name, *value))
       return Failure("the attribute '", attribute.name(), "' is given twice");
   }
@@ -445,10 +462,9 @@ SourceGraph ModelReader::readGraph(onnx::GraphProto &proto,
   for (onnx::TensorProto &tensor : *proto.mutable_initializer())
     graph.constants.push_back(
         {tensor.name(), [this, &tensor] { return readTensor(tensor); }});
-  for (const onnx::SparseTensorProto &tensor : proto.sparse_initializer())
-    graph.constants.push_back(
-        {tensor.values().name(),
-         [] { return Failure("sparse tensors are not supported"); }});
+  for (onnx::SparseTensorProto &tensor : *proto.mutable_sparse_initializer())
+    graph.constants.push_back({tensor.values().name(),
+                               [this, &tensor] { return readTensor(tensor); }});
 
   llvm::StringSet<> constants;
   for (const SourceConstant &constant : graph.constants)

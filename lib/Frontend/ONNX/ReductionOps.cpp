@@ -1,6 +1,8 @@
 // ONNX ops that combine the elements along axes: reductions and running totals.
 
 #include "Arguments.h"
+#include "Geometry.h"
+#include "tenon/Dialect/NN/ControlFlow.h"
 
 using namespace tenon;
 using namespace tenon::onnx_frontend;
@@ -158,6 +160,34 @@ static auto running(StringRef kind) {
   };
 }
 
+/// A scan with log(exp(a) + exp(b)), in float64. One shift for the whole axis
+/// would lose the prefixes that are far below its maximum.
+static LogicalResult parseLogCumSumExp(Node &node) {
+  GraphBuilder &graph = node.getGraph();
+  FailureOr<int64_t> axis = readAxis(node);
+  if (failed(axis))
+    return failure();
+  TensorExpr x = moveAxis(readInput(node, 0), *axis, 0);
+  Shape shape = x.shape();
+  auto step = [&](GraphBuilder &body, Value iteration,
+                  ArrayRef<Value> carried) -> FailureOr<nn::LoopStep> {
+    TensorExpr next = TensorExpr(body, x).gather(0, iteration).toFloat64();
+    TensorExpr high = next.max(carried[0]), low = next.min(carried[0]);
+    TensorExpr total =
+        (high.apply("abs") < HUGE_VAL)
+            .select(high + (low - high).apply("exp").apply("log1p"), high);
+    return nn::LoopStep{{}, {total}, {total.to(x.type())}};
+  };
+  Value empty =
+      asFloat64(graph, -HUGE_VAL).broadcast(ArrayRef(shape).drop_front());
+  FailureOr<SmallVector<Value>> results =
+      nn::buildLoop(graph, graph.extents(shape[0]), {}, empty, step);
+  if (failed(results))
+    return failure();
+  return node.setOutput(
+      moveAxis(x.like(results->back()).reshape(shape), 0, *axis));
+}
+
 static auto globalPool(StringRef kind) {
   return [kind](Node &node) -> LogicalResult {
     Value input = node.getInput(0);
@@ -176,6 +206,7 @@ std::vector<OpEntry> onnx_frontend::getReductionOps() {
       {"CumSum", 11, running("sum")},
       {"GlobalAveragePool", 1, globalPool("mean")},
       {"GlobalMaxPool", 1, globalPool("max")},
+      {"LogCumSumExp", 29, requireFloats(parseLogCumSumExp)},
       {"ReduceL1", 1, reduction(l1Norm)},
       {"ReduceL2", 1, reduction(l2Norm)},
       {"ReduceLogSum", 1, reduction(logSum)},

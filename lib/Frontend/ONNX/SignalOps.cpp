@@ -310,6 +310,12 @@ static auto cosineWindow(double a0, double a1, double a2) {
   };
 }
 
+static LogicalResult parseHammingWindow(Node &node) {
+  // Before opset 29, the coefficients are no attributes.
+  return cosineWindow(node.getFloat("alpha", 25.0 / 46),
+                      node.getFloat("beta", 21.0 / 46), 0)(node);
+}
+
 static LogicalResult parseMelWeightMatrix(Node &node) {
   GraphBuilder &graph = node.getGraph();
   FailureOr<Extent> bands = getCount(node, 0, 0);
@@ -344,7 +350,7 @@ std::vector<OpEntry> onnx_frontend::getSignalOps() {
   return {
       {"BlackmanWindow", 17, cosineWindow(0.42, 0.5, 0.08)},
       {"DFT", 17, parseDFT},
-      {"HammingWindow", 17, cosineWindow(25.0 / 46, 21.0 / 46, 0)},
+      {"HammingWindow", 17, parseHammingWindow},
       {"HannWindow", 17, cosineWindow(0.5, 0.5, 0)},
       {"MelWeightMatrix", 17, parseMelWeightMatrix},
       {"STFT", 17, parseSTFT},

@@ -7,8 +7,11 @@
 #include "onnx/onnx_pb.h"
 #include "tenon/Support/DataTypes.h"
 #include "tenon/Support/StandIns.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
+
+#include <filesystem>
 
 using namespace tenon;
 using namespace tenon::onnx_frontend;
@@ -70,6 +73,47 @@ static bool isInside(StringRef file, StringRef folder) {
          (folder.ends_with("/") || file.starts_with("/"));
 }
 
+/// The real folder of `file`, and of each file that its chain of symbolic links
+/// leads to.
+static SmallVector<std::string> listLinkFolders(std::filesystem::path file) {
+  // Linux follows no more.
+  constexpr size_t maxLinks = 40;
+  SmallVector<std::string> folders;
+  std::error_code error;
+  file = std::filesystem::absolute(file, error);
+  while (!error && folders.size() <= maxLinks) {
+    auto folder = std::filesystem::canonical(file.parent_path(), error);
+    if (error)
+      break;
+    folders.push_back(folder);
+    file = folder / std::filesystem::read_symlink(file, error);
+  }
+  return folders;
+}
+
+/// Whether `file` is in the store that the repositories of a Hugging Face cache
+/// share: CACHE/blobs/ab/abcd... for the `folder` CACHE/REPOSITORY/blobs.
+static bool isSharedBlob(StringRef file, StringRef folder) {
+  constexpr size_t hashDigits = 64;
+  StringRef hash = path::filename(file);
+  SmallString<256> entry(path::parent_path(path::parent_path(folder)));
+  path::append(entry, "blobs", hash.take_front(2), hash);
+  return path::filename(folder) == "blobs" && hash.size() == hashDigits &&
+         llvm::all_of(hash, llvm::isHexDigit) && file == entry;
+}
+
+/// A download cache links a model and its data into one folder of blobs, which
+/// may themselves be links into a shared store.
+static bool isCachedWithModel(StringRef file, StringRef realFile,
+                              StringRef model) {
+  SmallVector<std::string> modelFolders = listLinkFolders(model.str());
+  return llvm::any_of(listLinkFolders(file.str()), [&](StringRef folder) {
+    return llvm::is_contained(modelFolders, folder) &&
+           (path::parent_path(realFile) == folder ||
+            isSharedBlob(realFile, folder));
+  });
+}
+
 // A model from a stranger must not be able to copy the user's other files into
 // its weights.
 Result<TensorReader::SharedFile>
@@ -90,25 +134,22 @@ TensorReader::openDataFile(const std::string &location) {
   if (!fs::is_regular_file(modelPath) || folder == "/dev")
     return fail("cannot be found, since a model in memory or from a pipe has "
                 "no folder");
-  SmallString<256> realFolder, realFile, realModel;
+  SmallString<256> realFolder, realFile;
   std::error_code error =
       fs::real_path(folder.empty() ? "." : folder, realFolder);
   if (!error)
     error = fs::real_path(realFolder + "/" + relative, realFile);
   if (error)
     return fail("cannot be opened: " + error.message());
-  // A download cache links a model and its data into one folder of blobs.
-  bool isBesideModel =
-      !fs::real_path(modelPath, realModel) &&
-      path::parent_path(realModel) == path::parent_path(realFile);
-  if (!isInside(realFile, realFolder) && !isBesideModel)
+  SmallString<256> named(folder);
+  path::append(named, relative);
+  if (!isInside(realFile, realFolder) &&
+      !isCachedWithModel(named, realFile, modelPath))
     return fail("links to a file outside the model's folder");
   if (!fs::is_regular_file(realFile))
     return fail("is not a regular file");
 
   // A build must notice when a link comes to point elsewhere.
-  SmallString<256> named(folder);
-  path::append(named, relative);
   Result<MappedBytes> bytes = MappedBytes::open(std::string(named));
   if (!bytes)
     return Failure("its data file '", location, "': ", bytes.message());
@@ -196,4 +237,71 @@ Result<ElementsAttr> TensorReader::take(onnx::TensorProto &tensor) {
       llvm::any_of(bytes, [](char byte) { return byte != 0 && byte != 1; }))
     return nn::makeElements(type, narrowToBlob<bool>(bytes));
   return nn::makeElements(type, std::move(blob));
+}
+
+/// The row-major offset of each of `count` values. `indices` lists those, or
+/// has a row of coordinates for each.
+static Result<std::vector<int64_t>>
+locateValues(ElementsAttr indices, int64_t count, RankedTensorType dense) {
+  ArrayRef<int64_t> given = indices.getShapedType().getShape();
+  Type type = indices.getElementType();
+  SmallVector<int64_t> bounds(dense.getShape());
+  if (given == ArrayRef(count))
+    bounds = {dense.getNumElements()};
+  else if (given != ArrayRef<int64_t>({count, dense.getRank()}))
+    return Failure("it has ", countOf(count, "value"), " and rank ",
+                   dense.getRank(), ", but its indices are ",
+                   formatExtents(given));
+  if (!type.isSignlessInteger() || type.getIntOrFloatBitWidth() < 8)
+    return Failure("its indices must be signed integers, but are ",
+                   nn::getDTypeName(type));
+
+  ArrayRef<char> bytes = nn::getBytes(indices);
+  size_t width = nn::getElementBytes(type);
+  std::vector<int64_t> offsets(count);
+  for (int64_t &offset : offsets) {
+    for (int64_t bound : bounds) {
+      uint64_t bits = 0;
+      std::memcpy(&bits, bytes.data(), width);
+      bytes = bytes.drop_front(width);
+      int64_t index = llvm::SignExtend64(bits, 8 * width);
+      if (index < 0 || index >= bound)
+        return Failure("the index ", index, " is out of range for its shape ",
+                       formatExtents(dense.getShape()));
+      offset = offset * bound + index;
+    }
+  }
+  return offsets;
+}
+
+Result<ElementsAttr> TensorReader::take(onnx::SparseTensorProto &tensor,
+                                        limits::Expansion &expansion) {
+  Result<ElementsAttr> values = take(*tensor.mutable_values());
+  if (!values)
+    return values;
+  auto shape = llvm::to_vector(tensor.dims());
+  size_t elementBytes = nn::getElementBytes(values->getElementType());
+  std::optional<size_t> size = tensorByteSize(shape, elementBytes);
+  if (!size)
+    return Failure("its shape ", formatExtents(shape), " is not possible");
+  if (Result<> added = expansion.addBytes(*size); !added)
+    return added.failure();
+  auto type = RankedTensorType::get(shape, values->getElementType());
+
+  std::vector<char> dense(*size);
+  // With no values, the indices may be left out.
+  if (!values->empty()) {
+    Result<ElementsAttr> indices = take(*tensor.mutable_indices());
+    if (!indices)
+      return Failure("its indices: ", indices.message());
+    Result<std::vector<int64_t>> offsets =
+        locateValues(*indices, values->getNumElements(), type);
+    if (!offsets)
+      return offsets.failure();
+    ArrayRef<char> bytes = nn::getBytes(*values);
+    for (auto [index, offset] : llvm::enumerate(*offsets))
+      std::memcpy(&dense[offset * elementBytes], &bytes[index * elementBytes],
+                  elementBytes);
+  }
+  return nn::makeElements(type, moveToBlob(dense, elementBytes));
 }

@@ -8,11 +8,13 @@
 #include "tenon/Registry/Import.h"
 #include "tenon/Support/Files.h"
 #include "tenon/Support/LLVM.h"
+#include "tenon/Support/Limits.h"
 #include "llvm/ADT/StringMap.h"
 
 #include <map>
 
 namespace onnx {
+class SparseTensorProto;
 class TensorProto;
 } // namespace onnx
 
@@ -26,6 +28,9 @@ public:
 
   /// Leaves `tensor` without its data.
   Result<ElementsAttr> take(onnx::TensorProto &tensor);
+  /// The same, and makes it dense. The result counts towards `expansion`.
+  Result<ElementsAttr> take(onnx::SparseTensorProto &tensor,
+                            limits::Expansion &expansion);
 
 private:
   using SharedFile = std::shared_ptr<const MappedBytes>;
