@@ -281,7 +281,7 @@ REFUSALS = [
     ("MatMulNBits", [X, Q, X], {**BITS, "bits": 3}, "'bits' must be 2, 4 or 8"),
     ("MatMulNBits", [X, Q, X], {**BITS, "block_size": 24}, "a power of two"),
     ("MatMulNBits", [X, Q, X], BITS, "elements"),
-    ("MatMulNBits", [X, codes(U8, 2, 8), X[:, 0], None, np.int32([0] * 6)], BITS, "input 4"),
+    ("MatMulNBits", [X, Q, X], {**BITS, "weight_prepacked": 1}, "is supported only as 0"),
     ("QLinearSigmoid", [Q, ONE, None, ONE], {"beta": 1, **MS}, "'beta' is not supported"),
 ]
 # fmt: on

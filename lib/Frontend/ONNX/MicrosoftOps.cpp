@@ -1,23 +1,14 @@
-// The fused activations, normalizations and products of the domain
-// com.microsoft. No schema has checked their nodes.
+// The fused activations, normalizations and products of com.microsoft.
 
-#include "Attention.h"
+#include "Microsoft.h"
 
 using namespace tenon;
 using namespace tenon::onnx_frontend;
 
-/// Adds the list in input `index`, if the node has it, along the last axis.
-static TensorExpr addBias(Node &node, TensorExpr x, size_t index) {
-  if (!x || !node.hasInput(index))
-    return x;
-  Extent width = getRank(x) ? x.shape().back() : 1;
-  return x + getShapedInput(node, index, {width});
-}
-
 static auto biasedActivation(StringRef op) {
   return [op](Node &node) {
     TensorExpr x(node.getGraph(), node.getInput(0));
-    return node.setOutput(addBias(node, x, 1).apply(op));
+    return node.setOutput(addBiasList(node, x, 1).apply(op));
   };
 }
 
@@ -27,18 +18,53 @@ static LogicalResult parseQuickGelu(Node &node) {
   return node.setOutput(x * (x * alpha).apply("sigmoid"));
 }
 
+static LogicalResult parseGatedAdd(Node &node) {
+  TensorExpr x = readInput(node, 0);
+  Shape rows = x.shape();
+  if (!rows.empty())
+    rows.back() = 1;
+  return node.setOutput(x + getShapedInput(node, 1, x.shape()) *
+                                getShapedInput(node, 2, rows));
+}
+
+/// Each run of as many features as the scale has is normalized on its own.
+static LogicalResult parseGatedRmsNorm(Node &node) {
+  TensorExpr x = readInput(node, 0);
+  TensorExpr scale = getShapedInput(node, 1, {anyExtent});
+  FailureOr<size_t> activation =
+      getChoice(node, "activation", {"silu", "swish", "sigmoid"});
+  if (!x || !scale || failed(activation))
+    return failure();
+  Shape shape = x.shape(), groups = shape;
+  if (shape.empty() || scale.shape()[0] == 0)
+    return node.error() << "the input may not be a scalar, nor the scale empty";
+  groups.back() = Extent::floorDiv(shape.back(), scale.shape()[0]);
+  groups.push_back(scale.shape()[0]);
+  TensorExpr gate = getShapedInput(node, 2, shape).reshape(groups);
+  gate =
+      *activation == 2 ? gate.apply("sigmoid") : gate * gate.apply("sigmoid");
+  x = x.reshape(groups);
+  TensorExpr inverse =
+      getInverseRms(x, std::ssize(shape), node.getFloat("epsilon", 1e-5));
+  return node.setOutput((x * inverse * scale * gate).reshape(shape));
+}
+
 static double getEpsilon(Node &node) { return node.getFloat("epsilon", 1e-12); }
 
 /// Normalizes the last axis, with the scale and bias from input `index` on.
-static TensorExpr normalizeLayer(Node &node, TensorExpr x, size_t index) {
+/// `decode` turns such an input into floats.
+static TensorExpr
+normalizeLayer(Node &node, TensorExpr x, size_t index,
+               function_ref<TensorExpr(TensorExpr, size_t)> decode = {}) {
   GraphBuilder &graph = node.getGraph();
   if (!x)
     return x;
-  Extent width = x.shape().back();
-  TensorExpr bias = node.hasInput(index + 1)
-                        ? getShapedInput(node, index + 1, {width})
-                        : x.like(0);
-  return x.apply("layer_norm", {getShapedInput(node, index, {width}), bias},
+  auto read = [&](size_t which) {
+    TensorExpr list = getShapedInput(node, which, {x.shape().back()});
+    return decode ? decode(list, which) : list;
+  };
+  TensorExpr bias = node.hasInput(index + 1) ? read(index + 1) : x.like(0);
+  return x.apply("layer_norm", {read(index), bias},
                  {graph.intAttr("axis", getRank(x) - 1),
                   graph.floatAttr("epsilon", getEpsilon(node))});
 }
@@ -51,8 +77,8 @@ static auto skipNormalization(bool isSimplified) {
       return failure();
     if (getRank(x) == 0)
       return node.error() << "the input may not be a scalar";
-    TensorExpr sum = addBias(node, (x + node.getInput(1)).reshape(x.shape()),
-                             isSimplified ? 3 : 4);
+    TensorExpr sum = addBiasList(
+        node, (x + node.getInput(1)).reshape(x.shape()), isSimplified ? 3 : 4);
     if (failed(node.setOutput(3, sum)))
       return failure();
     if (!isSimplified)
@@ -63,7 +89,7 @@ static auto skipNormalization(bool isSimplified) {
   };
 }
 
-static LogicalResult parseEmbedLayerNormalization(Node &node) {
+static LogicalResult parseEmbeddings(Node &node, bool isQuantized) {
   GraphBuilder &graph = node.getGraph();
   // It only helps shape inference.
   node.ignoreAttribute("mask_index_type");
@@ -73,10 +99,17 @@ static LogicalResult parseEmbedLayerNormalization(Node &node) {
     return failure();
   Shape shape = words.shape();
   Extent width = table.shape()[1];
-  auto embed = [&](size_t index, TensorExpr ids) {
-    return getShapedInput(node, index, {anyExtent, width}).gather(0, ids);
+  // The scales of inputs 2 to 6 are inputs 8 to 12, and the zero points follow.
+  auto decode = [&](TensorExpr x, size_t index) {
+    return isQuantized ? dequantize(x, getScale(node, index + 6),
+                                    getZeroPoint(node, index + 11, x.type()))
+                       : x;
   };
-  TensorExpr positions = node.hasInput(8)
+  auto embed = [&](size_t index, TensorExpr ids) {
+    return decode(
+        lookUp(getShapedInput(node, index, {anyExtent, width}), 0, ids), index);
+  };
+  TensorExpr positions = !isQuantized && node.hasInput(8)
                              ? getShapedInput(node, 8, {anyExtent, shape[1]})
                              : TensorExpr::iota(graph, shape[1]);
   TensorExpr sum = embed(2, words) + embed(3, positions);
@@ -89,9 +122,10 @@ static LogicalResult parseEmbedLayerNormalization(Node &node) {
       node.hasInput(7)
           ? getShapedInput(node, 7, shape).equals(1).to(i32).reduce("sum", {1})
           : TensorExpr::of(graph, 0, i32).broadcast({shape[0]});
-  return success(succeeded(node.setOutput(normalizeLayer(node, sum, 5))) &&
-                 succeeded(node.setOutput(1, lengths)) &&
-                 succeeded(node.setOutput(2, sum)));
+  return success(
+      succeeded(node.setOutput(normalizeLayer(node, sum, 5, decode))) &&
+      succeeded(node.setOutput(1, lengths)) &&
+      succeeded(node.setOutput(2, sum)));
 }
 
 /// A factor of FusedMatMul, whose attributes end in `side`.
@@ -113,24 +147,70 @@ static TensorExpr getFactor(Node &node, size_t index, StringRef side) {
 
 static LogicalResult parseFusedMatMul(Node &node) {
   TensorExpr product =
-      getFactor(node, 0, "A").apply("matmul", {getFactor(node, 1, "B")});
+      OnnxOp(node, "MatMul")
+          .apply({getFactor(node, 0, "A"), getFactor(node, 1, "B")});
   double alpha = node.getFloat("alpha", 1);
   return node.setOutput(alpha == 1 ? product : product * alpha);
 }
 
+static LogicalResult parseFusedGemm(Node &node) {
+  static constexpr std::array<StringRef, 12> names{"Relu",
+                                                   "Elu",
+                                                   "HardSigmoid",
+                                                   "LeakyRelu",
+                                                   "ParametricSoftplus",
+                                                   "ScaledTanh",
+                                                   "Selu",
+                                                   "Sigmoid",
+                                                   "Softplus",
+                                                   "Softsign",
+                                                   "Tanh",
+                                                   "ThresholdedRelu"};
+  static constexpr std::array<StringRef, 4> own{
+      "activation", "activation_alpha", "activation_beta", "activation_gamma"};
+  FailureOr<size_t> choice = getChoice(node, "activation", names);
+  if (failed(choice))
+    return failure();
+  TensorExpr y = asStandardOp(node, "Gemm", 13, own)
+                     .apply({node.getInput(0), node.getInput(1),
+                             nn::ifPresent(node.getOptionalInput(2))});
+  if (!node.hasAttribute("activation"))
+    return node.setOutput(y);
+  OnnxOp activation(node, names[*choice]);
+  for (StringRef name : llvm::drop_begin(own))
+    if (node.hasAttribute(name))
+      activation.setFloat(name.split('_').second, node.getFloat(name));
+  return node.setOutput(activation.apply({y}));
+}
+
+static LogicalResult parseFusedConv(Node &node) {
+  TensorExpr y = convolveFused(node, readInput(node, 0), readInput(node, 1));
+  return node.setOutput(
+      finishFused(node, y, nn::ifPresent(node.getOptionalInput(3))));
+}
+
 std::vector<OpEntry> onnx_frontend::getMicrosoftOps() {
   StringRef noStatistics = "No `mean` or `inv_std_var` output";
+  auto embeddings = [](bool isQuantized) {
+    return [=](Node &node) { return parseEmbeddings(node, isQuantized); };
+  };
   return inDomain(
-      "com.microsoft",
+      microsoftDomain,
       {
           {"BiasGelu", 1, biasedActivation("gelu")},
-          {"EmbedLayerNormalization", 1, parseEmbedLayerNormalization},
+          {"EmbedLayerNormalization", 1, embeddings(false)},
           {"FastGelu", 1, biasedActivation("gelu_tanh")},
-          {"FusedMatMul", 1, parseFusedMatMul, "Factors of rank 2 or more"},
+          {"FusedConv", 1, parseFusedConv},
+          {"FusedGemm", 1, parseFusedGemm},
+          {"FusedMatMul", 1, parseFusedMatMul},
+          {"GatedAdd", 1, parseGatedAdd, "No `gate_weight`"},
+          {"GatedRMSNorm", 1, parseGatedRmsNorm},
           {"Gelu", 1, biasedActivation("gelu")},
+          {"QEmbedLayerNormalization", 1, embeddings(true)},
           {"QuickGelu", 1, parseQuickGelu},
           {"SkipLayerNormalization", 1, skipNormalization(false), noStatistics},
           {"SkipSimplifiedLayerNormalization", 1, skipNormalization(true),
            noStatistics},
+          {"TransposeMatMul", 1, parseFusedMatMul},
       });
 }

@@ -129,9 +129,9 @@ DynamicallyQuantized::DynamicallyQuantized(Node &node, TensorExpr x)
   // The specification would divide 0 by 0 for a tensor of zeros. This scale is
   // ONNX Runtime's.
   scale = range.equals(0).select(1, range / 255);
-  Type uint8 = node.getGraph().getBuilder().getIntegerType(8, false);
+  Type uint8 = x.getGraph().getBuilder().getIntegerType(8, false);
   zeroPoint =
-      quantize(node, below, scale, TensorExpr::of(node.getGraph(), 0, uint8));
+      quantize(node, below, scale, TensorExpr::of(x.getGraph(), 0, uint8));
   values = quantize(node, x, scale, zeroPoint);
 }
 
@@ -207,28 +207,11 @@ LogicalResult QuantizedProduct::setOutput(TensorExpr matrices) const {
   return node.setOutput(matrices.reshape(shape));
 }
 
-TensorExpr onnx_frontend::applyStandardOp(Node &node, StringRef opType,
-                                          int64_t opset, ArrayRef<Value> inputs,
-                                          ArrayRef<NamedAttribute> defaults,
-                                          ArrayRef<StringRef> ownAttributes) {
-  GraphBuilder &graph = node.getGraph();
-  if (llvm::is_contained(inputs, Value()))
-    return {graph, Value()};
-  Node::Description description{node.getName(), opType, "", opset};
-  for (Value input : inputs)
-    description.inputs.push_back({"", input});
-  description.outputs.push_back({"", /*isUsed=*/true});
-  description.attributes = node.getAttributes();
-  for (StringRef name : ownAttributes)
-    description.attributes.erase(name);
-  description.defaults = defaults;
-
-  Node inner(std::move(description), graph.getBuilder(), graph.getLoc());
-  const NodeParser *parser = Registry::get(graph.getLoc().getContext())
-                                 .findNodeParser(formatName, "", opType, opset);
-  if (!parser)
-    node.error() << "there is no " << opType << " in opset " << opset;
-  if (!parser || failed(inner.parseWith(*parser)))
-    return {graph, Value()};
-  return {graph, inner.getOutputs().front().value};
+OnnxOp onnx_frontend::asStandardOp(Node &node, StringRef opType, int64_t opset,
+                                   ArrayRef<StringRef> ownAttributes) {
+  OnnxOp op(node, opType, opset);
+  for (NamedAttribute attribute : node.getAttributes())
+    if (!llvm::is_contained(ownAttributes, attribute.getName().strref()))
+      op.set(attribute.getName(), attribute.getValue());
+  return op;
 }

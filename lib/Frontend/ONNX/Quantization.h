@@ -4,6 +4,7 @@
 #define TENON_FRONTEND_ONNX_QUANTIZATION_H
 
 #include "Casts.h"
+#include "Delegate.h"
 
 namespace tenon::onnx_frontend {
 
@@ -62,12 +63,10 @@ private:
   bool isRow, isColumn;
 };
 
-/// Builds the standard op `opType`, as of `opset`, on `inputs`. It has the
-/// node's attributes apart from `ownAttributes`, and else `defaults`.
-nn::TensorExpr applyStandardOp(Node &node, StringRef opType, int64_t opset,
-                               ArrayRef<Value> inputs,
-                               ArrayRef<NamedAttribute> defaults,
-                               ArrayRef<StringRef> ownAttributes = {});
+/// The standard op `opType`, as of `opset`, with the node's attributes apart
+/// from `ownAttributes`.
+OnnxOp asStandardOp(Node &node, StringRef opType, int64_t opset,
+                    ArrayRef<StringRef> ownAttributes = {});
 
 LogicalResult parseQuantizeLinear(Node &node);
 LogicalResult parseDequantizeLinear(Node &node);

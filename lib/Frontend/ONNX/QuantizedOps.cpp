@@ -183,9 +183,8 @@ static TensorExpr convolve(Node &node, size_t weightsIndex, size_t inputZero,
   Granularity filters =
       w.shape().empty() ? Granularity() : Granularity::along(w.shape(), 0);
   // The standard op, on integers of one type, works out the window.
-  Value model = applyStandardOp(
-      node, "Conv", 11, {x.toInt64(), w.toInt64()},
-      {graph.stringAttr("auto_pad", "NOTSET"), graph.intAttr("group", 1)});
+  Value model =
+      asStandardOp(node, "Conv", 11).apply({x.toInt64(), w.toInt64()});
   auto conv = model ? model.getDefiningOp<nn::ConvOp>() : nn::ConvOp();
   if (!conv)
     return x.like(Value());

@@ -1,7 +1,9 @@
-// RNN, GRU and LSTM. The inputs of all steps are projected in one product, so
-// the loop multiplies only by the recurrent weights.
+// RNN, GRU, LSTM and DynamicQuantizeLSTM. The inputs of all steps are projected
+// in one product, so the loop multiplies only by the recurrent weights.
 
 #include "Flow.h"
+#include "Microsoft.h"
+#include "tenon/Dialect/QNN/QNN.h"
 
 using namespace tenon;
 using namespace tenon::onnx_frontend;
@@ -9,6 +11,8 @@ using nn::TensorExpr;
 
 using Values = SmallVector<Value>;
 using Activation = std::function<TensorExpr(TensorExpr)>;
+/// Multiplies a matrix by one direction's weights.
+using Projection = std::function<TensorExpr(TensorExpr)>;
 
 //===----------------------------------------------------------------------===//
 // Activations
@@ -101,10 +105,12 @@ struct Direction {
   Extent hidden;
   std::optional<double> clip;
   ArrayRef<Activation> functions;
-  /// A hidden x gates matrix, and two lists.
+  /// A hidden x gates matrix, which is null if quantized, and two lists.
   TensorExpr recurrence, inputBias, recurrentBias;
   /// Null if there are none.
   TensorExpr peepholes;
+  /// The product with all of `recurrence`.
+  Projection recall;
 };
 
 struct Cell {
@@ -119,14 +125,15 @@ struct LayerKind {
   size_t numStates;
   SmallVector<StringRef> activations;
   Cell (*makeCell)(Node &, const Direction &);
+  /// Whether the weights are 8-bit integers, with the gates on their last axis.
+  bool isQuantized = false;
 };
 } // namespace
 
 static Cell makeSimpleCell(Node &, const Direction &d) {
   return {d.inputBias + d.recurrentBias,
           [&d](TensorExpr x, ArrayRef<TensorExpr> states) -> Values {
-            return {
-                d.activate(0, states[0].apply("matmul", {d.recurrence}) + x)};
+            return {d.activate(0, d.recall(states[0]) + x)};
           }};
 }
 
@@ -158,7 +165,7 @@ static Cell makeLstmCell(Node &node, const Direction &d) {
   bool isCoupled = node.getInt("input_forget", 0);
   return {d.inputBias + d.recurrentBias,
           [=, &d](TensorExpr x, ArrayRef<TensorExpr> states) -> Values {
-            TensorExpr all = states[0].apply("matmul", {d.recurrence}) + x;
+            TensorExpr all = d.recall(states[0]) + x;
             auto gate = [&](int64_t which, const TensorExpr &cell) {
               TensorExpr sum = d.gates(all, which);
               return d.activate(
@@ -220,6 +227,29 @@ static FailureOr<Values> runSteps(const Cell &cell, const TensorExpr &projected,
   return only.carried;
 }
 
+/// The product with direction `d` of 8-bit weights, whose scales are input
+/// `index` and whose zero points follow. The other side is quantized on the
+/// way.
+static Projection projectQuantized(Node &node, TensorExpr weights, size_t index,
+                                   int64_t d) {
+  Shape shape = weights.shape();
+  auto read = [&](size_t which) {
+    bool isPerGate = node.hasInput(which) && getRank(node.getInput(which)) == 2;
+    return takeWeights(
+        getShapedInput(node, which,
+                       isPerGate ? Shape{shape[0], shape[2]} : Shape{shape[0]}),
+        d);
+  };
+  return [&node, codes = takeWeights(weights, d), scale = read(index),
+          zeroPoint = read(index + 1)](TensorExpr x) {
+    DynamicallyQuantized input(node, x);
+    TensorExpr sums = x.like(
+        qnn::IntegerProduct{input.values, codes, input.zeroPoint, zeroPoint}
+            .buildMatMul(x.getGraph()));
+    return toFloat32(sums) * (input.scale * scale);
+  };
+}
+
 static LogicalResult parseLayer(Node &node, const LayerKind &kind) {
   GraphBuilder &graph = node.getGraph();
   node.ignoreAttribute("output_sequence");
@@ -235,7 +265,8 @@ static LogicalResult parseLayer(Node &node, const LayerKind &kind) {
     clip = node.getFloat("clip");
   FailureOr<std::vector<Activation>> functions =
       readActivations(node, kind.activations, directions);
-  if (failed(functions))
+  if (failed(functions) || !node.getInput(0) || !node.getInput(1) ||
+      !node.getInput(2))
     return failure();
   for (size_t index : {0, 2})
     if (getRank(node.getInput(index)) != 3)
@@ -250,7 +281,7 @@ static LogicalResult parseLayer(Node &node, const LayerKind &kind) {
   Extent steps = x.shape()[0], batch = x.shape()[1], width = x.shape()[2];
   Extent hidden = node.hasAttribute("hidden_size")
                       ? Extent(node.getInt("hidden_size"))
-                      : getShape(node.getInput(2))[2];
+                      : getShape(node.getInput(2))[kind.isQuantized ? 1 : 2];
   Extent gates = kind.numGates * hidden;
   bool isValid = true;
   // An input that is left out is all zeros.
@@ -265,8 +296,12 @@ static LogicalResult parseLayer(Node &node, const LayerKind &kind) {
       return {graph, Value()};
     return input ? input.reshape(shape) : x.like(0).broadcast(shape);
   };
-  TensorExpr weights = read(1, {directions, gates, width});
-  TensorExpr recurrence = read(2, {directions, gates, hidden});
+  auto readWeights = [&](size_t index, const Extent &depth) {
+    return kind.isQuantized ? read(index, {directions, depth, gates})
+                            : read(index, {directions, gates, depth});
+  };
+  TensorExpr weights = readWeights(1, width),
+             recurrence = readWeights(2, hidden);
   TensorExpr biases = read(3, {directions, 2 * gates});
   TensorExpr lengths(graph, Value()), peepholes(graph, Value());
   if (node.hasInput(4))
@@ -290,15 +325,24 @@ static LogicalResult parseLayer(Node &node, const LayerKind &kind) {
         hidden,
         clip,
         ArrayRef(*functions).drop_front(d * kind.activations.size()),
-        recurrence.at(0, d).transpose({1, 0}),
+        kind.isQuantized ? x.like(Value())
+                         : recurrence.at(0, d).transpose({1, 0}),
         biases.at(0, d).slice(0, 0, gates),
         biases.at(0, d).slice(0, gates, gates),
         peepholes.at(0, d)};
+    direction.recall = [&](TensorExpr state) {
+      return state.apply("matmul", {direction.recurrence});
+    };
+    if (kind.isQuantized)
+      direction.recall = projectQuantized(node, recurrence, 10, d);
     Cell cell = kind.makeCell(node, direction);
+    TensorExpr rows = x.reshape({steps * batch, width});
     TensorExpr projected =
-        x.reshape({steps * batch, width})
-            .apply("matmul", {weights.at(0, d).transpose({1, 0}), cell.bias})
-            .reshape({steps, batch, gates});
+        kind.isQuantized
+            ? projectQuantized(node, weights, 8, d)(rows) + cell.bias
+            : rows.apply("matmul",
+                         {weights.at(0, d).transpose({1, 0}), cell.bias});
+    projected = projected.reshape({steps, batch, gates});
     Values start;
     for (const TensorExpr &state : initial)
       start.push_back(state.at(0, d));
@@ -341,9 +385,13 @@ std::vector<OpEntry> onnx_frontend::getRecurrentOps() {
   auto layer = [](const LayerKind &kind) {
     return [kind](Node &node) { return parseLayer(node, kind); };
   };
+  LayerKind lstm{4, 2, {"Sigmoid", "Tanh", "Tanh"}, makeLstmCell},
+      quantized = lstm;
+  quantized.isQuantized = true;
   return {
+      {"DynamicQuantizeLSTM", 1, layer(quantized), "", microsoftDomain},
       {"GRU", 1, layer({3, 1, {"Sigmoid", "Tanh"}, makeGruCell})},
-      {"LSTM", 1, layer({4, 2, {"Sigmoid", "Tanh", "Tanh"}, makeLstmCell})},
+      {"LSTM", 1, layer(lstm)},
       {"RNN", 1, layer({1, 1, {"Tanh"}, makeSimpleCell})},
   };
 }
