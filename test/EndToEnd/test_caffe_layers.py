@@ -282,10 +282,11 @@ def test_detection_output(net):
     corners, variances = priors.reshape(2, 12, 1, 4)
     size = corners[..., 2:] - corners[..., :2]
     scores = sigmoid(floats(2, 12, 3))
-    for coding, kinds, limit in [
-        ("CENTER_SIZE", 1, 4),
-        ("CORNER", 3, 99),
-        ("CORNER_SIZE", 1, 99),
+    for coding, kinds, limit, clip in [
+        ("CENTER_SIZE", 1, 4, False),
+        ("CENTER_SIZE", 1, 99, True),
+        ("CORNER", 3, 99, False),
+        ("CORNER_SIZE", 1, 99, False),
     ]:
         codes = floats(2, 12, kinds, 4)
         moves = codes * variances
@@ -294,7 +295,9 @@ def test_detection_output(net):
             centre = corners[..., :2] + size * (moves[..., :2] + 0.5)
             half = size * np.exp(moves[..., 2:]) / 2
             boxes = np.concatenate([centre - half, centre + half], -1)
-        options = f"""detection_output_param {{
+        if clip:
+            boxes = boxes.clip(0, 1)
+        options = f"""detection_output_param {{ clip: {clip}
             num_classes: 3 share_location: {kinds == 1} code_type: {coding}
             nms_param {{ nms_threshold: 0.2 top_k: 8 }}
             confidence_threshold: 0.4 keep_top_k: {limit} }}"""

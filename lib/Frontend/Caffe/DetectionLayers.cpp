@@ -166,6 +166,9 @@ static Value buildDetectionOutput(Layer &layer) {
   TensorExpr boxes =
       decodeBoxes(layer, codes.reshape({images, count, kinds, 4}),
                   priors.at(0, 0).reshape({2, count, 1, 4}));
+  // As in OpenCV, overlaps are those of the clipped boxes.
+  if (layer.getFlag("clip", false))
+    boxes = boxes.clamp(0, 1);
   TensorExpr scores = layer.getBottom(1)
                           .reshape({images, count, classes})
                           .transpose({0, 2, 1})
