@@ -19,6 +19,12 @@ def shape_of(shape):
     return "{" + " ".join(f"dim {{ size: {n} }}" for n in shape) + "}"
 
 
+def field(number, *parts):
+    """A short length-delimited field of the binary format."""
+    content = b"".join(p.encode() if isinstance(p, str) else p for p in parts)
+    return bytes([number << 3 | 2, len(content)]) + content
+
+
 def function(name):
     return Raw(f'func {{ name: "{name}" }}')
 

@@ -3,16 +3,10 @@
 import harness
 import numpy as np
 import pytest
-from graphdef import Graph, Raw, function, node, refusal
+from graphdef import Graph, Raw, field, function, node, refusal
 from harness import assert_matches, compile_model, floats, run_model, tool
 
 F = np.float32
-
-
-def field(number, *parts):
-    """A short length-delimited field of the binary format."""
-    content = b"".join(p.encode() if isinstance(p, str) else p for p in parts)
-    return bytes([number << 3 | 2, len(content)]) + content
 
 
 def binary_graph():

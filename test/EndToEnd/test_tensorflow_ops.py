@@ -7,6 +7,8 @@ import re
 import numpy as np
 import test_tensorflow_checks as checks
 import test_tensorflow_graphs as graphs
+import test_tensorflow_loops as loops
+import test_tensorflow_signals as signals
 from graphdef import Graph, Raw
 from harness import LEVELS, ROOT, compile_model, floats, integers, run_model
 
@@ -39,6 +41,12 @@ def test_every_listed_op_is_tested(tmp_path, monkeypatch):
     graphs.test_functions(tmp_path, True)
     graphs.test_switch_and_merge(tmp_path, True, True)
     graphs.test_a_training_flag_drops_its_branch(tmp_path)
+    loops.test_list_ops(tmp_path)
+    loops.test_array_ops(tmp_path)
+    loops.test_loops_and_conditionals_nest(tmp_path, True)
+    signals.test_transforms(tmp_path)
+    signals.test_complex_arithmetic(tmp_path)
+    signals.test_a_magnitude_does_not_overflow(tmp_path)
     checks.test_a_control_edge_runs_an_assert(tmp_path, "NoOp")
     checks.test_a_control_edge_runs_check_numerics(tmp_path, "CheckNumericsV2")
     page = (ROOT / "build/docs/reference/tensorflow-ops.md").read_text()
@@ -445,6 +453,57 @@ def test_cells(tmp_path):
     c = np.tanh(np.hstack([xs[0], h0 * r]) @ wc + b[:3])
     h = (1 - u) * c + u * h0
     g.expect((r, u, c, h), "GRUBlockCell", xs[0], h0, wr, wc, b[:6], b[:3])
+    g.check(tmp_path)
+
+
+def test_diagonals(tmp_path):
+    g, x, v = Graph(), floats(2, 3, 4), floats(2, 3)
+    eye, column = np.eye(3, 4, dtype=bool), v[..., None]
+    g.expect(np.tril(x), "MatrixBandPart", x, -1, 0, Tindex=I32)
+    g.expect(column * eye[:, :3], "MatrixDiag", v)
+    g.expect(np.where(eye, column, x), "MatrixSetDiag", x, v)
+    for version in ["V2", "V3"]:
+        g.expect(np.where(eye, column, 7), "MatrixDiag" + version, v, 0, -1, 4, 7.0)
+        g.expect(np.where(eye, column, x), "MatrixSetDiag" + version, x, v, 0)
+    g.check(tmp_path)
+
+
+def test_rolls_and_reversals(tmp_path):
+    g, x = Graph(), floats(2, 4)
+    g.expect(np.roll(x, [1, -6], [0, 1]), "Roll", x, ints(1, -6), [0, -1], Tshift=I32)
+    g.expect(np.roll(x, 3, 1), "Roll", x, [1, 2], [1, 1])
+    reversed_rows = [x[0, [2, 1, 0, 3]], x[1, ::-1]]
+    g.expect(reversed_rows, "ReverseSequence", x, ints(3, 4), seq_dim=1)
+    g.expect(ints(2, 3, 4), "BroadcastArgs", ints(2, 1, 4), [3, 1])
+    g.check(tmp_path)
+
+
+def test_segment_extremes(tmp_path):
+    g, x, most = Graph(), floats(3, 2), np.full(2, np.finfo(F).max)
+    ids = ints(2, 0, 2)
+    g.expect([x[1], -most, x[::2].max(0)], "UnsortedSegmentMax", x, ids, 3)
+    g.expect([x[1], most, x[::2].min(0)], "UnsortedSegmentMin", x, ids, 3)
+    g.expect([x[0], [0, 0], x[1:].sum(0)], "SegmentSum", x, ints(0, 2, 2))
+    g.check(tmp_path)
+
+
+def test_bicubic_resize(tmp_path):
+    g, x = Graph(), floats(1, 4, 4, 2)
+
+    def resample(places, a, drops_outside):
+        taps = np.arange(-3, 7)
+        d = abs(places[:, None] - taps)
+        near, far = ((a + 2) * d - a - 3) * d * d + 1, a * (d - 1) * (d - 2) ** 2
+        weights = np.select([d <= 1, d < 2], [near, far])
+        if drops_outside:
+            weights *= (taps >= 0) & (taps < 4)
+        matrix = weights / weights.sum(1, keepdims=True) @ np.eye(4)[taps.clip(0, 3)]
+        return np.einsum("ih,jw,nhwc->nijc", matrix, matrix, x)
+
+    steps = np.arange(8) / 2
+    g.expect(resample(steps, -0.75, False), "ResizeBicubic", x, [8, 8])
+    centered = resample(steps - 0.25, -0.5, True)
+    g.expect(centered, "ResizeBicubic", x, [8, 8], half_pixel_centers=True)
     g.check(tmp_path)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import tflite_models
 from flatbuffers import flexbuffers
+from graphdef import field
 from harness import (
     BIN,
     assert_matches,
@@ -182,3 +183,62 @@ def test_an_option_from_a_later_format_is_refused(tmp_path, monkeypatch):
     m.op("SOFTMAX", [m.feed(x)], x / 2, "Softmax", beta=1, axis=-2)
     errors = tool("tenon", "check", m.save(tmp_path), status=1).stderr
     assert "(SOFTMAX): it has an option from a later version" in errors
+
+
+def test_signatures(tmp_path):
+    m, a = Model(), floats(3)
+    second = Model(m)
+    for key, graph, op, y in [("neg", m, "NEG", -a), ("abs", second, "ABS", abs(a))]:
+        graph.op(op, [graph.feed(a)], y)
+        ports = {"inputs": [{"name": "x"}], "outputs": [{"name": "y", "tensor": 1}]}
+        m.signatures.append(ports | {"key": key, "subgraph": graph.index})
+    path = m.save(tmp_path)
+    for flags, name, y in [
+        ([], "in0", -a),
+        (["--outputs", "ABS1"], "in0", abs(a)),
+        (["--outputs", "y"], "x", -a),
+        (["--signature", "abs"], "x", abs(a)),
+        (["--signature", "abs", "--input-shape", "in0=3"], "in0", abs(a)),
+    ]:
+        (found,) = run_model(compile_model(path, *flags), {name: a})
+        assert_matches(found, y, str(flags))
+    assert "it has 'neg', 'abs'" in refusal(path, "--signature", "other")
+
+
+def test_a_complex_output_is_refused(tmp_path):
+    m = Model()
+    m.op("RFFT2D", [m.feed(floats(1, 4)), [1, 4]], np.zeros((1, 3), np.complex64))
+    assert "the output 'RFFT2D2' is complex" in refusal(m.save(tmp_path))
+
+
+def flex(m, op, inputs, expected=None, node=b""):
+    """With no expected value, the op gives a list."""
+    builder = flexbuffers.Builder()
+    with builder.Vector():
+        builder.String(op)
+        builder.String(node.decode())
+    fields = {"custom_options": list(builder.Finish())}
+    y = m.op("Flex" + op, inputs, 0 if expected is None else expected, fields=fields)
+    if expected is None:
+        m.graph["tensors"][y.index]["type"] = "VARIANT"
+    return y
+
+
+def test_a_loop_fills_the_list_of_a_flex_op(tmp_path):
+    m, a = Model(), floats(3, 2)
+    cond, body = Model(m), Model(m)
+    i, _, _ = (cond.feed(x) for x in (0, 0, a))
+    cond.op("LESS", [i, 3], True)
+    i, sink, rows = (body.feed(x) for x in (0, 0, a))
+    row = body.op("NEG", [body.op("GATHER", [rows, i], a[0])], a[0])
+    sink = flex(body, "TensorListSetItem", [sink, i, row])
+    body.returns(body.op("ADD", [i, 1], 0), sink, rows)
+
+    dtype = field(5, field(1, "element_dtype"), field(2, b"\x30\x01"))
+    blank = flex(m, "TensorListReserve", [-1, 3], node=dtype)
+    indices = {"cond_subgraph_index": 1, "body_subgraph_index": 2}
+    _, sink, _ = m.op("WHILE", [0, blank, m.feed(a)], (0, 0, a), "While", **indices)
+    m.returns(flex(m, "TensorListStack", [sink, -1], -a))
+    m.check(tmp_path)
+    m.graph["operators"][0]["custom_options"] = [1, 2, 3]
+    assert "not those of a Flex op" in refusal(m.save(tmp_path))

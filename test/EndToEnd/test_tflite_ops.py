@@ -548,6 +548,50 @@ def stored_weights(m):
     m.op("EMBEDDING_LOOKUP", [m.feed([2, 1]), w], f32(w.real()[[2, 1]]))
 
 
+@group
+def complex_numbers(m):
+    x, gain = floats(2, 3, 6), (floats(5) + 1j * floats(5)).astype(np.complex64)
+    z = np.fft.rfft2(x, (2, 8)).astype(np.complex64)
+    spectrum = m.op("RFFT2D", [m.feed(x), [2, 8]], z)
+    product = m.op("MUL", [spectrum, gain], z * gain)
+    rows = m.op("RESHAPE", [product, [4, 5]], (z * gain).reshape(4, 5))
+    widened = m.op("CAST", [m.feed(x)], x.astype(np.complex64))
+    m.returns(
+        m.op("REAL", [rows], rows.value.real),
+        m.op("IMAG", [rows], rows.value.imag),
+        m.op("COMPLEX_ABS", [spectrum], abs(z)),
+        m.op("COMPLEX_ABS", [widened], abs(x)),
+    )
+
+
+def c_struct(*numbers):
+    return {"custom_options": list(i32(numbers).tobytes())}
+
+
+@group
+def mediapipe_convolutions(m):
+    x, w, bias = floats(1, 3, 4, 2), floats(3, 3, 4, 2), floats(3)
+    full, same, valid = spread(x, w, 2) + bias, 1, 2
+    for padding, y in [
+        (valid, full),
+        (same, full[:, :6, 1:9]),
+        (same, full[:, 1:6, 1:9]),
+    ]:
+        options = c_struct(padding, 2, 2)
+        m.op("Convolution2DTransposeBias", [m.feed(x), w, bias], y, fields=options)
+
+
+@group
+def mediapipe_pools(m):
+    x, options = floats(2, 5, 4, 3), c_struct(1, 2, 2, 2, 2, 0, 0, 0, 0, 0)
+    patches = windows(x, (2, 2), 2, True, fill=-np.inf).reshape(2, 3, 2, 3, 4)
+    best = patches.max(-1), f32(patches.argmax(-1) + 0.1)
+    pooled = m.op("MaxPoolingWithArgmax2D", [m.feed(x)], best, fields=options)
+    padded = np.pad(x, [(0, 0), (0, 1), (0, 0), (0, 0)])
+    y = np.where(padded == best[0].repeat(2, 1).repeat(2, 2), padded, 0)
+    m.op("MaxUnpooling2D", pooled, y, fields=options)
+
+
 @pytest.mark.parametrize("build", GROUPS)
 def test_ops(tmp_path, build):
     m = Model()

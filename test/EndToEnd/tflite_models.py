@@ -53,6 +53,7 @@ class Model:
         self.root = root or self
         if root is None:
             self.graphs, self.codes, self.buffers = [], [], [{}]
+            self.signatures = []
         self.index = len(self.root.graphs)
         self.graph = {"tensors": [], "inputs": [], "outputs": [], "operators": []}
         self.root.graphs.append(self.graph)
@@ -118,8 +119,9 @@ class Model:
 
     def save(self, folder):
         model = {"version": 3, "operator_codes": self.codes, "subgraphs": self.graphs}
+        model |= {"buffers": self.buffers, "signatures": self.signatures}
         text = folder / "model.json"
-        text.write_text(json.dumps(model | {"buffers": self.buffers}))
+        text.write_text(json.dumps(model))
         flatc = ["flatc", "--no-warnings", "-b", "-o", folder, SCHEMA, text]
         subprocess.run(flatc, check=True)
         return folder / "model.bin"

@@ -20,6 +20,7 @@ tenon_add_library(TenonTFLite
   FunctionKernels.cpp
   IndexingOps.cpp
   LayerOps.cpp
+  MediaPipeOps.cpp
   Ops.cpp
   Options.cpp
   Quantization.cpp
@@ -27,8 +28,11 @@ tenon_add_library(TenonTFLite
   RecurrentOps.cpp
   ReductionOps.cpp
   ShapeOps.cpp
+  Signatures.cpp
+  Sliding.cpp
+  TensorFlowOps.cpp
   TensorReader.cpp
-  LINK TenonFormat TenonONNX)
+  LINK TenonFormat TenonTensorFlow)
 # A fused multiply-add would give tables that differ from TFLite's, and between hosts.
 set_source_files_properties(FunctionKernels.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 # No number is parsed from text, which is all that would need the FlatBuffers library.

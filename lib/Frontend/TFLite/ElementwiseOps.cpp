@@ -1,9 +1,9 @@
 // TFLite ops that compute each element by itself.
 
 #include "Kernels.h"
+#include "TensorFlow/Ops.h"
 
 #include <cmath>
-#include <numbers>
 
 using namespace tenon;
 using namespace tenon::tflite_frontend;
@@ -254,17 +254,6 @@ static TensorExpr floorDivide(TensorExpr a, TensorExpr b) {
   return a / b - isRoundedUp.to(a.type());
 }
 
-static TensorExpr atan2(TensorExpr y, TensorExpr x) {
-  // The reciprocal tells -0 from 0.
-  auto isNegative = [](TensorExpr v) { return (v < 0) | (1 / v < 0); };
-  TensorExpr rise = y.apply("abs"), run = x.apply("abs");
-  TensorExpr slope =
-      rise.equals(run).select(rise.min(1).apply("ceil"), rise / run);
-  TensorExpr angle = slope.apply("atan");
-  angle = isNegative(x).select(std::numbers::pi - angle, angle);
-  return isNegative(y).select(-angle, angle);
-}
-
 /// The first operand of SELECT may pick whole slices of the first axis.
 static LogicalResult parseSelect(Node &node) {
   TensorExpr condition = readInput(node, 0), onTrue = readInput(node, 1);
@@ -304,7 +293,7 @@ std::vector<OpEntry> tflite_frontend::getElementwiseOps() {
       {"ABS", 1, byInputType(quantized(1, takeMagnitude), unary("abs"))},
       {"ADD", 2, addOrSubtract("add")},
       {"ADD_N", 1, inFloat(asOnnx("Sum"))},
-      {"ATAN2", 2, real2([](X y, X x) { return atan2(y, x); })},
+      {"ATAN2", 2, real2(tf_frontend::arcTangent)},
       {"BITCAST", 1, parseBitcast, "The two types must have one width."},
       {"BITWISE_XOR", 2, binary("xor")},
       {"BUCKETIZE", 1, parseBucketize},

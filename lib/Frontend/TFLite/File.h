@@ -48,9 +48,23 @@ Result<> readOptions(Builder builder, const schema::Operator &op,
 void readCustomOptions(Builder builder, StringRef bytes,
                        NamedAttrList &attributes);
 
+/// The serialized NodeDef in the options of a Flex op.
+std::optional<std::string> readFlexNode(StringRef bytes);
+
 /// Adds what a parser must know of a tensor, as "input0.scale" and the like.
 Result<> describePort(Builder builder, const schema::Tensor &tensor,
                       const std::string &port, NamedAttrList &attributes);
+
+/// One way into a model: a subgraph, and names for some of its tensors.
+struct EntryPoint {
+  int64_t subgraph = 0;
+  SmallVector<std::pair<uint64_t, StringRef>> names;
+};
+
+/// The entry points that `signature` allows, the likeliest first. With an empty
+/// one, those are the first subgraph and then all signatures.
+Result<std::vector<EntryPoint>> findEntryPoints(const schema::Model &model,
+                                                StringRef signature);
 
 } // namespace tenon::tflite_frontend
 

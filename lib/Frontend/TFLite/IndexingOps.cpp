@@ -4,8 +4,6 @@
 #include "Slicing.h"
 #include "StorageTypes.h"
 
-#include <cfloat>
-
 using namespace tenon;
 using namespace tenon::tflite_frontend;
 
@@ -121,21 +119,6 @@ static LogicalResult parseEmbeddingLookup(Node &node) {
   return node.setOutput(castImplicitly(node.getGraph(), rows, type));
 }
 
-static LogicalResult parseReverseSequence(Node &node) {
-  TensorExpr x = readInput(node, 0), lengths = readIndices(node, 1);
-  auto axes = onnx_frontend::normalizeAxes(
-      node, {node.getInt("seq_dim", 0), node.getInt("batch_dim", 0)},
-      getRank(x));
-  Shape shape = x.shape();
-  if (failed(axes) ||
-      failed(nn::requireShape(lengths, shape[(*axes)[1]], "the lengths")))
-    return failure();
-  lengths = lengths.appendAxes(shape.size() - 1 - (*axes)[1]);
-  TensorExpr at = nn::getPositions(node.getGraph(), shape, (*axes)[0]);
-  at = (at < lengths).select(lengths - 1 - at, at);
-  return node.setOutput(nn::gatherElements(x, at.broadcast(shape), (*axes)[0]));
-}
-
 static LogicalResult parseWhere(Node &node) {
   return node.setOutput(
       OnnxOp(node, "NonZero").apply({node.getInput(0)}).transpose({1, 0}));
@@ -189,94 +172,25 @@ static LogicalResult parseSparseToDense(Node &node) {
                   readInput(node, 2).broadcast({count})}));
 }
 
-/// `start` is what a segment with no elements gives. A negative number of a
-/// segment drops its element.
-static Parser combineSegments(StringRef kind, double start) {
-  return [=](Node &node) -> LogicalResult {
-    TensorExpr x = readInput(node, 0), ids = readInput(node, 1).toInt64();
-    if (getRank(ids) > getRank(x) ||
-        !(x.type().isF32() || x.type().isSignlessInteger(32)))
-      return node.error() << "the data must be float32 or int32, with the axes "
-                             "of the segment numbers";
-    Shape rows(ArrayRef<Extent>(x.shape()).drop_front(getRank(ids)));
-    ids = nn::flatten(ids);
-    FailureOr<Shape> count =
-        node.hasInput(2)
-            ? readSizes(node, 2, 1)
-            : node.getGraph().toExtents(ids.reduce("max", {0}).max(-1) + 1);
-    if (failed(count) || !ids ||
-        failed(node.getGraph().require(ids < count->front(),
-                                       "a segment number is too large")))
-      return failure();
-    rows.insert(rows.begin(), ids.shape()[0]);
-    x = x.reshape(rows);
-    if (!x)
-      return failure();
-    rows[0] = count->front() + 1;
-    TensorExpr initial = x.like(
-        x.type().isF32() ? start
-                         : std::clamp<double>(start, INT32_MIN, INT32_MAX));
-    return node.setOutput(
-        nn::scatter(initial.broadcast(rows), ids.max(-1), x, kind)
-            .slice(0, 0, count->front()));
-  };
-}
-
-/// `matrices` with the last axis of `diagonal` on their diagonals.
-static TensorExpr setDiagonal(TensorExpr matrices, TensorExpr diagonal) {
-  if (!matrices)
-    return matrices;
-  Shape shape = matrices.shape();
-  size_t rank = shape.size();
-  GraphBuilder &graph = matrices.getGraph();
-  diagonal =
-      diagonal.pad(rank - 2, 0, shape[rank - 2] - diagonal.shape().back());
-  return nn::getPositions(graph, shape, rank - 2)
-      .equals(nn::getPositions(graph, shape, rank - 1))
-      .select(diagonal.appendAxes(1), matrices);
-}
-
-static LogicalResult parseMatrixDiag(Node &node) {
-  TensorExpr diagonal = readInput(node, 0);
-  Shape shape = diagonal.shape();
-  if (shape.empty())
-    return node.error() << "the input may not be a scalar";
-  shape.push_back(Extent(shape.back()));
-  return node.setOutput(
-      setDiagonal(diagonal.like(0).broadcast(shape), diagonal));
-}
-
-static LogicalResult parseMatrixSetDiag(Node &node) {
-  TensorExpr matrices = readInput(node, 0), diagonal = readInput(node, 1);
-  Shape shape = matrices.shape();
-  if (shape.size() < 2)
-    return node.error() << "the input must have rank 2 or more";
-  Extent columns = shape.pop_back_val();
-  shape.back() = Extent::min(shape.back(), columns);
-  if (failed(nn::requireShape(diagonal, shape, "the diagonal")))
-    return failure();
-  return node.setOutput(setDiagonal(matrices, diagonal));
-}
-
 std::vector<OpEntry> tflite_frontend::getIndexingOps() {
   return {
       {"DYNAMIC_UPDATE_SLICE", 3, parseDynamicUpdateSlice},
       {"EMBEDDING_LOOKUP", 2, parseEmbeddingLookup},
       {"GATHER", 2, parseGather},
       {"GATHER_ND", 2, parseGatherNd},
-      {"MATRIX_DIAG", 1, parseMatrixDiag},
-      {"MATRIX_SET_DIAG", 2, parseMatrixSetDiag},
+      {"MATRIX_DIAG", 1, asTensorFlow("MatrixDiag")},
+      {"MATRIX_SET_DIAG", 2, asTensorFlow("MatrixSetDiag")},
       {"ONE_HOT", 4, parseOneHot},
-      {"REVERSE_SEQUENCE", 2, parseReverseSequence},
+      {"REVERSE_SEQUENCE", 2, asTensorFlow("ReverseSequence")},
       {"SCATTER_ND", 3, parseScatterNd},
-      {"SEGMENT_SUM", 2, combineSegments("sum", 0)},
+      {"SEGMENT_SUM", 2, asTensorFlow("SegmentSum")},
       {"SLICE", 3, parseSlice},
       {"SPARSE_TO_DENSE", 4, parseSparseToDense},
       {"STRIDED_SLICE", 4, parseStridedSlice, "The strides must be constant."},
-      {"UNSORTED_SEGMENT_MAX", 3, combineSegments("max", -FLT_MAX)},
-      {"UNSORTED_SEGMENT_MIN", 3, combineSegments("min", FLT_MAX)},
-      {"UNSORTED_SEGMENT_PROD", 3, combineSegments("product", 1)},
-      {"UNSORTED_SEGMENT_SUM", 3, combineSegments("sum", 0)},
+      {"UNSORTED_SEGMENT_MAX", 3, asTensorFlow("UnsortedSegmentMax")},
+      {"UNSORTED_SEGMENT_MIN", 3, asTensorFlow("UnsortedSegmentMin")},
+      {"UNSORTED_SEGMENT_PROD", 3, asTensorFlow("UnsortedSegmentProd")},
+      {"UNSORTED_SEGMENT_SUM", 3, asTensorFlow("UnsortedSegmentSum")},
       {"WHERE", 1, parseWhere},
   };
 }

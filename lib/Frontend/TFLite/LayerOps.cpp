@@ -1,6 +1,7 @@
 // TFLite's convolutions, matrix products, pools and resizes.
 
 #include "Kernels.h"
+#include "Sliding.h"
 
 #include "tenon/Dialect/QNN/QNN.h"
 
@@ -214,58 +215,6 @@ static LogicalResult parseBatchMatMul(Node &node) {
 // Windows
 //===----------------------------------------------------------------------===//
 
-namespace {
-struct Sliding {
-  static FailureOr<Sliding> read(Node &node, ArrayRef<Extent> window);
-
-  Extent getSpan(size_t axis) const {
-    return (window[axis] - 1) * dilations[axis] + 1;
-  }
-  /// The amounts before each spatial axis of `image`, then those after each.
-  Shape getPads(ArrayRef<Extent> image) const;
-  SmallVector<NamedAttribute> getAttributes(TensorExpr image) const;
-
-  Shape window;
-  SmallVector<int64_t> strides, dilations;
-  bool isSame = false;
-};
-} // namespace
-
-FailureOr<Sliding> Sliding::read(Node &node, ArrayRef<Extent> window) {
-  Sliding sliding{Shape(window)};
-  for (char axis : StringRef("dhw").take_back(window.size())) {
-    std::string name(1, axis);
-    sliding.strides.push_back(node.getInt("stride_" + name, 0));
-    sliding.dilations.push_back(node.getInt("dilation_" + name + "_factor", 1));
-    if (sliding.strides.back() < 1 || sliding.dilations.back() < 1)
-      return node.error() << "strides and dilations must be positive";
-  }
-  sliding.isSame = node.getString("padding") == "SAME";
-  return sliding;
-}
-
-Shape Sliding::getPads(ArrayRef<Extent> image) const {
-  Shape pads(2 * window.size(), Extent(0));
-  for (size_t i = 0; isSame && i < window.size(); ++i) {
-    const Extent &size = image[i + 1];
-    Extent total =
-        Extent::max((Extent::ceilDiv(size, strides[i]) - 1) * strides[i] +
-                        getSpan(i) - size,
-                    0);
-    pads[i] = Extent::floorDiv(total, 2);
-    pads[window.size() + i] = total - pads[i];
-  }
-  return pads;
-}
-
-SmallVector<NamedAttribute> Sliding::getAttributes(TensorExpr image) const {
-  GraphBuilder &graph = image.getGraph();
-  return {graph.intsAttr("strides", strides),
-          graph.intsAttr("dilations", dilations),
-          graph.extentsAttr("pads", getPads(image.shape())),
-          graph.flagAttr("channels_last", true)};
-}
-
 /// `order` brings the weights to `[outputs, channels / groups, spatial...]`.
 static Parser convolve(SmallVector<int64_t> order) {
   return [order = std::move(order)](Node &node) -> LogicalResult {
@@ -314,22 +263,8 @@ static Parser convolveTransposed(SmallVector<int64_t> order) {
         Sliding::read(node, ArrayRef(shape).drop_front(2));
     if (failed(sizes) || failed(sliding))
       return failure();
-    SmallVector<int64_t> toFirst{0, rank - 1}, toLast{0};
-    llvm::append_range(toFirst, llvm::seq<int64_t>(1, rank - 1));
-    llvm::append_range(toLast, llvm::seq<int64_t>(2, rank));
-    toLast.push_back(1);
-
     auto apply = [&](TensorExpr x, TensorExpr w, Value bias) {
-      TensorExpr y = OnnxOp(node, "ConvTranspose")
-                         .setInts("strides", sliding->strides)
-                         .setInts("dilations", sliding->dilations)
-                         .apply({x.transpose(toFirst), w.transpose(order)})
-                         .transpose(toLast);
-      // What the forward convolution would pad is cut off.
-      Shape pads = sliding->getPads(*sizes);
-      for (int64_t axis = 1; y && axis < rank - 1; ++axis)
-        y = y.pad(axis, 0 - pads[axis - 1],
-                  (*sizes)[axis] + pads[axis - 1] - y.shape()[axis]);
+      TensorExpr y = sliding->spread(node, x, w.transpose(order), *sizes);
       return bias ? y + bias : y;
     };
     if (failed(nn::requireEqual(

@@ -2,8 +2,7 @@
 
 #include "Ops.h"
 
-#include "tenon/Dialect/NN/ControlFlow.h"
-#include "tenon/Support/Result.h"
+#include "TensorFlow/Loops.h"
 
 #include <cmath>
 
@@ -128,7 +127,7 @@ static LogicalResult parseIf(Node &node) {
   if (inputs.empty() || !onTrue || !onFalse || !condition)
     return failure();
   ArrayRef<Value> arguments = ArrayRef(inputs).drop_front();
-  return setOutputs(node, nn::buildIf(
+  return setOutputs(node, tf_frontend::buildListIf(
                               node.getGraph(), condition,
                               [&](GraphBuilder &graph) {
                                 return onTrue->build(graph, arguments);
@@ -141,32 +140,7 @@ static LogicalResult parseIf(Node &node) {
 static LogicalResult parseWhile(Node &node) {
   node.ignoreAttribute("cond_subgraph_index");
   node.ignoreAttribute("body_subgraph_index");
-  SmallVector<Value> inputs = node.getInputs();
-  const Node::Subgraph *cond = node.getSubgraph("cond");
-  const Node::Subgraph *body = node.getSubgraph("body");
-  if (inputs.empty() || !cond || !body)
-    return failure();
-  if (cond->numOutputs != 1 || body->numOutputs != inputs.size())
-    return node.error() << "the condition must have 1 output and the body "
-                        << inputs.size() << ", but they have "
-                        << cond->numOutputs << " and " << body->numOutputs;
-  auto test = [&](GraphBuilder &graph, ArrayRef<Value> values) {
-    FailureOr<SmallVector<Value>> results = cond->build(graph, values);
-    return failed(results) ? Value() : results->front();
-  };
-  auto step = [&](GraphBuilder &graph, Value,
-                  ArrayRef<Value> carried) -> FailureOr<nn::LoopStep> {
-    FailureOr<SmallVector<Value>> next = body->build(graph, carried);
-    Value goesOn = failed(next) ? Value() : test(graph, *next);
-    if (!goesOn)
-      return failure();
-    return nn::LoopStep{goesOn, *next};
-  };
-  Value starts = test(node.getGraph(), inputs);
-  if (!starts)
-    return failure();
-  return setOutputs(node,
-                    nn::buildLoop(node.getGraph(), {}, starts, inputs, step));
+  return setOutputs(node, tf_frontend::buildWhile(node, std::identity()));
 }
 
 /// TensorFlow's Assert. Its options only shape its message.
@@ -182,9 +156,9 @@ std::vector<OpEntry> tflite_frontend::getAllOps() {
   std::vector<OpEntry> ops{{"FlexAssert", 1, parseAssert, "", customDomain},
                            {"IF", 1, parseIf},
                            {"WHILE", 1, parseWhile}};
-  for (auto getOps :
-       {getDetectionOps, getElementwiseOps, getIndexingOps, getLayerOps,
-        getRecurrentOps, getReductionOps, getShapeOps})
+  for (auto getOps : {getDetectionOps, getElementwiseOps, getIndexingOps,
+                      getLayerOps, getMediaPipeOps, getRecurrentOps,
+                      getReductionOps, getShapeOps, getSignalOps})
     llvm::append_range(ops, getOps());
   return ops;
 }

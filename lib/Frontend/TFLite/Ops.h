@@ -37,13 +37,22 @@ std::vector<OpEntry> getDetectionOps();
 std::vector<OpEntry> getElementwiseOps();
 std::vector<OpEntry> getIndexingOps();
 std::vector<OpEntry> getLayerOps();
+std::vector<OpEntry> getMediaPipeOps();
 std::vector<OpEntry> getRecurrentOps();
 std::vector<OpEntry> getReductionOps();
 std::vector<OpEntry> getShapeOps();
+std::vector<OpEntry> getSignalOps();
 std::vector<OpEntry> getAllOps();
+
+/// Adds a parser for each of TensorFlow's ops, as the custom op `FlexNAME`.
+void registerFlexOps(Registry &registry);
+/// Runs the parser of `op`, or its form for the node's complex tensors.
+LogicalResult parseRealOrComplex(Node &node, const OpEntry &op);
 
 /// The ONNX op `opType` on all of the node's inputs.
 Parser asOnnx(StringRef opType);
+/// The parser of a TensorFlow op that has the same inputs and options.
+Parser asTensorFlow(StringRef opType);
 
 /// Input `index`, which must have `rank`. Null after an error.
 TensorExpr readRanked(Node &node, size_t index, int64_t rank);

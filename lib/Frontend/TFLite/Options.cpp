@@ -161,23 +161,42 @@ static Attribute readValue(Builder builder, flexbuffers::Reference value) {
   return {};
 }
 
+namespace {
+struct FlexBuffer {
+  explicit FlexBuffer(StringRef bytes) : copy(bytes.size() + 8) {
+    llvm::copy(bytes, copy.begin());
+    std::vector<uint8_t> visited;
+    if (bytes.size() >= 3 &&
+        flexbuffers::VerifyBuffer(copy.data(), bytes.size(), &visited))
+      root = flexbuffers::GetRoot(copy.data(), bytes.size());
+  }
+
+  /// It is aligned, and ends in zeros that stop the reading of any key.
+  std::vector<uint8_t> copy;
+  /// Null if the bytes are not a FlexBuffer.
+  flexbuffers::Reference root;
+};
+} // namespace
+
+std::optional<std::string> tflite_frontend::readFlexNode(StringRef bytes) {
+  // The op's name comes first.
+  FlexBuffer buffer(bytes);
+  flexbuffers::Reference node = buffer.root.AsVector()[1];
+  return node.IsString() ? std::optional(node.AsString().str()) : std::nullopt;
+}
+
 void tflite_frontend::readCustomOptions(Builder builder, StringRef bytes,
                                         NamedAttrList &attributes) {
-  // The copy is aligned, and ends in zeros that stop the reading of any key.
-  std::vector<uint8_t> copy(bytes.size() + 8), visited;
-  llvm::copy(bytes, copy.begin());
+  FlexBuffer buffer(bytes);
   bool isComplete = bytes.empty();
-  if (bytes.size() >= 3 &&
-      flexbuffers::VerifyBuffer(copy.data(), bytes.size(), &visited) &&
-      flexbuffers::GetRoot(copy.data(), bytes.size()).IsMap()) {
-    flexbuffers::Map map =
-        flexbuffers::GetRoot(copy.data(), bytes.size()).AsMap();
+  if (buffer.root.IsMap()) {
+    flexbuffers::Map map = buffer.root.AsMap();
     isComplete = true;
     for (size_t i = 0; i < map.Keys().size(); ++i) {
       // The verifier does not follow the offsets of keys.
       const char *key = map.Keys()[i].AsKey();
       auto place = reinterpret_cast<uintptr_t>(key) -
-                   reinterpret_cast<uintptr_t>(copy.data());
+                   reinterpret_cast<uintptr_t>(buffer.copy.data());
       Attribute value = readValue(builder, map.Values()[i]);
       if (value && place < bytes.size() && *key)
         attributes.set(key, value);

@@ -4,6 +4,9 @@
 
 #include "File.h"
 #include "Ops.h"
+#include "TensorFlow/Complex.h"
+#include "TensorFlow/Lists.h"
+#include "TensorFlow/Loops.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/StringSaver.h"
 
@@ -21,17 +24,21 @@ constexpr size_t tensorsPerNode = 8;
 namespace {
 class ModelReader {
 public:
-  ModelReader(MLIRContext &context, StringRef file)
-      : context(context), file(file), model(*schema::GetModel(file.data())),
-        saver(allocator) {}
+  ModelReader(MLIRContext &context, StringRef file,
+              const ImportRequest &request)
+      : context(context), file(file), request(request),
+        model(*schema::GetModel(file.data())), saver(allocator) {}
 
-  Result<SourceGraph> readGraph(int64_t index, int depth);
+  Result<SourceGraph> read();
 
 private:
   using Tensors =
       const flatbuffers::Vector<flatbuffers::Offset<schema::Tensor>>;
 
-  std::vector<StringRef> nameTensors(const schema::Subgraph &source);
+  Result<SourceGraph> readGraph(const EntryPoint &entry, int depth);
+  std::vector<StringRef> nameTensors(const schema::Subgraph &source,
+                                     const EntryPoint &entry);
+  bool hasRequestedNames(const EntryPoint &entry);
   Result<StringRef> getBytes(const schema::Tensor &tensor) const;
   Result<> readKind(const schema::Operator &op, SourceNode &node, int depth);
   Result<> readAttributes(const schema::Operator &op, Tensors *tensors,
@@ -39,6 +46,7 @@ private:
 
   MLIRContext &context;
   StringRef file;
+  const ImportRequest &request;
   const schema::Model &model;
   llvm::BumpPtrAllocator allocator;
   llvm::StringSaver saver;
@@ -68,18 +76,20 @@ static DeclaredTensor declare(const schema::Tensor &tensor, StringRef name) {
 }
 
 /// The file's names may be missing or repeat. Inputs and outputs choose first.
-std::vector<StringRef>
-ModelReader::nameTensors(const schema::Subgraph &source) {
+std::vector<StringRef> ModelReader::nameTensors(const schema::Subgraph &source,
+                                                const EntryPoint &entry) {
   auto tensors = toList(source.tensors());
+  DenseMap<uint64_t, StringRef> given(entry.names.begin(), entry.names.end());
   std::vector<StringRef> names(tensors.size());
   std::vector<int> order = toList(source.inputs());
   llvm::append_range(order, toList(source.outputs()));
   llvm::append_range(order, llvm::seq<int>(static_cast<int>(tensors.size())));
   llvm::StringSet<> taken{""};
   for (int index : order) {
-    if (!names[index].empty())
+    if (index < 0 || index >= std::ssize(names) || !names[index].empty())
       continue;
-    std::string name = toText(tensors[index]->name()).str();
+    std::string name =
+        given.lookup_or(index, toText(tensors[index]->name())).str();
     while (!taken.insert(name).second)
       name += joinText(name.empty() ? "tensor_" : "_", index);
     names[index] = saver.save(name);
@@ -104,11 +114,17 @@ Result<> ModelReader::readAttributes(const schema::Operator &op,
        {std::pair("input", op.inputs()), std::pair("output", op.outputs()),
         std::pair("intermediate", op.intermediates())})
     for (auto [position, index] : llvm::enumerate(toList(list)))
-      if (const schema::Tensor *tensor = lookUp(tensors, index))
-        if (Result<> read = describePort(
-                builder, *tensor, joinText(role, position), node.defaults);
+      if (const schema::Tensor *tensor = lookUp(tensors, index)) {
+        std::string port = joinText(role, position);
+        if (Result<> read = describePort(builder, *tensor, port, node.defaults);
             !read)
           return read;
+        if (node.domain == customDomain)
+          node.defaults.set(
+              port + ".recorded_shape",
+              builder.getDenseI64ArrayAttr(
+                  llvm::to_vector_of<int64_t>(toList(tensor->shape()))));
+      }
   // A parser that knows nothing of scales must fail, and not add raw integers.
   for (NamedAttribute fact : node.defaults)
     if (fact.getName().strref().ends_with(".scale"))
@@ -155,16 +171,18 @@ Result<> ModelReader::readKind(const schema::Operator &op, SourceNode &node,
     inner = {{"cond", options->cond_subgraph_index()},
              {"body", options->body_subgraph_index()}};
   for (auto [name, index] : inner) {
-    Result<SourceGraph> graph = readGraph(index, depth + 1);
+    Result<SourceGraph> graph = readGraph({index}, depth + 1);
     if (!graph)
       return graph.failure();
     node.subgraphs.emplace_back(std::move(*graph)).name = name;
   }
+  tf_frontend::markInvariants(context, node);
 
   const schema::Composite *composite = op.more_options_as_Composite();
   if (code != schema::Builtin::STABLEHLO_COMPOSITE || !composite)
     return {};
-  Result<SourceGraph> graph = readGraph(composite->decomposition(), depth + 1);
+  Result<SourceGraph> graph =
+      readGraph({composite->decomposition()}, depth + 1);
   if (!graph)
     return graph.failure();
   if (graph->inputs.size() != node.inputs.size() ||
@@ -179,7 +197,8 @@ Result<> ModelReader::readKind(const schema::Operator &op, SourceNode &node,
   return {};
 }
 
-Result<SourceGraph> ModelReader::readGraph(int64_t index, int depth) {
+Result<SourceGraph> ModelReader::readGraph(const EntryPoint &entry, int depth) {
+  int64_t index = entry.subgraph;
   const schema::Subgraph *source = lookUp(model.subgraphs(), index);
   if (!source)
     return Failure("subgraph ", index, " does not exist");
@@ -204,7 +223,7 @@ Result<SourceGraph> ModelReader::readGraph(int64_t index, int depth) {
     return Failure("subgraph ", index, " names a tensor that does not exist");
 
   SourceGraph graph{formatName};
-  std::vector<StringRef> names = nameTensors(*source);
+  std::vector<StringRef> names = nameTensors(*source, entry);
   DenseSet<StringRef> taken(llvm::from_range, names);
   std::vector<bool> isDefined(tensors.size()), isRead(tensors.size());
   for (int input : toList(source->inputs())) {
@@ -223,9 +242,14 @@ Result<SourceGraph> ModelReader::readGraph(int64_t index, int depth) {
       if (output < 0)
         continue;
       isDefined[output] = true;
-      // A tensor with no shape may as well be of unknown rank.
-      if (!toList(tensors[output]->shape()).empty())
-        graph.hints.push_back(declare(*tensors[output], names[output]));
+      // A tensor with no shape may as well be of unknown rank. A complex one is
+      // held in another type, so its record serves only to refuse a cut there.
+      DeclaredTensor hint = declare(*tensors[output], names[output]);
+      if (tf_frontend::isComplex(hint.dtype)
+              ? !request.inputShapes.empty()
+              : !toList(tensors[output]->shape()).empty() &&
+                    hint.dtype != "variant")
+        graph.hints.push_back(std::move(hint));
     }
     // An operator with no outputs is there for its effect, so it must run.
     bool isEffect = node.outputs.empty();
@@ -260,6 +284,12 @@ Result<SourceGraph> ModelReader::readGraph(int64_t index, int depth) {
       graph.checks.push_back(node.name);
   }
 
+  for (auto [name, tensor] : llvm::zip(names, tensors))
+    if (depth == 0 && tf_frontend::isComplex(getDTypeName(tensor->type())) &&
+        (request.outputs.empty() ? llvm::is_contained(graph.outputs, name)
+                                 : llvm::is_contained(request.outputs, name)))
+      return Failure(tf_frontend::explainComplexOutput(name));
+
   for (auto [position, tensor] : llvm::enumerate(tensors))
     if (!isDefined[position])
       graph.constants.push_back(
@@ -270,6 +300,29 @@ Result<SourceGraph> ModelReader::readGraph(int64_t index, int depth) {
              return readTensor(context, *tensor, *bytes, expansion);
            }});
   return graph;
+}
+
+bool ModelReader::hasRequestedNames(const EntryPoint &entry) {
+  const schema::Subgraph *source = lookUp(model.subgraphs(), entry.subgraph);
+  if (!source)
+    return false;
+  DenseSet<StringRef> names(llvm::from_range, nameTensors(*source, entry));
+  auto isThere = [&](const auto &input) { return names.contains(input.name); };
+  return llvm::all_of(request.inputShapes, isThere) &&
+         llvm::all_of(request.frozenInputs, isThere) &&
+         llvm::all_of(request.outputs,
+                      [&](StringRef name) { return names.contains(name); });
+}
+
+Result<SourceGraph> ModelReader::read() {
+  Result<std::vector<EntryPoint>> entries =
+      findEntryPoints(model, request.signature);
+  if (!entries)
+    return entries.failure();
+  auto found = llvm::find_if(*entries, [&](const EntryPoint &entry) {
+    return hasRequestedNames(entry);
+  });
+  return readGraph(found == entries->end() ? entries->front() : *found, 0);
 }
 
 static bool isTFLite(StringRef content) {
@@ -304,9 +357,14 @@ static OwningOpRef<ModuleOp> parseModel(MLIRContext &context,
                 "apply");
   if (Result<> verified = verifyFile(file); !verified)
     return fail(verified.message());
-  ModelReader reader(context, file);
-  Result<SourceGraph> graph = reader.readGraph(0, 0);
-  return graph ? importGraph(context, *graph, request) : fail(graph.message());
+  ModelReader reader(context, file, request);
+  Result<SourceGraph> graph = reader.read();
+  if (!graph)
+    return fail(graph.message());
+  OwningOpRef<ModuleOp> module = importGraph(context, *graph, request);
+  if (!module || failed(tf_frontend::checkNoLists(*module)))
+    return {};
+  return module;
 }
 
 static LogicalResult parseNode(const OpEntry &op, Node &node) {
@@ -322,11 +380,12 @@ static LogicalResult parseNode(const OpEntry &op, Node &node) {
   ignoreScales("input", node.getNumInputs());
   ignoreScales("output", node.getNumOutputs());
   ignoreScales("intermediate", maxIntermediates);
-  return op.parse(node);
+  return parseRealOrComplex(node, op);
 }
 
 void tflite_frontend::registerFrontend(Registry &registry) {
   registry.modelParsers.add({formatName.str(), isTFLite, parseModel});
+  registerFlexOps(registry);
   for (const OpEntry &op : getAllOps())
     registry.nodeParsers.add(
         {formatName.str(), op.domain.str(), op.opType.str(), 1,

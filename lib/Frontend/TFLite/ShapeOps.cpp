@@ -79,24 +79,6 @@ static LogicalResult parseBroadcastTo(Node &node) {
   return node.setOutput(readInput(node, 0).broadcast(*shape));
 }
 
-static LogicalResult parseBroadcastArgs(Node &node) {
-  FailureOr<Shape> first = ListArgument(node, "shape", 0).getSizes();
-  FailureOr<Shape> second = ListArgument(node, "shape", 1).getSizes();
-  if (failed(first) || failed(second))
-    return failure();
-  GraphBuilder &graph = node.getGraph();
-  size_t rank = std::max(first->size(), second->size());
-  auto extend = [&](Shape &shape) {
-    shape.insert(shape.begin(), rank - shape.size(), 1);
-    return TensorExpr(graph, graph.extents(shape));
-  };
-  TensorExpr a = extend(*first), b = extend(*second);
-  if (failed(graph.require(a.equals(b) | a.equals(1) | b.equals(1),
-                           "the shapes do not broadcast")))
-    return failure();
-  return node.setOutput(a.equals(1).select(b, a).to(getOutputType(node)));
-}
-
 static LogicalResult parseRange(Node &node) {
   return node.setOutput(OnnxOp(node, "Range")
                             .apply({readScalar(node, 0), readScalar(node, 1),
@@ -364,7 +346,7 @@ std::vector<OpEntry> tflite_frontend::getShapeOps() {
   StringRef blocks = "The block sizes must be constant.";
   return {
       {"BATCH_TO_SPACE_ND", 3, moveBatches(false), blocks},
-      {"BROADCAST_ARGS", 2, parseBroadcastArgs},
+      {"BROADCAST_ARGS", 2, asTensorFlow("BroadcastArgs")},
       {"BROADCAST_TO", 2, parseBroadcastTo},
       {"CONCATENATION", 1, parseConcatenation, "No fused activation."},
       // The reader makes every sparse constant dense.

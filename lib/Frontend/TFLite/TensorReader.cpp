@@ -2,6 +2,7 @@
 // attribute.
 
 #include "File.h"
+#include "TensorFlow/Complex.h"
 
 using namespace tenon;
 using namespace tenon::tflite_frontend;
@@ -121,12 +122,14 @@ Result<ElementsAttr> tflite_frontend::readTensor(MLIRContext &context,
                                                  StringRef bytes,
                                                  limits::Expansion &expansion) {
   std::string dtype = getDTypeName(tensor.type());
-  Type element = nn::getElementType(&context, dtype);
+  Type element = nn::getElementType(&context, tf_frontend::getPartType(dtype));
   if (!element)
     return Failure("the type ", dtype, " is not supported");
   if (tensor.external_buffer())
     return Failure("data in another file is not supported");
   auto shape = llvm::to_vector_of<int64_t>(toList(tensor.shape()));
+  if (tf_frontend::isComplex(dtype))
+    shape.push_back(2);
   int64_t width = nn::getElementBytes(element);
   nn::Extent bound = width;
   for (int64_t extent : shape)

@@ -206,9 +206,10 @@ LogicalResult tf_frontend::checkCopies(ModuleOp module) {
         places.try_emplace(op->getLoc(), op->getBlock()).first->second ==
             op->getBlock())
       return WalkResult::advance();
-    return emitNodeError(op)
-           << "it must run once, but several Merge nodes need it, which is not "
-              "supported; freeze the graph with lower_control_flow=False";
+    return emitNodeError(op) << "it must run once, but several Merge or "
+                                "LoopCond nodes need it, which "
+                                "is not supported; freeze the graph with "
+                                "lower_control_flow=False";
   });
   return failure(result.wasInterrupted());
 }

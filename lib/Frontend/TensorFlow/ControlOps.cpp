@@ -1,7 +1,7 @@
 // Branches, loops, checks, casts, and the ops that pass their inputs on.
 
-#include "Ops.h"
-#include "tenon/Dialect/NN/ControlFlow.h"
+#include "Complex.h"
+#include "Loops.h"
 
 using namespace tenon;
 using namespace tenon::tf_frontend;
@@ -25,40 +25,14 @@ static LogicalResult parseIf(Node &node) {
   if (std::optional<Extent> known = onnx_frontend::getKnownScalar(condition))
     return node.setOutputs(
         (*known == 0 ? onFalse : onTrue)->build(node.getGraph(), operands));
-  return node.setOutputs(nn::buildIf(
+  return node.setOutputs(buildListIf(
       node.getGraph(), condition,
       [&](GraphBuilder &graph) { return onTrue->build(graph, operands); },
       [&](GraphBuilder &graph) { return onFalse->build(graph, operands); }));
 }
 
 static LogicalResult parseWhile(Node &node) {
-  SmallVector<Value> initial = node.getInputs();
-  const Node::Subgraph *test = node.getSubgraph("cond");
-  const Node::Subgraph *body = node.getSubgraph("body");
-  if (!test || !body)
-    return failure();
-  if (test->numOutputs != 1 || body->numOutputs != initial.size())
-    return node.error()
-           << "'cond' must have one result, and 'body' one for each input";
-  auto ask = [&](GraphBuilder &graph, ArrayRef<Value> values) -> Value {
-    FailureOr<SmallVector<Value>> answer = test->build(graph, values);
-    if (failed(answer))
-      return {};
-    return toCondition({graph, answer->front()});
-  };
-  auto step = [&](GraphBuilder &graph, Value,
-                  ArrayRef<Value> carried) -> FailureOr<nn::LoopStep> {
-    FailureOr<SmallVector<Value>> next = body->build(graph, carried);
-    Value condition = failed(next) ? Value() : ask(graph, *next);
-    if (!condition)
-      return failure();
-    return nn::LoopStep{condition, *next};
-  };
-  Value first = ask(node.getGraph(), initial);
-  if (!first)
-    return failure();
-  return node.setOutputs(
-      nn::buildLoop(node.getGraph(), Value(), first, initial, step));
+  return node.setOutputs(buildWhile(node, toCondition));
 }
 
 static LogicalResult parseSwitch(Node &node) {
@@ -85,33 +59,38 @@ static LogicalResult parseMerge(Node &node) {
 }
 
 static TensorExpr parseCast(Node &node) {
+  bool truncates = node.getInt("Truncate", 0);
+  if (StringRef from = node.getString("SrcT", ""), to = node.getString("DstT");
+      isComplex(from) || isComplex(to))
+    return truncates ? refuse(node, "'Truncate' is not supported")
+                     : castComplex(node, from, to);
   TensorExpr x = readInput(node, 0);
   Type to = readType(node, "DstT");
-  if (node.getInt("Truncate", 0) && isa_and_nonnull<FloatType>(to) &&
-      isa<FloatType>(x.type()) &&
+  if (truncates && isa_and_nonnull<FloatType>(to) && isa<FloatType>(x.type()) &&
       to.getIntOrFloatBitWidth() < x.type().getIntOrFloatBitWidth())
     return refuse(node, "'Truncate' is not supported");
   return x.to(to);
 }
 
-static TensorExpr parseBitcast(Node &node) {
+static LogicalResult parseBitcast(Node &node) {
   Type to = readType(node, "type");
   if (!to)
-    return nothing(node);
-  return readInput(node, 0).apply(
+    return failure();
+  return node.setOutput(readInput(node, 0).apply(
       "bitcast", {},
-      node.getGraph().getBuilder().getNamedAttr("to", TypeAttr::get(to)));
+      node.getGraph().getBuilder().getNamedAttr("to", TypeAttr::get(to))));
 }
 
-static TensorExpr parseEnsureShape(Node &node) {
+static LogicalResult parseEnsureShape(Node &node) {
   TensorExpr x = readInput(node, 0);
   if (!node.hasAttribute("shape"))
-    return x;
+    return node.setOutput(x);
   auto shape = llvm::to_vector_of<Extent>(node.getInts("shape"));
   for (auto [stated, found] : llvm::zip(shape, x.shape()))
     if (stated == -1)
       stated = found;
-  return failed(requireShape(x, shape, "the input")) ? nothing(node) : x;
+  return failed(requireShape(x, shape, "the input")) ? failure()
+                                                     : node.setOutput(x);
 }
 
 /// The reader has turned the node's data into the attribute `message`.
@@ -129,9 +108,10 @@ static LogicalResult parseAssert(Node &node) {
 std::vector<OpEntry> tf_frontend::getControlOps() {
   std::vector<OpEntry> ops{
       {"Assert", 1, parseAssert},
-      {"Bitcast", 1, parseBitcast, "Both types have one width."},
+      {"Bitcast", 1, onRealsOrComplex(parseBitcast),
+       "Both types have one width."},
       {"Cast", 1, parseCast, "No `Truncate` to a narrower float."},
-      {"EnsureShape", 1, parseEnsureShape},
+      {"EnsureShape", 1, onRealsOrComplex(parseEnsureShape)},
       {"IdentityN", 1,
        [](Node &node) { return node.setOutputs(node.getInputs()); }},
       {"If", 1, parseIf, "The branches' results agree in rank."},
@@ -146,7 +126,7 @@ std::vector<OpEntry> tf_frontend::getControlOps() {
        {"Identity", "PlaceholderWithDefault", "PreventGradient",
         "ReadVariableOp", "Snapshot", "StopGradient"})
     ops.emplace_back(name, 1, [](Node &node) {
-      for (StringRef idle : {"dtype", "message", "shape"})
+      for (StringRef idle : {"Truncate", "dtype", "message", "shape"})
         node.ignoreAttribute(idle);
       return node.getInput(0);
     });

@@ -22,6 +22,8 @@ struct FlowFacts {
   llvm::StringMap<SmallVector<StringRef>> dataInputs, controlInputs;
   /// The nodes that exist to end a bad run, and those that call such a node.
   llvm::StringSet<> checks;
+  /// For each Enter, the loop that it leads into.
+  llvm::StringMap<StringRef> frameNames;
   /// The bool constants of one element.
   llvm::StringMap<bool> flags;
   /// The tensors that the user feeds, whatever computes them.

@@ -308,6 +308,34 @@ static TensorExpr parseBatchAndSpace(Node &node) {
   return x;
 }
 
+/// Keys's cubic convolution of the four pixels around each `position`.
+static TensorExpr interpolateCubic(TensorExpr x, size_t axis,
+                                   TensorExpr position, bool isCentered) {
+  if (!x)
+    return x;
+  // TensorFlow takes its weights from a table of this many fractions.
+  constexpr double tableSize = 1024;
+  double a = isCentered ? -0.5 : -0.75;
+  Extent length = x.shape()[axis];
+  TensorExpr floor = position.apply("floor");
+  TensorExpr fraction =
+      ((position - floor) * tableSize).apply("round") / tableSize;
+  TensorExpr sum = x.like(0), total = sum;
+  for (int tap = -1; tap <= 2; ++tap) {
+    TensorExpr d = (fraction - tap).apply("abs"), index = floor.toInt64() + tap;
+    TensorExpr weight = tap == 0 || tap == 1
+                            ? ((a + 2) * d - (a + 3)) * d * d + 1
+                            : ((a * d - 5 * a) * d + 8 * a) * d - 4 * a;
+    // Beyond the edge, a pixel is left out, or else repeats the last one.
+    if (isCentered)
+      weight = ((index >= 0) & (index < length)).select(weight, 0);
+    weight = weight.appendAxes(3 - axis);
+    sum = sum + x.gather(axis, index.clamp(0, length - 1)) * weight;
+    total = total + weight;
+  }
+  return sum / total;
+}
+
 /// Positions are computed in float32, which decides the nearest pixel at ties.
 static TensorExpr parseResize(Node &node) {
   GraphBuilder &graph = node.getGraph();
@@ -337,6 +365,10 @@ static TensorExpr parseResize(Node &node) {
     }
     if (isCentered)
       position = position - 0.5;
+    if (node.getOpType() == "ResizeBicubic") {
+      x = interpolateCubic(x.to(single), axis, position, isCentered);
+      continue;
+    }
     TensorExpr floor = position.apply("floor"), low = pick(floor).to(single);
     x = low + (pick(position.apply("ceil")).to(single) - low) *
                   (position - floor).appendAxes(3 - axis);
@@ -377,6 +409,7 @@ std::vector<OpEntry> tf_frontend::getImageOps() {
           {"MaxPoolV2", 3, parsePool, spatial},
           {"NonMaxSuppressionV2", 4, parseSuppression},
           {"NonMaxSuppressionV3", 5, parseSuppression},
+          {"ResizeBicubic", 2, parseResize},
           {"ResizeBilinear", 2, parseResize},
           {"ResizeNearestNeighbor", 2, parseResize},
           {"SpaceToBatch", 2, parseBatchAndSpace},

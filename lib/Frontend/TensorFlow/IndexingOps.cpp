@@ -3,6 +3,9 @@
 #include "Ops.h"
 #include "Slicing.h"
 
+#include <cfloat>
+#include <cmath>
+
 using namespace tenon;
 using namespace tenon::tf_frontend;
 
@@ -21,19 +24,6 @@ static Value parseStridedSlice(Node &node) {
   if (failed(begins) || failed(ends) || failed(strides))
     return {};
   return StridedSlice{*begins, *ends, *strides}.build(node);
-}
-
-/// In nn a negative index counts from the end, but here it is an error.
-static TensorExpr readIndices(Node &node, size_t index) {
-  TensorExpr indices = readInput(node, index);
-  if (StringRef policy = node.getString("bad_indices_policy", "");
-      !llvm::is_contained({"", "DEFAULT", "ERROR"}, policy))
-    return refuse(node, "the policy '" + policy + "' is not supported");
-  if (!indices.type().isInteger())
-    return refuse(node, "the indices must be integers");
-  if (failed(node.getGraph().require(indices >= 0, "an index is negative")))
-    return nothing(node);
-  return indices.toInt64();
 }
 
 static TensorExpr parseGather(Node &node) {
@@ -120,21 +110,40 @@ static TensorExpr parseStitch(Node &node) {
   return scatter(rows.like(0).broadcast(shape), indices, rows);
 }
 
-static TensorExpr parseSegments(Node &node) {
-  TensorExpr ids = readInput(node, 1);
-  TensorExpr rows = listSlices(node, readInput(node, 0), ids);
-  FailureOr<Extent> count = readSize(node, 2, "num_segments");
-  ids = readIntegers(node, 1);
-  if (!rows || failed(count) ||
-      failed(node.getGraph().require(ids < *count, "an id is out of range")))
+/// What a segment with no rows gives.
+static TensorExpr getEmptySegment(TensorExpr x, StringRef kind) {
+  if (kind == "sum" || kind == "product")
+    return x.like(kind == "sum" ? 0 : 1);
+  if (!x.type().isInteger())
+    return x.like((x.type().isF32() ? FLT_MAX : DBL_MAX) *
+                  (kind == "max" ? -1 : 1));
+  TensorExpr lowest = x.like(
+      x.type().isUnsignedInteger()
+          ? 0
+          : -std::ldexp(1, static_cast<int>(x.type().getIntOrFloatBitWidth()) -
+                               1));
+  return kind == "max" ? lowest : ~lowest;
+}
+
+static TensorExpr combineSegments(Node &node, StringRef kind) {
+  GraphBuilder &graph = node.getGraph();
+  TensorExpr rows = listSlices(node, readInput(node, 0), readInput(node, 1));
+  TensorExpr ids = readIntegers(node, 1);
+  FailureOr<Shape> counts =
+      node.hasInput(2)
+          ? readList(node, 2, "num_segments").getSizes()
+          : graph.toExtents((ids + 1).pad(0, 1, 0).reduce("max", 0));
+  if (!rows || failed(counts))
+    return nothing(node);
+  Extent count = product(*counts);
+  if (failed(graph.require(ids < count, "an id is out of range")))
     return nothing(node);
   // Rows with a negative id go to one more segment, which is dropped.
   Shape shape = rows.shape();
-  shape[0] = *count + 1;
-  bool isSum = node.getOpType() == "UnsortedSegmentSum";
-  return scatter(rows.like(isSum ? 0 : 1).broadcast(shape), ids.max(-1), rows,
-                 isSum ? "sum" : "product")
-      .slice(0, 0, *count);
+  shape[0] = count + 1;
+  return scatter(getEmptySegment(rows, kind).broadcast(shape), ids.max(-1),
+                 rows, kind)
+      .slice(0, 0, count);
 }
 
 static TensorExpr parseOneHot(Node &node) {
@@ -171,6 +180,21 @@ static TensorExpr parseInvertPermutation(Node &node) {
   return order.to(x.type());
 }
 
+static LogicalResult parseReverseSequence(Node &node) {
+  TensorExpr x = readInput(node, 0), lengths = readIndices(node, 1);
+  auto axes = onnx_frontend::normalizeAxes(
+      node, {node.getInt("seq_dim", 0), node.getInt("batch_dim", 0)},
+      getRank(x));
+  Shape shape = x.shape();
+  if (failed(axes) ||
+      failed(requireShape(lengths, shape[(*axes)[1]], "the lengths")))
+    return failure();
+  lengths = lengths.appendAxes(shape.size() - 1 - (*axes)[1]);
+  TensorExpr at = getPositions(node.getGraph(), shape, (*axes)[0]);
+  at = (at < lengths).select(lengths - 1 - at, at);
+  return node.setOutput(gatherElements(x, at.broadcast(shape), (*axes)[0]));
+}
+
 static TensorExpr parseWhere(Node &node) {
   return OnnxOp(node, "NonZero").apply({node.getInput(0)}).transpose({1, 0});
 }
@@ -189,12 +213,11 @@ std::vector<OpEntry> tf_frontend::getIndexingOps() {
       {"InvertPermutation", 1, parseInvertPermutation},
       {"OneHot", 4, parseOneHot},
       {"ParallelDynamicStitch", 2, parseStitch},
+      {"ReverseSequence", 2, parseReverseSequence},
       {"ScatterNd", 3, parseScatterNd},
       {"Slice", 3, parseSlice},
       {"StridedSlice", 4, parseStridedSlice, "`strides` is a constant."},
       {"TopKV2", 2, parseTopK},
-      {"UnsortedSegmentProd", 3, parseSegments},
-      {"UnsortedSegmentSum", 3, parseSegments},
       {"Where", 1, parseWhere}};
   for (auto [name, reduction] : {std::pair("TensorScatterAdd", "add"),
                                  std::pair("TensorScatterMax", "max"),
@@ -203,5 +226,13 @@ std::vector<OpEntry> tf_frontend::getIndexingOps() {
     ops.emplace_back(name, 3, [reduction](Node &node) {
       return scatterInto(node, readInput(node, 0), 1, reduction);
     });
+  for (auto [name, kind] :
+       {std::pair("SegmentSum", "sum"), std::pair("UnsortedSegmentMax", "max"),
+        std::pair("UnsortedSegmentMin", "min"),
+        std::pair("UnsortedSegmentProd", "product"),
+        std::pair("UnsortedSegmentSum", "sum")})
+    ops.emplace_back(
+        name, StringRef(name).starts_with("Unsorted") ? 3 : 2,
+        [kind](Node &node) { return combineSegments(node, kind); });
   return ops;
 }

@@ -39,7 +39,7 @@ static X floorDivide(X x, X y) {
   return x / y - (~x.apply("rem", {y}).equals(floorMod(x, y))).to(x.type());
 }
 
-static X arcTangent(X y, X x) {
+X tf_frontend::arcTangent(X y, X x) {
   auto isNegative = [](X value) { return (value < 0) | (1 / value < 0); };
   X rise = y.apply("abs"), run = x.apply("abs");
   // Two zeros and two infinities have no quotient.

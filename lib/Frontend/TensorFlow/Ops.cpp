@@ -2,9 +2,9 @@
 
 #include "Ops.h"
 
+#include "Complex.h"
 #include "Reader.h"
 #include "StorageTypes.h"
-#include "tenon/Support/Result.h"
 
 using namespace tenon;
 using namespace tenon::tf_frontend;
@@ -101,6 +101,19 @@ FailureOr<Extent> tf_frontend::readSize(Node &node, size_t index,
   return sizes->front();
 }
 
+// In nn a negative index counts from the end, but here it is an error.
+TensorExpr tf_frontend::readIndices(Node &node, size_t index) {
+  TensorExpr indices = readInput(node, index);
+  if (StringRef policy = node.getString("bad_indices_policy", "");
+      !llvm::is_contained({"", "DEFAULT", "ERROR"}, policy))
+    return refuse(node, "the policy '" + policy + "' is not supported");
+  if (!indices.type().isInteger())
+    return refuse(node, "the indices must be integers");
+  if (failed(node.getGraph().require(indices >= 0, "an index is negative")))
+    return nothing(node);
+  return indices.toInt64();
+}
+
 FailureOr<int64_t> tf_frontend::readAxis(Node &node, size_t index,
                                          int64_t rank) {
   FailureOr<SmallVector<int64_t>> axes =
@@ -167,8 +180,8 @@ static LogicalResult parseInFloat32(const OpEntry &op, Node &node) {
   });
   if (failed(op.parse(node)))
     return failure();
-  // This op gives float32 for every type of input.
-  if (!half || op.opType == "ResizeBilinear")
+  // These ops give float32 for every type of input.
+  if (!half || op.opType.starts_with("ResizeBi"))
     return success();
   // A batch norm's statistics are float32 too.
   ArrayRef<Node::Output> outputs = node.getOutputs();
@@ -182,17 +195,6 @@ static LogicalResult parseInFloat32(const OpEntry &op, Node &node) {
   return success();
 }
 
-std::vector<OpEntry> tf_frontend::getAllOps() {
-  std::vector<OpEntry> ops = getControlOps();
-  for (auto table :
-       {getImageOps, getIndexingOps, getLayerOps, getMathOps, getShapeOps})
-    for (const OpEntry &op : table())
-      ops.emplace_back(
-          op.opType, op.minInputs,
-          [op](Node &node) { return parseInFloat32(op, node); }, op.limits);
-  return ops;
-}
-
 /// These repeat what the inputs show, or only matter to training or to a GPU.
 static constexpr std::array idleAttributes = {"Index",
                                               "N",
@@ -202,11 +204,13 @@ static constexpr std::array idleAttributes = {"Index",
                                               "T_threshold",
                                               "Taxis",
                                               "Tblock_shape",
+                                              "Tcomplex",
                                               "Tcond",
                                               "Tcrops",
                                               "Tdim",
                                               "Tidx",
                                               "Tin",
+                                              "Tindex",
                                               "Tindices",
                                               "Tk",
                                               "Tlabels",
@@ -217,7 +221,9 @@ static constexpr std::array idleAttributes = {"Index",
                                               "Tpaddings",
                                               "Tparams",
                                               "Tperm",
+                                              "Treal",
                                               "Tshape",
+                                              "Tshift",
                                               "U",
                                               "grad_a",
                                               "grad_b",
@@ -229,17 +235,37 @@ static constexpr std::array idleAttributes = {"Index",
                                               "use_cudnn_on_gpu",
                                               "validate_indices"};
 
+static std::vector<OpEntry> collectOps() {
+  std::vector<OpEntry> ops;
+  for (auto table : {getControlOps, getListOps, getSignalOps})
+    llvm::append_range(ops, table());
+  for (auto table : {getImageOps, getIndexingOps, getLayerOps, getMathOps,
+                     getMatrixOps, getShapeOps})
+    for (const OpEntry &op : table())
+      ops.emplace_back(op.opType, op.minInputs,
+                       onRealsOrComplex([op](Node &node) {
+                         return parseInFloat32(op, node);
+                       }),
+                       op.limits);
+  for (OpEntry &op : ops)
+    op.parse = [op](Node &node) -> LogicalResult {
+      if (node.getNumInputs() < op.minInputs)
+        return node.error() << "it needs " << countOf(op.minInputs, "input")
+                            << ", but has " << node.getNumInputs();
+      for (StringRef name : idleAttributes)
+        node.ignoreAttribute(name);
+      return op.parse(node);
+    };
+  return ops;
+}
+
+const std::vector<OpEntry> &tf_frontend::getAllOps() {
+  static const std::vector<OpEntry> ops = collectOps();
+  return ops;
+}
+
 void tf_frontend::registerOps(Registry &registry) {
   for (const OpEntry &op : getAllOps())
-    registry.nodeParsers.add({std::string(formatName), "", op.opType.str(), 1,
-                              [op](Node &node) -> LogicalResult {
-                                if (node.getNumInputs() < op.minInputs)
-                                  return node.error()
-                                         << "it needs "
-                                         << countOf(op.minInputs, "input")
-                                         << ", but has " << node.getNumInputs();
-                                for (StringRef name : idleAttributes)
-                                  node.ignoreAttribute(name);
-                                return op.parse(node);
-                              }});
+    registry.nodeParsers.add(
+        {std::string(formatName), "", op.opType.str(), 1, std::cref(op.parse)});
 }

@@ -5,6 +5,7 @@
 
 #include "Delegate.h"
 #include "ONNX/Arguments.h"
+#include "tenon/Support/Result.h"
 
 namespace tenon::tf_frontend {
 
@@ -16,13 +17,15 @@ using onnx_frontend::getRank;
 using onnx_frontend::normalizeAxis;
 using onnx_frontend::readInput;
 
+using Parser = std::function<LogicalResult(Node &)>;
+
 struct OpEntry {
   /// `parser` gives the op's one output, or else sets the outputs itself.
-  template <typename Parser>
-  OpEntry(StringRef opType, size_t minInputs, const Parser &parser,
+  template <typename Function>
+  OpEntry(StringRef opType, size_t minInputs, const Function &parser,
           StringRef limits = "")
       : opType(opType), minInputs(minInputs), limits(limits) {
-    if constexpr (std::is_invocable_r_v<Value, Parser, Node &>)
+    if constexpr (std::is_invocable_r_v<Value, Function, Node &>)
       parse = [build = parser](Node &node) {
         return node.setOutput(build(node));
       };
@@ -33,19 +36,28 @@ struct OpEntry {
   StringRef opType;
   /// The parser may take these inputs to be there.
   size_t minInputs;
-  std::function<LogicalResult(Node &)> parse;
+  Parser parse;
   /// What the parser refuses, in Markdown, for the generated page of ops.
   StringRef limits;
 };
 
-/// These see float16 and bfloat16 as they are. All others see float32.
+/// These three see all types as they are. The others see float32 for float16
+/// and bfloat16, and no complex numbers.
 std::vector<OpEntry> getControlOps();
+std::vector<OpEntry> getListOps();
+std::vector<OpEntry> getSignalOps();
 std::vector<OpEntry> getImageOps();
 std::vector<OpEntry> getIndexingOps();
 std::vector<OpEntry> getLayerOps();
 std::vector<OpEntry> getMathOps();
+std::vector<OpEntry> getMatrixOps();
 std::vector<OpEntry> getShapeOps();
-std::vector<OpEntry> getAllOps();
+/// All of them, with parsers that check the number of inputs.
+const std::vector<OpEntry> &getAllOps();
+
+/// The attributes of a serialized NodeDef.
+Result<> readNodeAttributes(MLIRContext &context, StringRef bytes,
+                            NamedAttrList &attributes);
 
 /// The null tensor, which a parser gives after an error.
 inline TensorExpr nothing(Node &node) { return {node.getGraph(), Value()}; }
@@ -67,11 +79,15 @@ TensorExpr readIntegers(Node &node, size_t index);
 onnx_frontend::ListArgument readList(Node &node, size_t index, StringRef name);
 /// An input of one element that may not be negative.
 FailureOr<Extent> readSize(Node &node, size_t index, StringRef name);
+/// An input of indices as int64, none of which may be negative.
+TensorExpr readIndices(Node &node, size_t index);
 /// A constant input that is one axis, counted from the front.
 FailureOr<int64_t> readAxis(Node &node, size_t index, int64_t rank);
 
 TensorExpr insertAxis(TensorExpr x, size_t axis);
 TensorExpr concatenate(GraphBuilder &graph, ArrayRef<Value> parts, size_t axis);
+/// The angle of the point (x, y).
+TensorExpr arcTangent(TensorExpr y, TensorExpr x);
 inline TensorExpr isFinite(TensorExpr x) { return (x - x).equals(0); }
 
 /// Whether `data_format` has the channels last.

@@ -3,6 +3,10 @@
 #include "Reader.h"
 
 #include "Branches.h"
+#include "Complex.h"
+#include "Frames.h"
+#include "Lists.h"
+#include "Loops.h"
 #include "ProtobufText.h"
 #include "Values.h"
 #include "llvm/Support/LEB128.h"
@@ -93,39 +97,16 @@ static SmallVector<StringRef> getOutputNames(StringRef op) {
           .Case("GRUBlockCell", "r u c h")
           .Case("Merge", "output value_index")
           .Case("Switch", "output_false output_true")
+          .Case("TensorArrayConcatV3", "value lengths")
+          .Case("TensorArrayV3", "handle flow")
+          .StartsWith("TensorListConcat", "tensor lengths")
+          .Case("TensorListPopBack", "output_handle tensor")
           .Case("TopKV2", "values indices")
           .EndsWith("CrossEntropyWithLogits", "loss backprop")
           .Default("");
   SmallVector<StringRef> list;
   llvm::SplitString(names, list);
   return list;
-}
-
-/// The type of an output, as far as the node's attributes tell.
-static std::string findOutputType(const graphdef::Node &node, size_t index) {
-  StringRef op = node.op();
-  if (op.contains("Equal") || op.starts_with("Is") ||
-      op.starts_with("Logical") ||
-      llvm::is_contained({"Less", "Greater", "All", "Any"}, op))
-    return "bool";
-  if (op == "ResizeBilinear")
-    return "float32";
-  for (StringRef name : {"DstT", "out_type", "output_type", "dtype"})
-    if (int code = getAttribute(node, name).type())
-      return getTypeName(code);
-  if (op == "Where" || op.starts_with("Arg"))
-    return "int64";
-  if (op.starts_with("Shape") || op.starts_with("NonMax") || op == "Rank" ||
-      op == "Size" || (op == "TopKV2" && index == 1))
-    return "int32";
-  for (StringRef name : {"Tout", "T", "Tparams", "Tidx"}) {
-    const graphdef::Value &value = getAttribute(node, name);
-    if (index < static_cast<size_t>(value.list().type_size()))
-      return getTypeName(value.list().type(static_cast<int>(index)));
-    if (value.type())
-      return getTypeName(value.type());
-  }
-  return "";
 }
 
 /// Whether the op exists to end a run whose values are bad.
@@ -141,6 +122,8 @@ public:
       : context(context), request(request) {}
 
   Result<SourceGraph> read();
+  /// Whether a node of the file may be in several subgraphs.
+  bool copiesNodes() const { return hasCopies; }
 
 private:
   using Nodes = protobuf::RepeatedPtrField<graphdef::Node>;
@@ -175,12 +158,14 @@ private:
                      Scope &scope);
   Result<SourceGraph> readBody(Function &function);
   Result<const SourceGraph *> readFunction(StringRef name, Scope &caller);
+  static void findPorts(Scope &scope, bool needsOutputs);
 
   MLIRContext &context;
   const ImportRequest &request;
   graphdef::Graph model;
   llvm::StringMap<Function> functions;
   int depth = 0;
+  bool hasCopies = false;
   limits::Expansion expansion;
   llvm::BumpPtrAllocator allocator;
   llvm::StringSaver strings{allocator};
@@ -309,11 +294,11 @@ void ModelReader::readNode(const graphdef::Node &proto, Scope &scope) {
   }
 
   SourceNode node{name, op, "", std::max(1, model.versions().producer())};
-  // Without its back edge, a loop is reported as unsupported, not as a cycle.
-  if (op != "NextIteration")
-    for (StringRef input : proto.input())
-      if (!input.starts_with("^"))
-        node.inputs.push_back(resolve(input, scope));
+  for (StringRef input : proto.input())
+    if (!input.starts_with("^"))
+      node.inputs.push_back(resolve(input, scope));
+  if (op == "Enter")
+    scope.facts.frameNames[name] = getAttribute(proto, "frame_name").s();
   // The other inputs of an Assert are only printed, and are mostly strings.
   StringRef message;
   if (op == "Assert" && !node.inputs.empty()) {
@@ -338,6 +323,7 @@ void ModelReader::readNode(const graphdef::Node &proto, Scope &scope) {
                ? readAttributes(context, proto, described.attributes, expansion)
                : callees;
   };
+  markInvariants(context, node);
   graph.nodes.push_back(std::move(node));
 }
 
@@ -370,6 +356,7 @@ Result<> ModelReader::readNodes(const Nodes &nodes, ArrayRef<StringRef> wanted,
       return added;
     readNode(node, scope);
   }
+  recoverLoops(context, scope.graph, scope.facts, strings);
   recoverBranches(scope.graph, scope.facts);
   return {};
 }
@@ -405,6 +392,7 @@ Result<SourceGraph> ModelReader::readBody(Function &function) {
     for (const SourceNode &node : scope.graph.nodes)
       roots.push_back(node.name);
   scope.graph.checks = scope.facts.findChecks(roots);
+  dropIdleNodes(context, scope.graph);
   function.size = scope.size;
   return std::move(scope.graph);
 }
@@ -435,6 +423,40 @@ Result<const SourceGraph *> ModelReader::readFunction(StringRef name,
   return &*graph;
 }
 
+/// The format marks no outputs, so they are the nodes that nothing reads.
+void ModelReader::findPorts(Scope &scope, bool needsOutputs) {
+  auto isRead = [&](StringRef name) { return scope.numOutputs.contains(name); };
+  for (const auto &entry : scope.facts.controlInputs)
+    for (StringRef before : entry.second)
+      scope.numOutputs.try_emplace(before);
+  // Freezing leaves such placeholders behind, and no one feeds them.
+  std::erase_if(scope.graph.inputs, [&](const DeclaredTensor &input) {
+    return !isRead(input.name) && !scope.facts.fed.contains(input.name) &&
+           (!input.shape ||
+            input.name.starts_with("unused_control_flow_input"));
+  });
+  if (!needsOutputs)
+    return;
+
+  // The Exit nodes of a loop count as the outputs of one node.
+  auto findLoop = [&](const SourceNode &node) {
+    const graphdef::Node *proto = scope.nodes.lookup(node.name);
+    return proto && proto->op() == "Exit" && !node.inputs.empty()
+               ? node.inputs.front().split(':').first
+               : "";
+  };
+  llvm::StringSet<> readLoops;
+  for (const SourceNode &node : scope.graph.nodes)
+    if (StringRef loop = findLoop(node); !loop.empty() && isRead(node.name))
+      readLoops.insert(loop);
+  for (const SourceNode &node : scope.graph.nodes)
+    if (!isRead(node.name) && scope.nodes.contains(node.name) &&
+        !readLoops.contains(findLoop(node)) &&
+        !llvm::is_contained({"Assert", "NoOp", "Switch"}, node.opType) &&
+        !node.name.ends_with("/switch_t") && !node.name.ends_with("/switch_f"))
+      llvm::append_range(scope.graph.outputs, node.outputs);
+}
+
 Result<SourceGraph> ModelReader::read() {
   if (!request.weightsPath.empty())
     return Failure(
@@ -457,20 +479,19 @@ Result<SourceGraph> ModelReader::read() {
   if (Result<> read = readNodes(model.node(), wanted, scope); !read)
     return read.failure();
 
-  // The format marks no outputs, so they are the nodes that nothing reads.
-  if (request.outputs.empty()) {
-    for (const auto &entry : scope.facts.controlInputs)
-      for (StringRef before : entry.second)
-        scope.numOutputs.try_emplace(before);
-    for (const SourceNode &node : scope.graph.nodes)
-      if (!scope.numOutputs.contains(node.name) && node.opType != "NoOp" &&
-          node.opType != "Assert" && node.opType != "Switch" &&
-          !node.name.ends_with("/switch_t") &&
-          !node.name.ends_with("/switch_f"))
-        llvm::append_range(scope.graph.outputs, node.outputs);
-  }
+  findPorts(scope, request.outputs.empty());
+  hasCopies = scope.graph.listsBranches || !scope.facts.frameNames.empty();
+
   std::vector<StringRef> roots = scope.graph.outputs;
   llvm::append_range(roots, request.outputs);
+  for (StringRef output : roots) {
+    auto [name, suffix] = output.split(':');
+    size_t index = 0;
+    const graphdef::Node *node = scope.nodes.lookup(name);
+    if (node && (suffix.empty() || !suffix.getAsInteger(10, index)) &&
+        isComplex(findOutputType(*node, index)))
+      return Failure(explainComplexOutput(output));
+  }
   scope.graph.checks = scope.facts.findChecks(roots);
   return std::move(scope.graph);
 }
@@ -494,7 +515,8 @@ static OwningOpRef<ModuleOp> parseModel(MLIRContext &context,
     return {};
   }
   OwningOpRef<ModuleOp> module = importGraph(context, *graph, request);
-  if (module && graph->listsBranches && failed(checkCopies(*module)))
+  if (!module || failed(checkNoLists(*module)) ||
+      (reader.copiesNodes() && failed(checkCopies(*module))))
     return {};
   return module;
 }

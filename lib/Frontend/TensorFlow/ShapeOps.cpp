@@ -31,6 +31,26 @@ static TensorExpr broadcastTo(Node &node, TensorExpr x, size_t shapeIndex) {
   return x;
 }
 
+static TensorExpr parseBroadcastArgs(Node &node) {
+  Type type = readInput(node, 0).type();
+  FailureOr<Shape> first = readList(node, 0, "s0").getSizes();
+  FailureOr<Shape> second = readList(node, 1, "s1").getSizes();
+  if (failed(first) || failed(second))
+    return nothing(node);
+  GraphBuilder &graph = node.getGraph();
+  size_t rank = std::max(first->size(), second->size());
+  auto extend = [&](Shape shape) {
+    shape.insert(shape.begin(), rank - shape.size(), 1);
+    return TensorExpr(graph, graph.extents(shape));
+  };
+  TensorExpr a = extend(*first), b = extend(*second);
+  if (failed(graph.require(a.equals(b) | a.equals(1) | b.equals(1),
+                           "the shapes do not broadcast")))
+    return nothing(node);
+  TensorExpr model = a.like(0).broadcast(*first).broadcast(*second);
+  return model ? a.like(graph.extents(model.shape())).to(type) : model;
+}
+
 static TensorExpr parseRange(Node &node) {
   GraphBuilder &graph = node.getGraph();
   SmallVector<TensorExpr> bounds;
@@ -103,6 +123,25 @@ static TensorExpr parseReverse(Node &node) {
     return nothing(node);
   for (int64_t axis : *axes)
     x = flip(x, axis);
+  return x;
+}
+
+static TensorExpr parseRoll(Node &node) {
+  TensorExpr x = readInput(node, 0), shifts = readIntegers(node, 1);
+  FailureOr<SmallVector<int64_t>> axes =
+      readList(node, 2, "axis").getConstants();
+  if (failed(axes) ||
+      failed(requireShape(shifts, Extent(std::ssize(*axes)), "'shift'")))
+    return nothing(node);
+  Shape shape = x.shape();
+  for (auto [i, given] : llvm::enumerate(*axes)) {
+    FailureOr<int64_t> axis = normalizeAxis(node, given, std::ssize(shape));
+    if (failed(axis))
+      return nothing(node);
+    TensorExpr from = TensorExpr::iota(node.getGraph(), shape[*axis]) -
+                      shifts.at(0, static_cast<int64_t>(i));
+    x = x.gather(*axis, floorMod(from, Extent::max(shape[*axis], 1)));
+  }
   return x;
 }
 
@@ -204,21 +243,10 @@ static TensorExpr parsePad(Node &node) {
   return x;
 }
 
-static TensorExpr parseBandPart(Node &node) {
-  TensorExpr x = readInput(node, 0);
-  if (getRank(x) < 2)
-    return refuse(node, "the input must have rank 2 or more");
-  TensorExpr below = getPositions(node.getGraph(), x.shape(), getRank(x) - 2) -
-                     getPositions(node.getGraph(), x.shape(), getRank(x) - 1);
-  TensorExpr lower = readScalar(node, 1).toInt64();
-  TensorExpr upper = readScalar(node, 2).toInt64();
-  return (((lower < 0) | (below <= lower)) & ((upper < 0) | (-below <= upper)))
-      .select(x, 0);
-}
-
 std::vector<OpEntry> tf_frontend::getShapeOps() {
   constexpr StringLiteral unseeded = "The seeds are ignored.";
   return {
+      {"BroadcastArgs", 2, parseBroadcastArgs},
       {"BroadcastTo", 2,
        [](Node &node) { return broadcastTo(node, readInput(node, 0), 1); }},
       {"Concat", 2, parseConcat},
@@ -227,7 +255,6 @@ std::vector<OpEntry> tf_frontend::getShapeOps() {
       {"Fill", 2,
        [](Node &node) { return broadcastTo(node, readScalar(node, 1), 0); }},
       {"LinSpace", 3, parseLinSpace},
-      {"MatrixBandPart", 3, parseBandPart},
       {"MirrorPad", 2, parsePad},
       {"Pack", 1, parsePack},
       {"Pad", 2, parsePad},
@@ -248,6 +275,7 @@ std::vector<OpEntry> tf_frontend::getShapeOps() {
              .apply({node.getInput(0), readIntegers(node, 1)});
        }},
       {"ReverseV2", 2, parseReverse},
+      {"Roll", 3, parseRoll},
       {"Shape", 1, parseShape},
       {"ShapeN", 1, parseShape},
       {"Size", 1, parseShape},

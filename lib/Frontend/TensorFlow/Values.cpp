@@ -2,6 +2,7 @@
 
 #include "Values.h"
 
+#include "Complex.h"
 #include "tenon/Support/DataTypes.h"
 
 using namespace tenon;
@@ -32,20 +33,62 @@ std::string tf_frontend::getTypeName(int code) {
   }
 }
 
-/// Writes the low `width` bytes of each value. The last value stands for all
-/// that the list leaves out.
+std::string tf_frontend::findOutputType(const graphdef::Node &node,
+                                        size_t index) {
+  StringRef op = node.op();
+  if (op.contains("Equal") || op.starts_with("Is") ||
+      op.starts_with("Logical") ||
+      llvm::is_contained({"Less", "Greater", "All", "Any"}, op))
+    return "bool";
+  if (op.starts_with("ResizeBi"))
+    return "float32";
+  // An attribute that has its default value may be left out.
+  auto getTypeOr = [&](StringRef name, int fallback) {
+    int code = getAttribute(node, name).type();
+    return getTypeName(code ? code : fallback);
+  };
+  if (op.starts_with("IRFFT"))
+    return getTypeOr("Treal", graphdef::DT_FLOAT);
+  if (op.starts_with("FFT") || op.starts_with("IFFT") || op.starts_with("RFFT"))
+    return getTypeOr("Tcomplex", graphdef::DT_COMPLEX64);
+  if (op == "Complex" || op == "Conj")
+    return getTypeOr(op == "Conj" ? "T" : "Tout", graphdef::DT_COMPLEX64);
+  if (llvm::is_contained({"Angle", "ComplexAbs", "Imag", "Real"}, op))
+    return getTypeOr("Tout", graphdef::DT_FLOAT);
+  for (StringRef name :
+       {"DstT", "out_type", "output_type", "dtype", "element_dtype"})
+    if (int code = getAttribute(node, name).type())
+      return getTypeName(code);
+  if (op == "Where" || op.starts_with("Arg"))
+    return "int64";
+  if (op.starts_with("Shape") || op.starts_with("NonMax") || op == "Rank" ||
+      op == "Size" || (op == "TopKV2" && index == 1))
+    return "int32";
+  for (StringRef name : {"Tout", "T", "Tparams", "Tidx"}) {
+    const graphdef::Value &value = getAttribute(node, name);
+    if (index < static_cast<size_t>(value.list().type_size()))
+      return getTypeName(value.list().type(static_cast<int>(index)));
+    if (value.type())
+      return getTypeName(value.type());
+  }
+  return "";
+}
+
+/// Writes the low `width` bytes of each value, of which `parts` in a row make
+/// an element. The last element stands for all that the list leaves out.
 template <typename List>
 static Result<> spread(const List &values, size_t width,
-                       MutableArrayRef<char> bytes) {
-  size_t count = bytes.size() / width, given = values.size();
+                       MutableArrayRef<char> bytes, size_t parts = 1) {
+  width *= parts;
+  size_t count = bytes.size() / width, given = values.size() / parts;
   if (given > count)
     return Failure("it has ", countOf(given, "value"), " for ",
                    countOf(count, "element"));
   if (given == 0)
     llvm::fill(bytes, 0);
   for (size_t i = 0; given && i < count; ++i)
-    std::memcpy(&bytes[i * width], values.data() + std::min(i, given - 1),
-                width);
+    std::memcpy(&bytes[i * width],
+                values.data() + std::min(i, given - 1) * parts, width);
   return {};
 }
 
@@ -56,6 +99,10 @@ static Result<> readValues(const graphdef::Tensor &tensor, size_t width,
     return spread(tensor.float_val(), width, bytes);
   case graphdef::DT_DOUBLE:
     return spread(tensor.double_val(), width, bytes);
+  case graphdef::DT_COMPLEX64:
+    return spread(tensor.scomplex_val(), width, bytes, 2);
+  case graphdef::DT_COMPLEX128:
+    return spread(tensor.dcomplex_val(), width, bytes, 2);
   case graphdef::DT_HALF:
   case graphdef::DT_BFLOAT16:
     return spread(tensor.half_val(), width, bytes);
@@ -78,12 +125,14 @@ Result<ElementsAttr> tf_frontend::readTensor(MLIRContext &context,
   std::string dtype = getTypeName(tensor.dtype());
   if (dtype.empty())
     return Failure("it has no type");
-  Type element = nn::getElementType(&context, dtype);
+  Type element = nn::getElementType(&context, getPartType(dtype));
   if (!element)
     return Failure("the type ", dtype, " is not supported");
   std::vector<int64_t> shape;
   for (const graphdef::Shape::Axis &axis : tensor.tensor_shape().dim())
     shape.push_back(axis.size());
+  if (isComplex(dtype))
+    shape.push_back(2);
   size_t width = nn::getElementBytes(element);
   auto size = tensorByteSize(shape, width);
   if (tensor.tensor_shape().unknown_rank() || !size)
@@ -183,4 +232,13 @@ Result<> tf_frontend::readAttributes(MLIRContext &context,
       attributes.set(entry.key(), *value);
   }
   return {};
+}
+
+Result<> tf_frontend::readNodeAttributes(MLIRContext &context, StringRef bytes,
+                                         NamedAttrList &attributes) {
+  graphdef::Node node;
+  if (!node.ParseFromString(std::string_view(bytes)))
+    return Failure("its options are not a valid NodeDef");
+  limits::Expansion expansion;
+  return readAttributes(context, node, attributes, expansion);
 }

@@ -12,6 +12,9 @@ namespace tenon::tf_frontend {
 /// An empty value if the node has no such attribute.
 const graphdef::Value &getAttribute(const graphdef::Node &node, StringRef name);
 
+/// The type of an output, as far as the node's attributes tell.
+std::string findOutputType(const graphdef::Node &node, size_t index);
+
 /// NumPy's name where it has one.
 std::string getTypeName(int code);
 
