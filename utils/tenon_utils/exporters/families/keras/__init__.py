@@ -1,0 +1,25 @@
+"""Keras models, as TFLite files and as frozen GraphDefs."""
+
+from functools import partial
+
+from tenon_utils.exporters.model import Exporter
+
+from . import formats
+from .networks import NETWORKS, QUANTIZED, WITH_FLEX_OPS, WITH_LOOPS
+
+# The converter refuses a loop's lists unless their members have a static shape.
+FLEX = [*WITH_LOOPS, *WITH_FLEX_OPS]
+
+MODELS: dict[str, Exporter] = {
+    f"{kind}/{name}": partial(export, NETWORKS[name])
+    for kind, export, names in [
+        ("graphdef", formats.freeze, NETWORKS),
+        ("graphdef-while", partial(formats.freeze, lower=False), WITH_LOOPS),
+        ("tflite", formats.convert, [name for name in NETWORKS if name not in FLEX]),
+        ("tflite-flex", formats.convert_with_flex, FLEX),
+        ("tflite-int8", partial(formats.convert, quantize=True), QUANTIZED),
+        ("tflite-static", partial(formats.convert, static=True), WITH_LOOPS),
+    ]
+    for name in names
+}
+MODELS["tflite/signatures"] = formats.convert_signatures
