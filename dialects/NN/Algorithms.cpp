@@ -89,8 +89,13 @@ TensorExpr nn::floorMod(TensorExpr x, const TensorExpr::Operand &divisor) {
 TensorExpr nn::logSoftmax(TensorExpr x, size_t axis) {
   auto along = static_cast<int64_t>(axis);
   TensorExpr shifted = x - x.reduce(Combiner::Max, along, /*keepDims=*/true);
-  TensorExpr total = shifted.apply<ExpOp>().reduce(Combiner::Sum, along, true);
-  return shifted - total.apply<LogOp>();
+  // The sum leaves out one largest term, which is 1, so that log1p keeps the
+  // others however small they are.
+  TensorExpr isLargest = shifted.equals(0);
+  TensorExpr others = isLargest.select(0, shifted.apply<ExpOp>())
+                          .reduce(Combiner::Sum, along, true);
+  TensorExpr ties = isLargest.to(x.type()).reduce(Combiner::Sum, along, true);
+  return shifted - (others + (ties - 1)).apply<Log1pOp>();
 }
 
 TensorExpr nn::findScale(TensorExpr x, ArrayRef<int64_t> axes) {

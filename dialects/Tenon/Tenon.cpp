@@ -45,6 +45,20 @@ static bool isSample(Attribute value) {
   return isListOf(value, llvm::IsaPred<ElementsAttr>);
 }
 
+static bool isInitializers(Attribute value) {
+  return isListOf(value, [](Attribute item) {
+    auto entry = dyn_cast<DictionaryAttr>(item);
+    return entry && entry.getAs<StringAttr>("name") &&
+           entry.getAs<StringAttr>("dtype") &&
+           (!entry.contains("shape") ||
+            isListOf(entry.get("shape"),
+                     llvm::IsaPred<IntegerAttr, StringAttr>)) &&
+           (!entry.contains("value") ||
+            isa<DenseIntOrFPElementsAttr, DenseResourceElementsAttr>(
+                entry.get("value")));
+  });
+}
+
 static bool isUnit(Attribute value) { return isa<UnitAttr>(value); }
 
 LogicalResult TenonDialect::verifyOperationAttribute(Operation *op,
@@ -64,6 +78,8 @@ LogicalResult TenonDialect::verifyOperationAttribute(Operation *op,
       {DeclaredTolerance::getNameStr(), true, isShare,
        "be a float that is not negative"},
       {ReproducerSample::getNameStr(), true, isSample, "be a list of tensors"},
+      {OverridableList::getNameStr(), true, isInitializers,
+       "be a list of initializers"},
       {AffineMark::getNameStr(), false, isUnit, "have no value"}};
 
   for (const Rule &rule : rules) {

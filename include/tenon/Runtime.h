@@ -97,7 +97,10 @@ typedef enum TenonPart {
   TENON_PART_KEYS = 5,
   /// A list with the value of each key, where uint8 again stands for strings. A
   /// matrix of numbers is a sequence of maps, with a row for each.
-  TENON_PART_VALUES = 6
+  TENON_PART_VALUES = 6,
+  /// An int64 scalar `NAME:rank`, after all other outputs: the rank that output
+  /// NAME has in this run. Its further axes are padding of extent 1.
+  TENON_PART_RANK = 7
 } TenonPart;
 
 /// An input or output in a model's signature. It may grow at the end.

@@ -110,13 +110,14 @@ examine(cli::Command command, Arguments arguments,
     if (checked.module)
       report.model = summarize(*checked.module);
     if (!report.unsupportedOps.empty()) {
-      auto names = llvm::map_range(report.unsupportedOps, [](const auto &op) {
-        return op.qualifiedName();
-      });
-      console.fail(
-          joinText("the model has ",
-                   countOf(report.unsupportedOps.size(), "unsupported op"),
-                   ": ", llvm::join(llvm::to_vector(names), ", ")));
+      // An op may be listed for several causes.
+      SmallVector<std::string> names;
+      for (const UnsupportedOp &op : report.unsupportedOps)
+        if (!llvm::is_contained(names, op.qualifiedName()))
+          names.push_back(op.qualifiedName());
+      console.fail(joinText("the model has ",
+                            countOf(names.size(), "unsupported op"), ": ",
+                            llvm::join(names, ", ")));
     }
     report.errors = console.getErrors();
     if (report.model && lacksRanks(*report.model))
@@ -362,16 +363,19 @@ static void checkAsText(const Report &report, StringRef path) {
     rows.push_back({op.qualifiedName(), countOf(op.count, "node"),
                     "first '" + op.firstNode + "'", op.reason});
   printTable("Unsupported ops", rows);
+  if (!rows.empty())
+    print("--plugin can add or replace an op, and --outputs can end the model "
+          "before one.\n");
 }
 
 int driver::checkMain(Arguments arguments) {
   return examine(
       {"tenon check",
        {"MODEL"},
-       "Lists every unsupported op of a model at once, with counts. If there "
-       "is "
-       "none, it imports the model and infers its shapes. For a .tenon file it "
-       "checks the structure and the checksums. It loads no code from it.",
+       "Imports a model, and lists at once every op, element type and "
+       "attribute "
+       "that is not supported, with counts. For a .tenon file it checks the "
+       "structure and the checksums. It loads no code from it.",
        {},
        {"tenon check model.onnx",
         "tenon check model.onnx --outputs logits --json"}},

@@ -23,7 +23,8 @@ static uint64_t getRankBits(const ValueKind &kind) {
 }
 
 std::optional<ValueKind> ValueKind::join(const ValueKind &other) const {
-  if (isSequence != other.isSequence || isText != other.isText)
+  if (isSequence != other.isSequence || isText != other.isText ||
+      isMap != other.isMap)
     return std::nullopt;
   ValueKind both = isVacant && !other.isVacant ? other : *this;
   both.isOptional = isOptional || other.isOptional;
@@ -47,6 +48,8 @@ std::optional<ValueKind> ValueKind::join(const ValueKind &other) const {
 }
 
 SmallVector<StringRef> ValueKind::getPartRoles() const {
+  if (isMap)
+    return {"keys", "values"};
   SmallVector<StringRef> roles;
   if (isOptional)
     roles.push_back("presence");
@@ -57,6 +60,8 @@ SmallVector<StringRef> ValueKind::getPartRoles() const {
 }
 
 std::string ValueKind::describe() const {
+  if (isMap)
+    return "a map, or a sequence of maps";
   return std::string(isOptional ? "an optional " : "a ") +
          (isSequence ? "sequence of " : "tensor of ") +
          (isText ? "strings" : nn::getDTypeName(tensor.getElementType()));
@@ -67,10 +72,11 @@ std::string ValueKind::describe() const {
 //===----------------------------------------------------------------------===//
 
 /// The flags of a bundle, each with the name of its attribute on a marker.
-static std::array<std::pair<StringRef, bool *>, 5> getFlags(Bundle &bundle) {
+static std::array<std::pair<StringRef, bool *>, 6> getFlags(Bundle &bundle) {
   return {{{"optional", &bundle.kind.isOptional},
            {"sequence", &bundle.kind.isSequence},
            {"text", &bundle.kind.isText},
+           {"map", &bundle.kind.isMap},
            {"vacant", &bundle.kind.isVacant},
            {"list", &bundle.isList}}};
 }
@@ -119,14 +125,14 @@ Bundle Bundle::fromParts(const ValueKind &kind, ArrayRef<Value> &parts) {
   Bundle bundle{kind};
   if (kind.isOptional)
     bundle.present = parts.consume_front();
-  if (kind.isSequence)
+  if (kind.isSequence || kind.isMap)
     bundle.tensors.push_back(parts.consume_front());
   bundle.tensors.push_back(parts.consume_front());
   return bundle;
 }
 
 Value Bundle::toValue(GraphBuilder &graph) const {
-  if (!kind.isOptional && !kind.isSequence && !kind.isText)
+  if (!kind.isOptional && !kind.isSequence && !kind.isText && !kind.isMap)
     return tensors.front();
   SmallVector<Value> operands(kind.isOptional, present);
   operands.append(tensors);

@@ -30,6 +30,9 @@ struct ValueKind {
   ShapedType tensor;
   /// If `tensor` has no rank, a bit for each that it may have, or 0 for any.
   uint64_t ranks = 0;
+  /// A map, or a sequence of maps, is the two tensors that TENON_PART_KEYS and
+  /// TENON_PART_VALUES describe. `tensor` is that of the values.
+  bool isMap = false;
 
   bool operator==(const ValueKind &) const = default;
   /// The kind that covers both, if one does.

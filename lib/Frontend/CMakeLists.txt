@@ -1,7 +1,8 @@
 # What the formats share.
 tenon_add_library(TenonGraphImporter Bundle.cpp GraphImporter.cpp GraphIndex.cpp GraphScope.cpp
-  DimensionNames.cpp Slicing.cpp StorageTypes.cpp
-  LINK TenonText TenonRegistry TenonTensorIO)
+  Attempt.cpp Branch.cpp DimensionNames.cpp GraphSurvey.cpp Loop.cpp Overridable.cpp Ports.cpp
+  RankChoice.cpp Slicing.cpp StorageTypes.cpp Variants.cpp
+  LINK TenonFormat TenonText TenonRegistry TenonTensorIO)
 target_include_directories(TenonGraphImporter PUBLIC .)
 
 find_package(Protobuf REQUIRED CONFIG)

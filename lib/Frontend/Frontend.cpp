@@ -9,6 +9,7 @@
 #include "TensorFlow/Reader.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Verifier.h"
+#include "tenon/Dialect/ML/ML.h"
 #include "tenon/Dialect/QNN/QNN.h"
 #include "tenon/Format/ModelSignature.h"
 #include "tenon/Frontend/Portable.h"
@@ -77,8 +78,12 @@ static OwningOpRef<ModuleOp> load(MLIRContext &context, ImportRequest request,
   if (!parser)
     return fail(parser.message());
   format = (*parser)->format;
+  if (!request.signature.empty() && format != "tflite")
+    return fail("--signature does not apply: only a TFLite model has "
+                "signatures");
 
-  context.loadDialect<func::FuncDialect, nn::NNDialect, qnn::QNNDialect>();
+  context.loadDialect<func::FuncDialect, ml::MLDialect, nn::NNDialect,
+                      qnn::QNNDialect>();
   OwningOpRef<ModuleOp> module = (*parser)->parse(context, request);
   if (!module || failed(verify(*module)))
     return {};

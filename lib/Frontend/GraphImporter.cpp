@@ -2,6 +2,7 @@
 
 #include "GraphScope.h"
 #include "Ports.h"
+#include "RankChoice.h"
 #include "StorageTypes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -380,6 +381,7 @@ LogicalResult GraphImporter::importInputs(func::FuncOp main) {
     return failure();
   recordInitializers(main->getParentOfType<ModuleOp>());
   Block &body = main.front();
+  bool isComplete = true;
   for (const DeclaredTensor &input : *inputs) {
     GraphIndex::Tensor &tensor = *index.find(input.name);
     if (const FrozenInput *file = frozen.lookup(input.name))
@@ -388,9 +390,12 @@ LogicalResult GraphImporter::importInputs(func::FuncOp main) {
       tensor.value = addInput(body, input, "");
     else
       tensor.value = addBundleInput(body, input);
-    if (!tensor.value)
-      return failure();
+    isComplete &= static_cast<bool>(tensor.value);
+    if (!isComplete && !request.unsupportedOps)
+      break;
   }
+  if (!isComplete)
+    return failure();
   main.setType(builder.getFunctionType(body.getArgumentTypes(), {}));
   main.setAllArgAttrs(inputPorts);
   return success();
@@ -403,6 +408,7 @@ LogicalResult GraphImporter::importInputs(func::FuncOp main) {
 LogicalResult GraphImporter::importOutputs(func::FuncOp main) {
   SmallVector<Value> results;
   SmallVector<DictionaryAttr> ports;
+  SmallVector<std::pair<StringRef, Value>> ranks;
   llvm::StringSet<> optionals;
   for (const DeclaredTensor &hint : graph.hints)
     if (hint.isOptional)
@@ -411,14 +417,25 @@ LogicalResult GraphImporter::importOutputs(func::FuncOp main) {
     Value value = scope.getValue(name);
     if (!value)
       return failure();
+    nn::GraphBuilder within(builder, value.getLoc());
+    if (isRankChoice(value)) {
+      RankChoice choice = RankChoice::of(value);
+      auto [padded, rank] = choice.pad(within, choice.getHighestRank());
+      ranks.emplace_back(name, rank);
+      value = padded;
+    }
     Bundle bundle = Bundle::of(value);
     // The signature of an optional does not depend on whether it may be empty.
     ValueKind kind = bundle.kind;
     kind.isOptional |= optionals.contains(name);
-    nn::GraphBuilder within(builder, value.getLoc());
     results.append(bundle.getParts(within, kind));
     for (StringRef role : kind.getPartRoles())
       ports.push_back(describePort(getPartName(name, role), role));
+  }
+  // These come last, so that the model's own outputs keep their positions.
+  for (auto [name, rank] : ranks) {
+    results.push_back(rank);
+    ports.push_back(describePort((name + ":rank").str(), "rank"));
   }
   if (llvm::is_contained(results, Value()))
     return failure();
@@ -508,7 +525,10 @@ OwningOpRef<ModuleOp> GraphImporter::run() {
   auto main = builder.create<func::FuncOp>(loc, nn::mainFunctionName,
                                            builder.getFunctionType({}, {}));
   builder.setInsertionPointToEnd(main.addEntryBlock());
-  if (failed(importInputs(main)) || failed(scope.importNodes(*nodes)) ||
+  // A list of what is not supported covers the nodes, whatever the inputs are.
+  bool hasInputs = succeeded(importInputs(main));
+  if ((!hasInputs && !request.unsupportedOps) ||
+      failed(scope.importNodes(*nodes)) || !hasInputs ||
       failed(importOutputs(main)))
     return {};
   warnOfStaleHints();
@@ -609,7 +629,11 @@ OwningOpRef<ModuleOp> tenon::importGraph(MLIRContext &context,
   if (isOpen && request.completeSignature) {
     FailureOr<CompiledModel> declared =
         GraphImporter(context, edited, request, hasNewInputs).declare();
-    if (failed(declared) || !request.completeSignature(*declared, complete))
+    // The import lists these ops again, with all else that it finds.
+    if (request.unsupportedOps && !request.unsupportedOps->empty())
+      request.unsupportedOps->clear();
+    else if (failed(declared) ||
+             !request.completeSignature(*declared, complete))
       return {};
   }
   keepSmallDefaults(context, edited, complete, hasNewInputs);

@@ -74,6 +74,11 @@ std::vector<cli::Flag> tenon::getImportFlags(ImportRequest &request) {
       {"--weights", "FILE",
        "The weights, for a format that keeps them in a second file.",
        cli::setString(request.weightsPath, cli::Kind::InputPath)},
+      {"--signature", "KEY",
+       "The signature of a TFLite model to compile, which also names the "
+       "inputs "
+       "and outputs.",
+       cli::setString(request.signature)},
       {"--input-shape",
        "NAME=SHAPE",
        "Set an input's shape, as in image=1x3x224x224. A word stands for a "

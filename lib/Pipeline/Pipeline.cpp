@@ -6,6 +6,7 @@
 #include "mlir/Transforms/Passes.h"
 #include "tenon/CodeGen/Passes.h"
 #include "tenon/CodeGen/ReadModel.h"
+#include "tenon/Frontend/Overridable.h"
 #include "tenon/Frontend/Portable.h"
 #include "tenon/Pipeline/Options.h"
 #include "tenon/Pipeline/Registration.h"
@@ -228,7 +229,10 @@ std::string tenon::getPlainPipeline(bool tunedKernels) {
 FailureOr<CompiledModel> tenon::emitModel(ModuleOp module) {
   if (failed(codegen::serialize(module, CodeForm::Loadable)))
     return failure();
-  return codegen::readModel(module);
+  FailureOr<CompiledModel> model = codegen::readModel(module);
+  if (succeeded(model))
+    readOverridable(module, *model);
+  return model;
 }
 
 namespace {

@@ -20,6 +20,7 @@
 #include "tenon/CodeGen/Passes.h"
 #include "tenon/Dialect/Exec/Exec.h"
 #include "tenon/Dialect/Loops/Loops.h"
+#include "tenon/Dialect/ML/ML.h"
 #include "tenon/Dialect/Plan/Plan.h"
 #include "tenon/Dialect/QNN/QNN.h"
 #include "tenon/Frontend/Frontend.h"
@@ -73,7 +74,8 @@ void tenon::registerTenon(DialectRegistry &dialects) {
                   ub::UBDialect, vector::VectorDialect>();
   dialects.insert<gpu::GPUDialect, memref::MemRefDialect, NVVM::NVVMDialect>();
   dialects.insert<exec::ExecDialect, loops::LoopsDialect, TenonDialect,
-                  nn::NNDialect, plan::PlanDialect, qnn::QNNDialect>();
+                  ml::MLDialect, nn::NNDialect, plan::PlanDialect,
+                  qnn::QNNDialect>();
   registerLinalgDialects(dialects);
   Registry::addInitializer(dialects, registerBuiltins);
 }

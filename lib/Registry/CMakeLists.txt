@@ -1,4 +1,4 @@
 tenon_add_library(TenonRegistry
   Attributes.cpp Backend.cpp FindEmitter.cpp FusionReport.cpp Node.cpp PassOptions.cpp Registry.cpp
   Stage.cpp Tolerance.cpp
-  LINK TenonNN TenonPlan TenonQNN)
+  LINK TenonML TenonNN TenonPlan TenonQNN)

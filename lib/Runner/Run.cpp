@@ -5,6 +5,7 @@
 #include "tenon/Support/Files.h"
 #include "tenon/TensorIO/Bundles.h"
 
+#include <algorithm>
 #include <filesystem>
 
 using namespace tenon;
@@ -23,14 +24,32 @@ struct Output {
   bool isBundle() const { return parts[0]->part != TENON_PART_TENSOR; }
 };
 
+/// Drops the axes that pad the output whose rank is `rank`.
+void applyRank(std::vector<Output> &outputs, std::string_view name,
+               const TenonTensor &rank) {
+  if (rank.dtype != TENON_INT64 || rank.rank != 0)
+    return;
+  for (Output &output : outputs)
+    if (name == joinText(output.parts.back()->name, ":rank")) {
+      int32_t &found = output.tensors.back().rank;
+      found = static_cast<int32_t>(std::clamp<int64_t>(
+          *static_cast<const int64_t *>(rank.data), 0, found));
+    }
+}
+
 std::vector<Output> collectOutputs(const Runner &runner) {
   std::vector<Output> outputs;
   for (size_t i = 0; i < tenon_model_output_count(runner.model.get()); ++i) {
+    const TenonTensorInfo *info = tenon_model_output(runner.model.get(), i);
+    const TenonTensor &tensor = *tenon_session_output(runner.session.get(), i);
+    if (info->part == TENON_PART_RANK) {
+      applyRank(outputs, info->name, tensor);
+      continue;
+    }
     if (outputs.empty() || !leadsOn(*outputs.back().parts.back()))
       outputs.emplace_back();
-    outputs.back().parts.push_back(tenon_model_output(runner.model.get(), i));
-    outputs.back().tensors.push_back(
-        *tenon_session_output(runner.session.get(), i));
+    outputs.back().parts.push_back(info);
+    outputs.back().tensors.push_back(tensor);
   }
   return outputs;
 }

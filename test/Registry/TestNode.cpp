@@ -41,7 +41,7 @@ int main(int argc, char **argv) {
     ModelCheck check = checkModel(context, {path});
     for (const UnsupportedOp &op : check.unsupportedOps)
       llvm::outs() << op.count << " " << op.qualifiedName() << ", first "
-                   << op.firstNode << "\n";
+                   << op.firstNode << ": " << op.reason << "\n";
     if (check.module)
       llvm::outs() << *check.module << "\n";
     else

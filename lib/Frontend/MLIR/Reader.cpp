@@ -79,8 +79,9 @@ static Result<func::FuncOp> findEntry(ModuleOp module) {
 
 static bool usesOwnDialects(ModuleOp module) {
   WalkResult search = module.walk([](Operation *op) {
-    return WalkResult(success(!llvm::is_contained(
-        {"nn", "qnn", "loops", "plan"}, op->getName().getDialectNamespace())));
+    return WalkResult(
+        success(!llvm::is_contained({"nn", "qnn", "ml", "loops", "plan"},
+                                    op->getName().getDialectNamespace())));
   });
   return search.wasInterrupted();
 }

@@ -11,6 +11,14 @@ endforeach()
 file(CONFIGURE OUTPUT Tables.inc CONTENT "${op_tables}")
 set_source_files_properties(Tables.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
 
+set(unicode_script ${CMAKE_CURRENT_SOURCE_DIR}/write_unicode_tables.py)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${unicode_script})
+if(${unicode_script} IS_NEWER_THAN ${CMAKE_CURRENT_BINARY_DIR}/UnicodeCases.inc)
+  execute_process(COMMAND python ${unicode_script} ${CMAKE_CURRENT_BINARY_DIR}
+    COMMAND_ERROR_IS_FATAL ANY)
+endif()
+set_source_files_properties(Unicode.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
+
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
 tenon_add_library(TenonONNX ${sources}
   LINK TenonFiles TenonGraphImporter TenonProtobufText)

@@ -18,6 +18,8 @@ void onnx_frontend::registerBundleOps(Registry &registry) {
   for (OpEntry &op : getAllOps())
     if (op.domain.empty() && llvm::is_contained(takers, op.opType))
       ops.push_back(std::move(op));
+    else if (op.opType == "CastMap" || op.opType == "DictVectorizer")
+      ops.push_back(std::move(op));
   for (OpEntry &op : ops)
     registry.nodeParsers.add({getBundleFormat(formatName), op.domain.str(),
                               op.opType.str(), op.sinceOpset,

@@ -1,7 +1,7 @@
 // ONNX ops that find elements by their values.
 
 #include "Arguments.h"
-#include "tenon/Dialect/NN/ControlFlow.h"
+#include "Sorting.h"
 
 using namespace tenon;
 using namespace tenon::onnx_frontend;
@@ -78,28 +78,6 @@ static LogicalResult parseCompress(Node &node) {
     return node.error() << "the condition must be a list, but is "
                         << nn::formatShape(condition.shape());
   return node.setOutput(slices->x.gather(slices->axis, findNonZero(condition)));
-}
-
-/// The stable order of the rows of a matrix, in which the first column counts
-/// most. It sorts by each column in turn, from the last.
-static TensorExpr sortRows(TensorExpr rows) {
-  GraphBuilder &graph = rows.getGraph();
-  Shape shape = rows.shape();
-  if (shape[1] == 1)
-    return argsort(flatten(rows), 0);
-  auto sortByColumn = [&](GraphBuilder &body, Value iteration,
-                          ArrayRef<Value> carried) -> FailureOr<nn::LoopStep> {
-    TensorExpr order(body, carried.front());
-    TensorExpr column = order.like(rows).gather(1, -1 - order.like(iteration));
-    Value next = order.gather(0, argsort(column.gather(0, order), 0));
-    if (!next)
-      return failure();
-    return nn::LoopStep{Value(), {next}, {}};
-  };
-  TensorExpr unsorted = TensorExpr::iota(graph, shape[0]);
-  FailureOr<SmallVector<Value>> results = nn::buildLoop(
-      graph, unsorted.like(shape[1]), Value(), Value(unsorted), sortByColumn);
-  return {graph, failed(results) ? Value() : results->front()};
 }
 
 static LogicalResult parseUnique(Node &node) {

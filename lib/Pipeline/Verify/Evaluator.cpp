@@ -12,6 +12,7 @@
 #include "tenon/Dialect/Plan/Placement.h"
 #include "tenon/Dialect/Plan/Prologue.h"
 #include "tenon/Dialect/QNN/QNN.h"
+#include "tenon/Dialect/Tenon/Tenon.h"
 #include "tenon/Registry/Registry.h"
 #include "tenon/Runtime/Extension.h"
 #include "tenon/Support/DataTypes.h"
@@ -239,6 +240,9 @@ Result<Graph> Evaluator::prepare(ModuleOp source, bool keepKernels) {
   Graph graph{source.clone()};
   ModuleOp module = *graph.module;
   module->setAttrs(DictionaryAttr::get(module.getContext()));
+  // A sample that leaves out an overridable input takes its default.
+  if (Attribute defaults = source->getAttr(OverridableList::getNameStr()))
+    module->setAttr(OverridableList::getNameStr(), defaults);
   module.walk([&](nn::CustomOp) { hasCustomOps = true; });
   Result<> done = runQuietly(module, [&]() -> LogicalResult {
     if (!getMain(module))

@@ -184,7 +184,7 @@ class Model:
         if is_cancelled is not None and is_cancelled():
             raise self._refuse("the run was cancelled")
         results = map(from_tensor, self._native.run(tensors, threads, is_cancelled))
-        return {info.name: unpack(info, results) for info in self.outputs}
+        return unpack(self.outputs, results)
 
     def save(self, path: FilePath) -> None:
         """Writes the `.tenon` file. A failure leaves an existing file as it was."""

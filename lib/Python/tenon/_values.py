@@ -23,7 +23,7 @@ class ValueInfo:
     """The element type, such as `"float32"` or `"string"`."""
     shape: tuple[int | str, ...] | None
     """A dynamic extent is its name or its formula. A sequence and a map have None, and so
-    has a tensor whose rank is not known yet."""
+    has a tensor whose rank is not known yet, or that a run decides."""
     is_sequence: bool = False
     is_optional: bool = False
     _stored_shape: tuple[int | str, ...] = field(default=(), repr=False, compare=False)
@@ -33,17 +33,19 @@ class ValueInfo:
 
 def group_ports(ports: list[Port]) -> list[ValueInfo]:
     values, is_optional, key = [], False, None
+    ranks = {name for name, _, _, part in ports if part == "rank"}
     for name, dtype, extents, part in ports:
         if part == "presence":
             is_optional = True
         elif part == "keys":
             key = "string" if dtype == "uint8" else dtype
-        elif part != "shapes":
+        elif part not in ("shapes", "rank"):
             stored = tuple("?" if e == "" else e for e in extents or ())
             is_text = part == "strings" or (part == "values" and dtype == "uint8")
             dtype, own = ("string", stored[:-1]) if is_text else (dtype, stored)
             is_sequence = part == "elements" or (part == "values" and len(own) == 2)
-            shape = None if extents is None or is_sequence or key else own
+            is_open = extents is None or f"{name}:rank" in ranks
+            shape = None if is_open or is_sequence or key else own
             values.append(
                 ValueInfo(name, dtype, shape, is_sequence, is_optional, stored, key)
             )
@@ -154,7 +156,7 @@ def pack(info: ValueInfo, value: Any) -> list[Array]:
     return [*presence, _pack_strings(value) if is_text else as_array(value, dtype)]
 
 
-def unpack(info: ValueInfo, tensors: Iterator[Array]) -> Any:
+def _unpack(info: ValueInfo, tensors: Iterator[Array]) -> Any:
     """Takes the tensors of one output."""
     if info.key_dtype:
         return _unpack_maps(info, next(tensors), next(tensors))
@@ -165,3 +167,12 @@ def unpack(info: ValueInfo, tensors: Iterator[Array]) -> Any:
     if info.is_sequence:
         return _unpack_sequence(*parts)
     return _unpack_strings(*parts) if info.dtype == "string" else parts[0]
+
+
+def unpack(infos: list[ValueInfo], tensors: Iterator[Array]) -> dict[str, Any]:
+    """The outputs by name, from the tensors that stand for them."""
+    values = {info.name: _unpack(info, tensors) for info in infos}
+    for info, rank in zip(filter(lacks_rank, infos), tensors, strict=True):
+        padded = values[info.name]
+        values[info.name] = padded.reshape(padded.shape[: int(rank)])
+    return values

@@ -9,7 +9,7 @@ function(tenon_add_frontend_fuzzer name format)
   tenon_add_fuzzer(${name} ${format}.cpp
     LINK TenonFuzzImport TenonMutator ${ARGN}
     SANITIZE Tenon${format} TenonONNX TenonGraphImporter TenonFrontend:Frontend.cpp TenonNN TenonQNN
-             TenonRegistry:Node.cpp TenonFuzzImport
+             TenonML TenonRegistry:Node.cpp TenonFuzzImport
     # LLVM and protobuf are not sanitized, and would not undo what their inline code marks.
     OPTIONS allow_user_poisoning=0 detect_container_overflow=0 quarantine_size_mb=32
             malloc_context_size=0)

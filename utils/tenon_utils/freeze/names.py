@@ -139,7 +139,7 @@ def list_python() -> Iterator[str]:
 
 def list_ops() -> Iterator[str]:
     """Plugins create these by name, and portable files store them."""
-    for page in ("nn.md", "qnn.md"):
+    for page in ("nn.md", "qnn.md", "ml.md"):
         for section in (REFERENCE / page).read_text().split("\n### `")[1:]:
             op = section.split("`")[0]
             operands = section.partition("#### Operands:")[2].split("####")[0]

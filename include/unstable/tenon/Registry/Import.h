@@ -63,6 +63,8 @@ struct ImportRequest {
   std::string format;
   /// For formats that keep their weights in a second file.
   std::string weightsPath;
+  /// Which of a TFLite model's entry points to read.
+  std::string signature;
 
   std::vector<InputShape> inputShapes;
   std::vector<FrozenInput> frozenInputs;

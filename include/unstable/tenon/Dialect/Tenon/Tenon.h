@@ -19,6 +19,7 @@ using ReportFusionsMark = TenonDialect::ReportFusionsAttrHelper;
 using KeptPorts = TenonDialect::KeptAttrHelper;
 using DeclaredTolerance = TenonDialect::ToleranceAttrHelper;
 using ReproducerSample = TenonDialect::SampleAttrHelper;
+using OverridableList = TenonDialect::OverridableAttrHelper;
 using AffineMark = TenonDialect::AffineAttrHelper;
 
 /// Removes one of those attributes from `op`. Gives it, or null.

@@ -20,6 +20,7 @@ def Tenon_Dialect : Dialect {
     | `tenon.kept` | a module | The inputs and the outputs that the next gate expects, as two lists of `[name]` or `[name, type]` |
     | `tenon.tolerance` | a module | The tolerance that the running pass has declared for `--verify` |
     | `tenon.sample` | a module | A constant for each input of a reproducer |
+    | `tenon.overridable` | a module | The source's overridable initializers, each with its `name`, `dtype` and `shape`, and if it is an argument of `@main`, its default `value` |
     | `tenon.affine` | an op | Marks a convolution that AffineFusion has made of a matmul |
   }];
   let discardableAttrs = (ins
@@ -29,6 +30,7 @@ def Tenon_Dialect : Dialect {
     "::mlir::ArrayAttr":$kept,
     "::mlir::FloatAttr":$tolerance,
     "::mlir::ArrayAttr":$sample,
+    "::mlir::ArrayAttr":$overridable,
     "::mlir::UnitAttr":$affine
   );
   let hasOperationAttrVerify = 1;
