@@ -111,7 +111,7 @@ typedef struct TenonTensorInfo {
   int32_t rank;
   /// A dynamic extent is -1.
   const int64_t *shape;
-  /// The name of each extent, or "". Input extents of one name must be equal.
+  /// The name of each extent, or "". Extents of one name are usually equal.
   const char *const *symbols;
   /// A TenonPart.
   int32_t part;

@@ -1,5 +1,6 @@
 // What the ops that take strings among other types do with them.
 
+#include "RankChoice.h"
 #include "Sorting.h"
 #include "Text.h"
 
@@ -66,6 +67,9 @@ static LogicalResult moveStrings(Node &node, const OpEntry &op,
     return failure();
   if (mover.kind == Mover::Kind::Measures)
     return success();
+  if (isRankChoice(node.getOutputs().front().value))
+    return node.error() << "strings whose rank a run decides are not "
+                           "supported; --input-shape can fix the rank";
 
   SmallVector<Value> tables;
   for (const TensorExpr &bytes : texts)

@@ -56,3 +56,11 @@ func.func private @broadcasts() attributes {
 // CHECK-LABEL: @in_types
 // CHECK-SAME: (tensor<?x8x?xf32, #nn.extents<batch, 2*length + 1>>)
 func.func private @in_types(tensor<?x8x?xf32, #nn.extents<batch, 1 + length*2>>)
+
+// CHECK-LABEL: @sums
+// CHECK-SAME: test.a = #nn.extents<2*(m + n), n, 3>
+// CHECK-SAME: test.b = #nn.extents<m>
+func.func private @sums() attributes {
+  test.a = #nn.extents<(n + m) + (m + n), (n), (1 + 2)>,
+  test.b = #nn.extents<min(m, (m + n))>
+}

@@ -115,6 +115,22 @@ def make_outputs(ops: int) -> onnx.ModelProto:
     return g.model(*layers[1:])
 
 
+def make_cropping(ops: int, size: int | None = None) -> onnx.ModelProto:
+    """Layers that each pad to a multiple of 7, slice, and crop to an older size."""
+    g = Graph()
+    older = x = g.input("x", [1, 4, size or "height", size or "width"])
+    axes, zeros, seven = g.constant([2, 3]), g.constant([0, 0]), g.constant([7])
+    for _ in range(ops // 10):
+        missing = g.node("Mod", g.node("Neg", g.node("Shape", x, start=2)), seven)
+        pads = g.node("Concat", g.constant([1, 2]), missing, axis=0)
+        y = g.node("Pad", x, pads, "", axes)
+        y = g.node("Conv", y, g.weights(4, 4, 3, 3), pads=[1] * 4)
+        y = g.node("Slice", y, g.constant([1, -999]), g.constant([999, -1]), axes)
+        y = g.node("Slice", y, zeros, g.node("Shape", older, start=2), axes)
+        older, x = x, y
+    return g.model(x)
+
+
 KINDS: dict[str, Callable[[int], onnx.ModelProto]] = {
     "chain": make_chain,
     "transformer": make_transformer,
