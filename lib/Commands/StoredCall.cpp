@@ -116,7 +116,7 @@ Result<RankedTensorType> CallReader::readType(const TensorSignature &tensor,
   if (!element)
     return Failure("the type ", tensor.dtype, " is not known");
   nn::Shape shape;
-  for (const auto &[size, formula] : tensor.shape) {
+  for (const auto &[size, formula, group] : tensor.shape) {
     if (size < 0 && isInput)
       symbols.insert(formula);
     Result<nn::Extent> extent = size >= 0 ? nn::Extent(size)

@@ -61,7 +61,7 @@ DeclaredTensor tenon::declarePort(const TensorSignature &port) {
   if (!port.hasRank)
     return tensor;
   Dimensions &shape = tensor.shape.emplace();
-  for (const auto &[size, name] : port.shape)
+  for (const auto &[size, name, group] : port.shape)
     shape.push_back({size < 0 ? std::nullopt : std::optional(size), name});
   return tensor;
 }

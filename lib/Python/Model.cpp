@@ -21,7 +21,7 @@ static nb::list describePorts(std::span<const TensorSignature> ports) {
   nb::list list;
   for (const TensorSignature &port : ports) {
     nb::list shape;
-    for (const auto &[size, name] : port.shape)
+    for (const auto &[size, name, group] : port.shape)
       shape.append(size < 0 ? nb::object(toPython(name)) : nb::int_(size));
     list.append(nb::make_tuple(toPython(port.name), toPython(port.dtype),
                                port.hasRank ? nb::object(shape) : nb::none(),
