@@ -29,6 +29,8 @@ constexpr NamedFloat floatTypes[] = {
     {"float8e5m2", getFloat<Float8E5M2Type>},
     {"float8e5m2fnuz", getFloat<Float8E5M2FNUZType>},
     {"float8e8m0", getFloat<Float8E8M0FNUType>},
+    {"float6e2m3", getFloat<Float6E2M3FNType>},
+    {"float6e3m2", getFloat<Float6E3M2FNType>},
     {"float4e2m1", getFloat<Float4E2M1FNType>}};
 constexpr unsigned integerWidths[] = {2, 4, 8, 16, 32, 64};
 

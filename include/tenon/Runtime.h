@@ -64,7 +64,9 @@ typedef enum TenonDataType {
   TENON_FLOAT4E2M1 = 23,
   TENON_FLOAT8E8M0 = 24,
   TENON_UINT2 = 25,
-  TENON_INT2 = 26
+  TENON_INT2 = 26,
+  TENON_FLOAT6E2M3 = 27,
+  TENON_FLOAT6E3M2 = 28
 } TenonDataType;
 
 /// A dense row-major tensor. It owns nothing.

@@ -209,10 +209,12 @@ Result<ElementsAttr> TensorReader::take(onnx::TensorProto &tensor) {
     return Failure("its shape ", formatExtents(shape), " is not possible");
   auto type = RankedTensorType::get(shape, element);
   const DataTypeInfo &info = *findDataType(dtype);
-  size_t storedSize = packedSize(*size, info);
+  bool isExternal = tensor.data_location() == onnx::TensorProto::EXTERNAL;
+  size_t bits = getStoredBits(info, isExternal || !tensor.raw_data().empty());
+  size_t storedSize = packedSize(*size, bits);
 
   AsmResourceBlob blob;
-  if (tensor.data_location() == onnx::TensorProto::EXTERNAL) {
+  if (isExternal) {
     Result<AsmResourceBlob> mapped =
         mapExternalData(tensor, storedSize, elementBytes);
     if (!mapped)
@@ -228,8 +230,8 @@ Result<ElementsAttr> TensorReader::take(onnx::TensorProto &tensor) {
   if (bytes.size() != storedSize)
     return Failure("it has ", countOf(bytes.size(), "byte"), " of data, but ",
                    nn::describeType(type), " needs ", storedSize);
-  if (info.packing > 1) {
-    std::vector<char> elements = unpackElements(bytes, *size, info);
+  if (info.packedBits < 8) {
+    std::vector<char> elements = unpackElements(bytes, *size, bits, info);
     return nn::makeElements(type, moveToBlob(elements, elementBytes));
   }
   // Generated code relies on a bool being 0 or 1.

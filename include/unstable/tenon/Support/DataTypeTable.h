@@ -14,8 +14,8 @@ struct DataTypeInfo {
   /// NumPy's kind: 'b', 'i', 'u' or 'f', or 0 if NumPy lacks the type.
   char kind;
   size_t bytes;
-  /// How many elements share a byte in ONNX's files. In memory none do.
-  size_t packing = 1;
+  /// The bits that ONNX's files keep of each byte. In memory none are packed.
+  size_t packedBits = 8;
 };
 
 inline constexpr DataTypeInfo dataTypeTable[] = {
@@ -37,11 +37,13 @@ inline constexpr DataTypeInfo dataTypeTable[] = {
     {TENON_FLOAT8E5M2, "float8e5m2", 0, 1},
     {TENON_FLOAT8E5M2FNUZ, "float8e5m2fnuz", 0, 1},
     {TENON_FLOAT8E8M0, "float8e8m0", 0, 1},
-    {TENON_FLOAT4E2M1, "float4e2m1", 0, 1, 2},
-    {TENON_UINT4, "uint4", 0, 1, 2},
-    {TENON_INT4, "int4", 0, 1, 2},
-    {TENON_UINT2, "uint2", 0, 1, 4},
-    {TENON_INT2, "int2", 0, 1, 4}};
+    {TENON_FLOAT6E2M3, "float6e2m3", 0, 1, 6},
+    {TENON_FLOAT6E3M2, "float6e3m2", 0, 1, 6},
+    {TENON_FLOAT4E2M1, "float4e2m1", 0, 1, 4},
+    {TENON_UINT4, "uint4", 0, 1, 4},
+    {TENON_INT4, "int4", 0, 1, 4},
+    {TENON_UINT2, "uint2", 0, 1, 2},
+    {TENON_INT2, "int2", 0, 1, 2}};
 
 /// Returns null if the type is unknown.
 inline const DataTypeInfo *findDataType(int64_t type) {

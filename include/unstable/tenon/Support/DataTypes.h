@@ -32,20 +32,33 @@ inline std::optional<size_t> tensorByteSize(std::span<const int64_t> shape,
   return bytes;
 }
 
-/// The bytes that ONNX's files need for `size` bytes of elements in memory.
-inline size_t packedSize(size_t size, const DataTypeInfo &type) {
-  return (size + type.packing - 1) / type.packing;
+/// The bytes that `size` bytes in memory take if each keeps only `bits` bits.
+inline size_t packedSize(size_t size, size_t bits) {
+  return size / 8 * bits + (size % 8 * bits + 7) / 8;
 }
 
-/// Gives each of `count` packed elements a byte. The first has the lowest bits.
+/// The bits that a TensorProto keeps of each byte, in raw data or in a list.
+/// In a list, elements that could straddle two bytes take an entry each.
+inline size_t getStoredBits(const DataTypeInfo &type, bool isRaw) {
+  return isRaw || 8 % type.packedBits == 0 ? type.packedBits : 8;
+}
+
+inline char getLowBits(unsigned bits, const DataTypeInfo &type) {
+  return static_cast<char>(bits & ((1U << type.packedBits) - 1));
+}
+
+/// Gives each of `count` elements a byte. They lie `stride` bits apart in
+/// `packed`, and the first has the lowest bits.
 inline std::vector<char> unpackElements(std::span<const char> packed,
-                                        size_t count,
+                                        size_t count, size_t stride,
                                         const DataTypeInfo &type) {
-  size_t bits = 8 / type.packing;
   std::vector<char> elements(count);
-  for (size_t i = 0; i < count; ++i)
-    elements[i] = static_cast<char>(packed[i * bits / 8] >> (i * bits % 8) &
-                                    ((1 << bits) - 1));
+  for (size_t i = 0; i < count; ++i) {
+    size_t first = i * stride, last = first + stride - 1;
+    unsigned pair = static_cast<uint8_t>(packed[first / 8]) |
+                    static_cast<uint8_t>(packed[last / 8]) << 8;
+    elements[i] = getLowBits(pair >> first % 8, type);
+  }
   return elements;
 }
 
