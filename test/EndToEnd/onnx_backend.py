@@ -1,4 +1,4 @@
-"""Runs the backend cases that ship in the onnx package.
+"""Runs the backend cases of the onnx package.
 
     utils/env python test/EndToEnd/onnx_backend.py [--target T] [--every N] [PATTERN...]
 
@@ -21,21 +21,24 @@ from typing import NamedTuple
 
 import numpy as np
 import onnx
-from harness import BIN, run_reference
+from harness import BIN, ROOT
 from onnx import numpy_helper
 
-DATA = Path(onnx.__file__).parent / "backend" / "test" / "data"
-CASES = sorted(str(p.parent.relative_to(DATA)) for p in DATA.glob("*/*/model.onnx"))
+
+def find_cases() -> dict[str, Path]:
+    """The newest onnx's cases, and the PyTorch ones that only older releases have."""
+    script = Path(__file__).with_name("write_onnx_cases.py")
+    command = [ROOT / "utils/setup/newest-onnx", script]
+    newest = Path(subprocess.check_output(command, text=True).strip())
+    older = Path(onnx.__file__).parent / "backend" / "test" / "data"
+    models = [*newest.glob("*/*/model.onnx"), *older.glob("pytorch-*/*/model.onnx")]
+    return dict(sorted(("/".join(p.parts[-3:-1]), p.parent) for p in models))
+
+
+CASES = find_cases()
 
 # Two units in the last place: the expected values were rounded after each step.
 HALF_TOLERANCES = {"float16": 2**-9, "bfloat16": 2**-6}
-
-# onnx 1.24 has corrected the outputs of these, to what ONNX Runtime gives.
-CORRECTED = {
-    "node/test_maxunpool_export_with_output_shape",
-    "node/test_resize_downsample_scales_cubic_align_corners",
-    "node/test_resize_downsample_scales_linear_align_corners",
-}
 
 
 class Outcome(NamedTuple):
@@ -98,15 +101,8 @@ def has_random_values(name):
     return is_drawn and "zero_ratio" not in name
 
 
-def load_expected(name, data, inputs, outputs):
-    if name not in CORRECTED:
-        return [load(data / f"output_{i}.pb", v) for i, v in enumerate(outputs)]
-    feeds = {v.name: load(data / f"input_{i}.pb", v) for i, v in enumerate(inputs)}
-    return run_reference(DATA / name / "model.onnx", feeds)
-
-
 def check_case(name, scratch, target):
-    folder, compiled = DATA / name, scratch / "model.tenon"
+    folder, compiled = CASES[name], scratch / "model.tenon"
     graph = onnx.load(folder / "model.onnx").graph
     constants = {tensor.name for tensor in graph.initializer}
     inputs = [value for value in graph.input if value.name not in constants]
@@ -142,10 +138,9 @@ def check_case(name, scratch, target):
         out = scratch / data.name
         flags = ["--output-dir", out, "--output-format=pb", "--threads=1"]
         call("tenon-run", compiled, *flags, *(f"--input={f}" for f in files.values()))
-        answers = load_expected(name, data, inputs, graph.output)
         for index, declared in enumerate(graph.output):
             found = load(out / f"output_{index}.pb", declared)
-            expected = answers[index]
+            expected = load(data / f"output_{index}.pb", declared)
             assert describe(found) == describe(expected), (
                 f"'{declared.name}' is {describe(found)}, not {describe(expected)}"
             )
