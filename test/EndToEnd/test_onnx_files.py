@@ -1,6 +1,7 @@
 """How ONNX files are read: stored tensors, external data and untidy graphs."""
 
 import json
+import os
 import re
 import shutil
 
@@ -95,6 +96,48 @@ def test_tensor_of_the_wrong_size(tmp_path, fields, message):
     assert message in stderr
 
 
+def sparse(name, values, indices, shape):
+    parts = [(np.float32(values), name), (np.int64(indices), "")]
+    return helper.make_sparse_tensor(
+        *(onnx.numpy_helper.from_array(*part) for part in parts), shape
+    )
+
+
+def test_sparse_tensors(check):
+    g = Graph()
+    x = g.feed(floats(20, 30))
+    for name in ("offsets", "coordinates", "none"):
+        g.result("Add", x, name)
+    value = sparse("", [4, 5], [0, 29], [30])
+    g.result("Mul", x, g.node("Constant", sparse_value=value))
+    model = g.model()
+    model.graph.sparse_initializer.extend(
+        [
+            sparse("offsets", [1, 2, 3], [0, 31, 599], [20, 30]),
+            sparse("coordinates", [1, 2], [[0, 4], [19, 2]], [20, 30]),
+            sparse("none", [], [], [30]),
+        ]
+    )
+    check(model, g.feeds)
+
+
+@pytest.mark.parametrize(
+    ("indices", "shape", "message"),
+    [
+        ([6], [2, 3], "the index 6 is out of range"),
+        ([[0, 3]], [2, 3], "the index 3 is out of range"),
+        ([-1], [2, 3], "the index -1 is out of range"),
+        ([0, 1], [2, 3], "its indices are 2"),
+        ([0], [2, -3], "is not possible"),
+        ([0], [2**40], "expand to more than"),
+    ],
+)
+def test_bad_sparse_tensor(tmp_path, indices, shape, message):
+    g = Graph()
+    g.result("Constant", sparse_value=sparse("", [1], indices, shape))
+    assert message in refusal(save_model(g, tmp_path))
+
+
 def test_external_data(check, tmp_path):
     g = Graph()
     # An odd number of bytes leaves the weights after it unaligned.
@@ -129,6 +172,51 @@ def test_external_data_in_a_download_cache(tmp_path):
     (snapshot / "model.onnx").symlink_to("../blobs/a1")
     (snapshot / "data").symlink_to("../blobs/b2")
     assert_holds_weights(snapshot / "model.onnx")
+
+
+def make_hub_cache(cache, shared):
+    """Returns a snapshot's model. The files named in `shared` are in the shared store."""
+    blobs, snapshot = cache / "models--a--b/blobs", cache / "models--a--b/snapshots/1"
+    snapshot.mkdir(parents=True)
+    with_external_data(blobs, location="data").rename(blobs / "a1")
+    WEIGHTS.tofile(blobs / "b2")
+    for name, blob in [("model.onnx", "a1"), ("data", "b2")]:
+        (snapshot / name).symlink_to(f"../../blobs/{blob}")
+        if name in shared:
+            entry = f"blobs/{blob}/{blob * 32}"
+            os.renames(blobs / blob, cache / entry)
+            (blobs / blob).symlink_to(f"../../{entry}")
+    return snapshot / "model.onnx"
+
+
+@pytest.mark.parametrize("shared", ["data", "model.onnx", "model.onnx data"])
+def test_external_data_in_the_shared_store_of_a_cache(tmp_path, shared):
+    path = make_hub_cache(tmp_path / "hub", shared)
+    assert_holds_weights(path)
+    for name in ("model.onnx", "data"):
+        (tmp_path / name).symlink_to(path.with_name(name))
+    assert_holds_weights(tmp_path / "model.onnx")
+
+
+@pytest.mark.parametrize(
+    ("link", "target"),
+    [
+        ("blobs/b2", "token"),
+        ("blobs/b2", "hub/blobs/b2/notes"),
+        ("blobs/b2", "hub/models--c--d/blobs/c3"),
+        ("blobs/b2", "other/blobs/c3/" + "c3" * 32),
+        # Only the repository's own blobs lead into the store.
+        ("snapshots/1/data", "hub/blobs/c3/" + "c3" * 32),
+    ],
+)
+def test_a_cache_does_not_open_other_files(tmp_path, link, target):
+    path = make_hub_cache(tmp_path / "hub", "model.onnx data")
+    link, target = path.parents[2] / link, tmp_path / target
+    target.parent.mkdir(parents=True, exist_ok=True)
+    WEIGHTS.tofile(target)
+    link.unlink()
+    link.symlink_to(target)
+    assert "links to a file outside the model's folder" in refusal(path)
 
 
 @pytest.mark.parametrize(

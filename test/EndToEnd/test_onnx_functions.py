@@ -70,35 +70,18 @@ def test_a_function_keeps_its_own_opset(check):
 def test_standard_definitions(check):
     """Ops with no parser are read as the graphs that the standard defines them by."""
     page = (ROOT / "build/docs/reference/onnx-ops.md").read_text()
-    assert "`CausalConvWithState`*" in page and "`LinearAttention`*" in page
-    g, x, w, bias, past = (
-        Graph(27),
-        floats(2, 3, 5),
-        floats(3, 1, 2),
-        floats(3),
-        floats(2, 3, 1),
-    )
+    assert "`FlexAttention`*" in page
+    g, (q, k, v) = Graph(27), floats(3, 2, 2, 4, 9)
+    heads = [g.feed(x) for x in (q, k, v)]
 
-    def convolve(whole):
-        return whole[..., :-1] * w[..., 0] + whole[..., 1:] * w[..., 1]
+    def attend(scale):
+        weights = np.exp(q @ k.mT * scale)
+        return weights / weights.sum(3, keepdims=True) @ v
 
-    # The definition depends on which inputs there are, and on the attributes.
-    g.result("CausalConvWithState", g.feed(x), w, outputs=2)
-    g.result("CausalConvWithState", "in0", w, bias, past, outputs=2, activation="silu")
-    y = convolve(np.concatenate([past, x], 2)) + bias[:, None]
-    expected = [convolve(np.pad(x, [(0, 0), (0, 0), (1, 0)])), x[..., -1:]]
-    expected += [y / (1 + np.exp(-y)), x[..., -1:]]
-
-    q, k, v = floats(3, 2, 4, 3)
-    options = {
-        "q_num_heads": 1,
-        "kv_num_heads": 1,
-        "update_rule": "linear",
-        "scale": 0.5,
-    }
-    g.result("LinearAttention", *map(g.feed, [q, k, v]), outputs=2, **options)
-    expected += [np.tril(q @ k.mT) @ v / 2, (k.mT @ v)[:, None]]
-    check(g, expected=expected)
+    # The definition depends on the attributes.
+    g.result("FlexAttention", *heads, domain="ai.onnx.preview")
+    g.result("FlexAttention", *heads, domain="ai.onnx.preview", scale=0.5)
+    check(g, expected=[attend(1 / 3), attend(0.5)])
 
 
 def test_calls_nest_only_so_deep(tmp_path):

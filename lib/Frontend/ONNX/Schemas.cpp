@@ -189,8 +189,7 @@ static void stateOpset29(Drafts &ops) {
         .mayHave("group_size", AttributeProto::INT);
 }
 
-/// The experimental ops that ONNX has retired, or standardized in a later
-/// opset.
+/// What ONNX has withdrawn, and ONNX Runtime still runs.
 static void stateRetiredOps(Drafts &ops) {
   ops.addUnary("Affine", 1).has("alpha", 1.0F).has("beta", 0.0F);
   ops.addUnary("Crop", 1)
@@ -202,6 +201,11 @@ static void stateRetiredOps(Drafts &ops) {
       .allows("T", floats)
       .allows("T", others)
       .allows("Tind", indices);
+  // libonnx refuses this version, which opset 21 corrected.
+  ops.addUnary("GroupNormalization", 18)
+      .takes("scale:T bias:T")
+      .needs("num_groups", AttributeProto::INT)
+      .has("epsilon", 1e-5F);
   ops.addUnary("ImageScaler", 1)
       .has("scale", 1.0F)
       .mayHave("bias", AttributeProto::FLOATS);
@@ -259,7 +263,7 @@ const OpSchema *onnx_frontend::findSchema(StringRef domain, StringRef opType,
   auto own = getOwnSchemas().find(opType);
   if (domain.empty() && own != getOwnSchemas().end())
     for (const auto &[since, schema] : own->second)
-      if (since <= bound && (!best || since > best->since_version()))
+      if (since <= bound && (!best || since >= best->since_version()))
         best = &schema;
   return best;
 }
