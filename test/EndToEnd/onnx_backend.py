@@ -21,7 +21,7 @@ from typing import NamedTuple
 
 import numpy as np
 import onnx
-from harness import BIN, ROOT
+from harness import BIN, ROOT, run_reference
 from onnx import numpy_helper
 
 
@@ -39,6 +39,12 @@ CASES = find_cases()
 
 # Two units in the last place: the expected values were rounded after each step.
 HALF_TOLERANCES = {"float16": 2**-9, "bfloat16": 2**-6}
+
+# These are held to ONNX Runtime's results. The package counts as padding the taps that
+# `ceil_mode` puts beyond the pads, which neither ONNX Runtime nor onnx 1.22 does.
+DISPUTED = {
+    "node/test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+}
 
 
 class Outcome(NamedTuple):
@@ -101,6 +107,13 @@ def has_random_values(name):
     return is_drawn and "zero_ratio" not in name
 
 
+def load_expected(name, data, inputs, outputs):
+    if name not in DISPUTED:
+        return [load(data / f"output_{i}.pb", v) for i, v in enumerate(outputs)]
+    feeds = {v.name: load(data / f"input_{i}.pb", v) for i, v in enumerate(inputs)}
+    return run_reference(CASES[name] / "model.onnx", feeds)
+
+
 def check_case(name, scratch, target):
     folder, compiled = CASES[name], scratch / "model.tenon"
     graph = onnx.load(folder / "model.onnx").graph
@@ -138,9 +151,10 @@ def check_case(name, scratch, target):
         out = scratch / data.name
         flags = ["--output-dir", out, "--output-format=pb", "--threads=1"]
         call("tenon-run", compiled, *flags, *(f"--input={f}" for f in files.values()))
+        answers = load_expected(name, data, inputs, graph.output)
         for index, declared in enumerate(graph.output):
             found = load(out / f"output_{index}.pb", declared)
-            expected = load(data / f"output_{index}.pb", declared)
+            expected = answers[index]
             assert describe(found) == describe(expected), (
                 f"'{declared.name}' is {describe(found)}, not {describe(expected)}"
             )
