@@ -231,9 +231,8 @@ def test_six_bit_floats_in_and_out(tmp_path, typed):
 BYTES, ROW = np.zeros(18, np.uint8), np.zeros((1, 2, 4), np.float32)
 Q4, HEADS = {"format": "gguf:q4_0"}, {"q_num_heads": 2, "kv_num_heads": 2}
 
-
 # fmt: off
-@pytest.mark.parametrize(("opset", "op", "inputs", "attributes", "message"), [
+REFUSALS = [
     (28, "Expm1", [ROW], {}, "supported in version 29"),
     (24, "Attention", [ROW] * 3, {"left_window_size": 1}, "Unrecognized attribute"),
     (25, "Attention", [ROW] * 3, HEADS | {"left_window_size": -2}, "at least -1"),
@@ -251,8 +250,11 @@ Q4, HEADS = {"format": "gguf:q4_0"}, {"q_num_heads": 2, "kv_num_heads": 2}
     (29, "LinearAttention", [ROW] * 3, HEADS | {"outputs": 2}, "takes a decay and a beta"),
     (29, "LinearAttention", [ROW] * 3, HEADS | {"outputs": 2, "v_num_heads": 3}, "a multiple of"),
     (29, "CausalConvWithState", [ROW, ROW.reshape(2, 1, 4)], {"outputs": 2, "dilation": 0}, "'dilation'"),
-])
+]
 # fmt: on
+
+
+@pytest.mark.parametrize(("opset", "op", "inputs", "attributes", "message"), REFUSALS)
 def test_refusal(tmp_path, opset, op, inputs, attributes, message):
     g = Graph(opset)
     g.result(op, *inputs, **attributes)
