@@ -133,7 +133,7 @@ class Findings {
 public:
   /// `node` may be null.
   void add(const HeldDiagnostic &diagnostic, const SourceNode *node);
-  /// What Tenon lacks goes into `list`, and the rest is emitted.
+  /// Emits each, and adds what Tenon lacks to `list`.
   void report(std::vector<UnsupportedOp> &list);
 
 private:
@@ -226,7 +226,6 @@ void Findings::report(std::vector<UnsupportedOp> &list) {
                       first.getCause().str()});
       for (const std::string &note : first.notes)
         list.back().reason += "; " + note;
-      continue;
     }
     if (places.size() > 1)
       first.notes.push_back("the same holds for " +
