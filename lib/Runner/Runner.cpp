@@ -111,22 +111,26 @@ bool Runner::load(const ModelSource &source, int64_t threads, bool profile) {
 }
 
 bool Runner::refuseInputs(const std::string &message) const {
+  // A decoder has dozens of inputs, and a model may list hundreds of weights.
+  constexpr size_t mostNotes = 4;
+  std::vector<const Input *> shown;
+  for (const Input &input : inputs)
+    if (inputs.size() <= mostNotes ||
+        message.find(joinText("'", input.info->name, "'")) != std::string::npos)
+      shown.push_back(&input);
   std::string notes;
-  // A model may list hundreds of weights.
-  constexpr size_t mostDefaults = 4;
-  size_t defaults = 0;
-  for (const Input &input : inputs) {
-    if (input.keepsDefault() && ++defaults > mostDefaults)
-      continue;
-    const TenonTensorInfo &info = *input.info;
+  if (shown.empty() && !inputs.empty())
+    notes = "\n  note: `tenon inspect` lists the model's inputs";
+  for (const Input *input : shown) {
+    const TenonTensorInfo &info = *input->info;
     notes += joinText(
-        "\n  note: ", input.isOverridable ? "overridable " : "", "input '",
+        "\n  note: ", input->isOverridable ? "overridable " : "", "input '",
         info.name, "' takes ", findDataType(info.dtype)->name,
         info.rank < 0
             ? " of any shape"
             : " of shape " +
                   formatExtents(std::span(info.shape, info.rank), info.symbols),
-        input.path.empty() ? "" : ", and was read from ", input.path);
+        input->path.empty() ? "" : ", and was read from ", input->path);
   }
   return refuse(modelPath, message + notes);
 }

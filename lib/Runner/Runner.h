@@ -33,7 +33,8 @@ public:
   bool readInputs(std::span<const std::string> arguments);
   /// Every input must have its tensor by the first call, and keep it.
   bool run();
-  /// Prints an error about the model, with a note that lists its inputs.
+  /// Prints an error about the model, with notes on its inputs, or of many, on
+  /// those that it names.
   bool refuseInputs(const std::string &message) const;
 
   std::unique_ptr<TenonModel, void (*)(TenonModel *)> model{nullptr,

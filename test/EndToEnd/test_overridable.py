@@ -316,3 +316,10 @@ def test_c_program(tmp_path, kind):
     subprocess.run(["clang", "main.c", *flags], cwd=tmp_path, check=True)
     shown = subprocess.check_output(["./a.out"], cwd=tmp_path, text=True)
     assert shown == "x bias 8 13 12 7"
+
+
+def test_an_error_lists_only_the_input_that_it_names(tmp_path):
+    g = Graph()
+    g.result("Sum", g.input("x", [2]), *(floats(2) for _ in range(20)))
+    path = save_model(list_weights(g), tmp_path)
+    assert run_source(path, X | {"c7": floats(3)}, status=1).count("note:") == 1

@@ -82,7 +82,7 @@ def test_check_and_inspect(tmp_path):
 
     path = save_model(MODEL.replace("Softmax", "Hardmin"), tmp_path)
     assert "Hardmin" in tool("tenon", "check", path, status=1).stdout
-    with pytest.raises(tenon.Error, match="Hardmin.*not supported"):
+    with pytest.raises(tenon.Error, match=r"Hardmin.*not supported"):
         tenon.compile(path)
 
 
