@@ -47,6 +47,37 @@ def test_moving_and_comparing(tmp_path):
     assert "a zero byte is not supported" in run_bundles(compiled, zero, status=1)
 
 
+def test_scan_outputs_whose_strings_grow(tmp_path):
+    text = """<ir_version: 10, opset_import: ["" : 21]>
+    g (string[2, n] words, string[2] start, int64 count)
+    => (string[2] last, string[2, n] prefixes, string[?, 2] doubled, int64[?] steps) {
+      last, prefixes = Scan(start, words) <num_scan_inputs = 1, scan_input_axes = [-1],
+          scan_output_axes = [-1], scan_output_directions = [1],
+          body = a (string[2] before, string[2] word) => (string[2] next, string[2] out) {
+        next = StringConcat(before, word)
+        out = Identity(next)
+      }>
+      end, doubled, steps = Loop(count, "", last) <
+          body = b (int64 i, bool c, string[2] s)
+          => (bool d, string[2] twice, string[2] old, int64 step) {
+        d = Identity(c)
+        twice = StringConcat(s, s)
+        old = Identity(s)
+        step = Identity(i)
+      }>
+    }"""
+    words = strings(["a", "bc", ""], ["é", "", "f"])
+    feeds = {"words": words, "start": strings("", ">"), "count": np.array(2)}
+    # ONNX Runtime 1.26 crashes on this model.
+    expected = [
+        strings("abc", ">éf"),
+        strings(["abc", "abc", "a"], [">éf", ">é", ">é"]),
+        strings(["abc", ">éf"], ["abcabc", ">éf>éf"]),
+        np.int64([0, 1]),
+    ]
+    check_bundles(tmp_path, text, feeds, expected=expected)
+
+
 def test_split(tmp_path):
     """Python's `split` is the standard's reference. ONNX Runtime splits at no white
     space but the blank, and finds no token in an empty string."""

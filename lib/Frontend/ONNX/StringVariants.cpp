@@ -66,6 +66,9 @@ static LogicalResult moveStrings(Node &node, const OpEntry &op,
     return failure();
   if (mover.kind == Mover::Kind::Measures)
     return success();
+  if (isRankChoice(node.getOutputs().front().value))
+    return node.error() << "strings whose rank a run decides are not "
+                           "supported; --input-shape can fix the rank";
 
   SmallVector<Value> tables;
   for (const TensorExpr &bytes : texts)
@@ -151,7 +154,8 @@ std::vector<OpEntry> onnx_frontend::getStringVariants() {
       };
     else if (op.opType == "Unique" && op.domain.empty())
       variant.parse = [op](Node &node) { return findUniqueStrings(node, op); };
-    else if (!llvm::is_contained(takers, op.opType))
+    else if (!llvm::is_contained(takers, op.opType) &&
+             !(op.opType == "Scan" && op.sinceOpset >= 9))
       continue;
     ops.push_back(std::move(variant));
   }

@@ -7,17 +7,23 @@
 using namespace tenon;
 using namespace tenon::onnx_frontend;
 
+bool onnx_frontend::isText(Value value) {
+  ValueKind kind = Bundle::of(value).kind;
+  return kind.isText && !kind.isOptional && !kind.isSequence;
+}
+
+TensorExpr onnx_frontend::getBytes(GraphBuilder &graph, Value text) {
+  return {graph, Bundle::of(text).tensors.front()};
+}
+
 TensorExpr onnx_frontend::getText(Node &node, size_t index) {
   Value input = node.getInput(index);
-  if (!input)
-    return {node.getGraph(), Value()};
-  Bundle bundle = Bundle::of(input);
-  if (bundle.kind.isText && !bundle.kind.isOptional &&
-      bundle.tensors.size() == 1)
-    return {node.getGraph(), bundle.tensors.front()};
-  node.error() << "'" << node.getInputName(index)
-               << "' must be a tensor of strings, but is "
-               << bundle.kind.describe();
+  if (isText(input))
+    return getBytes(node.getGraph(), input);
+  if (input)
+    node.error() << "'" << node.getInputName(index)
+                 << "' must be a tensor of strings, but is "
+                 << Bundle::of(input).kind.describe();
   return {node.getGraph(), Value()};
 }
 

@@ -10,6 +10,10 @@
 
 namespace tenon::onnx_frontend {
 
+/// Whether `value` is a tensor of strings.
+bool isText(Value value);
+/// The bytes of a tensor of strings.
+TensorExpr getBytes(GraphBuilder &graph, Value text);
 /// The bytes of input `index`, which must be strings. Null after an error.
 TensorExpr getText(Node &node, size_t index);
 /// The tensor of strings that has these bytes.

@@ -88,12 +88,12 @@ static TensorExpr splitIntoBytes(Node &node) {
 
 static LogicalResult parseMurmurHash3(Node &node) {
   GraphBuilder &graph = node.getGraph();
-  bool isText = isBundle(node.getInput(0));
-  TensorExpr bytes = isText ? getText(node, 0) : splitIntoBytes(node);
+  bool isPadded = isBundle(node.getInput(0));
+  TensorExpr bytes = isPadded ? getText(node, 0) : splitIntoBytes(node);
   TensorExpr hashes = toRows(bytes)
                           .apply("ml.murmur_hash", {},
                                  {graph.intAttr("seed", node.getInt("seed", 0)),
-                                  graph.flagAttr("padded", isText)})
+                                  graph.flagAttr("padded", isPadded)})
                           .reshape(getOuterShape(bytes));
   return node.setOutput(node.getInt("positive", 1) == 1
                             ? hashes
