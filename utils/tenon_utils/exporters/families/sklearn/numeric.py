@@ -54,6 +54,8 @@ def model(
     return partial(export, estimator, target, x, flags)
 
 
+# For the models in which the converter's ZipMap is not valid.
+NO_MAPS = {"zipmap": False}
 LOGISTIC = linear_model.LogisticRegression
 SMALL_TREE = tree.DecisionTreeClassifier(max_depth=4)
 
@@ -71,7 +73,7 @@ MODELS: dict[str, Exporter] = {
     "linear/logistic": model(
         make_pipeline(preprocessing.StandardScaler(), LOGISTIC()), "names"
     ),
-    "linear/logistic-double": model(LOGISTIC(), "binary", DOUBLES),
+    "linear/logistic-double": model(LOGISTIC(), "binary", DOUBLES, options=NO_MAPS),
     "linear/ridge-classifier": model(linear_model.RidgeClassifier(), "binary"),
     "linear/sgd": model(linear_model.SGDClassifier("modified_huber"), "classes"),
     "linear/lasso": model(linear_model.Lasso(0.01), "values"),
@@ -81,7 +83,9 @@ MODELS: dict[str, Exporter] = {
         discriminant_analysis.QuadraticDiscriminantAnalysis(), "classes"
     ),
     "trees/tree-binary": model(tree.DecisionTreeClassifier(), "binary"),
-    "trees/tree-multilabel": model(tree.DecisionTreeClassifier(), "multilabel"),
+    "trees/tree-multilabel": model(
+        tree.DecisionTreeClassifier(), "multilabel", options=NO_MAPS
+    ),
     "trees/forest": model(ensemble.RandomForestClassifier(15), "names"),
     "trees/forest-binary": model(ensemble.RandomForestClassifier(15), "binary"),
     "trees/extra-trees": model(ensemble.ExtraTreesRegressor(10), "values"),
