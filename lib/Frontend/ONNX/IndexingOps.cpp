@@ -144,7 +144,7 @@ static LogicalResult parseSlice(Node &node) {
     Extent last = clampIndex(end, extent, step > 0 ? 0 : -1, high);
     Extent span = Extent::max(step > 0 ? last - first : first - last, 0);
     slice.starts[axis] = first;
-    slice.sizes[axis] = Extent::ceilDiv(span, std::abs(step));
+    slice.sizes[axis] = Extent::ceilDiv(span, std::abs(step)).compact();
     slice.steps[axis] = step;
   }
   return node.setOutput(slice.build(node.getGraph()));
@@ -317,6 +317,7 @@ static auto alongAxis(StringRef op, int64_t defaultAxis) {
 std::vector<OpEntry> onnx_frontend::getIndexingOps() {
   return {
       {"Concat", 1, alongAxis("concat", 1)},
+      {"DynamicSlice", 1, parseSlice},
       {"Gather", 1, alongAxis("gather", 0)},
       {"Pad", 2, parsePad},
       {"Slice", 1, parseSlice},

@@ -18,9 +18,18 @@ namespace tenon {
 struct SignatureDimension {
   /// The size, or -1 if it is dynamic.
   int64_t size = -1;
-  /// For a dynamic input extent, its symbol: equal names must have equal sizes.
-  /// For a dynamic output extent, its expression, which is only for display.
+  /// For a dynamic input extent, its name. For a dynamic output extent, its
+  /// expression, which is only for display.
   std::string name;
+  /// Input extents of one name and group must have equal sizes.
+  int32_t group = 0;
+};
+
+/// What an input is in a run that leaves it out.
+struct DefaultValue {
+  std::vector<int64_t> shape;
+  /// The compiler's context owns them, or the file that they were read from.
+  std::span<const char> bytes;
 };
 
 struct TensorSignature {
@@ -30,6 +39,10 @@ struct TensorSignature {
   std::vector<SignatureDimension> shape;
   /// The name of its TenonPart, such as "shapes". Empty for a plain tensor.
   std::string part;
+  /// The inputs that have one come last.
+  std::optional<DefaultValue> defaultValue;
+  /// Only what a source model declares can lack a rank.
+  bool hasRank = true;
 };
 
 /// A custom op, whose kernel the runtime takes from a plugin.
@@ -129,6 +142,9 @@ struct CompiledModel {
   std::vector<Executable> executables;
   /// For pictures: the first target's plan, as docs/file-format.md describes.
   std::string graph;
+  /// The source's overridable initializers. Those that are not among `inputs`
+  /// have been compiled as constants.
+  std::vector<TensorSignature> overridable;
 };
 
 } // namespace tenon
