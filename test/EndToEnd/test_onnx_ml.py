@@ -163,6 +163,13 @@ def test_a_classifier_that_knows_one_label(check):
     check(g, expected=[np.int64([4] * 5), np.ones((5, 1), np.float32)])
 
 
+def test_a_linear_classifier_with_one_label(check):
+    g, result = start()
+    model = {"coefficients": [1.0, -1.0], "intercepts": [0.5], "outputs": 2}
+    result("LinearClassifier", g.feed(floats(6, 2)), classlabels_ints=[4], **model)
+    check(g)
+
+
 def test_one_score_for_two_labels(check):
     g, result = start()
     model = {"coefficients": [1.0, -1.0], "intercepts": [0.5], "outputs": 2}

@@ -5,6 +5,7 @@ import json
 
 import numpy as np
 import pytest
+import tenon
 from bundles import check_bundles, run_bundles
 from harness import Graph, floats, integers, save_model, tool
 
@@ -126,6 +127,20 @@ def test_murmur_hash(tmp_path):
         g.result("MurmurHash3", x, domain="com.microsoft")
         g.result("MurmurHash3", x, domain="com.microsoft", seed=-42, positive=0)
     check_bundles(tmp_path, g, feeds)
+
+
+def test_bytes_that_are_not_utf8(tmp_path, monkeypatch):
+    """Each is one character with no case, also in a sequence that is cut short."""
+    g = Graph()
+    x = g.input("x", ["n"], object)
+    lower = g.node("StringNormalizer", x, case_change_action="LOWER")
+    split = {"tokenexp": ".", "mark": 0, "mincharnum": 1, "pad_value": ""}
+    g.result("Tokenizer", lower, domain="com.microsoft", **split)
+    monkeypatch.setenv("TENON_SESSION_CACHE", str(tmp_path / "cache"))
+    session = tenon.InferenceSession(save_model(g, tmp_path))
+    (found,) = session.run(None, {"x": strings(b"A\xff\x80\xc3\x89", b"\xc3B\xf0\x9f")})
+    expected = [["a", "\udcff", "\udc80", "é"], ["\udcc3", "b", "\udcf0", "\udc9f"]]
+    assert found.tolist() == expected
 
 
 def test_bag_of_words(tmp_path):

@@ -131,6 +131,9 @@ static LogicalResult parseLabelEncoder(Node &node) {
 
 static LogicalResult parseOneHotEncoder(Node &node) {
   GraphBuilder &graph = node.getGraph();
+  // The input's type says which list counts.
+  node.ignoreAttribute("cats_int64s");
+  node.ignoreAttribute("cats_strings");
   auto [positions, count] =
       takesStrings(node) ? findInput(node, node.getStrings("cats_strings"))
                          : findInput(node, node.getInts("cats_int64s"));

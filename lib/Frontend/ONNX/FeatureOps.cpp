@@ -3,6 +3,7 @@
 
 #include "Casts.h"
 #include "Features.h"
+#include "Flow.h"
 #include "tenon/Dialect/NN/Algorithms.h"
 
 using namespace tenon;
@@ -56,6 +57,14 @@ static LogicalResult parseLinearClassifier(Node &node) {
        (!shape.empty() &&
         shape.back() == std::ssize(node.getFloats("coefficients"))));
   TensorExpr scores = computeLinear(node, isBinary ? 1 : std::ssize(*labels));
+  if (labels->size() == 1) {
+    // With no label for the other side, ONNX Runtime gives 1 or 0.
+    TensorExpr side = (scores > 0).at(1, 0).toInt64();
+    return node.setOutputs(SmallVector<Value>{
+        node.hasAttribute("classlabels_strings") ? pickStrings({"0", "1"}, side)
+                                                 : side,
+        transformScores(node, scores, node.getString("post_transform"))});
+  }
   return classify(node, isBinary ? (-scores).concat(1, {scores}) : scores,
                   *labels);
 }
