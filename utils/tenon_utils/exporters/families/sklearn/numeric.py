@@ -37,7 +37,7 @@ def export(
     estimator: Any, target: str | None, x: data.Array, flags: Any, folder: Path
 ) -> Exported:
     # Estimators with no `random_state` draw from this generator.
-    np.random.seed(0)  # noqa: NPY002
+    np.random.seed(0)
     estimator.fit(x[: data.TRAINING_ROWS], target and data.make_targets()[target])
     return data.save_with_rows(to_onnx(estimator, x[:1], **flags), folder, x)
 

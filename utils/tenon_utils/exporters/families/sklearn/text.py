@@ -17,9 +17,8 @@ from sklearn.pipeline import make_pipeline
 from tenon_utils.exporters.families.sklearn import data
 from tenon_utils.exporters.model import Exported, Exporter
 
-WORDS = (
-    "The the a of cat Dog runs fast, slowly. 42 it's Über naïve 東京 x_1 ok!".split()
-)
+SAMPLE = "The the a of cat Dog runs fast, slowly. 42 it's Über naïve 東京 x_1 ok!"
+WORDS = SAMPLE.split()
 # ONNX Runtime's default locale is not installed everywhere.
 LOCALE = {"locale": "C.UTF-8"}
 
@@ -42,7 +41,7 @@ def make_table() -> Any:
 
 
 def export_table(pipeline: Any, target: str, options: Any, folder: Path) -> Exported:
-    np.random.seed(0)  # noqa: NPY002
+    np.random.seed(0)
     table = make_table()
     pipeline.fit(table[: data.TRAINING_ROWS], data.make_targets()[target])
     model = to_onnx(pipeline, table[:1], options=options)
