@@ -141,7 +141,7 @@ def test_turkish_case(tmp_path):
     x = g.input("x", ["n"], object)
     for action in "LOWER", "UPPER":
         g.result("StringNormalizer", x, locale="tr_TR", case_change_action=action)
-    expected = [strings("ıııı", "iiii"), strings("IIII", "İİİİ")]
+    expected = [strings("\u0131" * 4, "iiii"), strings("IIII", "İİİİ")]
     check_bundles(tmp_path, g, {"x": strings("IIII", "iiii")}, expected=expected)
 
 

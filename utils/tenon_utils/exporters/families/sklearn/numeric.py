@@ -127,7 +127,6 @@ MODELS: dict[str, Exporter] = {
     "neighbors/cdist": model(
         neighbors.KNeighborsRegressor(), "value", options={"optim": "cdist"}
     ),
-    "neighbors/radius": model(neighbors.RadiusNeighborsClassifier(radius=4), "classes"),
     "neighbors/outliers": model(neighbors.LocalOutlierFactor(novelty=True)),
     "neighbors/imputer": model(impute.KNNImputer(), x=HOLES),
     "bayes/gaussian": model(naive_bayes.GaussianNB(), "names"),
