@@ -155,7 +155,8 @@ std::vector<OpEntry> onnx_frontend::getStringVariants() {
       };
     else if (op.opType == "Unique" && op.domain.empty())
       variant.parse = [op](Node &node) { return findUniqueStrings(node, op); };
-    else if (!llvm::is_contained(takers, op.opType))
+    else if (!llvm::is_contained(takers, op.opType) &&
+             !(op.opType == "Scan" && op.sinceOpset >= 9))
       continue;
     ops.push_back(std::move(variant));
   }

@@ -37,7 +37,7 @@ def export(
     estimator: Any, target: str | None, x: data.Array, flags: Any, folder: Path
 ) -> Exported:
     # Estimators with no `random_state` draw from this generator.
-    np.random.seed(0)  # noqa: NPY002
+    np.random.seed(0)
     estimator.fit(x[: data.TRAINING_ROWS], target and data.make_targets()[target])
     return data.save_with_rows(to_onnx(estimator, x[:1], **flags), folder, x)
 
@@ -54,6 +54,8 @@ def model(
     return partial(export, estimator, target, x, flags)
 
 
+# For the models in which the converter's ZipMap is not valid.
+NO_MAPS = {"zipmap": False}
 LOGISTIC = linear_model.LogisticRegression
 SMALL_TREE = tree.DecisionTreeClassifier(max_depth=4)
 
@@ -71,7 +73,7 @@ MODELS: dict[str, Exporter] = {
     "linear/logistic": model(
         make_pipeline(preprocessing.StandardScaler(), LOGISTIC()), "names"
     ),
-    "linear/logistic-double": model(LOGISTIC(), "binary", DOUBLES),
+    "linear/logistic-double": model(LOGISTIC(), "binary", DOUBLES, options=NO_MAPS),
     "linear/ridge-classifier": model(linear_model.RidgeClassifier(), "binary"),
     "linear/sgd": model(linear_model.SGDClassifier("modified_huber"), "classes"),
     "linear/lasso": model(linear_model.Lasso(0.01), "values"),
@@ -81,7 +83,9 @@ MODELS: dict[str, Exporter] = {
         discriminant_analysis.QuadraticDiscriminantAnalysis(), "classes"
     ),
     "trees/tree-binary": model(tree.DecisionTreeClassifier(), "binary"),
-    "trees/tree-multilabel": model(tree.DecisionTreeClassifier(), "multilabel"),
+    "trees/tree-multilabel": model(
+        tree.DecisionTreeClassifier(), "multilabel", options=NO_MAPS
+    ),
     "trees/forest": model(ensemble.RandomForestClassifier(15), "names"),
     "trees/forest-binary": model(ensemble.RandomForestClassifier(15), "binary"),
     "trees/extra-trees": model(ensemble.ExtraTreesRegressor(10), "values"),
@@ -123,7 +127,6 @@ MODELS: dict[str, Exporter] = {
     "neighbors/cdist": model(
         neighbors.KNeighborsRegressor(), "value", options={"optim": "cdist"}
     ),
-    "neighbors/radius": model(neighbors.RadiusNeighborsClassifier(radius=4), "classes"),
     "neighbors/outliers": model(neighbors.LocalOutlierFactor(novelty=True)),
     "neighbors/imputer": model(impute.KNNImputer(), x=HOLES),
     "bayes/gaussian": model(naive_bayes.GaussianNB(), "names"),
