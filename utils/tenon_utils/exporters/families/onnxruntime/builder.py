@@ -171,9 +171,9 @@ def saved_again(folder: Path, export: Callable[[Path], Exported]) -> Exported:
     return run_in_float32(path, feeds)
 
 
-experts = {"num_experts_per_tok": 2, "moe_intermediate_size": 64}
+experts: dict[str, Any] = {"num_experts_per_tok": 2, "moe_intermediate_size": 64}
 sections = {"rope_type": "default", "rope_theta": 1e4, "mrope_section": [4, 6, 6]}
-hybrid = {
+hybrid: dict[str, Any] = {
     "layer_types": ["linear_attention", "full_attention"],
     "linear_key_head_dim": 16,
     "linear_value_head_dim": 32,
