@@ -156,8 +156,9 @@ def test_a_cut_finds_the_type_in_any_format(tmp_path):
 
 
 CALL = node("call", "f", "x")
-RECURSIVE = 'signature { name: "f" input_arg { name: "a" } } ' + node(
-    "again", "f", "a", field="node_def"
+RECURSIVE = (
+    'signature { name: "f" input_arg { name: "a" } output_arg { name: "b" } } '
+    'ret { key: "b" value: "again" } ' + node("again", "f", "a", field="node_def")
 )
 
 

@@ -108,7 +108,7 @@ def test_a_loop_fills_a_list(tmp_path, shape, length):
 def test_a_loop_that_only_writes_does_not_copy_its_list(tmp_path):
     g = Graph()
     g.add("TensorListStack", over_rows(g, floats(4, 3), reserver(g), SET_ROW), -1)
-    text = tool("tenon-translate", "--import", g.save(tmp_path)).stdout
+    text = tool("tenon-translate", g.save(tmp_path)).stdout
     main, body = text.split("func.func private")
     assert "nn.scatter" in main and "nn.scatter" not in body
     # Of its three inputs, the loop carries only the counter.
@@ -185,7 +185,9 @@ def test_a_bad_write_ends_the_run(tmp_path, index, item, message):
     rows = g.add("TensorListFromTensor", floats(3, 2), -1)
     put = g.add("TensorListSetItem", rows, np.array(index, I32), g.feed(item, [-1]))
     g.add("TensorListStack", put, -1)
-    assert_run_fails(compile_model(g.save(tmp_path)), g.feeds, put, message)
+    assert_run_fails(
+        compile_model(g.save(tmp_path)), g.feeds, "TensorListSetItem", message
+    )
 
 
 def test_a_list_is_not_a_tensor(tmp_path):
@@ -287,7 +289,9 @@ def test_an_assert_in_a_frame_runs(tmp_path):
     g.expect(-1.0, "Identity", result)
     g.check(tmp_path)
     compiled = compile_model(g.save(tmp_path), "--outputs", result)
-    assert_run_fails(compiled, {count: np.array(4, I32)}, "the assertion failed")
+    assert_run_fails(
+        compiled, {count: np.array(4, I32)}, "Assert", "the assertion failed"
+    )
 
 
 def test_a_faulty_frame_is_refused_where_it_is_needed(tmp_path):

@@ -462,7 +462,9 @@ def test_diagonals(tmp_path):
     g.expect(np.tril(x), "MatrixBandPart", x, -1, 0, Tindex=I32)
     g.expect(column * eye[:, :3], "MatrixDiag", v)
     g.expect(np.where(eye, column, x), "MatrixSetDiag", x, v)
+    g.expect(x[:, eye], "MatrixDiagPart", x)
     for version in ["V2", "V3"]:
+        g.expect(x[:, eye], "MatrixDiagPart" + version, x, 0, 0.0)
         g.expect(np.where(eye, column, 7), "MatrixDiag" + version, v, 0, -1, 4, 7.0)
         g.expect(np.where(eye, column, x), "MatrixSetDiag" + version, x, v, 0)
     g.check(tmp_path)
@@ -484,6 +486,50 @@ def test_segment_extremes(tmp_path):
     g.expect([x[1], -most, x[::2].max(0)], "UnsortedSegmentMax", x, ids, 3)
     g.expect([x[1], most, x[::2].min(0)], "UnsortedSegmentMin", x, ids, 3)
     g.expect([x[0], [0, 0], x[1:].sum(0)], "SegmentSum", x, ints(0, 2, 2))
+    g.check(tmp_path)
+
+
+def test_searches(tmp_path):
+    g, bounds = Graph(), [-1.0, 0.0, 0.0, 1.0, 2.5]
+    x = np.array([[-2, -1, 0], [0.5, 2.5, 9]], F)
+    for op, side in {"LowerBound": "left", "UpperBound": "right"}.items():
+        places = I32(np.searchsorted(bounds, x, side))
+        for shape in [(2, 5), (2, -1)]:
+            g.expect(places, op, g.feed(F([bounds] * 2), shape), x)
+    g.expect(places, "Bucketize", x, boundaries=bounds)
+    ids, weights = I32([[2, 0, 2], [1, 7, 1]]), floats(2, 3)
+    g.expect(ints(1, 2, 2), "Bincount", ids, 3, ints())
+    hot = ids[..., None] == np.arange(3)
+    g.expect((hot * weights[..., None]).sum(1), "DenseBincount", ids, 3, weights)
+    g.expect(F(hot.any(1)), "DenseBincount", ids, 3, floats(0), binary_output=True)
+    g.expect((ints(2, 0, 1, 7), ints(0, 1, 0, 2, 3, 2)), "Unique", ids.ravel())
+    g.expect([0.0, 5, 0, 6], "SparseToDense", ints(1, 3), [4], [5.0, 6.0], 0.0)
+    g.expect(
+        [[-2.0, -1, 0], [0.5, 1, 1]], "XlaDynamicUpdateSlice", x, [[1.0, 1]], [1, 5]
+    )
+    g.check(tmp_path)
+
+
+def test_boxes(tmp_path):
+    g, scores = Graph(), F([0.5, 0.9, 0.7])
+    boxes = F([[0, 0, 1, 1], [0, 0, 1, 0.9], [2, 2, 3, 3]])
+    given, padded = (boxes, scores, 3, 0.5, 0.0), {"pad_to_max_output_size": True}
+    g.expect((ints(1, 2, 0), I32(2)), "NonMaxSuppressionV4", *given, **padded)
+    g.expect((ints(1, 2), scores[1:], I32(2)), "NonMaxSuppressionV5", *given, 0.0)
+
+    # Interpolation is exact on a plane.
+    def plane(rows, columns):
+        return (100 + np.add.outer(10 * F(rows), F(columns)))[None, ..., None]
+
+    images = np.concatenate([floats(1, 5, 5, 1), plane(range(5), range(5))])
+    crop = images, F([[0.1, 0.25, 0.7, 1.25]]), [1]
+    linear, nearest = plane([0.4, 2.8], [1, 3, 5]), plane([0, 3], [1, 3, 5])
+    for method, y in {"bilinear": linear, "nearest": nearest}.items():
+        y[:, :, 2] = -1
+        g.expect(
+            y, "CropAndResize", *crop, [2, 3], method=method, extrapolation_value=-1.0
+        )
+    g.expect(plane([1.6], [3]), "CropAndResize", *crop, [1, 1])
     g.check(tmp_path)
 
 

@@ -41,6 +41,19 @@ def test_the_shape_signature_leaves_extents_open(tmp_path):
         assert_matches(found, b[:, ::2, ::2][:, -2:])
 
 
+def test_int32_shape_arithmetic_keeps_static_extents(tmp_path):
+    m, a, w = Model(), floats(3, 4), floats(1, 1, 1, 4)
+    x = m.feed(a, shape_signature=[-1, 4])
+    batch = m.op("SLICE", [m.op("SHAPE", [x], [3, 4]), [0], [1]], [3])
+    shape = m.op("CONCATENATION", [batch, [1, 1, 4]], [3, 1, 1, 4])
+    image = m.op("RESHAPE", [x, shape], a.reshape(3, 1, 1, 4))
+    # The number of groups follows from that of the channels.
+    steps = {"stride_h": 1, "stride_w": 1}
+    y = image.value * w
+    m.returns(m.op("DEPTHWISE_CONV_2D", [image, w], y, "DepthwiseConv2D", **steps))
+    m.check(tmp_path)
+
+
 def test_a_buffer_may_follow_the_flatbuffer(tmp_path):
     m, a, b = Model(), floats(4), floats(4)
     m.op("ADD", [m.feed(a), b], a + b)

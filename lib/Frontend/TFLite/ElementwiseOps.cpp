@@ -1,7 +1,6 @@
 // TFLite ops that compute each element by itself.
 
 #include "Kernels.h"
-#include "TensorFlow/Ops.h"
 
 #include <cmath>
 
@@ -274,17 +273,6 @@ static LogicalResult parseGelu(Node &node) {
       node.getInt("approximate", 0) ? "gelu_tanh" : "gelu"));
 }
 
-static LogicalResult parseBucketize(Node &node) {
-  TensorExpr x = readInput(node, 0).toFloat64();
-  SmallVector<double> bounds = node.getFloats("boundaries");
-  GraphBuilder &graph = node.getGraph();
-  Value list = graph.constant(DenseElementsAttr::get(
-      RankedTensorType::get({std::ssize(bounds)}, x.type()), ArrayRef(bounds)));
-  return node.setOutput((~(x.appendAxes(1) < list))
-                            .to(graph.getBuilder().getI32Type())
-                            .reduce("sum", {getRank(x)}));
-}
-
 std::vector<OpEntry> tflite_frontend::getElementwiseOps() {
   using X = TensorExpr;
   auto real = [](auto compute) { return inFloat(unary(compute)); };
@@ -296,7 +284,7 @@ std::vector<OpEntry> tflite_frontend::getElementwiseOps() {
       {"ATAN2", 2, real2(tf_frontend::arcTangent)},
       {"BITCAST", 1, parseBitcast, "The two types must have one width."},
       {"BITWISE_XOR", 2, binary("xor")},
-      {"BUCKETIZE", 1, parseBucketize},
+      {"BUCKETIZE", 1, asTensorFlow("Bucketize")},
       {"CAST", 1, parseCast},
       {"CEIL", 1, real("ceil")},
       {"COS", 1, real("cos")},

@@ -13,16 +13,16 @@ using namespace tenon::tflite_frontend;
 
 static LogicalResult parseSlice(Node &node) {
   FailureOr<Shape> starts = readSizes(node, 1, getRank(node.getInput(0)));
-  FailureOr<Shape> sizes = ListArgument(node, "size", 2).getOffsets();
+  FailureOr<Shape> sizes = readList(node, 2, "size").getOffsets();
   if (failed(starts) || failed(sizes))
     return failure();
   return node.setOutput(sliceBySizes(node, *starts, *sizes));
 }
 
 static LogicalResult parseStridedSlice(Node &node) {
-  FailureOr<Shape> begins = ListArgument(node, "begin", 1).getOffsets();
-  FailureOr<Shape> ends = ListArgument(node, "end", 2).getOffsets();
-  auto strides = ListArgument(node, "strides", 3).getConstants();
+  FailureOr<Shape> begins = readList(node, 1, "begin").getOffsets();
+  FailureOr<Shape> ends = readList(node, 2, "end").getOffsets();
+  auto strides = readList(node, 3, "strides").getConstants();
   if (failed(begins) || failed(ends) || failed(strides))
     return failure();
   StridedSlice slice{*begins, *ends, *strides};
@@ -31,45 +31,9 @@ static LogicalResult parseStridedSlice(Node &node) {
   return node.setOutput(slice.build(node));
 }
 
-static LogicalResult parseDynamicUpdateSlice(Node &node) {
-  GraphBuilder &graph = node.getGraph();
-  TensorExpr x = readInput(node, 0), update = readRanked(node, 1, getRank(x));
-  TensorExpr starts = readInput(node, 2).toInt64();
-  if (!update ||
-      failed(nn::requireShape(starts, Extent(getRank(x)), "the starts")))
-    return failure();
-  Shape shape = x.shape(), sizes = update.shape(),
-        strides = nn::getStrides(shape);
-  TensorExpr offsets = starts.like(0);
-  for (auto [axis, extent] : llvm::enumerate(shape)) {
-    if (failed(
-            nn::requireAtMost(graph, sizes[axis], extent,
-                              "the update has {0} elements on an axis of {1}")))
-      return failure();
-    TensorExpr start =
-        starts.at(0, static_cast<int64_t>(axis)).clamp(0, extent - sizes[axis]);
-    offsets = offsets +
-              (start + nn::getPositions(graph, sizes, axis)) * strides[axis];
-  }
-  return node.setOutput(
-      nn::scatter(nn::flatten(x), nn::flatten(offsets), nn::flatten(update))
-          .reshape(shape));
-}
-
 //===----------------------------------------------------------------------===//
 // Gathering
 //===----------------------------------------------------------------------===//
-
-/// Input `index` as int64. No index of TFLite counts from the end.
-static TensorExpr readIndices(Node &node, size_t index) {
-  TensorExpr indices = readInput(node, index);
-  if (!indices.type().isInteger())
-    node.error() << "'" << node.getInputName(index) << "' must hold integers";
-  else if (succeeded(
-               node.getGraph().require(indices >= 0, "an index is negative")))
-    return indices.toInt64();
-  return indices.like(Value());
-}
 
 static LogicalResult parseGather(Node &node) {
   TensorExpr x = readInput(node, 0), indices = readIndices(node, 1);
@@ -144,7 +108,7 @@ static LogicalResult parseOneHot(Node &node) {
 }
 
 static LogicalResult parseScatterNd(Node &node) {
-  FailureOr<Shape> shape = ListArgument(node, "shape", 2).getSizes();
+  FailureOr<Shape> shape = readList(node, 2, "shape").getSizes();
   if (failed(shape))
     return failure();
   TensorExpr updates = readInput(node, 1);
@@ -158,23 +122,9 @@ static LogicalResult parseScatterNd(Node &node) {
                             .to(type));
 }
 
-static LogicalResult parseSparseToDense(Node &node) {
-  node.ignoreAttribute("validate_indices");
-  FailureOr<Shape> shape = ListArgument(node, "output_shape", 1).getSizes();
-  TensorExpr indices = readIndices(node, 0);
-  if (failed(shape) || !indices)
-    return failure();
-  Extent count = getRank(indices) ? indices.shape()[0] : 1;
-  return node.setOutput(
-      OnnxOp(node, "ScatterND")
-          .apply({readScalar(node, 3).broadcast(*shape),
-                  indices.reshape({count, std::ssize(*shape)}),
-                  readInput(node, 2).broadcast({count})}));
-}
-
 std::vector<OpEntry> tflite_frontend::getIndexingOps() {
   return {
-      {"DYNAMIC_UPDATE_SLICE", 3, parseDynamicUpdateSlice},
+      {"DYNAMIC_UPDATE_SLICE", 3, asTensorFlow("XlaDynamicUpdateSlice")},
       {"EMBEDDING_LOOKUP", 2, parseEmbeddingLookup},
       {"GATHER", 2, parseGather},
       {"GATHER_ND", 2, parseGatherNd},
@@ -183,14 +133,15 @@ std::vector<OpEntry> tflite_frontend::getIndexingOps() {
       {"ONE_HOT", 4, parseOneHot},
       {"REVERSE_SEQUENCE", 2, asTensorFlow("ReverseSequence")},
       {"SCATTER_ND", 3, parseScatterNd},
-      {"SEGMENT_SUM", 2, asTensorFlow("SegmentSum")},
+      {"SEGMENT_SUM", 2, inFloat(asTensorFlow("SegmentSum"))},
       {"SLICE", 3, parseSlice},
-      {"SPARSE_TO_DENSE", 4, parseSparseToDense},
+      {"SPARSE_TO_DENSE", 4, asTensorFlow("SparseToDense")},
       {"STRIDED_SLICE", 4, parseStridedSlice, "The strides must be constant."},
-      {"UNSORTED_SEGMENT_MAX", 3, asTensorFlow("UnsortedSegmentMax")},
-      {"UNSORTED_SEGMENT_MIN", 3, asTensorFlow("UnsortedSegmentMin")},
-      {"UNSORTED_SEGMENT_PROD", 3, asTensorFlow("UnsortedSegmentProd")},
-      {"UNSORTED_SEGMENT_SUM", 3, asTensorFlow("UnsortedSegmentSum")},
+      {"UNSORTED_SEGMENT_MAX", 3, inFloat(asTensorFlow("UnsortedSegmentMax"))},
+      {"UNSORTED_SEGMENT_MIN", 3, inFloat(asTensorFlow("UnsortedSegmentMin"))},
+      {"UNSORTED_SEGMENT_PROD", 3,
+       inFloat(asTensorFlow("UnsortedSegmentProd"))},
+      {"UNSORTED_SEGMENT_SUM", 3, inFloat(asTensorFlow("UnsortedSegmentSum"))},
       {"WHERE", 1, parseWhere},
   };
 }

@@ -18,15 +18,6 @@ Parser tflite_frontend::asOnnx(StringRef opType) {
   };
 }
 
-TensorExpr tflite_frontend::readRanked(Node &node, size_t index, int64_t rank) {
-  TensorExpr x = readInput(node, index);
-  if (!x || getRank(x) == rank)
-    return x;
-  node.error() << "'" << node.getInputName(index) << "' must have rank " << rank
-               << ", but is " << nn::describeType(Value(x).getType());
-  return {node.getGraph(), Value()};
-}
-
 TensorExpr tflite_frontend::readScalar(Node &node, size_t index) {
   return {node.getGraph(), node.getInput(index)
                                ? onnx_frontend::getScalarInput(node, index)
@@ -35,7 +26,7 @@ TensorExpr tflite_frontend::readScalar(Node &node, size_t index) {
 
 FailureOr<int64_t> tflite_frontend::readAxisInput(Node &node, size_t index,
                                                   int64_t rank) {
-  auto axes = ListArgument(node, "axis", index).getAxes(rank);
+  auto axes = readList(node, index, "axis").getAxes(rank);
   if (failed(axes))
     return failure();
   if (axes->size() != 1)
@@ -46,11 +37,8 @@ FailureOr<int64_t> tflite_frontend::readAxisInput(Node &node, size_t index,
 
 FailureOr<Shape> tflite_frontend::readSizes(Node &node, size_t index,
                                             size_t count) {
-  TensorExpr list = readInput(node, index);
-  if (!list)
-    return failure();
   FailureOr<Shape> sizes =
-      node.getGraph().toExtents(nn::flatten(list).toInt64());
+      node.getGraph().toExtents(tf_frontend::readIntegers(node, index));
   if (failed(sizes))
     return failure();
   if (sizes->size() != count)

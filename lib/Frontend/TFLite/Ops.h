@@ -4,8 +4,7 @@
 #ifndef TENON_FRONTEND_TFLITE_OPS_H
 #define TENON_FRONTEND_TFLITE_OPS_H
 
-#include "Delegate.h"
-#include "ONNX/Arguments.h"
+#include "TensorFlow/Ops.h"
 
 namespace tenon::tflite_frontend {
 
@@ -14,9 +13,12 @@ using nn::GraphBuilder;
 using nn::Shape;
 using nn::TensorExpr;
 using onnx_frontend::getRank;
-using onnx_frontend::ListArgument;
 using onnx_frontend::normalizeAxis;
 using onnx_frontend::readInput;
+using tf_frontend::insertAxis;
+using tf_frontend::readIndices;
+using tf_frontend::readList;
+using tf_frontend::readRanked;
 
 constexpr StringLiteral formatName = "tflite";
 constexpr StringLiteral customDomain = "custom";
@@ -54,8 +56,6 @@ Parser asOnnx(StringRef opType);
 /// The parser of a TensorFlow op that has the same inputs and options.
 Parser asTensorFlow(StringRef opType);
 
-/// Input `index`, which must have `rank`. Null after an error.
-TensorExpr readRanked(Node &node, size_t index, int64_t rank);
 /// Input `index`, which must have one element, as a tensor of rank 0.
 TensorExpr readScalar(Node &node, size_t index);
 /// The axis that the constant input `index` names, counted from the front.

@@ -7,7 +7,7 @@ using namespace tenon::tflite_frontend;
 
 /// Rising. TFLite lets an axis come twice.
 static FailureOr<SmallVector<int64_t>> readAxes(Node &node) {
-  auto axes = ListArgument(node, "axes", 1).getConstants();
+  auto axes = readList(node, 1, "axes").getConstants();
   if (failed(axes))
     return failure();
   for (int64_t &given : *axes) {
@@ -105,15 +105,8 @@ static LogicalResult parseTopK(Node &node) {
 
 static LogicalResult parseUnique(Node &node) {
   node.ignoreAttribute("idx_out_type");
-  auto results = OnnxOp(node, "Unique")
-                     .setInt("sorted", 0)
-                     .apply({readRanked(node, 0, 1)}, 3);
-  if (failed(results))
-    return failure();
-  TensorExpr places(node.getGraph(), results->back());
-  return setOutputs(
-      node,
-      SmallVector<Value>{results->front(), places.to(getOutputType(node, 1))});
+  return setOutputs(node,
+                    tf_frontend::findUnique(node, getOutputType(node, 1)));
 }
 
 static LogicalResult parseSoftmax(Node &node) {

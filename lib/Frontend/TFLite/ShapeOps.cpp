@@ -10,10 +10,6 @@ using namespace tenon::tflite_frontend;
 // Shapes and new tensors
 //===----------------------------------------------------------------------===//
 
-static TensorExpr readList(Node &node, size_t index) {
-  return {node.getGraph(), ListArgument(node, "shape", index).getValue()};
-}
-
 static LogicalResult parseShape(Node &node) {
   node.ignoreAttribute("out_type");
   TensorExpr x = readInput(node, 0);
@@ -30,9 +26,10 @@ static LogicalResult parseReshape(Node &node) {
   SmallVector<int64_t> stated = node.getInts("new_shape", ArrayRef<int64_t>());
   Value list = node.getOptionalInput(1);
   if (list && getRank(list) == 1)
-    return node.setOutput(OnnxOp(node, "Reshape")
-                              .setInt("allowzero", 1)
-                              .apply({node.getInput(0), readList(node, 1)}));
+    return node.setOutput(
+        OnnxOp(node, "Reshape")
+            .setInt("allowzero", 1)
+            .apply({node.getInput(0), readList(node, 1, "shape").getValue()}));
   // Old converters write [0] for a scalar.
   if (stated.size() == 1 && stated[0] == 0)
     stated.clear();
@@ -48,12 +45,6 @@ static LogicalResult parseSqueeze(Node &node) {
   return node.setOutput(squeeze.apply({node.getInput(0)}));
 }
 
-static TensorExpr insertAxis(TensorExpr x, int64_t axis) {
-  Shape shape = x.shape();
-  shape.insert(shape.begin() + std::min(axis, std::ssize(shape)), 1);
-  return x.reshape(shape);
-}
-
 static LogicalResult parseExpandDims(Node &node) {
   TensorExpr x = readInput(node, 0);
   FailureOr<int64_t> axis = readAxisInput(node, 1, getRank(x) + 1);
@@ -61,7 +52,7 @@ static LogicalResult parseExpandDims(Node &node) {
 }
 
 static LogicalResult parseFill(Node &node) {
-  FailureOr<Shape> shape = ListArgument(node, "dims", 0).getSizes();
+  FailureOr<Shape> shape = readList(node, 0, "dims").getSizes();
   return failed(shape) ? failure()
                        : node.setOutput(readScalar(node, 1).broadcast(*shape));
 }
@@ -72,22 +63,16 @@ static LogicalResult parseZerosLike(Node &node) {
 }
 
 static LogicalResult parseBroadcastTo(Node &node) {
-  FailureOr<Shape> shape = ListArgument(node, "shape", 1).getSizes();
+  FailureOr<Shape> shape = readList(node, 1, "shape").getSizes();
   if (failed(shape) ||
       failed(onnx_frontend::requireBroadcastsTo(node, 0, *shape)))
     return failure();
   return node.setOutput(readInput(node, 0).broadcast(*shape));
 }
 
-static LogicalResult parseRange(Node &node) {
-  return node.setOutput(OnnxOp(node, "Range")
-                            .apply({readScalar(node, 0), readScalar(node, 1),
-                                    readScalar(node, 2)}));
-}
-
 static Parser drawWith(StringRef opType) {
   return [opType](Node &node) {
-    FailureOr<Shape> shape = ListArgument(node, "shape", 0).getSizes();
+    FailureOr<Shape> shape = readList(node, 0, "shape").getSizes();
     if (failed(shape))
       return failure();
     TensorExpr model = TensorExpr::of(node.getGraph(), 0, getOutputType(node));
@@ -140,7 +125,8 @@ static LogicalResult parsePack(Node &node) {
     return failure();
   SmallVector<TensorExpr> parts;
   for (size_t index = 0; index < node.getNumInputs(); ++index)
-    parts.push_back(insertAxis(readInput(node, index), *axis));
+    parts.push_back(
+        insertAxis(readRanked(node, index, getRank(node.getInput(0))), *axis));
   return node.setOutput(join(parts, *axis));
 }
 
@@ -189,7 +175,7 @@ static LogicalResult parseSplit(Node &node) {
 static LogicalResult parseSplitV(Node &node) {
   TensorExpr x = readInput(node, 0);
   FailureOr<int64_t> axis = readAxisInput(node, 2, getRank(x));
-  FailureOr<Shape> sizes = ListArgument(node, "size_splits", 1).getOffsets();
+  FailureOr<Shape> sizes = readList(node, 1, "size_splits").getOffsets();
   if (failed(axis) || failed(sizes))
     return failure();
   Extent rest = x.shape()[*axis] - 1;
@@ -206,13 +192,13 @@ static LogicalResult parseSplitV(Node &node) {
 
 static LogicalResult parseTranspose(Node &node) {
   TensorExpr x = readInput(node, 0);
-  auto order = ListArgument(node, "perm", 1).getAxes(getRank(x));
+  auto order = readList(node, 1, "perm").getAxes(getRank(x));
   return failed(order) ? failure() : node.setOutput(x.transpose(*order));
 }
 
 static LogicalResult parseReverse(Node &node) {
   TensorExpr x = readInput(node, 0);
-  auto axes = ListArgument(node, "axis", 1).getAxes(getRank(x));
+  auto axes = readList(node, 1, "axis").getAxes(getRank(x));
   if (failed(axes))
     return failure();
   for (int64_t axis : *axes)
@@ -222,7 +208,8 @@ static LogicalResult parseReverse(Node &node) {
 
 static LogicalResult parseTile(Node &node) {
   return node.setOutput(
-      OnnxOp(node, "Tile").apply({node.getInput(0), readList(node, 1)}));
+      OnnxOp(node, "Tile")
+          .apply({node.getInput(0), readList(node, 1, "shape").getValue()}));
 }
 
 /// TFLite pairs the amounts of each axis. Those before come first here.
@@ -291,7 +278,7 @@ static Parser moveBlocks(StringRef opType) {
 static Parser moveBatches(bool toBatch) {
   return [toBatch](Node &node) -> LogicalResult {
     TensorExpr x = readInput(node, 0);
-    auto blocks = ListArgument(node, "block_shape", 1).getConstants();
+    auto blocks = readList(node, 1, "block_shape").getConstants();
     if (failed(blocks))
       return failure();
     int64_t count = std::ssize(*blocks);
@@ -361,7 +348,7 @@ std::vector<OpEntry> tflite_frontend::getShapeOps() {
       {"PADV2", 2, parsePad},
       {"RANDOM_STANDARD_NORMAL", 1, drawWith("RandomNormalLike"), "No seeds."},
       {"RANDOM_UNIFORM", 1, drawWith("RandomUniformLike"), "No seeds."},
-      {"RANGE", 3, parseRange},
+      {"RANGE", 3, asTensorFlow("Range")},
       {"RANK", 1, parseRank},
       {"RESHAPE", 1, parseReshape},
       {"REVERSE_V2", 2, parseReverse, axes},

@@ -2,8 +2,6 @@
 
 #include "Sliding.h"
 
-#include "TensorFlow/Ops.h"
-
 using namespace tenon;
 using namespace tenon::tflite_frontend;
 

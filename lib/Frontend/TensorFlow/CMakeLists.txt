@@ -1,6 +1,7 @@
 tenon_add_proto(TenonGraphDef GraphDef)
 
 tenon_add_library(TenonTensorFlow
+  BoxOps.cpp
   Branches.cpp
   Complex.cpp
   ControlOps.cpp
@@ -16,6 +17,7 @@ tenon_add_library(TenonTensorFlow
   MatrixOps.cpp
   Ops.cpp
   Reader.cpp
+  SearchOps.cpp
   ShapeOps.cpp
   SignalOps.cpp
   Values.cpp

@@ -2,6 +2,8 @@
 
 #include "Complex.h"
 
+#include "Bundle.h"
+
 using namespace tenon;
 using namespace tenon::tf_frontend;
 
@@ -95,6 +97,9 @@ static LogicalResult parseByParts(Node &node,
   SmallVector<Node::Output> reals(node.getOutputs());
   if (failed(parsePart(&Complex::imaginary)))
     return failure();
+  if (llvm::any_of(reals, [](const auto &out) { return isBundle(out.value); }))
+    return node.error()
+           << "a complex tensor whose rank varies is not supported";
   GraphBuilder &graph = node.getGraph();
   for (auto [index, real, imaginary] :
        llvm::enumerate(reals, node.getOutputs()))

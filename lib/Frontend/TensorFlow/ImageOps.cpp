@@ -376,18 +376,6 @@ static TensorExpr parseResize(Node &node) {
   return x;
 }
 
-static TensorExpr parseSuppression(Node &node) {
-  std::optional<Value> threshold;
-  if (node.getOpType() == "NonMaxSuppressionV3")
-    threshold = readScalar(node, 4);
-  return OnnxOp(node, "NonMaxSuppression")
-      .apply({insertAxis(readRanked(node, 0, 2), 0),
-              insertAxis(insertAxis(readRanked(node, 1, 1), 0), 0),
-              readIntegers(node, 2), readScalar(node, 3), threshold})
-      .at(1, 2)
-      .to(node.getGraph().getBuilder().getI32Type());
-}
-
 std::vector<OpEntry> tf_frontend::getImageOps() {
   constexpr StringLiteral spatial = "The window covers only spatial axes.";
   constexpr StringLiteral sized = "`input_sizes` has a value for each axis.";
@@ -407,8 +395,6 @@ std::vector<OpEntry> tf_frontend::getImageOps() {
           {"MaxPool", 1, parsePool, spatial},
           {"MaxPool3D", 1, parsePool, spatial},
           {"MaxPoolV2", 3, parsePool, spatial},
-          {"NonMaxSuppressionV2", 4, parseSuppression},
-          {"NonMaxSuppressionV3", 5, parseSuppression},
           {"ResizeBicubic", 2, parseResize},
           {"ResizeBilinear", 2, parseResize},
           {"ResizeNearestNeighbor", 2, parseResize},

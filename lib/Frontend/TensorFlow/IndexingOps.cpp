@@ -26,6 +26,28 @@ static Value parseStridedSlice(Node &node) {
   return StridedSlice{*begins, *ends, *strides}.build(node);
 }
 
+static LogicalResult parseDynamicUpdateSlice(Node &node) {
+  GraphBuilder &graph = node.getGraph();
+  TensorExpr x = readInput(node, 0), update = readRanked(node, 1, getRank(x));
+  TensorExpr starts = readInput(node, 2).toInt64();
+  if (!update || failed(requireShape(starts, Extent(getRank(x)), "the starts")))
+    return failure();
+  Shape shape = x.shape(), sizes = update.shape(),
+        strides = nn::getStrides(shape);
+  TensorExpr offsets = starts.like(0);
+  for (auto [axis, extent] : llvm::enumerate(shape)) {
+    if (failed(requireAtMost(graph, sizes[axis], extent,
+                             "the update has {0} elements on an axis of {1}")))
+      return failure();
+    TensorExpr start =
+        starts.at(0, static_cast<int64_t>(axis)).clamp(0, extent - sizes[axis]);
+    offsets =
+        offsets + (start + getPositions(graph, sizes, axis)) * strides[axis];
+  }
+  return node.setOutput(
+      scatter(flatten(x), flatten(offsets), flatten(update)).reshape(shape));
+}
+
 static TensorExpr parseGather(Node &node) {
   TensorExpr x = readInput(node, 0), indices = readIndices(node, 1);
   FailureOr<int64_t> axis = node.getOpType() == "Gather"
@@ -58,6 +80,19 @@ static TensorExpr parseScatterNd(Node &node) {
     return nothing(node);
   return scatterInto(node, readInput(node, 1).like(0).broadcast(*shape), 0,
                      "add");
+}
+
+static LogicalResult parseSparseToDense(Node &node) {
+  FailureOr<Shape> shape = readList(node, 1, "output_shape").getSizes();
+  TensorExpr indices = readIndices(node, 0);
+  if (failed(shape) || !indices)
+    return failure();
+  Extent count = getRank(indices) ? indices.shape()[0] : 1;
+  return node.setOutput(
+      OnnxOp(node, "ScatterND")
+          .apply({readScalar(node, 3).broadcast(*shape),
+                  indices.reshape({count, std::ssize(*shape)}),
+                  readInput(node, 2).broadcast({count})}));
 }
 
 /// Joins the leading axes of `data`, which must have the shape of `indices`.
@@ -216,9 +251,11 @@ std::vector<OpEntry> tf_frontend::getIndexingOps() {
       {"ReverseSequence", 2, parseReverseSequence},
       {"ScatterNd", 3, parseScatterNd},
       {"Slice", 3, parseSlice},
+      {"SparseToDense", 4, parseSparseToDense},
       {"StridedSlice", 4, parseStridedSlice, "`strides` is a constant."},
       {"TopKV2", 2, parseTopK},
-      {"Where", 1, parseWhere}};
+      {"Where", 1, parseWhere},
+      {"XlaDynamicUpdateSlice", 3, parseDynamicUpdateSlice}};
   for (auto [name, reduction] : {std::pair("TensorScatterAdd", "add"),
                                  std::pair("TensorScatterMax", "max"),
                                  std::pair("TensorScatterMin", "min"),

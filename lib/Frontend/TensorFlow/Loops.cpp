@@ -2,6 +2,7 @@
 
 #include "Loops.h"
 
+#include "Bundle.h"
 #include "Lists.h"
 #include "tenon/Support/Origin.h"
 #include "llvm/ADT/ScopeExit.h"
@@ -134,7 +135,11 @@ private:
 
 Value WhileBuilder::ask(GraphBuilder &within, ArrayRef<Value> values) const {
   FailureOr<SmallVector<Value>> answer = test.build(within, values);
-  return failed(answer) ? Value() : toCondition({within, answer->front()});
+  if (failed(answer))
+    return {};
+  if (isBundle(answer->front()))
+    return refuse(node, "a condition whose rank varies is not supported");
+  return toCondition({within, answer->front()});
 }
 
 LogicalResult WhileBuilder::carryList(Slot &slot, const List &before,
@@ -240,10 +245,10 @@ FailureOr<SmallVector<Value>> WhileBuilder::attempt(Value starts) {
     initial.append({list->members, list->isBlank});
   }
   FailureOr<SmallVector<Value>> results =
-      nn::buildLoop(graph, Value(), starts, initial,
-                    [&](GraphBuilder &within, Value, ArrayRef<Value> parts) {
-                      return buildStep(within, parts);
-                    });
+      buildBundleLoop(graph, Value(), starts, initial,
+                      [&](GraphBuilder &within, Value, ArrayRef<Value> parts) {
+                        return buildStep(within, parts);
+                      });
   if (failed(results))
     return failure();
 
@@ -359,7 +364,7 @@ tf_frontend::buildListIf(GraphBuilder &graph, Value condition,
   FailureOr<SmallVector<Value>> results;
   do
     results =
-        nn::buildIf(graph, condition, inParts(thenBody), inParts(elseBody));
+        buildBundleIf(graph, condition, inParts(thenBody), inParts(elseBody));
   while (std::exchange(mustRetry, false));
   if (failed(results))
     return failure();

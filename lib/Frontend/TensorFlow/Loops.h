@@ -18,7 +18,7 @@ void markInvariants(MLIRContext &context, SourceNode &loop);
 FailureOr<SmallVector<Value>>
 buildWhile(Node &node, function_ref<TensorExpr(TensorExpr)> toCondition);
 
-/// As `nn::buildIf`, but results may be lists.
+/// As `buildBundleIf`, but results may be lists.
 FailureOr<SmallVector<Value>> buildListIf(GraphBuilder &graph, Value condition,
                                           nn::BranchBody thenBody,
                                           nn::BranchBody elseBody);

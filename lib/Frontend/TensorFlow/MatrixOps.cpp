@@ -80,10 +80,30 @@ static LogicalResult parseMatrixSetDiag(Node &node) {
   return node.setOutput(setDiagonal(matrices, diagonal));
 }
 
+static TensorExpr parseDiagPart(Node &node) {
+  TensorExpr x = readInput(node, 0);
+  Shape shape = x.shape();
+  if (shape.size() < 2)
+    return refuse(node, "the input must have rank 2 or more");
+  // One diagonal needs no padding.
+  (void)node.getOptionalInput(2);
+  if (failed(requireMainDiagonal(node, 1)))
+    return nothing(node);
+  Extent columns = shape.pop_back_val(), rows = shape.back();
+  shape.back() = rows * columns;
+  return x.reshape(shape).gather(
+      shape.size() - 1,
+      TensorExpr::iota(node.getGraph(), Extent::min(rows, columns)) *
+          (columns + 1));
+}
+
 std::vector<OpEntry> tf_frontend::getMatrixOps() {
   constexpr StringLiteral mainOnly = "`k` is the constant 0.";
   return {{"MatrixBandPart", 3, parseBandPart},
           {"MatrixDiag", 1, parseMatrixDiag},
+          {"MatrixDiagPart", 1, parseDiagPart},
+          {"MatrixDiagPartV2", 3, parseDiagPart, mainOnly},
+          {"MatrixDiagPartV3", 3, parseDiagPart, mainOnly},
           {"MatrixDiagV2", 5, parseMatrixDiag, mainOnly},
           {"MatrixDiagV3", 5, parseMatrixDiag, mainOnly},
           {"MatrixSetDiag", 2, parseMatrixSetDiag},

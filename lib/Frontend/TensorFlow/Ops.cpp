@@ -74,6 +74,8 @@ std::optional<Shape> tf_frontend::findKnown(TensorExpr x) {
 
 TensorExpr tf_frontend::readIntegers(Node &node, size_t index) {
   TensorExpr x = readInput(node, index);
+  if (!x)
+    return x;
   if (!x.type().isInteger() || x.type().isInteger(1))
     return refuse(node, "'" + node.getInputName(index) +
                             "' must hold integers, but is " +
@@ -84,7 +86,7 @@ TensorExpr tf_frontend::readIntegers(Node &node, size_t index) {
 
 onnx_frontend::ListArgument tf_frontend::readList(Node &node, size_t index,
                                                   StringRef name) {
-  if (readInput(node, index).type().isInteger())
+  if (node.hasInput(index) && readInput(node, index).type().isInteger())
     if (Value list = readIntegers(node, index))
       node.convertInputs(
           [&](size_t i, Value input) { return i == index ? list : input; });
@@ -181,7 +183,8 @@ static LogicalResult parseInFloat32(const OpEntry &op, Node &node) {
   if (failed(op.parse(node)))
     return failure();
   // These ops give float32 for every type of input.
-  if (!half || op.opType.starts_with("ResizeBi"))
+  if (!half || op.opType.starts_with("ResizeBi") ||
+      op.opType == "CropAndResize")
     return success();
   // A batch norm's statistics are float32 too.
   ArrayRef<Node::Output> outputs = node.getOutputs();
@@ -239,8 +242,8 @@ static std::vector<OpEntry> collectOps() {
   std::vector<OpEntry> ops;
   for (auto table : {getControlOps, getListOps, getSignalOps})
     llvm::append_range(ops, table());
-  for (auto table : {getImageOps, getIndexingOps, getLayerOps, getMathOps,
-                     getMatrixOps, getShapeOps})
+  for (auto table : {getBoxOps, getImageOps, getIndexingOps, getLayerOps,
+                     getMathOps, getMatrixOps, getSearchOps, getShapeOps})
     for (const OpEntry &op : table())
       ops.emplace_back(op.opType, op.minInputs,
                        onRealsOrComplex([op](Node &node) {

@@ -46,11 +46,13 @@ struct OpEntry {
 std::vector<OpEntry> getControlOps();
 std::vector<OpEntry> getListOps();
 std::vector<OpEntry> getSignalOps();
+std::vector<OpEntry> getBoxOps();
 std::vector<OpEntry> getImageOps();
 std::vector<OpEntry> getIndexingOps();
 std::vector<OpEntry> getLayerOps();
 std::vector<OpEntry> getMathOps();
 std::vector<OpEntry> getMatrixOps();
+std::vector<OpEntry> getSearchOps();
 std::vector<OpEntry> getShapeOps();
 /// All of them, with parsers that check the number of inputs.
 const std::vector<OpEntry> &getAllOps();
@@ -86,6 +88,9 @@ FailureOr<int64_t> readAxis(Node &node, size_t index, int64_t rank);
 
 TensorExpr insertAxis(TensorExpr x, size_t axis);
 TensorExpr concatenate(GraphBuilder &graph, ArrayRef<Value> parts, size_t axis);
+/// The distinct values of input 0 as they first occur, and each one's place
+/// among them.
+FailureOr<SmallVector<Value>> findUnique(Node &node, Type placeType);
 /// The angle of the point (x, y).
 TensorExpr arcTangent(TensorExpr y, TensorExpr x);
 inline TensorExpr isFinite(TensorExpr x) { return (x - x).equals(0); }

@@ -75,7 +75,7 @@ constexpr int64_t maxOutputs = 1 << 16;
 
 /// The number of outputs, where an attribute or the op's meaning gives several.
 static int64_t countOutputs(const graphdef::Node &node) {
-  int64_t count = node.op() == "TopKV2" ? 2 : 1;
+  int64_t count = node.op() == "TopKV2" || node.op() == "Unique" ? 2 : 1;
   for (StringRef name : {"num_split", "num", "num_partitions"})
     count = std::max(count, getAttribute(node, name).i());
   for (StringRef name : {"T", "Tout"})
@@ -96,12 +96,16 @@ static SmallVector<StringRef> getOutputNames(StringRef op) {
           .Case("LSTMBlockCell", "i cs f o ci co h")
           .Case("GRUBlockCell", "r u c h")
           .Case("Merge", "output value_index")
+          .Case("NonMaxSuppressionV4", "selected_indices valid_outputs")
+          .Case("NonMaxSuppressionV5",
+                "selected_indices selected_scores valid_outputs")
           .Case("Switch", "output_false output_true")
           .Case("TensorArrayConcatV3", "value lengths")
           .Case("TensorArrayV3", "handle flow")
           .StartsWith("TensorListConcat", "tensor lengths")
           .Case("TensorListPopBack", "output_handle tensor")
           .Case("TopKV2", "values indices")
+          .Case("Unique", "y idx")
           .EndsWith("CrossEntropyWithLogits", "loss backprop")
           .Default("");
   SmallVector<StringRef> list;

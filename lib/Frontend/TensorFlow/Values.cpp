@@ -40,7 +40,7 @@ std::string tf_frontend::findOutputType(const graphdef::Node &node,
       op.starts_with("Logical") ||
       llvm::is_contained({"Less", "Greater", "All", "Any"}, op))
     return "bool";
-  if (op.starts_with("ResizeBi"))
+  if (op.starts_with("ResizeBi") || op == "CropAndResize")
     return "float32";
   // An attribute that has its default value may be left out.
   auto getTypeOr = [&](StringRef name, int fallback) {

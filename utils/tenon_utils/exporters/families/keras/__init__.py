@@ -22,4 +22,6 @@ MODELS: dict[str, Exporter] = {
     ]
     for name in names
 }
+# TensorFlow 2.22 converts it to a file that loops over the batch size, not the length.
+del MODELS["tflite-flex/time_distributed"]
 MODELS["tflite/signatures"] = formats.convert_signatures

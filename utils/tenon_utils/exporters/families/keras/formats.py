@@ -25,7 +25,7 @@ def build(network: Network, size: tuple[int, int] | None = None) -> Any:
     model = network(size)
     # Biases start at 0 and gains at 1, which would hide a mistake in either.
     for weight in model.weights:
-        if len(weight.shape) == 1 and weight.dtype == "float32":
+        if weight.dtype == "float32" and (weight.ndim == 1 or weight.name == "bias"):
             weight.assign_add(np.random.uniform(0, 0.2, weight.shape))
     return model
 

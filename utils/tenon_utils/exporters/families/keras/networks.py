@@ -132,6 +132,11 @@ def wavenet(x: Any) -> Any:
     return layers.UpSampling1D()(layers.Conv1DTranspose(2, 4, 2)(x))
 
 
+@network((None, 12))
+def reshaped_depthwise(x: Any) -> Any:
+    return layers.DepthwiseConv2D(3)(layers.Reshape((-1, 3, 4))(x))
+
+
 @network((4, 6, 6, 2))
 def conv3d(x: Any) -> Any:
     return chain(
@@ -170,6 +175,11 @@ def merging(a: Any, b: Any) -> Any:
     cosine = layers.Dot(1, normalize=True)([a, b])
     joined = layers.Concatenate()([cosine, *(kind()([a, b]) for kind in kinds)])
     return layers.Permute((2, 1))(layers.RepeatVector(2)(joined))
+
+
+@network((6,))
+def discretization(x: Any) -> Any:
+    return layers.Dense(2)(layers.Discretization([-1, 0, 1], output_mode="one_hot")(x))
 
 
 @network((None,), dtype="int32")
