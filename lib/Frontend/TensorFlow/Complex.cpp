@@ -2,7 +2,7 @@
 
 #include "Complex.h"
 
-#include "Bundle.h"
+#include "RankChoice.h"
 
 using namespace tenon;
 using namespace tenon::tf_frontend;
@@ -95,11 +95,11 @@ static LogicalResult parseByParts(Node &node,
   if (failed(parsePart(&Complex::real)))
     return failure();
   SmallVector<Node::Output> reals(node.getOutputs());
+  if (!reals.empty() && isRankChoice(reals.front().value))
+    return node.error() << "a complex tensor whose rank a run decides is not "
+                           "supported; --input-shape can fix the rank";
   if (failed(parsePart(&Complex::imaginary)))
     return failure();
-  if (llvm::any_of(reals, [](const auto &out) { return isBundle(out.value); }))
-    return node.error()
-           << "a complex tensor whose rank varies is not supported";
   GraphBuilder &graph = node.getGraph();
   for (auto [index, real, imaginary] :
        llvm::enumerate(reals, node.getOutputs()))

@@ -114,14 +114,14 @@ std::vector<OpEntry> tf_frontend::getControlOps() {
       {"EnsureShape", 1, onRealsOrComplex(parseEnsureShape)},
       {"IdentityN", 1,
        [](Node &node) { return node.setOutputs(node.getInputs()); }},
-      {"If", 1, parseIf, "The branches' results agree in rank."},
+      {"If", 1, parseIf},
       {"Merge", 1, parseMerge,
        "Joins the two branches of one condition. No `value_index`."},
       {"NoOp", 0, [](Node &) { return success(); }},
       {"StatelessIf", 1, parseIf, "As `If`."},
       {"StatelessWhile", 1, parseWhile, "As `While`."},
       {"Switch", 2, parseSwitch},
-      {"While", 1, parseWhile, "Each carried tensor keeps its rank."}};
+      {"While", 1, parseWhile, "A carried tensor takes at most 9 ranks."}};
   for (StringRef name :
        {"Identity", "PlaceholderWithDefault", "PreventGradient",
         "ReadVariableOp", "Snapshot", "StopGradient"})

@@ -2,7 +2,7 @@
 
 #include "Loops.h"
 
-#include "Bundle.h"
+#include "Branch.h"
 #include "Lists.h"
 #include "tenon/Support/Origin.h"
 #include "llvm/ADT/ScopeExit.h"
@@ -137,9 +137,9 @@ Value WhileBuilder::ask(GraphBuilder &within, ArrayRef<Value> values) const {
   FailureOr<SmallVector<Value>> answer = test.build(within, values);
   if (failed(answer))
     return {};
-  if (isBundle(answer->front()))
-    return refuse(node, "a condition whose rank varies is not supported");
-  return toCondition({within, answer->front()});
+  return forEachRank(within, answer->front(), [&](Value plain) -> Value {
+    return toCondition({within, plain});
+  });
 }
 
 LogicalResult WhileBuilder::carryList(Slot &slot, const List &before,

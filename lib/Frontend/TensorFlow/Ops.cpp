@@ -168,6 +168,9 @@ TensorExpr tf_frontend::toChannelsLast(TensorExpr x) {
 }
 
 static LogicalResult parseInFloat32(const OpEntry &op, Node &node) {
+  // These only move elements, to a rank that a run may decide.
+  if (op.opType == "Reshape" || op.opType == "Squeeze")
+    return op.parse(node);
   GraphBuilder &graph = node.getGraph();
   Type half, single = graph.getBuilder().getF32Type();
   bool seeksOverflow = op.opType == "IsInf" || op.opType == "IsFinite" ||
