@@ -2,6 +2,8 @@
 
 #include "Complex.h"
 
+#include "RankChoice.h"
+
 using namespace tenon;
 using namespace tenon::tf_frontend;
 
@@ -93,6 +95,9 @@ static LogicalResult parseByParts(Node &node,
   if (failed(parsePart(&Complex::real)))
     return failure();
   SmallVector<Node::Output> reals(node.getOutputs());
+  if (!reals.empty() && isRankChoice(reals.front().value))
+    return node.error() << "a complex tensor whose rank a run decides is not "
+                           "supported; --input-shape can fix the rank";
   if (failed(parsePart(&Complex::imaginary)))
     return failure();
   GraphBuilder &graph = node.getGraph();
