@@ -174,7 +174,9 @@ static OwningOpRef<ModuleOp> importSeparated(MLIRContext &context,
                                              SourceGraph &graph,
                                              ArrayRef<Dimension *> dimensions,
                                              ImportRequest request) {
-  request.unsupportedOps = nullptr;
+  std::vector<UnsupportedOp> unsupported;
+  if (request.unsupportedOps)
+    request.unsupportedOps = &unsupported;
   std::vector<Diagnostic> held;
   OwningOpRef<ModuleOp> module;
   {

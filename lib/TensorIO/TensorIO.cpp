@@ -24,17 +24,15 @@ Result<Tensors> single(Result<HostTensor> tensor) {
   return tensors;
 }
 
-char getLowBits(char element, const DataTypeInfo &type) {
-  return static_cast<char>(element & ((1 << 8 / type.packing) - 1));
-}
-
 std::string packElements(std::string_view elements, const DataTypeInfo &type) {
-  size_t bits = 8 / type.packing;
-  std::string packed(packedSize(elements.size(), type), '\0');
+  size_t bits = type.packedBits;
+  std::string packed(packedSize(elements.size(), bits), '\0');
   for (size_t i = 0; i < elements.size(); ++i) {
-    char &byte = packed[i * bits / 8];
-    byte = static_cast<char>(byte | getLowBits(elements[i], type)
-                                        << (i * bits % 8));
+    size_t first = i * bits;
+    int pair = getLowBits(elements[i], type) << first % 8;
+    packed[first / 8] = static_cast<char>(packed[first / 8] | pair);
+    if (pair >> 8)
+      packed[first / 8 + 1] = static_cast<char>(pair >> 8);
   }
   return packed;
 }
@@ -124,7 +122,7 @@ Result<Tensors> tenon::readTensorFile(const std::string &path,
         element = static_cast<char>(element != 0);
     // A raw file may extend the sign of a narrower element through its byte.
     if (const DataTypeInfo &type = *findDataType(tensor.dtype);
-        type.packing > 1)
+        type.packedBits < 8)
       for (char &element : tensor.data)
         element = getLowBits(element, type);
   }
@@ -160,9 +158,9 @@ Result<EncodedTensor> tenon::encodeTensor(const TenonTensor &tensor,
       return header.failure();
     encoded.header = std::move(*header);
   } else if (format == TensorFormat::Pb) {
-    encoded.header =
-        tensorProtoHeader(*type, shape, name, packedSize(*size, *type));
-    if (type->packing > 1)
+    encoded.header = tensorProtoHeader(*type, shape, name,
+                                       packedSize(*size, type->packedBits));
+    if (type->packedBits < 8)
       encoded.header +=
           packElements(std::exchange(encoded.elements, {}), *type);
     if (encoded.header.size() + encoded.elements.size() > INT_MAX)

@@ -95,12 +95,13 @@ Result<HostTensor> tensorio::readTensorProto(std::string_view bytes) {
       tensor.data.insert(tensor.data.end(), low, low + type->bytes);
     }
   }
-  if (size_t needed = packedSize(*size, *type); tensor.data.size() != needed)
+  size_t bits = getStoredBits(*type, !message->payloads[RawData].empty());
+  if (size_t needed = packedSize(*size, bits); tensor.data.size() != needed)
     return Failure(type->name, " of shape ", formatExtents(tensor.shape),
                    " needs ", needed, " bytes, but the tensor holds ",
                    tensor.data.size());
-  if (type->packing > 1)
-    tensor.data = unpackElements(tensor.data, *size, *type);
+  if (type->packedBits < 8)
+    tensor.data = unpackElements(tensor.data, *size, bits, *type);
   return tensor;
 }
 

@@ -161,7 +161,8 @@ def test_many_experts(check):
     g, result = start()
     x, logits, runs = routed(g, 70)
     result("MoE", x, logits, floats(70, 4, 32), None, floats(70, 32, 4) / 8, k=3)
-    check(g, *runs)
+    # The experts share their kernels' code.
+    assert check(g, *runs)["tuned"].stat().st_size < 500_000
 
 
 def test_quantized_experts(check):

@@ -14,7 +14,7 @@ import tenon
 import tenon.backend
 from harness import ROOT, Graph, assert_matches, floats, save_model
 from onnx import helper
-from onnx_backend import DATA, assert_close, describe, load
+from onnx_backend import CASES, assert_close, describe, load
 
 BUNDLES = """
 <ir_version: 10, opset_import: ["" : 21]>
@@ -219,7 +219,7 @@ def test_compiled_files(tmp_path, cache):
     ],
 )
 def test_backend_cases(name):
-    folder = DATA / "node" / name
+    folder = CASES[f"node/{name}"]
     model, data = onnx.load(folder / "model.onnx"), folder / "test_data_set_0"
     inputs, expected = (
         [load(data / f"{side}_{i}.pb", value) for i, value in enumerate(values)]

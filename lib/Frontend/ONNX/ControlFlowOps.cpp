@@ -1,6 +1,6 @@
 // If, Loop and Scan.
 
-#include "Flow.h"
+#include "TextLoops.h"
 
 using namespace tenon;
 using namespace tenon::onnx_frontend;
@@ -117,7 +117,7 @@ static LogicalResult parseLoop(Node &node) {
                   Values(results.take_front(numCarried)),
                   pick(results, stacked)};
     if (failed(requireTensors(node, next.condition, "the condition")) ||
-        failed(requireTensors(node, next.stacked, "a scan output")))
+        failed(requireTensorsOrText(node, next.stacked, "a scan output")))
       return failure();
     return next;
   };
@@ -126,7 +126,7 @@ static LogicalResult parseLoop(Node &node) {
   GraphBuilder &graph = node.getGraph();
   FailureOr<Values> results;
   Attempt attempt = Attempt::run(graph.getLoc().getContext(), [&] {
-    results = buildBundleLoop(graph, tripCount, condition, initial, step);
+    results = buildTextLoop(graph, tripCount, condition, initial, step);
     return LogicalResult(results);
   });
   if (readsEmptySequence(attempt) && stacked.empty() &&
@@ -177,6 +177,8 @@ LogicalResult Scan::read(Node &node, size_t first) {
   for (size_t index = first; index < node.getNumInputs(); ++index)
     if (!initial.emplace_back(node.getInput(index)))
       return failure();
+  if (failed(requireTensorsOrText(node, initial, "an input")))
+    return failure();
   int64_t count = node.getInt("num_scan_inputs");
   if (count < 1 || count > std::ssize(initial))
     return node.error() << "'num_scan_inputs' must be from 1 to "
@@ -193,7 +195,8 @@ LogicalResult Scan::read(Node &node, size_t first) {
     return failure();
   isReversed = *directions;
   for (auto [input, stated] : llvm::zip_equal(scanned, *given)) {
-    FailureOr<int64_t> axis = normalizeAxis(node, stated, getRank(input));
+    FailureOr<int64_t> axis =
+        normalizeAxis(node, stated, std::ssize(getShapeOfAny(input)));
     if (failed(axis))
       return failure();
     axes.push_back(*axis);
@@ -210,11 +213,13 @@ FailureOr<Values> Scan::build(Node &node, ArrayRef<Value> states,
     Values arguments(carried);
     for (auto [input, axis, backward] : llvm::zip(inputs, axes, isReversed))
       arguments.push_back(
-          TensorExpr(graph, input)
-              .gather(axis, backward ? Extent(length - 1) - forward : forward));
+          moveElements(graph, input, [&](TensorExpr all, int64_t) {
+            return all.gather(axis, backward ? Extent(length - 1) - forward
+                                             : forward);
+          }));
     FailureOr<Values> outputs = body->build(graph, arguments);
     if (failed(outputs) ||
-        failed(requireTensors(node, *outputs, "an output of the body")))
+        failed(requireTensorsOrText(node, *outputs, "an output of the body")))
       return failure();
     ArrayRef<Value> results = *outputs;
     return LoopStep{{},
@@ -222,16 +227,16 @@ FailureOr<Values> Scan::build(Node &node, ArrayRef<Value> states,
                     Values(results.drop_front(states.size()))};
   };
   GraphBuilder &graph = node.getGraph();
-  return buildBundleLoop(graph, graph.extents(length), {}, states, step);
+  return buildTextLoop(graph, graph.extents(length), {}, states, step);
 }
 
 static LogicalResult parseScan(Node &node) {
   Scan scan;
   if (failed(scan.read(node, 0)))
     return failure();
-  Extent length = getShape(scan.scanned[0])[scan.axes[0]];
+  Extent length = getShapeOfAny(scan.scanned[0])[scan.axes[0]];
   for (auto [input, axis] : llvm::zip_equal(scan.scanned, scan.axes))
-    if (failed(requireSameExtents(node, getShape(input)[axis], length,
+    if (failed(requireSameExtents(node, getShapeOfAny(input)[axis], length,
                                   "the scan inputs must have one length")))
       return failure();
   size_t numStates = scan.initial.size();
@@ -247,17 +252,16 @@ static LogicalResult parseScan(Node &node) {
 
   for (auto [result, stated, backward] :
        llvm::zip(llvm::drop_begin(*results, numStates), *axes, *directions)) {
-    result = forEachRank(node.getGraph(), result, [&](Value plain) -> Value {
-      TensorExpr stack(node.getGraph(), plain);
-      int64_t rank = getRank(plain);
-      FailureOr<int64_t> axis = normalizeAxis(node, stated, rank);
-      if (failed(axis))
-        return {};
-      auto order = llvm::to_vector(llvm::seq<int64_t>(1, rank));
-      order.insert(order.begin() + *axis, 0);
-      return (backward ? stack.slice(0, length - 1, length, -1) : stack)
-          .transpose(order);
-    });
+    result = moveElements(
+        node.getGraph(), result, [&](TensorExpr stack, int64_t rank) -> Value {
+          FailureOr<int64_t> axis = normalizeAxis(node, stated, rank);
+          if (failed(axis))
+            return {};
+          auto order = llvm::to_vector(llvm::seq<int64_t>(1, getRank(stack)));
+          order.insert(order.begin() + *axis, 0);
+          return (backward ? stack.slice(0, length - 1, length, -1) : stack)
+              .transpose(order);
+        });
   }
   return node.setOutputs(results);
 }
@@ -305,14 +309,13 @@ static LogicalResult parseBatchedScan(Node &node) {
     if (failed(results))
       return failure();
     for (Value &stack : llvm::drop_begin(*results, scan.initial.size()))
-      stack = forEachRank(within, stack, [&](Value plain) -> Value {
-        return TensorExpr(within, plain)
-            .pad(0, 0, leading[1] - length->front());
+      stack = moveElements(within, stack, [&](TensorExpr all, int64_t) {
+        return all.pad(0, 0, leading[1] - length->front());
       });
     return LoopStep{.stacked = *results};
   };
   return node.setOutputs(
-      buildBundleLoop(graph, graph.extents(leading[0]), {}, {}, entry));
+      buildTextLoop(graph, graph.extents(leading[0]), {}, {}, entry));
 }
 
 std::vector<OpEntry> onnx_frontend::getControlFlowOps() {

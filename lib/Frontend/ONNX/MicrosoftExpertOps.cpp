@@ -1,113 +1,91 @@
-// MoE and QMoE of com.microsoft. A route is a token together with one expert
-// that it has chosen. The routes are sorted by expert, so that each expert
-// multiplies one run of rows by constant weights, and an idle one reads none.
+// MoE and QMoE of com.microsoft: a loop over the experts that some token has
+// chosen. Tuned kernels need constant weights, so a tree of branches leads to
+// each expert's own. The branches differ in nothing else, and share their code.
 
 #include "Microsoft.h"
+
+#include "tenon/Dialect/NN/ControlFlow.h"
 
 using namespace tenon;
 using namespace tenon::onnx_frontend;
 
-/// Bounds the kernels that one node becomes.
+using Values = SmallVector<Value>;
+/// Applies the expert with this number to rows, in the graph of those rows.
+using Expert = std::function<TensorExpr(TensorExpr, int64_t)>;
+
+/// Bounds the branches that one node becomes.
 constexpr int64_t maxExperts = 4096;
 
-namespace {
-/// Multiplies the rows of the expert with this number.
-using ExpertProduct = std::function<TensorExpr(TensorExpr, int64_t)>;
+static FailureOr<Values> listIfBuilt(Value value) {
+  if (!value)
+    return failure();
+  return Values{value};
+}
 
-class Routes {
-public:
-  /// `logits` is `[tokens, experts]`, with a fixed number of experts.
-  static FailureOr<Routes> choose(Node &node, TensorExpr logits,
-                                  bool normalizes);
+/// Applies expert `which`, a scalar from `first` on and below `end`.
+static TensorExpr dispatch(const Expert &expert, TensorExpr rows, Value which,
+                           int64_t first, int64_t end) {
+  if (end - first == 1)
+    return expert(rows, first);
+  int64_t middle = (first + end) / 2;
+  auto branch = [&](int64_t from, int64_t to) {
+    return [&, from, to](GraphBuilder &graph) {
+      return listIfBuilt(dispatch(expert, {graph, rows}, which, from, to));
+    };
+  };
+  FailureOr<Values> results =
+      nn::buildIf(rows.getGraph(), rows.like(which) < Extent(middle),
+                  branch(first, middle), branch(middle, end));
+  return rows.like(failed(results) ? Value() : results->front());
+}
 
-  /// A row of `x` for each route.
-  TensorExpr spread(TensorExpr x) const {
-    return x.gather(0, order / weights.shape()[1]);
-  }
-  /// Applies each expert to its rows, and adds its row of input `biasIndex`.
-  TensorExpr multiply(Node &node, TensorExpr rows, const ExpertProduct &product,
-                      size_t biasIndex) const;
-  /// The weighted sum of each token's rows.
-  TensorExpr mix(TensorExpr rows) const;
-
-private:
-  Routes(TensorExpr weights, TensorExpr order, TensorExpr experts)
-      : weights(weights), order(order), experts(experts) {}
-
-  /// `[tokens, k]`.
-  TensorExpr weights;
-  /// For each sorted route, its offset in `weights` and its expert.
-  TensorExpr order, experts;
-  /// Where each expert's routes lie.
-  Shape starts, counts;
-};
-} // namespace
-
-FailureOr<Routes> Routes::choose(Node &node, TensorExpr logits,
-                                 bool normalizes) {
-  GraphBuilder &graph = node.getGraph();
-  int64_t count = logits.shape()[1].getConstantTerm(), k = node.getInt("k", 1);
-  if (k < 1 || k > count)
-    return node.error() << "'k' must be between 1 and the " << count
-                        << " experts, but is " << k;
-  auto softmax = [&](TensorExpr x) {
-    return x.apply("softmax", {}, graph.intAttr("axis", 1));
+/// For each row of `x`, the weighted sum of the `k` experts with the largest
+/// `logits`, which have a fixed number of columns.
+static TensorExpr mix(TensorExpr x, TensorExpr logits, int64_t k,
+                      bool normalizes, const Expert &expert) {
+  GraphBuilder &graph = x.getGraph();
+  int64_t count = logits.shape()[1].getConstantTerm();
+  auto softmax = [&](TensorExpr scores) {
+    return scores.apply("softmax", {}, graph.intAttr("axis", 1));
   };
   // Of equal logits the last wins.
   TensorExpr chosen = nn::argsort(logits, 1).slice(1, count - k, k);
-  TensorExpr weights = normalizes
-                           ? softmax(nn::gatherElements(logits, chosen, 1))
-                           : nn::gatherElements(softmax(logits), chosen, 1);
-  if (!weights)
-    return failure();
+  TensorExpr weights =
+      nn::flatten(normalizes ? softmax(nn::gatherElements(logits, chosen, 1))
+                             : nn::gatherElements(softmax(logits), chosen, 1));
   chosen = nn::flatten(chosen);
-  TensorExpr order = nn::argsort(chosen, 0);
-  Routes routes(weights, order, chosen.gather(0, order));
-  TensorExpr counts =
-      nn::scatter(chosen.like(0).broadcast({count}), chosen,
-                  chosen.like(1).broadcast(chosen.shape()), "sum");
-  TensorExpr starts = nn::cumulate(counts, 0) - counts;
-  // One bind takes only so many values.
-  constexpr int64_t batch = 32;
-  for (int64_t first = 0; first < count; first += batch) {
-    int64_t size = std::min(batch, count - first);
-    FailureOr<Shape> bound = graph.toExtents(
-        starts.slice(0, first, size).concat(0, {counts.slice(0, first, size)}));
-    if (failed(bound))
+  TensorExpr active =
+      nn::findNonZero(nn::scatter(chosen.like(0).broadcast({count}), chosen,
+                                  chosen.like(1).broadcast(chosen.shape())));
+  if (!weights || !active)
+    return x.like(Value());
+
+  auto step = [&](GraphBuilder &body, Value iteration,
+                  ArrayRef<Value> sums) -> FailureOr<nn::LoopStep> {
+    TensorExpr which = TensorExpr(body, active).gather(0, iteration);
+    TensorExpr choices =
+        nn::findNonZero(which.like(Value(chosen)).equals(which));
+    TensorExpr tokens = choices / Extent(k);
+    TensorExpr rows = TensorExpr(body, x).gather(0, tokens);
+    if (!rows)
       return failure();
-    llvm::append_range(routes.starts, ArrayRef(*bound).take_front(size));
-    llvm::append_range(routes.counts, ArrayRef(*bound).drop_front(size));
-  }
-  return routes;
+    rows = dispatch(expert, rows, which, 0, count) *
+           TensorExpr(body, weights).gather(0, choices).appendAxes(1);
+    FailureOr<Values> next =
+        listIfBuilt(nn::scatter({body, sums[0]}, tokens, rows, "sum"));
+    if (failed(next))
+      return failure();
+    return nn::LoopStep{{}, *next, {}};
+  };
+  FailureOr<Values> results =
+      nn::buildLoop(graph, graph.extents(active.shape()[0]), {},
+                    Value(x.like(0).broadcast(x.shape())), step);
+  return x.like(failed(results) ? Value() : results->front());
 }
 
-TensorExpr Routes::multiply(Node &node, TensorExpr rows,
-                            const ExpertProduct &product,
-                            size_t biasIndex) const {
-  SmallVector<Value> parts;
-  for (auto [expert, start, count] : llvm::enumerate(starts, counts))
-    if (!parts.emplace_back(
-            product(rows.slice(0, start, count), static_cast<int64_t>(expert))))
-      return rows.like(Value());
-  GraphBuilder &graph = node.getGraph();
-  Extent width = getShape(parts[0])[1];
-  TensorExpr y =
-      rows.like(graph.create("concat", parts, graph.intAttr("axis", 0)))
-          .reshape({rows.shape()[0], width});
-  if (!node.hasInput(biasIndex))
-    return y;
-  return y + getShapedInput(node, biasIndex, {std::ssize(counts), width})
-                 .gather(0, experts);
-}
-
-TensorExpr Routes::mix(TensorExpr rows) const {
-  if (!rows)
-    return rows;
-  TensorExpr places = nn::scatter(
-      order, order, TensorExpr::iota(rows.getGraph(), order.shape()[0]));
-  return (rows.gather(0, places.reshape(weights.shape())) *
-          weights.appendAxes(1))
-      .reduce("sum", {1});
+/// One expert's part of `all`, in the graph of `rows`.
+static TensorExpr take(TensorExpr rows, Value all, int64_t expert) {
+  return takeWeights({rows.getGraph(), all}, expert);
 }
 
 /// For SwiGLU, the columns of `x` take turns as gate and as linear part.
@@ -132,8 +110,8 @@ static TensorExpr activate(Node &node, TensorExpr x, StringRef name) {
 
 /// The product with layer 0 or 1 of QMoE, whose weights are `[experts, columns,
 /// bytes]`. Null after an error.
-static ExpertProduct readQuantizedLayer(Node &node, size_t layer,
-                                        TensorExpr codes, int64_t depth) {
+static Expert readQuantizedLayer(Node &node, size_t layer, TensorExpr codes,
+                                 int64_t depth) {
   int64_t experts = codes.shape()[0].getConstantTerm();
   BlockWeights layout{
       codes.shape()[1].getConstantTerm(), depth,
@@ -160,13 +138,37 @@ static ExpertProduct readQuantizedLayer(Node &node, size_t layer,
     TensorExpr zeros = layout.getZeroPoints(rows.getGraph(), std::nullopt);
     if (zeroPoints && hasBlocks)
       zeros = layout.getZeroPoints(rows.getGraph(),
-                                   takeWeights(*zeroPoints, expert));
+                                   take(rows, *zeroPoints, expert));
     else if (zeroPoints)
-      zeros = unpackFields(takeWeights(*zeroPoints, expert), layout.bits,
+      zeros = unpackFields(take(rows, *zeroPoints, expert), layout.bits,
                            layout.columns)
                   .appendAxes(1);
-    return layout.multiply(rows, takeWeights(codes, expert),
-                           takeWeights(scales, expert), zeros);
+    return layout.multiply(rows, take(rows, codes, expert),
+                           take(rows, scales, expert), zeros);
+  };
+}
+
+/// Layer 0 or 1 of the experts. Its inputs are the weights, their scales if it
+/// is quantized, and a bias. Null after an error.
+static Expert readLayer(Node &node, bool isQuantized, size_t layer,
+                        const Extent &experts, const Extent &depth,
+                        const Extent &columns) {
+  size_t inputs = isQuantized ? 3 : 2, first = 2 + layer * inputs;
+  TensorExpr weights = getShapedInput(
+      node, first, {experts, columns, isQuantized ? anyExtent : depth});
+  if (!weights)
+    return {};
+  Expert product = [=](TensorExpr rows, int64_t expert) {
+    return rows.apply("matmul",
+                      {take(rows, weights, expert).transpose({1, 0})});
+  };
+  if (isQuantized)
+    product = readQuantizedLayer(node, layer, weights, depth.getConstantTerm());
+  if (!product || !node.hasInput(first + inputs - 1))
+    return product;
+  Value bias = getShapedInput(node, first + inputs - 1, {experts, columns});
+  return [=](TensorExpr rows, int64_t expert) {
+    return product(rows, expert) + take(rows, bias, expert);
   };
 }
 
@@ -196,41 +198,29 @@ static LogicalResult parseExperts(Node &node, bool isQuantized) {
     return node.error() << "it needs features and weights of fixed sizes, and "
                            "1 to "
                         << maxExperts << " experts";
+  int64_t k = node.getInt("k", 1);
+  if (k < 1 || k > experts.getConstantTerm())
+    return node.error() << "'k' must be between 1 and the " << experts.str()
+                        << " experts, but is " << k;
+  StringRef name = activations[*activation];
+  Extent width = shape.back(), columns = first.shape()[1];
+  Expert up = readLayer(node, isQuantized, 0, experts, width, columns);
+  if (!up)
+    return failure();
+  Expert down =
+      readLayer(node, isQuantized, 1, experts,
+                Extent::floorDiv(columns, name == "swiglu" ? 2 : 1), width);
   Extent tokens = nn::product(ArrayRef(shape).drop_back());
   TensorExpr logits = getShapedInput(node, 1, {tokens, experts});
-  bool normalizes = node.getInt("normalize_routing_weights", 0);
-  if (!logits)
+  if (!down || !logits)
     return failure();
-  FailureOr<Routes> routes =
-      Routes::choose(node, logits, normalizes || isQuantized);
-  if (failed(routes))
-    return failure();
-
-  // Each layer has weights, then scales if it is quantized, and then a bias.
-  size_t inputs = isQuantized ? 3 : 2;
-  auto applyLayer = [&](TensorExpr rows, size_t layer, const Extent &columns) {
-    if (!rows)
-      return rows;
-    size_t index = 2 + layer * inputs;
-    Extent depth = rows.shape()[1];
-    TensorExpr weights = getShapedInput(
-        node, index, {experts, columns, isQuantized ? anyExtent : depth});
-    ExpertProduct product = [&](TensorExpr part, int64_t expert) {
-      return part.apply("matmul",
-                        {takeWeights(weights, expert).transpose({1, 0})});
-    };
-    if (weights && isQuantized)
-      product =
-          readQuantizedLayer(node, layer, weights, depth.getConstantTerm());
-    return weights && product
-               ? routes->multiply(node, rows, product, index + inputs - 1)
-               : rows.like(Value());
-  };
-  TensorExpr rows = routes->spread(x.reshape({tokens, shape.back()}));
-  rows = activate(node, applyLayer(rows, 0, first.shape()[1]),
-                  activations[*activation]);
-  return node.setOutput(
-      routes->mix(applyLayer(rows, 1, shape.back())).reshape(shape));
+  bool normalizes = node.getInt("normalize_routing_weights", 0) || isQuantized;
+  TensorExpr y =
+      mix(x.reshape({tokens, width}), logits, k, normalizes,
+          [&](TensorExpr rows, int64_t expert) {
+            return down(activate(node, up(rows, expert), name), expert);
+          });
+  return node.setOutput(y.reshape(shape));
 }
 
 std::vector<OpEntry> onnx_frontend::getMicrosoftExpertOps() {

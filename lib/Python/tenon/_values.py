@@ -59,25 +59,32 @@ def lacks_rank(info: ValueInfo) -> bool:
 
 def _pack_strings(value: Any) -> Array:
     texts = np.asarray(value, object)
-    if not all(isinstance(text, str | bytes) for text in texts.flat):
+    items = texts.ravel().tolist()
+    kinds = set(map(type, items))
+    if not all(issubclass(kind, str | bytes) for kind in kinds):
         raise TypeError("the model expects strings")
-    encoded = [
-        text.encode(errors="surrogateescape") if isinstance(text, str) else text
-        for text in texts.flat
-    ]
-    if any(0 in text for text in encoded):
+    if any(issubclass(kind, bytes) for kind in kinds):
+        items = [_decode(text) if isinstance(text, bytes) else text for text in items]
+    # One call for all strings is several times as fast as one for each.
+    joined = "\0".join(items).encode(errors="surrogateescape")
+    encoded = joined.split(b"\0") if items else []
+    if len(encoded) != len(items):
         raise ValueError("a string with a zero byte is not supported")
-    width = max(map(len, encoded), default=0)
-    padded = b"".join(text.ljust(width, b"\0") for text in encoded)
-    return np.frombuffer(padded, np.uint8).reshape(*texts.shape, width)
+    padded = np.array(encoded, bytes)
+    return padded.view(np.uint8).reshape(*texts.shape, padded.itemsize)
+
+
+def _decode(text: bytes) -> str:
+    return text.decode(errors="surrogateescape")
 
 
 def _unpack_strings(padded: Array) -> Array:
-    texts = np.empty(padded.shape[:-1], object)
-    for index in np.ndindex(texts.shape):
-        text = padded[index].tobytes().partition(b"\0")[0]
-        texts[index] = text.decode(errors="surrogateescape")
-    return texts
+    *shape, width = padded.shape
+    if width == 0:
+        return np.full(shape, "", object)
+    # NumPy drops the zeros at the end of each.
+    rows = np.ascontiguousarray(padded).view(f"S{width}").ravel().tolist()
+    return np.array([*map(_decode, rows)], object).reshape(shape)
 
 
 def _pack_sequence(value: Any, dtype: np.dtype[Any]) -> list[Array]:
