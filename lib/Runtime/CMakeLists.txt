@@ -25,8 +25,13 @@ target_link_options(tenon_runtime PRIVATE LINKER:--version-script=${exports} LIN
 
 # The library must stay under 300 KB. A run spends its time in generated code and in the pool.
 set(smallest $<IF:$<CXX_COMPILER_ID:Clang>,-Oz,-Os> -DNDEBUG -fno-asynchronous-unwind-tables)
+if(CMAKE_LINKER_TYPE STREQUAL "LLD")
+  # Fat objects also hold machine code, so only this library pays for link-time optimization.
+  set(lto "$<$<CXX_COMPILER_ID:Clang>:-flto;-ffat-lto-objects>")
+  target_link_options(tenon_runtime PRIVATE LINKER:--icf=all "${lto}")
+endif()
 foreach(library TenonFiles TenonFormat TenonPluginLibrary TenonRuntimeCore TenonRuntime)
-  target_compile_options(${library} PRIVATE ${smallest} -ffunction-sections -fdata-sections)
+  target_compile_options(${library} PRIVATE ${smallest} "${lto}" -ffunction-sections -fdata-sections)
 endforeach()
 # A run passes through these, so a profiler must be able to unwind them.
 set_source_files_properties(Core/Inputs.cpp Core/KernelInstance.cpp CustomKernels.cpp Runtime.cpp
@@ -37,9 +42,6 @@ set_source_files_properties(Core/ThreadPool.cpp
 set_source_files_properties(../Format/Checksum.cpp TARGET_DIRECTORY TenonFormat
   PROPERTIES COMPILE_OPTIONS "-O2;-fasynchronous-unwind-tables")
 target_sources(tenon_runtime PRIVATE Terminate.cpp)
-if(CMAKE_LINKER_TYPE STREQUAL "LLD")
-  target_link_options(tenon_runtime PRIVATE LINKER:--icf=all)
-endif()
 
 set(include_dir ${PROJECT_SOURCE_DIR}/include)
 configure_file(tenon.pc.in ${PROJECT_BINARY_DIR}/lib/pkgconfig/tenon.pc @ONLY)

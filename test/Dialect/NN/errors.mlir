@@ -34,7 +34,7 @@ func.func @main() {
 // -----
 
 func.func @main() {
-  // expected-error @+1 {{expected valid keyword or string}}
+  // expected-error @+1 {{expected a number, a symbol or the alias of one extent}}
   %0 = nn.extents #nn.extents<n +> -> tensor<1xi64>
   return
 }

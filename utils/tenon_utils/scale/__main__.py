@@ -17,6 +17,7 @@ from tenon_utils.scale import graphs, runs, weights
 
 # For ten times the ops.
 MAX_GROWTH = 15
+MAX_DYNAMIC_OVER_STATIC = 3
 MAX_MEMORY_PER_WEIGHT = 2
 # Python's own heap varies a little. A byte a run would add four times as much.
 MAX_LEAKED_BYTES = {"C": 0, "Python": 256 << 10}
@@ -28,25 +29,43 @@ def run_tenon(*arguments: str | Path) -> Cost:
     return measure("processor", find_program("tenon"), *arguments)
 
 
+def measure_compile(model: onnx.ModelProto, folder: Path) -> Cost:
+    onnx.save(model, folder / "graph.onnx")
+    return run_tenon("compile", folder / "graph.onnx", "-o", folder / "graph.tenon")
+
+
+def judge_growth(kind: str, costs: dict[int, Cost]) -> Iterator[Line]:
+    """`costs` is by the number of ops."""
+    for values, unit in (
+        ([cost.seconds for cost in costs.values()], "s"),
+        ([cost.peak_bytes / 1e6 for cost in costs.values()], "MB"),
+    ):
+        growths = [after / before for before, after in itertools.pairwise(values)]
+        figures = ", ".join(
+            f"{ops} ops {value:.{2 if unit == 's' else 0}f} {unit}"
+            for ops, value in zip(costs, values, strict=True)
+        )
+        times = " and ".join(f"{growth:.1f}" for growth in growths)
+        yield f"{kind}: {figures}: {times} times", max(growths) <= MAX_GROWTH
+
+
 def measure_ops(options: argparse.Namespace, folder: Path) -> Iterator[Line]:
-    source, compiled = folder / "graph.onnx", folder / "graph.tenon"
     sizes = [options.ops // 100, options.ops // 10, options.ops]
     for kind, make in graphs.KINDS.items():
-        costs = []
-        for ops in sizes:
-            onnx.save(make(ops), source)
-            costs.append(run_tenon("compile", source, "-o", compiled))
-        for values, unit in (
-            ([cost.seconds for cost in costs], "s"),
-            ([cost.peak_bytes / 1e6 for cost in costs], "MB"),
-        ):
-            growths = [after / before for before, after in itertools.pairwise(values)]
-            figures = ", ".join(
-                f"{ops} ops {value:.{2 if unit == 's' else 0}f} {unit}"
-                for ops, value in zip(sizes, values, strict=True)
-            )
-            times = " and ".join(f"{growth:.1f}" for growth in growths)
-            yield f"{kind}: {figures}: {times} times", max(growths) <= MAX_GROWTH
+        costs = {ops: measure_compile(make(ops), folder) for ops in sizes}
+        yield from judge_growth(kind, costs)
+
+
+def measure_dimensions(options: argparse.Namespace, folder: Path) -> Iterator[Line]:
+    costs = {n: measure_compile(graphs.make_cropping(n), folder) for n in (100, 1000)}
+    yield from judge_growth("cropping", costs)
+    for ops, cost in costs.items():
+        static = measure_compile(graphs.make_cropping(ops, 64), folder).seconds
+        ratio = cost.seconds / static
+        yield (
+            f"cropping: {ops} static ops {static:.2f} s: dynamic is {ratio:.1f} times",
+            ratio <= MAX_DYNAMIC_OVER_STATIC,
+        )
 
 
 def measure_weights(options: argparse.Namespace, folder: Path) -> Iterator[Line]:
@@ -93,7 +112,12 @@ def measure_runs(options: argparse.Namespace, folder: Path) -> Iterator[Line]:
 
 
 def main() -> None:
-    parts = {"ops": measure_ops, "weights": measure_weights, "runs": measure_runs}
+    parts = {
+        "ops": measure_ops,
+        "dimensions": measure_dimensions,
+        "weights": measure_weights,
+        "runs": measure_runs,
+    }
     parser = argparse.ArgumentParser(prog="utils/bench-scale", description=__doc__)
     parser.add_argument("--only", choices=parts, action="append")
     parser.add_argument("--ops", type=int, default=50_000, help="of the largest graphs")
