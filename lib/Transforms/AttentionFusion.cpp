@@ -84,11 +84,11 @@ static bool isUsually(const nn::Extent &extent, const nn::Extent &wanted) {
   return extent == wanted || (!extent.isStatic() && !wanted.isStatic());
 }
 
-/// Gives the first `count` axes of `operand` the extents of `shape`.
+/// Gives the first axes of `operand` the extents `leading`.
 static Value stretch(nn::GraphBuilder &graph, Value operand,
-                     ArrayRef<nn::Extent> shape, size_t count) {
+                     ArrayRef<nn::Extent> leading) {
   nn::Shape own = nn::getShape(operand), wanted = own;
-  llvm::copy(shape.take_front(count), wanted.begin());
+  llvm::copy(leading, wanted.begin());
   return own == wanted ? operand
                        : graph.create<nn::BroadcastOp>(operand, wanted);
 }
@@ -110,11 +110,18 @@ static LogicalResult fuseAttention(nn::MatMulOp root,
               "four axes of float32");
 
   Value mask;
-  nn::MatMulOp product = match.takeProduct(softmax.getInput());
-  if (auto add = product ? nullptr : match.take<nn::AddOp>(softmax.getInput()))
+  Value sum = softmax.getInput();
+  nn::MatMulOp product = match.takeProduct(sum);
+  // A reshape to the shape of the scores only keeps the mask from stretching
+  // them, as the fused op does too.
+  auto narrowing = product ? nullptr : match.take<nn::ReshapeOp>(sum);
+  if (narrowing)
+    sum = narrowing.getInput();
+  if (auto add = product ? nullptr : match.take<nn::AddOp>(sum))
     for (auto [scores, other] : bothOrders(add))
       if (!product &&
-          nn::getShape(other).size() <= nn::getShape(scores).size()) {
+          nn::getShape(other).size() <= nn::getShape(scores).size() &&
+          (!narrowing || narrowing.getType() == scores.getType())) {
         product = match.takeProduct(scores);
         mask = other;
       }
@@ -132,10 +139,11 @@ static LogicalResult fuseAttention(nn::MatMulOp root,
     return rewriter.notifyMatchFailure(
         root, "the query, key and value differ in their batch or heads");
   // The mask could stretch a single key to the number of values.
-  nn::Extent keys = nn::getShape(key).back();
+  nn::Extent ownKeys = nn::getShape(key).back(),
+             keys = nn::getShape(weights).back();
+  bool keepsKeys = ownKeys == nn::getShape(value)[rank - 2];
   if (!isUsually(nn::getShape(query)[rank - 2], shape[rank - 2]) ||
-      (keys != nn::getShape(weights).back() &&
-       keys != nn::getShape(value)[rank - 2]))
+      !(keepsKeys || isUsually(ownKeys, keys)))
     return rewriter.notifyMatchFailure(
         root, "the mask may be larger than the scores");
   if (!shape.back().isStatic() || !nn::getShape(query).back().isStatic())
@@ -147,9 +155,14 @@ static LogicalResult fuseAttention(nn::MatMulOp root,
   auto order = llvm::to_vector(llvm::seq(rank));
   std::swap(order[rank - 2], order[rank - 1]);
   SmallVector<Value> operands{query, permute(graph, key, order), value};
-  for (auto [index, operand] : llvm::enumerate(operands))
+  nn::Shape batch(ArrayRef(shape).drop_back(2));
+  SmallVector<nn::Shape> leading(3, batch);
+  leading[0].push_back(shape[rank - 2]);
+  if (!keepsKeys)
+    leading[1].push_back(keys);
+  for (auto [operand, extents] : llvm::zip_equal(operands, leading))
     if (operand)
-      operand = stretch(graph, operand, shape, index ? rank - 2 : rank - 1);
+      operand = stretch(graph, operand, extents);
   for (Value &operand : operands)
     if (operand && rank < 4) {
       nn::Shape own = nn::getShape(operand);

@@ -5,9 +5,9 @@
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/PatternMatch.h"
+#include "tenon/Dialect/NN/Matching.h"
 #include "tenon/Dialect/NN/TensorExpr.h"
 #include "tenon/Registry/Registry.h"
-#include "tenon/Transforms/Matching.h"
 
 namespace tenon {
 

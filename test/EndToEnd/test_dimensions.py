@@ -177,3 +177,22 @@ def test_attention_with_a_mask_from_another_input_stays_fused(check, rows):
     ]
     kernels = inspect(check(g, *runs)["tuned"])["kernels"]
     assert [kernel["emitter"] for kernel in kernels] == ["attention"]
+
+
+def test_a_mask_may_stretch_one_key_in_fused_attention(check):
+    g = Graph()
+    q, k = g.input("q", [2, 3, 8]), g.input("k", [2, 8, "keys"])
+    v, mask = g.input("v", [2, "keys", 8]), g.input("mask", [1, "keys"])
+    scores = g.node("Add", g.node("MatMul", q, k), mask)
+    g.result("MatMul", g.node("Softmax", scores), v)
+    runs = [
+        {
+            "q": floats(2, 3, 8),
+            "k": floats(2, 8, keys),
+            "v": floats(2, 5, 8),
+            "mask": floats(1, masked),
+        }
+        for keys, masked in [(5, 5), (1, 5), (5, 1)]
+    ]
+    kernels = inspect(check(g, *runs)["tuned"])["kernels"]
+    assert "attention" in [kernel["emitter"] for kernel in kernels]

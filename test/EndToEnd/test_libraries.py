@@ -277,7 +277,8 @@ def test_dynamic_shapes(tmp_path):
     )
     g.result("NonZero", g.node("Greater", x, 1.0))
     model = save_model(g, tmp_path)
-    library = emit(model, tmp_path / "libnet.so")
+    shapes = "--input-shape", "x=nx40", "--input-shape", "rows=n"
+    library = emit(model, tmp_path / "libnet.so", *shapes)
     assert "NET_MEMORY_BYTES" not in (tmp_path / "libnet.h").read_text()
     runs = [(floats(n, 40), np.arange(n)[::-1].copy()) for n in (3, 700, 1, 701, 700)]
     answers = [run_reference(model, {"x": x, "rows": rows}) for x, rows in runs]

@@ -116,6 +116,7 @@ def test_schedule_after_a_plugins_pass(tmp_path):
     compiled = compile_model(
         model,
         *["--plugin", ROOT / "build" / "lib" / "libacme.so"],
+        *["--input-shape", "a=nx6", "--input-shape", "b=nx6"],
         *["--pass", "after-optimize=" + schedule_passes(tmp_path, steps)],
         *["--dump-ir", tmp_path / "ir"],
     )

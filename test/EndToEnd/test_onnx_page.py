@@ -24,6 +24,4 @@ def test_the_page_lists_every_op_that_is_read(tmp_path):
 def test_a_row_has_versions_types_and_limits():
     page = PAGE.read_text()
     assert "| `Softmax` | 1, 11, 13 | bfloat16 float16 float32 float64 |" in page
-    assert (
-        "| `LinearRegressor` | 1 | float32 float64 int32 int64 | No `PROBIT` |" in page
-    )
+    assert "| `DequantizePacked` | 29 | uint8 | Not the formats `iq1_*`" in page

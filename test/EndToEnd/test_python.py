@@ -120,7 +120,7 @@ def test_wrong_calls(scale, tmp_path):
         ({"x": x.astype(float), "s": s}, "has type float64, but the model expects"),
         ({"x": x.astype(complex), "s": s}, "input 'x': the type complex128"),
         ({"x": "text", "s": s}, "input 'x': the type str"),
-        ({"x": x, "s": floats(4)}, r"input 's' has shape 4 \(k = 4\)"),
+        ({"x": x, "s": floats(4)}, r"\(Mul\): extents 3 and 4 do not broadcast"),
     ]:
         with pytest.raises(tenon.Error, match=f"^<model>: error: .*{message}"):
             scale.run(feed)

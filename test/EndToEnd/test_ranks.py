@@ -6,6 +6,7 @@ import json
 import graphdef
 import numpy as np
 import pytest
+import tenon
 from bundles import check_bundles
 from harness import (
     assert_matches,
@@ -16,8 +17,6 @@ from harness import (
     save_model,
     tool,
 )
-
-import tenon
 
 YES, NO = np.array(True), np.array(False)
 CONSTANTS = """<int64 zero = {0}, int64[1] first = {0}, int64[1] one = {1},

@@ -18,7 +18,7 @@ CODES = {name: code for code, name in _native.DATA_TYPES.items()}
 def get_dtype(code: int) -> np.dtype[Any]:
     name = _native.DATA_TYPES[code]
     if name in ("bfloat16", "int4", "uint4", "int2", "uint2") or name.startswith(
-        ("float8", "float6", "float4")
+        ("float8", "float6e", "float4")
     ):
         import ml_dtypes
 
@@ -31,7 +31,7 @@ def get_dtype(code: int) -> np.dtype[Any]:
 def _shorten(name: str) -> str:
     """Tenon's name for a type of ml_dtypes."""
     # These types have only one form, so ONNX leaves out its suffix.
-    if name.startswith(("float8_e8m0", "float6", "float4")):
+    if name.startswith(("float8_e8m0", "float6_", "float4")):
         name = name.partition("fn")[0]
     return name.replace("_", "")
 

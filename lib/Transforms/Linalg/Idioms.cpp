@@ -2,7 +2,7 @@
 
 #include "Rules.h"
 
-#include "tenon/Transforms/Matching.h"
+#include "tenon/Dialect/NN/Matching.h"
 
 #include <cmath>
 

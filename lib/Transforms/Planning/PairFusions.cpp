@@ -2,10 +2,10 @@
 
 #include "PairFusions.h"
 
+#include "tenon/Dialect/NN/Matching.h"
 #include "tenon/Registry/FusionReport.h"
 #include "tenon/Registry/Registry.h"
 #include "tenon/Support/Origin.h"
-#include "tenon/Transforms/Matching.h"
 
 using namespace tenon;
 

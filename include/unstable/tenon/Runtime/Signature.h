@@ -17,9 +17,9 @@ const CompiledModel &getSignature(const TenonModel &model);
 
 /// The TenonPart of that name, or nothing if it is unknown.
 inline std::optional<int32_t> findPart(std::string_view name) {
-  static constexpr std::string_view parts[] = {
-      "",        "presence", "shapes", "elements",
-      "strings", "keys",     "values", "rank"};
+  static constexpr std::string_view parts[] = {"",         "presence", "shapes",
+                                               "elements", "strings",  "keys",
+                                               "values",   "rank"};
   const auto *found = std::ranges::find(parts, name);
   if (found == std::end(parts))
     return std::nullopt;

@@ -1,7 +1,7 @@
-// The small patterns that both graph fusions and kernel fusions are made of.
+// The small patterns that fusions and other rewrites of `nn` are made of.
 
-#ifndef TENON_TRANSFORMS_MATCHING_H
-#define TENON_TRANSFORMS_MATCHING_H
+#ifndef TENON_DIALECT_NN_MATCHING_H
+#define TENON_DIALECT_NN_MATCHING_H
 
 #include "tenon/Dialect/NN/NN.h"
 
@@ -51,4 +51,4 @@ inline Value matchActivation(Operation *op) {
 
 } // namespace tenon
 
-#endif // TENON_TRANSFORMS_MATCHING_H
+#endif // TENON_DIALECT_NN_MATCHING_H
