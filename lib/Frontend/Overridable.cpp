@@ -119,7 +119,10 @@ static bool areFewAndSmall(const SourceGraph &graph) {
         }))
       continue;
     Result<ElementsAttr> value = constant.read();
-    if (!value || (elements += value->getNumElements()) > mostElements)
+    if (!value)
+      return false;
+    elements += value->getNumElements();
+    if (elements > mostElements)
       return false;
   }
   return true;

@@ -353,8 +353,10 @@ LogicalResult Variants::finish(ArrayRef<StringRef> outputs) {
   if (failed(join(root)))
     return failure();
   for (StringRef name : outputs)
-    if (Value &value = index.find(name)->value;
-        value && !(value = narrow(root, value)))
-      return failure();
+    if (Value &value = index.find(name)->value) {
+      value = narrow(root, value);
+      if (!value)
+        return failure();
+    }
   return success();
 }

@@ -93,7 +93,7 @@ Outcome Model::loadDefaults() {
     TENON_TRY(align(bytes, alignedDefaults.emplace_back()));
     defaults.push_back({inputs[i].dtype,
                         static_cast<int32_t>(value->shape.size()),
-                        value->shape.data(), bytes.data()});
+                        value->shape.data(), std::data(bytes)});
   }
   return {};
 }

@@ -50,7 +50,7 @@ public:
 
   /// An attribute with a default.
   template <typename Value>
-  Draft &has(const std::string &name, Value standard) {
+  Draft &has(const std::string &name, const Value &standard) {
     schema.Attr({name, "", onnx::MakeAttribute(name, standard)});
     return *this;
   }

@@ -11,7 +11,7 @@ using namespace tenon::tflite_frontend;
 
 /// The options start with the padding and the strides. A pool's go on with its
 /// window and its activation. Each pair has the width first.
-static FailureOr<Sliding> readSliding(Node &node, Shape window = {}) {
+static FailureOr<Sliding> readSliding(Node &node, const Shape &window = {}) {
   StringRef bytes = node.getString("custom_options");
   bool isPool = window.empty();
   if (bytes.size() < sizeof(int32_t) * (isPool ? 6 : 3))

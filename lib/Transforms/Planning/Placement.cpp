@@ -154,7 +154,7 @@ LogicalResult Placer::placeFirst(Operation *op) {
     auto obstacle = rules.backend.findObstacle(op);
     if (failed(obstacle))
       return failure();
-    if (std::optional<std::string> why = *obstacle)
+    if (const std::optional<std::string> &why = *obstacle)
       return fallBack(op, rules, *why);
   }
   if (!pinned.empty()) {
@@ -265,7 +265,7 @@ static LogicalResult placeKernels(Block &graph, const Rules &rules) {
     auto obstacle = rules.backend.findObstacle(kernel);
     if (failed(obstacle))
       return failure();
-    if (std::optional<std::string> why = *obstacle;
+    if (const std::optional<std::string> &why = *obstacle;
         why && failed(fallBack(kernel, rules, *why)))
       return failure();
   }

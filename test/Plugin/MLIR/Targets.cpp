@@ -11,7 +11,6 @@
 
 using namespace tenon;
 using cpu::Expr;
-using cpu::Extent;
 
 /// A matmul of two axes with constant weights, and no bias.
 static bool matchRows(const plan::KernelOps &kernel) {
