@@ -28,6 +28,9 @@ constexpr int maxDepth = 8192;
 // The terms that `compact` leaves as they are. The volume of three such extents
 // has at most 125.
 constexpr size_t fewTerms = 4;
+// A minimum or a maximum of this many operands is not merged into the next one,
+// which would compare each with all the others.
+constexpr size_t manyOperands = 8;
 
 static int compareFactors(const Term &lhs, const Term &rhs) {
   for (auto [a, b] : llvm::zip(lhs.factors, rhs.factors))
@@ -185,6 +188,11 @@ Extent nn::operator+(const Extent &lhs, const Extent &rhs) {
   if (!lhs.valid || !rhs.valid ||
       llvm::AddOverflow(lhs.constant, rhs.constant, constant))
     return Extent::invalid();
+  if (!lhs.terms || !rhs.terms) {
+    Extent sum = lhs.terms ? lhs : rhs;
+    sum.constant = constant;
+    return sum;
+  }
   std::vector<Term> terms = lhs.getTerms();
   llvm::append_range(terms, rhs.getTerms());
   return Extent::fromTerms(constant, std::move(terms));
@@ -209,6 +217,8 @@ Extent nn::operator*(const Extent &lhs, const Extent &rhs) {
                : constant;
   if (!lhs.valid || !rhs.valid)
     return Extent::invalid();
+  if (lhs == 1 || rhs == 1)
+    return lhs == 1 ? rhs : lhs;
   if (lhs.getTerms().size() * rhs.getTerms().size() > maxTerms ||
       getDegree(lhs) + getDegree(rhs) > maxDegree)
     return lhs.enclose() * rhs.enclose();
@@ -378,17 +388,21 @@ Extent Extent::extreme(bool isMin, const Extent &lhs, const Extent &rhs) {
     return isMin ? a.isAtMost(b) : b.isAtMost(a);
   };
   Kind kind = isMin ? Kind::Min : Kind::Max;
-  std::vector<Extent> kept;
-  for (const Extent *side : {&lhs, &rhs}) {
-    const Atom *atom = side->getAtom();
-    for (const Extent &operand :
-         atom && atom->kind == kind ? ArrayRef(atom->operands) : *side) {
-      if (llvm::any_of(kept, [&](Extent &e) { return beats(e, operand); }))
-        continue;
-      llvm::erase_if(kept, [&](Extent &e) { return beats(operand, e); });
-      kept.push_back(operand);
-    }
+  auto split = [&](const Extent &side) {
+    const Atom *atom = side.getAtom();
+    return atom && atom->kind == kind && atom->operands.size() < manyOperands
+               ? ArrayRef(atom->operands)
+               : ArrayRef(side);
+  };
+  // No operand beats another of its own side.
+  std::vector<Extent> kept = split(lhs), added;
+  for (const Extent &operand : split(rhs)) {
+    if (llvm::any_of(kept, [&](Extent &e) { return beats(e, operand); }))
+      continue;
+    llvm::erase_if(kept, [&](Extent &e) { return beats(operand, e); });
+    added.push_back(operand);
   }
+  llvm::append_range(kept, added);
   return kept.size() == 1 ? kept[0] : fromAtom({kind, "", std::move(kept)});
 }
 

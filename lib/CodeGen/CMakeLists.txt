@@ -8,6 +8,7 @@ tenon_add_library(TenonCodeGen
   Host/HostControlFlow.cpp
   Host/HostCustomCall.cpp
   Host/HostDevice.cpp
+  Host/HostExtents.cpp
   Host/HostParts.cpp
   KernelLoops.cpp
   Manifest.cpp

@@ -66,6 +66,16 @@ def test_printed_ir_grows_with_the_layers(tmp_path):
     assert printed(100) < 15 * printed(10)
 
 
+def test_layers_that_differ_only_in_dynamic_extents_share_their_code(tmp_path):
+    def count_kernels(layers):
+        path = save_model(graphs.make_cropping(10 * layers), tmp_path)
+        code = tmp_path / f"{layers}.mlir"
+        tool("tenon", "compile", path, "--emit", "mlir", "-o", code)
+        return code.read_text().count("llvm.func internal @kernel")
+
+    assert 0 < count_kernels(30) == count_kernels(10)
+
+
 def test_long_extents_survive_text_bytecode_and_portable_graphs(tmp_path):
     path = save_model(graphs.make_cropping(120), tmp_path)
     feeds = {"x": floats(1, 4, 23, 9)}

@@ -215,9 +215,10 @@ def test_threads_do_not_change_results(tmp_path):
         np.testing.assert_array_equal(shared, alone)
 
 
-def test_size_overflow_is_an_error(tmp_path):
+@pytest.mark.parametrize("shape", [[1 << 40] * 2, [1 << 30] * 3, [1 << 20] * 3 + [2]])
+def test_size_overflow_is_an_error(tmp_path, shape):
     g = Graph()
-    grown = g.node("Expand", g.feed(floats(1)), g.feed(np.int64([1 << 40, 1 << 40])))
+    grown = g.node("Expand", g.feed(floats(1)), g.feed(np.int64(shape)))
     g.result("ReduceSum", grown)
     compiled = compile_model(save_model(g, tmp_path))
     done = tool("tenon-run", *run_arguments(compiled, g.feeds), status=1)

@@ -83,6 +83,13 @@ def test_gemm(check):
     check(g, *sizes((3, 4), (1, 4)))
 
 
+def test_gemm_of_a_vector(check):
+    g = Graph()
+    vector = g.node("Squeeze", g.input("x", ["m", 4]))
+    g.result("Gemm", vector, floats(4, 5), floats(5))
+    check(g, *sizes((3, 4), (1, 4)))
+
+
 def test_conv(check):
     g = Graph()
     x = g.input("x", ["n", 4, "h", "w"])

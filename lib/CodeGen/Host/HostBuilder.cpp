@@ -21,31 +21,43 @@ LLVM::LLVMFuncOp HostBuilder::startFunction(StringRef name, Type result,
   return function;
 }
 
-void HostBuilder::failUnless(Expr condition, function_ref<void()> report) {
-  Block *current = getInsertionBlock();
-  Region *body = current->getParent();
+Block *HostBuilder::addFailure(function_ref<void()> report) {
+  InsertionGuard guard(*this);
+  Region *body = getInsertionBlock()->getParent();
   Block *failure = createBlock(body, body->end());
   if (report)
     report();
   create<LLVM::ReturnOp>(Value(constant(getI32Type(), 1)));
-  Block *next = createBlock(body, body->end());
-  setInsertionPointToEnd(current);
+  return failure;
+}
+
+void HostBuilder::leaveUnless(Expr condition, Block *failure) {
+  auto *next = new Block;
+  failure->getParent()->push_back(next);
   create<LLVM::CondBrOp>(condition, next, failure);
   setInsertionPointToStart(next);
 }
 
+void HostBuilder::failUnless(Expr condition, function_ref<void()> report) {
+  leaveUnless(condition, addFailure(report));
+}
+
+void HostBuilder::callFail(StringRef message, Expr first, Expr second) {
+  Value call = getInsertionBlock()->getParent()->getArgument(0);
+  callRuntime(offsetof(TenonHostApi, fail), {},
+              {call, getString(message), first, second});
+}
+
 void HostBuilder::check(Expr condition, StringRef message) {
-  Expr unused = integer(0);
-  check(condition, message, unused, unused);
+  Block *&failure = failures[getInsertionBlock()->getParent()][message];
+  if (!failure)
+    failure = addFailure([&] { callFail(message, integer(0), integer(0)); });
+  leaveUnless(condition, failure);
 }
 
 void HostBuilder::check(Expr condition, StringRef message, Expr first,
                         Expr second) {
-  Value call = getInsertionBlock()->getParent()->getArgument(0);
-  failUnless(condition, [&] {
-    callRuntime(offsetof(TenonHostApi, fail), {},
-                {call, getString(message), first, second});
-  });
+  failUnless(condition, [&] { callFail(message, first, second); });
 }
 
 Value HostBuilder::callPointer(Value function, Type result,
@@ -84,6 +96,21 @@ Value HostBuilder::getString(StringRef text) {
         /*isConstant=*/true, LLVM::Linkage::Private,
         "text" + std::to_string(strings.size()),
         getStringAttr(text.str() + '\0'));
+    symbols.insert(global);
+  }
+  return create<LLVM::AddressOfOp>(global);
+}
+
+Value HostBuilder::getTable(ArrayRef<int64_t> words) {
+  Attribute value = getI64TensorAttr(words);
+  LLVM::GlobalOp &global = tables[value];
+  if (!global) {
+    InsertionGuard guard(*this);
+    setInsertionPointToStart(module.getBody());
+    global = create<LLVM::GlobalOp>(
+        LLVM::LLVMArrayType::get(getI64Type(), words.size()),
+        /*isConstant=*/true, LLVM::Linkage::Private,
+        "table" + std::to_string(tables.size()), value);
     symbols.insert(global);
   }
   return create<LLVM::AddressOfOp>(global);

@@ -1,4 +1,4 @@
-// tenon_main: size arithmetic, run-time checks, buffers and launches.
+// tenon_main: run-time checks, buffers and launches.
 
 #include "../Summary.h"
 #include "HostEmitter.h"
@@ -29,74 +29,6 @@ Expr HostEmitter::reject(const Twine &message) {
   if (!std::exchange(isRejected, true))
     emitNodeError(current) << message.str();
   return b.integer(0);
-}
-
-//===----------------------------------------------------------------------===//
-// Extents
-//===----------------------------------------------------------------------===//
-
-Expr HostEmitter::checked(bool multiply, Expr lhs, Expr rhs) {
-  auto pair = LLVM::LLVMStructType::getLiteral(b.getContext(),
-                                               {b.getI64Type(), b.getI1Type()});
-  Value result = multiply ? Value(b.create<LLVM::SMulWithOverflowOp>(
-                                pair, Value(lhs), Value(rhs)))
-                          : Value(b.create<LLVM::SAddWithOverflowOp>(
-                                pair, Value(lhs), Value(rhs)));
-  b.check(!b.wrap(b.create<LLVM::ExtractValueOp>(result, 1)),
-          describe("a tensor's size overflows for these inputs"));
-  return b.wrap(b.create<LLVM::ExtractValueOp>(result, 0));
-}
-
-Expr HostEmitter::evaluate(const Extent::Atom &atom) {
-  using Kind = Extent::Atom::Kind;
-  if (atom.kind == Kind::Symbol) {
-    auto found = scope.symbols.find(atom.name);
-    return found != scope.symbols.end()
-               ? found->second
-               : reject("the symbol " + atom.text + " is not bound");
-  }
-  if (auto found = scope.evaluated.find(atom.text);
-      found != scope.evaluated.end())
-    return found->second;
-
-  Expr x = evaluate(atom.operands.front());
-  for (const Extent &operand : llvm::drop_begin(atom.operands)) {
-    Expr y = evaluate(operand);
-    if (atom.kind == Kind::FloorDiv) {
-      // A divisor of 0 comes with a check that fails, or with no elements.
-      y = y.max(1);
-      Expr quotient = x / y, below = quotient - 1;
-      x = (x % y < 0).select(below, quotient);
-    } else {
-      x = atom.kind == Kind::Min   ? x.min(y)
-          : atom.kind == Kind::Max ? x.max(y)
-                                   : x.equals(1).select(y, x);
-    }
-  }
-  return scope.evaluated[atom.text] = x;
-}
-
-Expr HostEmitter::evaluate(const Extent &extent) {
-  if (!extent.isValid())
-    return reject("an extent or size is too large to represent");
-  if (extent.isStatic())
-    return b.integer(extent.getConstantTerm());
-  std::string text = extent.str();
-  if (auto found = scope.evaluated.find(text); found != scope.evaluated.end())
-    return found->second;
-
-  std::optional<Expr> sum;
-  if (extent.getConstantTerm())
-    sum = b.integer(extent.getConstantTerm());
-  for (const Extent::Term &term : extent.getTerms()) {
-    Expr value = evaluate(*term.factors.front());
-    for (const auto &factor : llvm::drop_begin(term.factors))
-      value = checked(/*multiply=*/true, value, evaluate(*factor));
-    if (term.coefficient != 1)
-      value = checked(/*multiply=*/true, value, b.integer(term.coefficient));
-    sum = sum ? checked(/*multiply=*/false, *sum, value) : value;
-  }
-  return scope.evaluated[text] = sum.value_or(Expr());
 }
 
 //===----------------------------------------------------------------------===//
@@ -241,8 +173,8 @@ void HostEmitter::emitGeneratedCall(plan::KernelOp op) {
   exec::EntryOp entry = findEntry(op);
   if (!entry)
     return;
-  auto kernel =
-      tables.lookupSymbolIn<LLVM::LLVMFuncOp>(code, entry.getSymNameAttr());
+  auto kernel = tables.lookupSymbolIn<LLVM::LLVMFuncOp>(
+      code, b.getStringAttr(entry.getFunction().value_or(entry.getSymName())));
   if (!kernel) {
     reject("its function is missing");
     return;
@@ -291,15 +223,6 @@ void HostEmitter::emit(Operation *op) {
       kernel && kernel.getBuffers().size() != kernel.getNumResults()) {
     reject("the kernel must have its memory planned");
     return;
-  }
-  if (isa<plan::ArenaOp>(op)) {
-    // The arena's own size could not tell which node's result overflows.
-    for (auto slot : op->getBlock()->getOps<plan::SlotOp>()) {
-      current = slot;
-      if (Extent bytes = nn::getByteSize(slot.getType()); !bytes.isStatic())
-        evaluate(bytes);
-    }
-    current = op;
   }
   if (plan::getDevice(op) != plan::cpuDevice)
     return emitOnDevice(op);

@@ -1,5 +1,6 @@
 // Emits tenon_main. HostControlFlow.cpp has its branches and loops,
-// HostDevice.cpp what drives an accelerator, and HostParts.cpp its functions.
+// HostDevice.cpp what drives an accelerator, HostExtents.cpp its size
+// arithmetic, and HostParts.cpp its functions.
 
 #ifndef TENON_LIB_CODEGEN_HOST_HOSTEMITTER_H
 #define TENON_LIB_CODEGEN_HOST_HOSTEMITTER_H
@@ -118,6 +119,10 @@ private:
 
   Expr evaluate(const Extent &extent);
   Expr evaluate(const Extent::Atom &atom);
+  Expr evaluateInline(const Extent &extent);
+  Expr evaluateFromTable(const Extent &extent);
+  /// Takes a value and an overflow flag, and ends the run if that is set.
+  Expr unlessOverflowed(Value result);
   /// A product or a sum that ends the run if it overflows.
   Expr checked(bool multiply, Expr lhs, Expr rhs);
 
@@ -144,6 +149,7 @@ private:
   LLVM::LLVMFuncOp function;
   SmallVector<LLVM::LLVMFuncOp> functions;
   DenseMap<Operation *, LLVM::LLVMFuncOp> launchers;
+  LLVM::LLVMFuncOp polynomial;
   LLVM::AllocaOp frame;
   Operation *current = nullptr;
   bool isRejected = false;

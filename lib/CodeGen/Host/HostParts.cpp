@@ -6,13 +6,14 @@
 // of tenon_main, and has a word for each value that passes between functions.
 
 #include "HostEmitter.h"
+#include "llvm/ADT/StringSet.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 using namespace tenon;
 using namespace tenon::codegen;
 
 /// About 64 kernels with their buffers. Shorter parts compile no faster.
-constexpr size_t opsPerPart = 128;
+constexpr size_t stepsPerPart = 128;
 
 LLVM::LLVMFuncOp HostEmitter::emitFunction(StringRef name,
                                            ArrayRef<Type> arguments,
@@ -64,21 +65,48 @@ Value HostEmitter::getFrame(LLVM::LLVMFuncOp user) {
   return frame;
 }
 
+namespace {
+struct Step {
+  Operation *op;
+  /// Whether only the size of the op, a slot, is computed.
+  bool isSizing = false;
+};
+} // namespace
+
+static SmallVector<Step> listSteps(func::FuncOp graph) {
+  SmallVector<Step> steps;
+  llvm::StringSet<> sizes;
+  for (Operation &op : graph.getOps()) {
+    // The arena's own size could not tell which node's result overflows.
+    if (isa<plan::ArenaOp>(op))
+      for (auto slot : graph.getOps<plan::SlotOp>())
+        if (Extent bytes = nn::getByteSize(slot.getType());
+            !bytes.isStatic() && sizes.insert(bytes.str()).second)
+          steps.push_back({slot, /*isSizing=*/true});
+    if (!isa<nn::ConstantOp>(op))
+      steps.push_back({&op});
+  }
+  return steps;
+}
+
 void HostEmitter::emitInParts(func::FuncOp graph) {
-  auto ops = llvm::filter_to_vector(
-      llvm::make_pointer_range(graph.getOps()),
-      [](Operation *op) { return !isa<nn::ConstantOp>(op); });
-  auto emitAll = [&](ArrayRef<Operation *> some) {
-    for (Operation *op : some)
-      emit(current = op);
+  SmallVector<Step> steps = listSteps(graph);
+  auto emitAll = [&](ArrayRef<Step> some) {
+    for (auto [op, isSizing] : some) {
+      current = op;
+      if (isSizing)
+        evaluate(nn::getByteSize(op->getResult(0).getType()));
+      else
+        emit(op);
+    }
   };
-  if (ops.size() <= opsPerPart)
-    return emitAll(ops);
-  for (size_t first = 0; first < ops.size(); first += opsPerPart) {
+  if (steps.size() <= stepsPerPart)
+    return emitAll(steps);
+  for (size_t first = 0; first < steps.size(); first += stepsPerPart) {
     LLVM::LLVMFuncOp part = emitFunction(
         "part" + std::to_string(functions.size()),
         SmallVector<Type>(3, b.pointer), [&] {
-          emitAll(ArrayRef(ops).drop_front(first).take_front(opsPerPart));
+          emitAll(ArrayRef(steps).drop_front(first).take_front(stepsPerPart));
           return b.constant(b.getI32Type(), 0);
         });
     auto call = b.create<LLVM::CallOp>(part, ValueRange{function.getArgument(0),

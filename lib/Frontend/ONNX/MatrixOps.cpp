@@ -56,6 +56,9 @@ static LogicalResult parseGemm(Node &node) {
   for (StringRef transposed : {"transA", "transB"}) {
     size_t index = factors.size();
     TensorExpr factor = readInput(node, index);
+    // ONNX Runtime takes a vector for a row, which PyTorch's exports rely on.
+    if (index == 0 && node.getVersion() < 29 && getRank(factor) == 1)
+      factor = factor.reshape({1, factor.shape()[0]});
     int64_t rank = getRank(factor);
     // From opset 29, A may have any rank but 0.
     if (index == 0 && node.getVersion() >= 29 ? rank == 0 : rank != 2)

@@ -19,8 +19,35 @@ namespace tenon::cpu {
 using namespace tenon;
 using namespace tenon::cpu;
 
+namespace {
+/// The distinct functions so far.
+class Functions {
+public:
+  /// Gives an earlier function with the same code, or else keeps this one.
+  LLVM::LLVMFuncOp findOrAdd(LLVM::LLVMFuncOp function) {
+    using Equivalence = OperationEquivalence;
+    llvm::hash_code hash(0);
+    function.getBody().walk([&](Operation *op) {
+      hash = llvm::hash_combine(
+          hash, Equivalence::computeHash(op, Equivalence::ignoreHashValue,
+                                         Equivalence::ignoreHashValue,
+                                         Equivalence::IgnoreLocations));
+    });
+    for (LLVM::LLVMFuncOp earlier : byHash[hash])
+      if (Equivalence::isRegionEquivalentTo(&earlier.getBody(),
+                                            &function.getBody(),
+                                            Equivalence::IgnoreLocations))
+        return earlier;
+    return byHash[hash].emplace_back(function);
+  }
+
+private:
+  DenseMap<llvm::hash_code, SmallVector<LLVM::LLVMFuncOp, 1>> byHash;
+};
+} // namespace
+
 static LogicalResult emitKernel(exec::EntryOp entry, ModuleOp code,
-                                const Target &target) {
+                                const Target &target, Functions &functions) {
   plan::KernelOps ops = entry.getKernelOps();
   Result<const CPUEmitter *> emitter = findSelected(
       Registry::get(entry.getContext()).cpuEmitters, entry.getEmitter(), ops);
@@ -38,6 +65,10 @@ static LogicalResult emitKernel(exec::EntryOp entry, ModuleOp code,
   expandFloatMath(b, function, b.getVectorType());
   codegen::mergeDuplicates(function);
   entry.setLaunch(b.getLaunch());
+  if (LLVM::LLVMFuncOp same = functions.findOrAdd(function); same != function) {
+    entry.setFunction(same.getName());
+    function.erase();
+  }
   return success();
 }
 
@@ -51,8 +82,10 @@ static LogicalResult emitKernels(ModuleOp module) {
                      "the module needs an executable @cpu with no code");
   auto b = OpBuilder::atBlockEnd(executable.getBody());
   auto code = ModuleOp::create(b, executable.getLoc());
+  Functions functions;
   for (auto entry : executable.getOps<exec::EntryOp>())
-    if (!entry.getBody().empty() && failed(emitKernel(entry, code, **target)))
+    if (!entry.getBody().empty() &&
+        failed(emitKernel(entry, code, **target, functions)))
       return failure();
   return success();
 }

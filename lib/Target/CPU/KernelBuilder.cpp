@@ -84,15 +84,16 @@ Value KernelBuilder::getScratch(int64_t bytes) {
 }
 
 Value KernelBuilder::getZeros(int64_t count) {
-  LLVM::GlobalOp global;
-  {
+  std::string name = "zeros" + std::to_string(count);
+  auto module = function->getParentOfType<ModuleOp>();
+  auto global = module.lookupSymbol<LLVM::GlobalOp>(name);
+  if (!global) {
     InsertionGuard guard(*this);
-    setInsertionPoint(function);
+    setInsertionPointToStart(module.getBody());
     auto type = LLVM::LLVMArrayType::get(getF32Type(), count);
-    global = create<LLVM::GlobalOp>(
-        type, /*isConstant=*/true, LLVM::Linkage::Private,
-        (function.getName() + "_zeros").str(), Attribute(),
-        /*alignment=*/64);
+    global = create<LLVM::GlobalOp>(type, /*isConstant=*/true,
+                                    LLVM::Linkage::Private, name, Attribute(),
+                                    /*alignment=*/64);
     createBlock(&global.getInitializerRegion());
     create<LLVM::ReturnOp>(create<LLVM::ZeroOp>(type).getResult());
   }

@@ -20,6 +20,11 @@ from tenon_utils.graphs.worker import Worker
 LEAST_MODELS = 150
 LEAST_PERCENT = 98
 MESSAGE_CHARACTERS = 500
+# Where the specification's own reference and the runtime disagree. These do not match.
+DISPUTED = {
+    "onnxruntime/static/operators-pyramid": "ONNX rounds a linear Resize of uint8, "
+    "and ONNX Runtime truncates it",
+}
 
 
 def report(verdict: str, name: str, message: str) -> None:
@@ -54,6 +59,9 @@ def check(store: Store, patterns: list[str], verbose: bool) -> Counter[str]:
                     verdict, message = worker.call(judge, model)
                 except Exception as error:
                     verdict, message = "crashed", f"{type(error).__name__}: {error}"
+            reason = DISPUTED.get(f"{store.family}/{name}")
+            if reason and verdict == "wrong":
+                verdict, message = "disputed", f"{reason}: {message}"
             counts[verdict] += 1
             if verbose or verdict != "matched":
                 report(verdict, f"{store.family}/{name}", message)
@@ -66,7 +74,7 @@ def count_tried(counts: Counter[str]) -> int:
 
 def summarize(counts: Counter[str]) -> str:
     tried, matched = count_tried(counts), counts["matched"]
-    others = ("refused", "wrong", "crashed", "not counted")
+    others = ("refused", "disputed", "wrong", "crashed", "not counted")
     return f"{matched} of {tried} match ({matched / max(tried, 1):.1%}); " + ", ".join(
         f"{counts[verdict]} {verdict}" for verdict in others
     )

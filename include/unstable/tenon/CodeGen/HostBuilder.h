@@ -32,6 +32,7 @@ public:
   Expr integer(int64_t value) { return constant(getI64Type(), value); }
   Value addBytes(Value address, Value bytes);
   Value getString(StringRef text);
+  Value getTable(ArrayRef<int64_t> words);
   /// The address of a pointer that lives as long as the code.
   Value getVariable(StringRef name);
 
@@ -40,9 +41,17 @@ public:
   const Type pointer;
 
 private:
+  /// Adds a block that runs `report` and returns 1.
+  Block *addFailure(function_ref<void()> report);
+  void leaveUnless(Expr condition, Block *failure);
+  void callFail(StringRef message, Expr first, Expr second);
+
   ModuleOp module;
   SymbolTable symbols;
   llvm::StringMap<LLVM::GlobalOp> strings;
+  DenseMap<Attribute, LLVM::GlobalOp> tables;
+  /// By function and message.
+  DenseMap<Region *, llvm::StringMap<Block *>> failures;
 };
 
 } // namespace tenon::codegen

@@ -169,7 +169,8 @@ def Exec_EntryOp : Exec_Op<"entry", "One distinct kernel",
     Emitting it adds a function of the same name to the executable's code, drops the
     body, and says how to launch it: with `parameters`, over `tasks` tasks or blocks
     of `threads` threads, and with `scratch` bytes for each thread. `checks` has the
-    message for each status from 1 on.
+    message for each status from 1 on. If an earlier entry's code is the same, as
+    when only dynamic extents differ, `function` names that one instead.
 
     A partition starts as such a function, on tensors, and ends as a `binary`.
   }];
@@ -182,7 +183,8 @@ def Exec_EntryOp : Exec_Op<"entry", "One distinct kernel",
                        OptionalAttr<Exec_Extents<1>>:$tasks,
                        DefaultValuedOptionalAttr<ConfinedAttr<I64Attr, [IntPositive]>, "1">:$threads,
                        DefaultValuedOptionalAttr<Exec_Natural, "0">:$scratch,
-                       OptionalAttr<StrArrayAttr>:$checks, OptionalAttr<ElementsAttr>:$binary);
+                       OptionalAttr<StrArrayAttr>:$checks, OptionalAttr<ElementsAttr>:$binary,
+                       OptionalAttr<StrAttr>:$function);
   let regions = (region MaxSizedRegion<1>:$body);
   let assemblyFormat = "$sym_name `by` $emitter `:` $signature attr-dict-with-keyword ($body^)?";
   let builders = [

@@ -1,6 +1,9 @@
 """Models that have been through ONNX Runtime's optimizers and quantizers."""
 
-from collections.abc import Callable
+import pickle
+import subprocess
+import sys
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -85,6 +88,20 @@ def bnb4(source: Source, path: Path) -> None:
     quantizer.model.save_model_to_file(str(path))
 
 
+def run_emulated(path: Path, feeds: Iterable[Values], precision: Precision) -> Exported:
+    """`run_onnx` with no AVX2, where ONNX Runtime's 8-bit sums saturate unless there is VNNI."""
+    script = (
+        f"import pickle, sys; from {run_onnx.__module__} import run_onnx;"
+        "pickle.dump(run_onnx(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)"
+    )
+    output = subprocess.check_output(
+        ["qemu-x86_64", "-cpu", "Nehalem", sys.executable, "-c", script],
+        input=pickle.dumps((path, list(feeds), precision)),
+    )
+    exported: Exported = pickle.loads(output)
+    return exported
+
+
 def chain(
     network: Network, *tools: Tool, precision: Precision = Precision.FLOAT
 ) -> Exporter:
@@ -102,7 +119,8 @@ def chain(
             for value in onnx.load(source.path).graph.input
         }
         feeds = [{k: f[k].astype(t) for k, t in inputs.items()} for f in source.feeds]
-        return run_onnx(source.path, feeds, precision)
+        run = run_emulated if precision is Precision.QUANTIZED else run_onnx
+        return run(source.path, feeds, precision)
 
     return export
 
