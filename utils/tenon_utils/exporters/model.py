@@ -39,17 +39,29 @@ class Exported:
 Exporter = Callable[[Path], Exported | list[Exported]]
 
 
-def run_onnx(
-    path: Path, feeds: Iterable[Values], precision: Precision = Precision.FLOAT
-) -> Exported:
-    """Takes the expected values from ONNX Runtime, with its graph optimizations off."""
+def make_session_options() -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = (
-        onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    )
+    # With AVX2 but no VNNI, its products of uint8 and int8 would saturate.
+    options.add_session_config_entry("session.x64quantprecision", "1")
     options.intra_op_num_threads = 1
+    return options
+
+
+def run_onnx(
+    path: Path, feeds: Iterable[Values], precision: Precision = Precision.FLOAT
+) -> Exported:
+    """Takes the expected values from ONNX Runtime."""
+    import onnxruntime
+
+    options, levels = make_session_options(), onnxruntime.GraphOptimizationLevel
+    # The pass that prevents saturation is among the extended optimizations.
+    options.graph_optimization_level = (
+        levels.ORT_ENABLE_EXTENDED
+        if precision is Precision.QUANTIZED
+        else levels.ORT_DISABLE_ALL
+    )
     session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]
     runs = [

@@ -1,9 +1,6 @@
 """Models that have been through ONNX Runtime's optimizers and quantizers."""
 
-import pickle
-import subprocess
-import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,7 +15,14 @@ from onnxruntime.transformers import optimizer
 
 from tenon_utils.exporters.families.onnxruntime import networks
 from tenon_utils.exporters.families.onnxruntime.networks import Network, Source
-from tenon_utils.exporters.model import Exported, Exporter, Precision, Values, run_onnx
+from tenon_utils.exporters.model import (
+    Exported,
+    Exporter,
+    Precision,
+    Values,
+    make_session_options,
+    run_onnx,
+)
 
 # Writes the source's model to the path.
 Tool = Callable[[Source, Path], None]
@@ -30,7 +34,7 @@ FLOATS = {"DefaultTensorType": onnx.TensorProto.FLOAT}
 
 def session(level: Any) -> Tool:
     def tool(source: Source, path: Path) -> None:
-        options = onnxruntime.SessionOptions()
+        options = make_session_options()
         options.graph_optimization_level = level
         options.optimized_model_filepath = str(path)
         onnxruntime.InferenceSession(source.path, options, ["CPUExecutionProvider"])
@@ -88,20 +92,6 @@ def bnb4(source: Source, path: Path) -> None:
     quantizer.model.save_model_to_file(str(path))
 
 
-def run_emulated(path: Path, feeds: Iterable[Values], precision: Precision) -> Exported:
-    """`run_onnx` with no AVX2, where ONNX Runtime's 8-bit sums saturate unless there is VNNI."""
-    script = (
-        f"import pickle, sys; from {run_onnx.__module__} import run_onnx;"
-        "pickle.dump(run_onnx(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)"
-    )
-    output = subprocess.check_output(
-        ["qemu-x86_64", "-cpu", "Nehalem", sys.executable, "-c", script],
-        input=pickle.dumps((path, list(feeds), precision)),
-    )
-    exported: Exported = pickle.loads(output)
-    return exported
-
-
 def chain(
     network: Network, *tools: Tool, precision: Precision = Precision.FLOAT
 ) -> Exporter:
@@ -119,8 +109,7 @@ def chain(
             for value in onnx.load(source.path).graph.input
         }
         feeds = [{k: f[k].astype(t) for k, t in inputs.items()} for f in source.feeds]
-        run = run_emulated if precision is Precision.QUANTIZED else run_onnx
-        return run(source.path, feeds, precision)
+        return run_onnx(source.path, feeds, precision)
 
     return export
 
