@@ -135,7 +135,7 @@ def test_the_schema_conforms():
 @pytest.mark.parametrize(
     ("old", "new", "is_allowed"),
     [
-        ("  graph:string;", "  graph:string;\n  more:int32;", True),
+        ("}\n\nroot_type", "  more:int32;\n}\n\nroot_type", True),
         ("  graph:string;", "  more:int32;\n  graph:string;", False),
         ("  graph:string;", "", False),
         ("scratch_bytes:uint32", "scratch_bytes:uint64", False),
