@@ -126,11 +126,15 @@ TensorExpr nn::cumulate(TensorExpr x, size_t axis, StringRef kind) {
       builder.getI64IntegerAttr(static_cast<int64_t>(axis)));
 }
 
-TensorExpr nn::argsort(TensorExpr x, size_t axis, bool descending) {
+TensorExpr nn::argsort(TensorExpr x, size_t axis, bool descending,
+                       const std::optional<Extent> &count) {
   GraphBuilder &graph = x.getGraph();
   if (x && x.type().isInteger(1))
     x = x.to(graph.getBuilder().getI8Type());
-  return x.apply<ArgsortOp>(axis, descending);
+  return x.apply<ArgsortOp>(
+      axis, descending,
+      count ? ExtentsAttr::get(graph.getBuilder().getContext(), *count)
+            : ExtentsAttr());
 }
 
 TensorExpr nn::scatter(TensorExpr x, TensorExpr indices, TensorExpr updates,

@@ -59,12 +59,28 @@ Type ArgsortOp::inferElementType() {
 }
 
 LogicalResult ArgsortOp::inferShapes(ShapeContext &context) {
-  return inferAlongAxis(*this, context);
+  if (!getCountAttr())
+    return inferAlongAxis(*this, context);
+  Shape shape = getShape(getInput());
+  ArrayRef<Extent> count = getCountAttr().getValues();
+  if (count.size() != 1)
+    return context.fail("'count' must be one extent");
+  if (failed(context.requireAxis(getAxisAttr().getInt(), shape.size())))
+    return failure();
+  (void)context.requireElements(getInput(), ElementClass::Number);
+  (void)context.requireAtMost(0, count[0],
+                              "the count is {1}, but may not be negative");
+  (void)context.requireAtMost(
+      count[0], shape[getAxis()],
+      "the count is {0}, but the axis has only {1} elements");
+  shape[getAxis()] = count[0];
+  return context.addResult(shape, inferElementType());
 }
 
 namespace {
 /// A heap sort of one line's indices, in the result, so that it needs no other
-/// memory. Breaking ties by index makes it stable.
+/// memory. Breaking ties by index makes it stable. For the first few indices,
+/// the heap holds the best so far, and its root is the one to beat.
 struct HeapSort {
   Expr get(Expr position) const { return b.load(op.getResult(), at(position)); }
   void set(Expr position, Expr index) const {
@@ -79,10 +95,13 @@ struct HeapSort {
     return isNumber & !(x <= y);
   }
 
+  Expr read(Expr index) const {
+    return b.load(op.getInput(), at(index.to(b.getIndexType())));
+  }
+
   /// Whether the element at input index `first` belongs after that at `second`.
   Expr comesAfter(Expr first, Expr second) const {
-    Expr x = b.load(op.getInput(), at(first.to(b.getIndexType())));
-    Expr y = b.load(op.getInput(), at(second.to(b.getIndexType())));
+    Expr x = read(first), y = read(second);
     if (op.getDescending())
       std::swap(x, y);
     Expr isLater = first > second;
@@ -110,15 +129,56 @@ struct HeapSort {
     b.create<scf::YieldOp>(Value(swaps.select(child, end)));
   }
 
-  void run(const Extent &length) const {
-    b.loop(length,
+  /// Offers the heap of the first `count` elements each of the others.
+  void admitRest(const Extent &count, const Extent &length) const {
+    // Most blocks have no candidate, and that test vectorizes.
+    constexpr int64_t block = 32;
+    Expr root = b.index(0), size = b.extent(count);
+    auto beats = [&](Expr index, Expr worst) {
+      Expr x = read(index);
+      return op.getDescending() ? isGreater(x, worst) : isGreater(worst, x);
+    };
+    auto admit = [&](Expr start, const Extent &some, Expr initial) {
+      return b.accumulate(some, initial, [&](ArrayRef<Expr> i, Expr worst) {
+        Expr index = start + i[0];
+        auto replace = [&] {
+          set(root, index.to(b.getI64Type()));
+          siftDown(root, size);
+          return read(get(root));
+        };
+        return b.branch(beats(index, worst), worst.getType(), replace,
+                        [&] { return worst; });
+      });
+    };
+    Extent blocks = Extent::floorDiv(length - count, block);
+    Expr last = b.accumulate(
+        blocks, read(get(root)), [&](ArrayRef<Expr> i, Expr worst) {
+          Expr start = size + i[0] * block;
+          Expr any = b.accumulate(Extent(block), b.constant(b.getI1Type(), 0),
+                                  [&](ArrayRef<Expr> j, Expr sofar) {
+                                    return sofar | beats(start + j[0], worst);
+                                  });
+          return b.branch(
+              any, worst.getType(), [&] { return admit(start, block, worst); },
+              [&] { return worst; });
+        });
+    admit(b.extent(count + blocks * block), length - count - blocks * block,
+          last);
+  }
+
+  void run(const Extent &count, const Extent &length) const {
+    b.loop(count,
            [&](ArrayRef<Expr> i) { set(i[0], i[0].to(b.getI64Type())); });
-    Expr size = b.extent(length), first = b.index(0);
-    Extent parents = Extent::floorDiv(length, 2);
+    Expr size = b.extent(count), first = b.index(0);
+    Extent parents = Extent::floorDiv(count, 2);
     b.loop(parents, [&](ArrayRef<Expr> i) {
       siftDown(b.extent(parents - 1) - i[0], size);
     });
-    b.loop(length, [&](ArrayRef<Expr> i) {
+    // An empty heap has no root.
+    if (count != length)
+      b.loop(Extent::min(count, 1),
+             [&](ArrayRef<Expr>) { admitRest(count, length); });
+    b.loop(count, [&](ArrayRef<Expr> i) {
       Expr last = size - 1 - i[0], largest = get(first);
       set(first, get(last));
       set(last, largest);
@@ -135,7 +195,8 @@ struct HeapSort {
 void ArgsortOp::lower(LoopBuilder &b) {
   Shape shape = getShape(getInput());
   forEachLine(b, shape, getAxis(), [&](function_ref<Indices(Expr)> at) {
-    HeapSort{b, *this, at}.run(shape[getAxis()]);
+    HeapSort{b, *this, at}.run(getShape(getResult())[getAxis()],
+                               shape[getAxis()]);
   });
 }
 

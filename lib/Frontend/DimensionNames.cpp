@@ -69,6 +69,8 @@ private:
   llvm::StringSet<> inputSymbols;
   /// By symbol. No value mentions a symbol that has a fact.
   llvm::MapVector<StringRef, Fact> facts;
+  /// The symbols that have been in a value.
+  llvm::StringSet<> mentioned;
   nn::Substitution substitution;
 };
 } // namespace
@@ -119,6 +121,11 @@ bool Equalities::learn(const Extent &extent, const Extent &value,
   nn::Substitution latest;
   latest.add(extent, value);
   facts.insert({symbol->getKey(), {value, condition, loc}});
+  value.walkSymbols([&](StringRef name) { mentioned.insert(name); });
+  if (!mentioned.contains(symbol->getKey())) {
+    substitution.add(extent, value);
+    return true;
+  }
   substitution = {};
   for (auto &[name, fact] : facts)
     substitution.add(Extent::symbol(name),

@@ -68,6 +68,27 @@ static LogicalResult dropBroadcast(nn::BroadcastOp broadcast,
   return replaceIfBuilt(rewriter, broadcast, broadcast.getInput());
 }
 
+/// A kernel has a loop for each input, and LLVM's time grows with the square of
+/// their number. Groups cost one more copy, so only very wide ops are split.
+static LogicalResult splitWideConcat(nn::ConcatOp concat,
+                                     PatternRewriter &rewriter) {
+  constexpr size_t mostInputs = 64, groupSize = 16;
+  if (concat->getNumOperands() <= mostInputs)
+    return rewriter.notifyMatchFailure(concat, "it has few inputs");
+  nn::GraphBuilder graph(rewriter, concat.getLoc());
+  auto join = [&](ValueRange parts) -> Value {
+    return graph.create<nn::ConcatOp>(parts.front(), parts.drop_front(),
+                                      concat.getAxis());
+  };
+  SmallVector<Value> groups;
+  for (ValueRange rest = concat->getOperands(); !rest.empty();) {
+    ValueRange group = rest.take_front(groupSize);
+    groups.push_back(join(group));
+    rest = rest.drop_front(group.size());
+  }
+  return replaceIfBuilt(rewriter, concat, join(groups));
+}
+
 namespace {
 struct SimplifyPass : tenon::impl::SimplifyPassBase<SimplifyPass> {
   void runOnOperation() override {
@@ -76,6 +97,7 @@ struct SimplifyPass : tenon::impl::SimplifyPassBase<SimplifyPass> {
     patterns.add(&dropFactorOfOne);
     patterns.add(&dropDivisorOfOne);
     patterns.add(&dropBroadcast);
+    patterns.add(&splitWideConcat);
     applyPatterns(getOperation(), std::move(patterns));
   }
 };

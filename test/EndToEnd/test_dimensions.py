@@ -206,3 +206,11 @@ def test_a_mask_may_stretch_one_key_in_fused_attention(check):
     ]
     kernels = inspect(check(g, *runs)["tuned"])["kernels"]
     assert "attention" in [kernel["emitter"] for kernel in kernels]
+
+
+def test_a_concatenation_of_many_inputs(check):
+    g = Graph()
+    parts = [g.input(f"x{i}", ["batch", f"n{i % 7}"]) for i in range(81)]
+    g.result("Concat", *parts, axis=1)
+    feeds = {f"x{i}": floats(3, i % 11) for i in range(81)}
+    assert len(inspect(check(g, feeds)["tuned"])["kernels"]) == 6

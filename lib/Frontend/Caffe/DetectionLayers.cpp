@@ -177,8 +177,7 @@ static Value buildDetectionOutput(Layer &layer) {
     return {};
 
   // Each row holds the best candidates of one class in one image.
-  TensorExpr order =
-      nn::argsort(scores, 1, /*descending=*/true).slice(1, 0, width);
+  TensorExpr order = nn::argsort(scores, 1, /*descending=*/true, width);
   TensorExpr row = TensorExpr::iota(graph, rows).appendAxes(1),
              image = row / Extent(classes),
              label = row - image * Extent(classes);

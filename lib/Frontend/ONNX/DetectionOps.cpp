@@ -2,20 +2,13 @@
 // is that of one box's work.
 
 #include "Sampling.h"
+#include "tenon/Dialect/NN/Algorithms.h"
 #include "tenon/Dialect/NN/ControlFlow.h"
 
 #include <cmath>
 
 using namespace tenon;
 using namespace tenon::onnx_frontend;
-
-/// Orders the elements of each row, largest first, and equal ones as they are.
-static TensorExpr sortRows(const TensorExpr &keys) {
-  GraphBuilder &graph = keys.getGraph();
-  return keys.apply(
-      "argsort", {},
-      {graph.intAttr("axis", 1), graph.flagAttr("descending", true)});
-}
 
 /// `[..., 4]` as the lowest and then the highest coordinate on each axis.
 static TensorExpr toCorners(const TensorExpr &boxes, bool hasCentres) {
@@ -70,7 +63,7 @@ static LogicalResult parseNonMaxSuppression(Node &node) {
     if (failed(width))
       return failure();
   }
-  TensorExpr order = sortRows(scores).slice(1, 0, *width);
+  TensorExpr order = nn::argsort(scores, 1, /*descending=*/true, *width);
   TensorExpr row = TensorExpr::iota(outer, rows).appendAxes(1);
   TensorExpr place = TensorExpr::iota(outer, *width);
   TensorExpr corners = toCorners(boxes, node.getInt("center_point_box"));
@@ -110,13 +103,7 @@ static LogicalResult parseNonMaxSuppression(Node &node) {
   if (failed(results))
     return failure();
 
-  TensorExpr flags =
-      row.like((*results)[1]).reshape({1, rows * *width}).toInt64();
-  FailureOr<Extent> found = toExtent(node, flags.reduce("sum", {0, 1}));
-  if (failed(found))
-    return failure();
-  TensorExpr selected =
-      sortRows(flags).slice(1, 0, *found).reshape({*found, 1});
+  TensorExpr selected = nn::findNonZero(row.like((*results)[1])).appendAxes(1);
   row = selected / *width;
   return node.setOutput(
       (row / classes)

@@ -31,8 +31,7 @@ static LogicalResult parseTopK(Node &node) {
     return failure();
   // Where it is off, any order will do.
   node.ignoreAttribute("sorted");
-  TensorExpr indices =
-      argsort(x, *axis, node.getInt("largest", 1)).slice(*axis, 0, k->front());
+  TensorExpr indices = argsort(x, *axis, node.getInt("largest", 1), k->front());
   if (node.isOutputUsed(0) &&
       failed(node.setOutput(gatherElements(x, indices, *axis))))
     return failure();

@@ -119,15 +119,14 @@ static LogicalResult parseDetectionPostProcess(Node &node) {
   Extent found = rows.shape()[0], width = 1, stride = 1;
   if (isRegular) {
     found = Extent::min(found, limit);
-    TensorExpr best =
-        nn::argsort(all.gather(0, picks * Extent(classes) + labels), 0, true)
-            .slice(0, 0, found);
+    TensorExpr best = nn::argsort(
+        all.gather(0, picks * Extent(classes) + labels), 0, true, found);
     picks = picks.gather(0, best);
     labels = labels.gather(0, best).appendAxes(1);
   } else {
     width = std::min(perBox, classes);
     stride = perBox;
-    labels = nn::argsort(scores.gather(0, picks), 1, true).slice(1, 0, width);
+    labels = nn::argsort(scores.gather(0, picks), 1, true, width);
   }
   picks = picks.appendAxes(1).broadcast({found, width});
   Extent total = Extent(limit) * perBox;

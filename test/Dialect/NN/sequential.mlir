@@ -8,6 +8,9 @@ func.func @shapes(%a: tensor<?x3xf32, #nn.extents<n>>, %i: tensor<?xi32, #nn.ext
   %0 = nn.cumulate %a {kind = "sum", axis = 0} : (tensor<?x3xf32, #nn.extents<n>>) -> tensor<*xf32>
   // CHECK: nn.argsort {{.*}} -> tensor<?x3xi64, #nn.extents<n>>
   %1 = nn.argsort %a {axis = 1, descending} : (tensor<?x3xf32, #nn.extents<n>>) -> tensor<*xf32>
+  // CHECK: plan.check "at_most" #nn.extents<2, n>
+  // CHECK-NEXT: nn.argsort {{.*}} -> tensor<2x3xi64>
+  %first = nn.argsort %a {axis = 0, count = #nn.extents<2>} : (tensor<?x3xf32, #nn.extents<n>>) -> tensor<*xf32>
   // CHECK: nn.bitcast {{.*}} -> tensor<?x3xui32, #nn.extents<n>>
   %2 = nn.bitcast %a {to = ui32} : (tensor<?x3xf32, #nn.extents<n>>) -> tensor<*xf32>
   // CHECK: plan.check "equal" #nn.extents<k, n>
@@ -46,6 +49,14 @@ func.func @main(%a: tensor<2xf32>) {
 func.func @main(%a: tensor<2xf32>) {
   // expected-error @below {{axis 1 is out of range for rank 1}}
   %0 = nn.argsort %a {axis = 1} : (tensor<2xf32>) -> tensor<*xf32>
+  return
+}
+
+// -----
+
+func.func @main(%a: tensor<2xf32>) {
+  // expected-error @below {{the count is 3, but the axis has only 2 elements}}
+  %0 = nn.argsort %a {axis = 0, count = #nn.extents<3>} : (tensor<2xf32>) -> tensor<*xf32>
   return
 }
 

@@ -36,7 +36,8 @@ TensorExpr getPositions(GraphBuilder &graph, ArrayRef<Extent> shape,
 
 // The nn ops of these names.
 TensorExpr cumulate(TensorExpr x, size_t axis, StringRef kind = "sum");
-TensorExpr argsort(TensorExpr x, size_t axis, bool descending = false);
+TensorExpr argsort(TensorExpr x, size_t axis, bool descending = false,
+                   const std::optional<Extent> &count = std::nullopt);
 TensorExpr scatter(TensorExpr x, TensorExpr indices, TensorExpr updates,
                    StringRef combine = "replace");
 

@@ -329,8 +329,12 @@ def NN_CumulateOp : NN_KernelOp<"cumulate", "Running sums or products along an a
 
 def NN_ArgsortOp : NN_KernelOp<"argsort", "The int64 indices that sort an axis",
     ["inferElementType"]> {
-  let description = "Equal elements keep their order, and NaN counts as the largest value.";
-  let arguments = (ins NN_Tensor:$input, I64Attr:$axis, UnitAttr:$descending);
+  let description = [{
+    Equal elements keep their order, and NaN counts as the largest value. With
+    `count`, which is one extent, the result has only that many first indices.
+  }];
+  let arguments = (ins NN_Tensor:$input, I64Attr:$axis, UnitAttr:$descending,
+                       OptionalAttr<NN_ExtentsAttr>:$count);
 }
 
 def NN_ScatterOp : NN_KernelOp<"scatter", "Updates slices of the first axis by index"> {

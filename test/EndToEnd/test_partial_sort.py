@@ -1,0 +1,38 @@
+"""TopK, which sorts only what it keeps."""
+
+import numpy as np
+import pytest
+from harness import Graph, floats, integers
+
+
+def top(x, k, largest, axis=-1):
+    """NumPy's stable sort also puts NaN last."""
+    if largest:
+        backwards = np.argsort(np.flip(x, axis), axis, kind="stable")
+        order = x.shape[axis] - 1 - np.flip(backwards, axis)
+    else:
+        order = np.argsort(x, axis, kind="stable")
+    order = order.take(range(k), axis)
+    return [np.take_along_axis(x, order, axis), order]
+
+
+@pytest.mark.parametrize("largest", [0, 1])
+def test_ties_nans_and_sorted_lines(check, largest):
+    rising = np.arange(203, dtype=np.float32)
+    x = np.stack([floats(203), floats(203).round(), rising, -rising, rising * 0])
+    x[0, [3, 70, 202]], x[0, [40, 41]] = np.nan, [np.inf, -np.inf]
+    g, expected = Graph(), []
+    small = integers(0, 256, 100, 3, dtype=np.uint8)
+    for data, axis, counts in (x, 1, [1, 2, 11, 180, 203]), (small, 0, [4]):
+        name = g.feed(data)
+        for k in counts:
+            g.result("TopK", name, [k], outputs=2, axis=axis, largest=largest)
+            expected += top(data, k, largest, axis)
+    check(g, expected=expected, atol=0)
+
+
+def test_a_count_and_a_length_that_the_run_decides(check):
+    g = Graph()
+    g.result("TopK", g.input("x", [2, "n"]), g.input("k", [1], np.int64), outputs=2)
+    sizes = [(0, 0), (70, 0), (1, 1), (33, 1), (34, 1), (500, 37), (64, 64)]
+    check(g, *({"x": floats(2, n), "k": np.int64([k])} for n, k in sizes))
