@@ -63,7 +63,7 @@ static LogicalResult parseNonMaxSuppression(Node &node) {
     if (failed(width))
       return failure();
   }
-  TensorExpr order = nn::argsort(scores, 1, /*descending=*/true, *width);
+  TensorExpr order = nn::argsort(scores, 1, /*descending=*/true, width);
   TensorExpr row = TensorExpr::iota(outer, rows).appendAxes(1);
   TensorExpr place = TensorExpr::iota(outer, *width);
   TensorExpr corners = toCorners(boxes, node.getInt("center_point_box"));

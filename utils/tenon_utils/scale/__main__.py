@@ -95,7 +95,8 @@ def measure_runs(options: argparse.Namespace, folder: Path) -> Iterator[Line]:
     capture("clang", Path(__file__).with_name("runs.c"), library, *flags, "-o", program)
     commands = {
         "C": [str(program)],
-        "Python": [sys.executable, "-P", "-m", runs.__name__],
+        # Python's own allocator maps whole arenas of 1 MiB, at times that vary.
+        "Python": ["env", "PYTHONMALLOC=malloc", sys.executable, "-Pm", runs.__name__],
     }
     for interface, command in commands.items():
         printed = capture(*command, compiled, str(options.runs))
