@@ -118,14 +118,14 @@ bool Equalities::learn(const Extent &extent, const Extent &value,
             : isNamesake(value)))
     return false;
 
-  nn::Substitution latest;
-  latest.add(extent, value);
   facts.insert({symbol->getKey(), {value, condition, loc}});
   value.walkSymbols([&](StringRef name) { mentioned.insert(name); });
   if (!mentioned.contains(symbol->getKey())) {
     substitution.add(extent, value);
     return true;
   }
+  nn::Substitution latest;
+  latest.add(extent, value);
   substitution = {};
   for (auto &[name, fact] : facts)
     substitution.add(Extent::symbol(name),

@@ -91,9 +91,11 @@ Outcome Model::loadDefaults() {
       return {TENON_INVALID_MODEL, "the file is damaged: the default of '",
               inputs[i].name, "' does not fit it"};
     TENON_TRY(align(bytes, alignedDefaults.emplace_back()));
+    // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): not a string.
+    const void *data = bytes.data();
     defaults.push_back({inputs[i].dtype,
                         static_cast<int32_t>(value->shape.size()),
-                        value->shape.data(), std::data(bytes)});
+                        value->shape.data(), data});
   }
   return {};
 }

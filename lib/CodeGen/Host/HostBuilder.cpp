@@ -86,44 +86,39 @@ Value HostBuilder::addBytes(Value address, Value bytes) {
   return create<LLVM::GEPOp>(pointer, getI8Type(), address, bytes);
 }
 
+LLVM::GlobalOp HostBuilder::addGlobal(const Twine &name, Type type,
+                                      Attribute value) {
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(module.getBody());
+  auto global =
+      create<LLVM::GlobalOp>(type, /*isConstant=*/value != nullptr,
+                             LLVM::Linkage::Private, name.str(), value);
+  symbols.insert(global);
+  return global;
+}
+
 Value HostBuilder::getString(StringRef text) {
   LLVM::GlobalOp &global = strings[text];
-  if (!global) {
-    InsertionGuard guard(*this);
-    setInsertionPointToStart(module.getBody());
-    global = create<LLVM::GlobalOp>(
-        LLVM::LLVMArrayType::get(getI8Type(), text.size() + 1),
-        /*isConstant=*/true, LLVM::Linkage::Private,
-        "text" + std::to_string(strings.size()),
-        getStringAttr(text.str() + '\0'));
-    symbols.insert(global);
-  }
+  if (!global)
+    global = addGlobal("text" + Twine(strings.size()),
+                       LLVM::LLVMArrayType::get(getI8Type(), text.size() + 1),
+                       getStringAttr(text.str() + '\0'));
   return create<LLVM::AddressOfOp>(global);
 }
 
 Value HostBuilder::getTable(ArrayRef<int64_t> words) {
   Attribute value = getI64TensorAttr(words);
   LLVM::GlobalOp &global = tables[value];
-  if (!global) {
-    InsertionGuard guard(*this);
-    setInsertionPointToStart(module.getBody());
-    global = create<LLVM::GlobalOp>(
-        LLVM::LLVMArrayType::get(getI64Type(), words.size()),
-        /*isConstant=*/true, LLVM::Linkage::Private,
-        "table" + std::to_string(tables.size()), value);
-    symbols.insert(global);
-  }
+  if (!global)
+    global =
+        addGlobal("table" + Twine(tables.size()),
+                  LLVM::LLVMArrayType::get(getI64Type(), words.size()), value);
   return create<LLVM::AddressOfOp>(global);
 }
 
 Value HostBuilder::getVariable(StringRef name) {
   auto global = symbols.lookup<LLVM::GlobalOp>(name);
-  if (!global) {
-    InsertionGuard guard(*this);
-    setInsertionPointToStart(module.getBody());
-    global = create<LLVM::GlobalOp>(pointer, /*isConstant=*/false,
-                                    LLVM::Linkage::Private, name, Attribute());
-    symbols.insert(global);
-  }
+  if (!global)
+    global = addGlobal(name, pointer, /*value=*/nullptr);
   return create<LLVM::AddressOfOp>(global);
 }

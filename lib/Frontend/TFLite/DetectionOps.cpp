@@ -13,14 +13,9 @@ using namespace tenon::tflite_frontend;
 static TensorExpr suppress(Node &node, TensorExpr boxes, TensorExpr scores,
                            TensorExpr limit, TensorExpr overlap,
                            TensorExpr threshold) {
-  auto asBatch = [](TensorExpr x) {
-    Shape shape = x.shape();
-    shape.insert(shape.begin(), 1);
-    return x.reshape(shape);
-  };
   return OnnxOp(node, "NonMaxSuppression")
-      .apply({asBatch(boxes), asBatch(scores), limit.toInt64(), overlap,
-              threshold});
+      .apply({insertAxis(boxes, 0), insertAxis(scores, 0), limit.toInt64(),
+              overlap, threshold});
 }
 
 static TensorExpr padRows(TensorExpr x, const Extent &count) {

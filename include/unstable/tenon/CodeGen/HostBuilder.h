@@ -41,6 +41,8 @@ public:
   const Type pointer;
 
 private:
+  /// It is a constant if it has a value.
+  LLVM::GlobalOp addGlobal(const Twine &name, Type type, Attribute value);
   /// Adds a block that runs `report` and returns 1.
   Block *addFailure(function_ref<void()> report);
   void leaveUnless(Expr condition, Block *failure);
