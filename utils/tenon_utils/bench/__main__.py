@@ -111,13 +111,6 @@ class Benchmark:
                 used.path.unlink()
 
 
-def thread_counts(text: str) -> list[int]:
-    counts = sorted({int(word) for word in text.split(",")})
-    if counts[0] < 1:
-        raise ValueError
-    return counts
-
-
 def peer_list(text: str) -> list[Peer]:
     names = set(text.split(",")) - {"none"}
     if not names <= PEERS.keys():
@@ -135,7 +128,7 @@ def parse_arguments() -> argparse.Namespace:
         default="ort,openvino",
         help="default: ort,openvino; or none",
     )
-    add("--threads", type=thread_counts, default="1,2", help="default: 1,2")
+    add("--threads", type=timing.thread_counts, default="1,2", help="default: 1,2")
     add(
         "--seconds",
         type=float,

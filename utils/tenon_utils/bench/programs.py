@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from tenon_utils import models
 from tenon_utils.bench.suite import Workload
 
@@ -41,7 +39,7 @@ class Build:
     def __init__(self, workload: Workload, path: Path, flags: list[str]) -> None:
         self.source, self.path = workload.path, path
         self.inputs = path.with_suffix(".npz")
-        np.savez(self.inputs, allow_pickle=False, **workload.inputs)
+        workload.save_inputs(self.inputs)
         # Replacing a file would add a wait for the disk.
         path.unlink(missing_ok=True)
         tenon = models.find_program("tenon")

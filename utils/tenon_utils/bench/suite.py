@@ -58,6 +58,9 @@ class Workload:
         )
         return f"{ratio:.2f}x", ratio <= INT8_SLACK
 
+    def save_inputs(self, path: Path) -> None:
+        np.savez(path, allow_pickle=False, **self.inputs)
+
     def shape_flags(self) -> list[str]:
         """The flags with which `tenon compile` fixes the shapes."""
         return [

@@ -16,6 +16,13 @@ TURN_SECONDS = 0.05
 SAMPLE_SECONDS = 1e-4
 
 
+def thread_counts(text: str) -> list[int]:
+    counts = sorted({int(word) for word in text.split(",")})
+    if counts[0] < 1:
+        raise ValueError
+    return counts
+
+
 def other_thread_runs() -> bool:
     for task in Path("/proc/self/task").iterdir():
         try:
@@ -46,14 +53,14 @@ class Contender:
     def best(self) -> float:
         return min(self.turns, default=math.inf)
 
-    def take_turn(self) -> None:
+    def take_turn(self, seconds: float) -> None:
         wait_for_workers_to_sleep()
         cpus, run, least = os.sched_getaffinity(0), self.run, math.inf
         batch = range(1 + int(SAMPLE_SECONDS / self.best()))
         # The first run wakes the workers and refills the caches. That matters unless
         # it is so long that a second would use up the budget.
-        samples = 1 if self.turns and self.best() > 4 * TURN_SECONDS else 2
-        end = time.perf_counter() + TURN_SECONDS
+        samples = 1 if self.turns and self.best() > 4 * seconds else 2
+        end = time.perf_counter() + seconds
         while (start := time.perf_counter()) < end or samples > 0:
             for _ in batch:
                 run()
@@ -65,7 +72,7 @@ class Contender:
 
 
 def race(
-    entries: Mapping[str, list[Contender]], seconds: float, least_rounds: int = 4
+    entries: Mapping[str, list[Contender]], seconds: float, least_rounds: int = 4, turn: float = TURN_SECONDS
 ) -> dict[str, Contender]:
     """Of each entry's contenders, the fastest in the first third of the time goes on."""
     start, rounds = time.perf_counter(), 0
@@ -75,7 +82,7 @@ def race(
             left = {name: [min(left[name], key=Contender.best)] for name in left}
         order = [contender for group in left.values() for contender in group]
         for step in range(len(order)):
-            order[(rounds + step) % len(order)].take_turn()
+            order[(rounds + step) % len(order)].take_turn(turn)
         rounds += 1
     return {name: min(group, key=Contender.best) for name, group in left.items()}
 

@@ -1,0 +1,1 @@
+"""Single layers at seeded sizes, timed against ONNX Runtime."""
