@@ -87,15 +87,7 @@ TensorExpr nn::floorMod(TensorExpr x, const TensorExpr::Operand &divisor) {
 }
 
 TensorExpr nn::logSoftmax(TensorExpr x, size_t axis) {
-  auto along = static_cast<int64_t>(axis);
-  TensorExpr shifted = x - x.reduce(Combiner::Max, along, /*keepDims=*/true);
-  // The sum leaves out one largest term, which is 1, so that log1p keeps the
-  // others however small they are.
-  TensorExpr isLargest = shifted.equals(0);
-  TensorExpr others = isLargest.select(0, shifted.apply<ExpOp>())
-                          .reduce(Combiner::Sum, along, true);
-  TensorExpr ties = isLargest.to(x.type()).reduce(Combiner::Sum, along, true);
-  return shifted - (others + (ties - 1)).apply<Log1pOp>();
+  return x.apply<LogSoftmaxOp>(axis);
 }
 
 TensorExpr nn::findScale(TensorExpr x, ArrayRef<int64_t> axes) {
@@ -111,6 +103,23 @@ TensorExpr nn::flip(TensorExpr x, size_t axis) {
     return x;
   Extent extent = x.shape()[axis];
   return x.slice(axis, extent - 1, extent, -1);
+}
+
+TensorExpr nn::extend(TensorExpr x, ArrayRef<Extent> pads, StringRef mode) {
+  OpBuilder &builder = x.getGraph().getBuilder();
+  return x.apply<ExtendOp>(ExtentsAttr::get(builder.getContext(), pads),
+                           builder.getStringAttr(mode));
+}
+
+TensorExpr nn::mirror(TensorExpr x, ArrayRef<Extent> pads, bool skipsEnds) {
+  Shape shape = x.shape();
+  for (auto [axis, extent] : llvm::enumerate(shape))
+    if (failed(requireAtMost(x.getGraph(),
+                             Extent::max(pads[axis], pads[shape.size() + axis]),
+                             Extent::max(extent - skipsEnds, 0),
+                             "a pad is {0}, but can mirror only {1}")))
+      return makeNull(x.getGraph());
+  return extend(x, pads, skipsEnds ? "reflect" : "symmetric");
 }
 
 TensorExpr nn::getPositions(GraphBuilder &graph, ArrayRef<Extent> shape,
@@ -192,9 +201,7 @@ TensorExpr nn::locateElements(TensorExpr indices, ArrayRef<Extent> shape,
 }
 
 TensorExpr nn::gatherElements(TensorExpr x, TensorExpr indices, size_t axis) {
-  if (!x)
-    return x;
-  return flatten(x).gather(0, locateElements(indices, x.shape(), axis));
+  return x.apply<GatherElementsOp>(indices, axis);
 }
 
 TensorExpr nn::findExtreme(TensorExpr x, StringRef kind, size_t axis,
@@ -212,20 +219,21 @@ TensorExpr nn::findExtreme(TensorExpr x, StringRef kind, size_t axis,
   TensorExpr wins = x.equals(best);
   if (isa<FloatType>(x.type()))
     wins = wins | isNaN(x);
-  return wins.select(getPositions(graph, shape, axis), last ? 0 : shape[axis])
-      .reduce(last ? Combiner::Max : Combiner::Min, along, /*keepDims=*/true);
+  // A vector holds twice as many of the narrower positions.
+  TensorExpr positions = getPositions(graph, shape, axis);
+  if (shape[axis].isAtMost(INT32_MAX))
+    positions = positions.to(graph.getBuilder().getI32Type());
+  return wins.select(positions, last ? 0 : shape[axis])
+      .reduce(last ? Combiner::Max : Combiner::Min, along, /*keepDims=*/true)
+      .toInt64();
 }
 
 TensorExpr nn::findNonZero(TensorExpr x) {
   GraphBuilder &graph = x.getGraph();
   TensorExpr isKept = flatten(x).to(graph.getBuilder().getI1Type());
-  TensorExpr ones = isKept.toInt64();
-  FailureOr<Shape> counts = graph.toExtents(ones.reduce(Combiner::Sum, 0));
-  if (failed(counts))
+  FailureOr<Shape> count =
+      graph.toExtents(isKept.toInt64().reduce(Combiner::Sum, 0));
+  if (failed(count))
     return makeNull(graph);
-  // All the zeros go to one spare place at the front.
-  Extent count = counts->front();
-  return scatter(ones.like(0).broadcast(count + 1), cumulate(ones, 0) * ones,
-                 TensorExpr::iota(graph, product(x.shape())))
-      .slice(0, 1, count);
+  return isKept.apply<NonZeroOp>(*count);
 }

@@ -30,6 +30,7 @@ tenon_add_library(TenonNN
   ReductionOps.cpp
   SequentialOps.cpp
   ShapeInference.cpp
+  SignalOps.cpp
   SourceOps.cpp
   Substitution.cpp
   TensorExpr.cpp

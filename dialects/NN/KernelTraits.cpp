@@ -2,6 +2,8 @@
 
 #include "tenon/Dialect/NN/KernelTraits.h"
 
+#include "tenon/Dialect/NN/LongSum.h"
+
 using namespace tenon;
 using namespace tenon::nn;
 
@@ -18,6 +20,11 @@ bool nn::hasLongRows(Value tensor) {
   return !getShape(tensor).back().isAtMost(widestVector - 1);
 }
 
+bool nn::hasShortDepth(Value matrix) {
+  Extent depth = getShape(matrix).end()[-2];
+  return depth.isStatic() && depth.isAtMost(sumBlockTerms * sumGroupBlocks);
+}
+
 bool ConvOp::readsViewWell(unsigned operand, bool hasWholeRows) {
   return operand == 0 && getChannelsLast() &&
          getElementTypeOrSelf(getType()).isF32() && getConstant(getWeights()) &&
@@ -26,6 +33,8 @@ bool ConvOp::readsViewWell(unsigned operand, bool hasWholeRows) {
 }
 
 bool MatMulOp::readsViewWell(unsigned operand, bool hasWholeRows) {
+  if (operand == 1)
+    return hasWholeRows || hasShortDepth(getRhs());
   return operand == 0 && hasWholeRows;
 }
 

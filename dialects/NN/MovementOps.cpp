@@ -200,13 +200,27 @@ void SliceOp::lower(LoopBuilder &b) {
 
 // nn.pad
 
+static LogicalResult requirePads(ShapeContext &context, ArrayRef<Extent> shape,
+                                 ArrayRef<Extent> pads) {
+  if (pads.size() == 2 * shape.size())
+    return success();
+  return context.fail("an input of rank " + Twine(shape.size()) + " needs " +
+                      Twine(2 * shape.size()) + " pads, but there are " +
+                      Twine(pads.size()));
+}
+
+template <typename Op>
+static OpFoldResult foldUnpadded(Op op) {
+  if (llvm::all_of(op.getPads().getValues(), [](auto &pad) { return pad == 0; }))
+    return foldToInputOfSameType(op);
+  return {};
+}
+
 LogicalResult PadOp::inferShapes(ShapeContext &context) {
   Shape shape = getShape(getInput());
   ArrayRef<Extent> pads = getPads().getValues();
-  if (pads.size() != 2 * shape.size())
-    return context.fail("an input of rank " + Twine(shape.size()) + " needs " +
-                        Twine(2 * shape.size()) + " pads, but there are " +
-                        Twine(pads.size()));
+  if (failed(requirePads(context, shape, pads)))
+    return failure();
   (void)context.requireElements(getOperands(), ElementClass::Any);
   (void)context.requireEqual(
       product(getShape(getValue())), 1,
@@ -216,11 +230,7 @@ LogicalResult PadOp::inferShapes(ShapeContext &context) {
   return setShape(*this, context, shape);
 }
 
-OpFoldResult PadOp::fold(FoldAdaptor) {
-  if (llvm::all_of(getPads().getValues(), [](auto &pad) { return pad == 0; }))
-    return foldToInputOfSameType(*this);
-  return {};
-}
+OpFoldResult PadOp::fold(FoldAdaptor) { return foldUnpadded(*this); }
 
 void PadOp::lower(LoopBuilder &b) {
   Shape input = getShape(getInput());
@@ -236,6 +246,56 @@ void PadOp::lower(LoopBuilder &b) {
     return b.branch(
         inside, value.getType(), [&] { return b.load(getInput(), at); },
         [&] { return value; });
+  });
+}
+
+// nn.extend
+
+LogicalResult ExtendOp::inferShapes(ShapeContext &context) {
+  Shape shape = getShape(getInput());
+  ArrayRef<Extent> pads = getPads().getValues();
+  if (failed(requirePads(context, shape, pads)))
+    return failure();
+  for (const Extent &pad : pads)
+    (void)context.requireAtMost(0, pad, "a pad is {1}, but may not be negative");
+  for (auto [axis, extent] : llvm::enumerate(shape)) {
+    Extent added = pads[axis] + pads[axis + shape.size()];
+    (void)context.requireAtMost(Extent::min(added, 1), extent,
+                                "axis " + Twine(axis) +
+                                    " has no elements left to pad with");
+    extent = extent + added;
+  }
+  return setShape(*this, context, shape);
+}
+
+OpFoldResult ExtendOp::fold(FoldAdaptor) { return foldUnpadded(*this); }
+
+Expr ExtendOp::locate(LoopBuilder &b, size_t axis, Expr position) {
+  Shape shape = getShape(getInput());
+  ArrayRef<Extent> pads = getPads().getValues();
+  const Extent &size = shape[axis], &before = pads[axis];
+  Extent most = Extent::max(before, pads[axis + shape.size()]);
+  Expr at = position - b.extent(before);
+  if (most == 0)
+    return at;
+  if (getMode() == Border::Edge)
+    return at.max(0).min(b.extent(size - 1));
+  int64_t skipped = getMode() == Border::Reflect;
+  Expr period = b.extent(getMode() == Border::Wrap
+                             ? size
+                             : Extent::max(2 * (size - skipped), 1));
+  // A short pad spares the division.
+  if (!most.isAtMost(size - skipped))
+    at = at % period;
+  at = (at < 0).select(at + period, (at < period).select(at, at - period));
+  return getMode() == Border::Wrap ? at : at.min(period - (1 - skipped) - at);
+}
+
+void ExtendOp::lower(LoopBuilder &b) {
+  fill(*this, b, [&](Indices at) {
+    for (auto [axis, position] : llvm::enumerate(at))
+      position = locate(b, axis, position);
+    return b.load(getInput(), at);
   });
 }
 
@@ -343,5 +403,33 @@ void GatherOp::lower(LoopBuilder &b) {
     Expr index = loadIndex(b, getIndices(), ArrayRef(at).slice(getAxis(), rank),
                            limit, getAxis());
     return b.load(getInput(), splice<Expr>(at, getAxis(), rank, index));
+  });
+}
+
+// nn.gather_elements
+
+LogicalResult GatherElementsOp::inferShapes(ShapeContext &context) {
+  Shape input = getShape(getInput()), indices = getShape(getIndices());
+  if (failed(context.requireAxis(getAxisAttr().getInt(), input.size())))
+    return failure();
+  if (indices.size() != input.size())
+    return context.fail("the indices must have the input's rank of " +
+                        Twine(input.size()) + ", but have rank " +
+                        Twine(indices.size()));
+  (void)context.requireElements(getIndices(), ElementClass::Integer);
+  for (size_t axis = 0; axis < input.size(); ++axis)
+    if (axis != getAxis())
+      (void)context.requireAtMost(indices[axis], input[axis],
+                                  "on axis " + Twine(axis) +
+                                      ", the indices have the extent {0}, but "
+                                      "the input has only {1}");
+  return setShape(*this, context, indices);
+}
+
+void GatherElementsOp::lower(LoopBuilder &b) {
+  Extent limit = getShape(getInput())[getAxis()];
+  fill(*this, b, [&](Indices at) {
+    at[getAxis()] = loadIndex(b, getIndices(), at, limit, getAxis());
+    return b.load(getInput(), at);
   });
 }

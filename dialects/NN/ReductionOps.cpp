@@ -60,8 +60,7 @@ LogicalResult ReduceOp::inferShapes(ShapeContext &context) {
       inferElementType());
 }
 
-/// The value that never wins a maximum, or a minimum.
-static Expr getLoser(LoopBuilder &b, bool isMax, Type type) {
+Expr nn::getLoser(ScalarBuilder &b, bool isMax, Type type) {
   if (isa<FloatType>(type))
     return b.constant(type, isMax ? -HUGE_VAL : HUGE_VAL);
   unsigned width = type.getIntOrFloatBitWidth();
@@ -123,26 +122,59 @@ LogicalResult SoftmaxOp::inferShapes(ShapeContext &context) {
   return inferNormalization(*this, getAxisAttr(), context);
 }
 
-void SoftmaxOp::lower(LoopBuilder &b) {
-  SplitShape split(getInput(), getAxisAttr().getInt());
-  Type type = inferElementType(), wide = b.getF64Type();
+/// Gives `body` the function that reads a line's element less the line's
+/// largest, in f64, and the function that stores one.
+template <typename Op>
+static void forShiftedLines(LoopBuilder &b, Op op, auto body) {
+  SplitShape split(op.getInput(), op.getAxisAttr().getInt());
+  Type wide = b.getF64Type();
   b.forEach(split.kept, [&](ArrayRef<Expr> outer) {
     auto load = [&](ArrayRef<Expr> inner) {
-      return b.load(getInput(), split.join(outer, inner)).to(wide);
+      return b.load(op.getInput(), split.join(outer, inner)).to(wide);
     };
     Expr largest = b.accumulate(
         split.reduced, b.constant(wide, -HUGE_VAL),
         [&](auto inner, Expr most) { return most.max(load(inner)); });
-    auto weight = [&](ArrayRef<Expr> inner) {
-      return (load(inner) - largest).apply<math::ExpOp>();
-    };
+    body(
+        split.reduced,
+        [&](ArrayRef<Expr> inner) -> Expr { return load(inner) - largest; },
+        [&](ArrayRef<Expr> inner, Expr value) {
+          b.store(op.getResult(), split.join(outer, inner),
+                  value.to(op.inferElementType()));
+        });
+  });
+}
+
+static Expr exp(Expr x) { return x.apply<math::ExpOp>(); }
+
+void SoftmaxOp::lower(LoopBuilder &b) {
+  forShiftedLines(b, *this, [&](const Shape &line, auto load, auto store) {
     Expr total =
-        b.accumulate(split.reduced, b.constant(wide, 0),
-                     [&](auto inner, Expr sum) { return sum + weight(inner); });
-    b.loop(split.reduced, [&](ArrayRef<Expr> inner) {
-      b.store(getResult(), split.join(outer, inner),
-              (weight(inner) / total).to(type));
-    });
+        b.accumulate(line, b.constant(b.getF64Type(), 0),
+                     [&](auto at, Expr sum) { return sum + exp(load(at)); });
+    b.loop(line, [&](ArrayRef<Expr> at) { store(at, exp(load(at)) / total); });
+  });
+}
+
+// nn.log_softmax
+
+LogicalResult LogSoftmaxOp::inferShapes(ShapeContext &context) {
+  return inferNormalization(*this, getAxisAttr(), context);
+}
+
+void LogSoftmaxOp::lower(LoopBuilder &b) {
+  forShiftedLines(b, *this, [&](const Shape &line, auto load, auto store) {
+    // The sum leaves out one largest term, which is 1, so that log1p keeps the
+    // others however small they are.
+    Expr zero = b.constant(b.getF64Type(), 0);
+    Sums sums = carry(b, b.index(0), b.extent(line[0]), 1, {zero, zero - 1},
+                      [&](Expr at, Sums sofar) {
+                        Expr x = load(at), isLargest = x.equals(0);
+                        return Sums{sofar[0] + isLargest.select(zero, exp(x)),
+                                    sofar[1] + isLargest.select(zero + 1, 0)};
+                      });
+    Expr logarithm = (sums[0] + sums[1]).apply<math::Log1pOp>();
+    b.loop(line, [&](ArrayRef<Expr> at) { store(at, load(at) - logarithm); });
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "tenon/Dialect/NN/Indexing.h"
+#include "tenon/Dialect/NN/LongSum.h"
 #include "tenon/Dialect/NN/NN.h"
 
 using namespace tenon;
@@ -197,6 +198,132 @@ void ArgsortOp::lower(LoopBuilder &b) {
   forEachLine(b, shape, getAxis(), [&](function_ref<Indices(Expr)> at) {
     HeapSort{b, *this, at}.run(getShape(getResult())[getAxis()],
                                shape[getAxis()]);
+  });
+}
+
+// nn.non_zero
+
+Type NonZeroOp::inferElementType() {
+  return IntegerType::get(getContext(), 64);
+}
+
+LogicalResult NonZeroOp::inferShapes(ShapeContext &context) {
+  ArrayRef<Extent> count = getCount().getValues();
+  if (count.size() != 1 || getShape(getInput()).size() != 1)
+    return context.fail("the input must be a list, and 'count' one extent");
+  (void)context.requireElements(getInput(), ElementClass::Bool);
+  return context.addResult(count, inferElementType());
+}
+
+void NonZeroOp::lower(LoopBuilder &b) {
+  Extent count = getShape(getResult())[0];
+  Type i64 = b.getI64Type();
+  b.forEach({}, [&](ArrayRef<Expr>) {
+    // Each position is stored, and overwritten unless it counts, so that no
+    // branch depends on the data.
+    Expr size = b.extent(count);
+    Expr found = b.accumulate(
+        getShape(getInput()), b.index(0), [&](ArrayRef<Expr> at, Expr next) {
+          return b.branch(
+              next < size, next.getType(),
+              [&] {
+                b.store(getResult(), next, at[0].to(i64));
+                return next + b.load(getInput(), at).select(b.index(1), 0);
+              },
+              [&] { return next; });
+        });
+    carry(b, found, size, 1, {}, [&](Expr at, Sums none) {
+      b.store(getResult(), at, b.constant(i64, 0));
+      return none;
+    });
+  });
+}
+
+// nn.suppress
+
+LogicalResult SuppressOp::inferShapes(ShapeContext &context) {
+  Shape shape = getShape(getCandidates()), boxes = getShape(getBoxes());
+  if (shape.size() != 2 || boxes.size() != 3 ||
+      !getShape(getThreshold()).empty() || !getShape(getLimit()).empty())
+    return context.fail("the operands must have the ranks 2, 3, 0 and 0");
+  if (!getElementTypeOrSelf(getLimit()).isSignlessInteger(64))
+    return context.fail("the limit must be int64");
+  (void)context.requireElements(getCandidates(), ElementClass::Bool);
+  (void)context.requireElements({getBoxes(), getThreshold()},
+                                ElementClass::Float);
+  for (auto [found, wanted] : llvm::zip(boxes, Shape{4, shape[0], shape[1]}))
+    (void)context.requireEqual(found, wanted,
+                               "the boxes have an extent of {0}, but need {1}");
+  return context.addResult(shape, inferElementType());
+}
+
+using Box = std::array<Expr, 4>;
+
+/// The intersection over union. A coordinate that is NaN makes an area NaN.
+static Expr getOverlap(const Box &a, const Box &b) {
+  auto larger = [](Expr x, Expr y) { return (x > y).select(x, y); };
+  auto getArea = [](const Box &box) {
+    return (box[2] - box[0]) * (box[3] - box[1]);
+  };
+  auto getShared = [&](size_t axis) {
+    Expr end = (a[axis + 2] < b[axis + 2]).select(a[axis + 2], b[axis + 2]);
+    return larger(end - larger(a[axis], b[axis]), end.like(0));
+  };
+  Expr shared = getShared(0) * getShared(1);
+  return shared / (getArea(a) + getArea(b) - shared);
+}
+
+/// Each selected box strikes out later ones, a block at a time, so that those
+/// beyond the limit cost nothing. Blocks double, so that scanning the flags
+/// before each takes linear time in all.
+void SuppressOp::lower(LoopBuilder &b) {
+  constexpr int64_t firstBlock = 64, mostBlocks = 48;
+  Shape shape = getShape(getResult());
+  auto forRange = [&](Expr begin, Expr end, function_ref<void(Expr)> body) {
+    carry(b, begin, end, 1, {}, [&](Expr at, Sums none) {
+      body(at);
+      return none;
+    });
+  };
+  b.forEach(shape[0], [&](ArrayRef<Expr> outer) {
+    Expr row = outer[0], limit = b.load(getLimit(), {}).to(b.getIndexType());
+    Expr threshold = b.load(getThreshold(), {}).max(0);
+    auto isLeft = [&](Expr at) { return b.load(getResult(), {row, at}); };
+    auto flag = [&](Expr at, Expr x) { b.store(getResult(), {row, at}, x); };
+    auto getBox = [&](Expr at) {
+      Box box;
+      for (auto [side, coordinate] : llvm::enumerate(box))
+        coordinate = b.load(getBoxes(), {b.index(side), row, at});
+      return box;
+    };
+    auto runBlock = [&](Expr begin, Expr end, Expr selected) {
+      Expr isOpen = (selected < limit) & (begin < end);
+      forRange(begin, end, [&](Expr at) {
+        flag(at, b.load(getCandidates(), {row, at}) & isOpen);
+      });
+      auto visit = [&](Expr at, const Sums &sofar) {
+        Expr count = sofar[0], wins = isLeft(at) & (count < limit);
+        flag(at, wins);
+        auto strike = [&] {
+          Box best = getBox(at);
+          forRange(begin.max(at + 1), end, [&](Expr other) {
+            flag(other,
+                 isLeft(other) & !(getOverlap(getBox(other), best) > threshold));
+          });
+          return count + 1;
+        };
+        return Sums{
+            b.branch(wins, count.getType(), strike, [&] { return count; })};
+      };
+      Expr zero = b.index(0);
+      return carry(b, zero, isOpen.select(end, 0), 1, zero, visit)[0].max(
+          selected);
+    };
+    carry(b, b.index(0), b.index(mostBlocks), 1, {b.index(0), b.index(0)},
+          [&](Expr, Sums state) {
+            Expr end = (state[0] * 2 + firstBlock).min(b.extent(shape[1]));
+            return Sums{end, runBlock(state[0], end, state[1])};
+          });
   });
 }
 

@@ -57,11 +57,27 @@ static bool haveOneResultOfSameShape(Operation *lhs, Operation *rhs) {
          nn::getShape(lhs->getResult(0)) == nn::getShape(rhs->getResult(0));
 }
 
-/// Checks that a prologue is views, and then either a concatenation or the
-/// first stages of: pointwise, depthwise, pointwise.
+/// Whether `op` is elementwise, and its result goes only to `anchor` and to
+/// other such ops of its shape.
+static bool isOperandMap(Operation *op, Operation *anchor) {
+  return isa<nn::Elementwise>(op) &&
+         llvm::all_of(op->getUsers(), [&](Operation *user) {
+           return user == anchor ||
+                  (isa<nn::Elementwise>(user) && user->isBeforeInBlock(anchor) &&
+                   haveOneResultOfSameShape(op, user));
+         });
+}
+
+/// Checks that a prologue is views, and then a concatenation, elementwise ops,
+/// or the first stages of: pointwise, depthwise, pointwise.
 static LogicalResult verifyPrologue(Operation *owner, const KernelOps &kernel) {
   SmallVector<Operation *> ops = kernel.prologue;
   if (ops.empty())
+    return success();
+  if (isa<nn::ReduceOp, nn::ConcatOp>(kernel.anchor) &&
+      llvm::all_of(ops, [&](Operation *op) {
+        return isViewOp(op) || isOperandMap(op, kernel.anchor);
+      }))
     return success();
   ops.push_back(kernel.anchor);
   // One letter for each op that is not a view or part of a stage's epilogue.
@@ -81,7 +97,7 @@ static LogicalResult verifyPrologue(Operation *owner, const KernelOps &kernel) {
       !llvm::is_contained<StringRef>({"cp", "pd", "dp", "pdp"}, form))
     return owner->emitOpError(
         "has a prologue that is neither views, nor a concatenation "
-        "before a pointwise convolution, nor a separable chain");
+        "before a pointwise convolution, nor a separable chain, nor elementwise ops before a reduction or concatenation");
   return success();
 }
 

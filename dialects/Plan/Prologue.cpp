@@ -128,6 +128,8 @@ std::optional<nn::Window> plan::getRowWindow(Operation *op) {
   std::optional<nn::Window> window;
   if (auto pool = dyn_cast<nn::MaxPoolOp>(op))
     window = pool.getWindow();
+  else if (auto average = dyn_cast<nn::AveragePoolOp>(op))
+    window = average.getWindow();
   else if (auto conv = dyn_cast<nn::ConvOp>(op); conv && isDepthwise(conv))
     window = conv.getWindow();
   if (!window || !window->channelsLast || window->rank() != 2 ||

@@ -12,6 +12,7 @@ tenon_add_library(TenonCodeGen
   Host/HostParts.cpp
   KernelLoops.cpp
   Manifest.cpp
+  MathLibrary.cpp
   OutlineKernels.cpp
   PackWeights.cpp
   Passes.cpp

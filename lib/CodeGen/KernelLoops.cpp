@@ -119,8 +119,7 @@ Expr KernelLoops::computeElements(ArrayRef<Operation *> ops,
         known[operand] = read(operand);
       operands.push_back(known[operand]);
     }
-    known[op->getResult(0)] =
-        cast<nn::Elementwise>(op).compute(*this, operands);
+    known[op->getResult(0)] = computeElement(op, operands);
   }
   return wrap(known[ops.back()->getResult(0)]);
 }
@@ -156,6 +155,25 @@ KernelLoops::forRange(Expr begin, Expr end, int64_t step,
                       ArrayRef<Expr> initial,
                       function_ref<Values(Expr, Values)> body) {
   return nn::carry(*this, begin, end, step, initial, body);
+}
+
+KernelLoops::Values KernelLoops::choose(Expr condition,
+                                            function_ref<Values()> onTrue,
+                                            function_ref<Values()> onFalse) {
+  auto fill = [&](function_ref<Values()> body) {
+    return [this, body](OpBuilder &, Location) {
+      create<scf::YieldOp>(llvm::to_vector_of<Value>(body()));
+    };
+  };
+  auto op = create<scf::IfOp>(Value(condition), fill(onTrue), fill(onFalse));
+  return llvm::to_vector_of<Expr>(
+      llvm::map_range(op.getResults(), [&](Value v) { return wrap(v); }));
+}
+
+Expr KernelLoops::isAnySet(Expr flags) {
+  if (!isa<VectorType>(flags.getType()))
+    return flags;
+  return wrap(create<vector::ReductionOp>(vector::CombiningKind::OR, flags));
 }
 
 void KernelLoops::when(Expr condition, function_ref<void()> onTrue,

@@ -36,7 +36,7 @@ static Extent countMultiplyAdds(Operation *any) {
 static Extent countBytesRead(BlockArgument input) {
   Extent picked = 0;
   for (OpOperand &use : input.getUses()) {
-    if (!isa<nn::GatherOp, nn::SliceOp>(use.getOwner()) ||
+    if (!isa<nn::GatherElementsOp, nn::GatherOp, nn::SliceOp>(use.getOwner()) ||
         use.getOperandNumber() != 0)
       return nn::getByteSize(input.getType());
     picked = picked + nn::getByteSize(use.getOwner()->getResult(0).getType());

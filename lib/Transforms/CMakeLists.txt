@@ -7,6 +7,7 @@ tenon_add_library(TenonTransforms
   Fuse.cpp
   GeluFusions.cpp
   IntegerFusions.cpp
+  JoinTransposes.cpp
   LayerNormFusion.cpp
   LinearFusions.cpp
   MergeFusions.cpp

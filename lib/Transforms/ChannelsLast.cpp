@@ -63,7 +63,7 @@ static SmallVector<Value> getImageOperands(Operation *op) {
   bool resizes = gather && hasKnownShapes(op) && gather.getAxis() >= 2 &&
                  getRank(gather.getIndices()) == 1;
   if (!(all || resizes ||
-        isa<nn::PadOp, nn::SliceOp, nn::BatchNormOp, nn::ReduceOp>(op)) ||
+        isa<nn::PadOp, nn::ExtendOp, nn::ResampleOp, nn::SliceOp, nn::BatchNormOp, nn::ReduceOp>(op)) ||
       !hasKnownShapes(op))
     return {};
   size_t rank = getRank(all ? op->getResult(0) : op->getOperand(0));
@@ -211,9 +211,9 @@ Value LayoutChanger::buildTwin(nn::GraphBuilder &graph, Operation *op) {
   return graph.rebuild(op, operands, [&](Operation *twin) {
     llvm::TypeSwitch<Operation *>(twin)
         .Case([&](nn::WantsChannelsLast image) { image.setChannelsLast(true); })
-        .Case<nn::ConcatOp, nn::GatherOp, nn::BatchNormOp>(
+        .Case<nn::ConcatOp, nn::GatherOp, nn::ResampleOp, nn::BatchNormOp>(
             [&](auto along) { along.setAxis(newAxis[along.getAxis()]); })
-        .Case([&](nn::PadOp pad) { pad.setPadsAttr(reorder(pad.getPads())); })
+        .Case<nn::PadOp, nn::ExtendOp>([&](auto pad) { pad.setPadsAttr(reorder(pad.getPads())); })
         .Case([&](nn::SliceOp slice) {
           slice.setStartsAttr(reorder(slice.getStarts()));
           slice.setSizesAttr(reorder(slice.getSizes()));
@@ -293,7 +293,7 @@ struct ChannelsLastPass : tenon::impl::ChannelsLastPassBase<ChannelsLastPass> {
   void runOnOperation() override {
     for (auto function : getOperation().getOps<func::FuncOp>())
       for (Block &block : function)
-        if (failed(LayoutChanger(block).run()))
+        if (failed(LayoutChanger(block).run()) || failed(joinTransposes(block)))
           return signalPassFailure();
   }
 };

@@ -70,6 +70,10 @@ bool movesOnlyOnes(ArrayRef<nn::Extent> shape, ArrayRef<int64_t> permutation);
 Value permute(nn::GraphBuilder &graph, Value input,
               ArrayRef<int64_t> permutation);
 
+/// Makes one transpose of each two that have only a reshape between them. It
+/// waits for the change of layout, which may cancel either.
+LogicalResult joinTransposes(Block &block);
+
 // Reasons for a near miss that several fusions give.
 constexpr StringLiteral uncheckedReason =
     "only a run can tell whether the shapes fit";

@@ -57,7 +57,7 @@ CASES = [
     (21, "y = EyeLike(list)", "must be a matrix"),
     (21, "y = OneHot(ints, none, list)", "the values has the extent 3, but needs 2"),
     (21, "y = GatherElements(x, zero)", "must have the input's rank of 2"),
-    (21, "y = GatherElements(x, x)", "the indices must be integers"),
+    (21, "y = GatherElements(x, x)", "expected integers, but the element type is float32"),
     (21, "y = GatherND(x, three)", "the indices address 3 axes"),
     (21, "y = GatherND(x, long)", "a last axis of fixed extent"),
     (21, "y = GatherND<batch_dims = 2>(x, ints)", "'batch_dims' must be between 0 and 1"),

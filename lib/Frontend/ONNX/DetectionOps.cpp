@@ -1,5 +1,5 @@
-// ONNX ops on the boxes of object detectors. Each is a loop, so that its memory
-// is that of one box's work.
+// ONNX ops on the boxes of object detectors. Pooling is a loop, so that its
+// memory is that of one box's work.
 
 #include "Sampling.h"
 #include "tenon/Dialect/NN/Algorithms.h"
@@ -17,22 +17,7 @@ static TensorExpr toCorners(const TensorExpr &boxes, bool hasCentres) {
                     : a.min(b).concat(2, {a.max(b)});
 }
 
-/// The intersection over union of such corners, which is 0 or NaN for
-/// boxes that do not meet.
-static TensorExpr getOverlap(ArrayRef<TensorExpr> a, ArrayRef<TensorExpr> b) {
-  auto getArea = [](ArrayRef<TensorExpr> box) {
-    return (box[2] - box[0]) * (box[3] - box[1]);
-  };
-  auto getShared = [&](size_t axis) {
-    return (a[axis + 2].min(b[axis + 2]) - a[axis].max(b[axis])).max(0);
-  };
-  TensorExpr shared = getShared(0) * getShared(1);
-  return shared / (getArea(a) + getArea(b) - shared);
-}
-
-/// Each class of each image is a row of candidates, sorted by score. An
-/// iteration selects the first that is left in every row, and strikes out those
-/// that overlap it.
+/// Each class of each image is a row of candidates, sorted by score.
 static LogicalResult parseNonMaxSuppression(Node &node) {
   GraphBuilder &outer = node.getGraph();
   Extent any = Extent::invalid();
@@ -65,45 +50,16 @@ static LogicalResult parseNonMaxSuppression(Node &node) {
   }
   TensorExpr order = nn::argsort(scores, 1, /*descending=*/true, width);
   TensorExpr row = TensorExpr::iota(outer, rows).appendAxes(1);
-  TensorExpr place = TensorExpr::iota(outer, *width);
-  TensorExpr corners = toCorners(boxes, node.getInt("center_point_box"));
-  TensorExpr sources = row / classes * count + order;
-  SmallVector<Value> sides;
-  for (int64_t side = 0; side < 4; ++side)
-    sides.push_back(
-        corners.at(2, side).reshape({images * count}).gather(0, sources));
-  auto hasAny = [](const TensorExpr &flags) {
-    return flags.toInt64().reduce("sum", {0, 1}) > 0;
-  };
-
-  auto select = [&](GraphBuilder &graph, Value,
-                    ArrayRef<Value> carried) -> FailureOr<nn::LoopStep> {
-    TensorExpr isLeft(graph, carried[0]), isSelected(graph, carried[1]);
-    TensorExpr first =
-        isLeft.select(place, *width - 1).reduce("min", {1}, /*keepDims=*/true);
-    SmallVector<TensorExpr> all, best;
-    for (Value side : sides) {
-      all.emplace_back(graph, side);
-      best.push_back(all.back()
-                         .reshape({rows * *width})
-                         .gather(0, first.like(row) * *width + first));
-    }
-    TensorExpr isFirst = first.equals(place), overlap = getOverlap(all, best);
-    isSelected = isSelected | (isLeft & isFirst);
-    isLeft = isLeft & ~(isFirst | ((overlap > bound) & (overlap > 0)));
-    if (!isLeft || !isSelected)
-      return failure();
-    return nn::LoopStep{hasAny(isLeft), {isLeft, isSelected}};
-  };
-  TensorExpr isLeft = place < candidates;
-  if (!limit || !isLeft || !bound)
+  if (!order || !limit || !bound)
     return failure();
-  FailureOr<SmallVector<Value>> results = nn::buildLoop(
-      outer, limit.max(0), hasAny(isLeft), {isLeft, isLeft & ~isLeft}, select);
-  if (failed(results))
-    return failure();
-
-  TensorExpr selected = nn::findNonZero(row.like((*results)[1])).appendAxes(1);
+  TensorExpr sides = toCorners(boxes, node.getInt("center_point_box"))
+                         .reshape({images * count, 4})
+                         .transpose({1, 0})
+                         .gather(1, row / classes * count + order);
+  TensorExpr isCandidate = TensorExpr::iota(outer, *width) < candidates;
+  TensorExpr selected =
+      nn::findNonZero(isCandidate.apply("suppress", {sides, bound, limit}))
+          .appendAxes(1);
   row = selected / *width;
   return node.setOutput(
       (row / classes)

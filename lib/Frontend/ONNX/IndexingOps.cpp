@@ -247,32 +247,6 @@ static FailureOr<Shape> readPads(Node &node, int64_t rank) {
   return pads;
 }
 
-/// Pads one axis with its own elements. What a negative amount removes is not
-/// among them.
-static TensorExpr padFromWithin(TensorExpr x, size_t axis, const Extent &before,
-                                const Extent &after, StringRef mode) {
-  if (!x || (before == 0 && after == 0))
-    return x;
-  GraphBuilder &graph = x.getGraph();
-  Extent extent = x.shape()[axis], length = extent + before + after;
-  Extent kept = extent + Extent::min(before, 0) + Extent::min(after, 0);
-  if (failed(requireAtMost(graph, Extent::min(length, 1), kept,
-                           "axis " + Twine(axis) +
-                               " has no elements left to pad with")))
-    return {graph, Value()};
-  TensorExpr at = TensorExpr::iota(graph, length) - Extent::max(before, 0);
-  if (mode == "edge") {
-    at = at.clamp(0, kept - 1);
-  } else if (mode == "wrap") {
-    at = floorMod(at, kept);
-  } else {
-    Extent period = Extent::max(2 * kept - 2, 1);
-    at = floorMod(at, period);
-    at = at.min(period - at);
-  }
-  return x.gather(axis, at - Extent::min(before, 0));
-}
-
 static LogicalResult parsePad(Node &node) {
   GraphBuilder &graph = node.getGraph();
   StringRef mode = node.getString("mode");
@@ -293,9 +267,14 @@ static LogicalResult parsePad(Node &node) {
   // The other modes have no use for a value.
   node.ignoreAttribute("value");
   (void)node.getOptionalInput(2);
-  for (int64_t axis : llvm::seq(rank))
-    x = padFromWithin(x, axis, (*pads)[axis], (*pads)[rank + axis], mode);
-  return node.setOutput(x);
+  // What a negative amount removes is not among the elements to pad with.
+  Shape cuts;
+  for (Extent &pad : *pads) {
+    cuts.push_back(Extent::min(pad, 0));
+    pad = Extent::max(pad, 0);
+  }
+  x = x.apply("pad", {0}, graph.extentsAttr("pads", cuts));
+  return node.setOutput(nn::extend(x, *pads, mode));
 }
 
 /// An op that nn has too, with the same inputs and one axis of the first.

@@ -183,26 +183,28 @@ static FailureOr<Shape> readChannelShape(Node &node) {
   return Shape{shape[0], shape[1], nn::product(ArrayRef(shape).drop_front(2))};
 }
 
-/// Normalizes `x` on its last axis, then views it as `view`, on whose middle
-/// axis the scale and bias lie.
-static LogicalResult normalizeGroups(Node &node, TensorExpr x,
-                                     const Shape &view) {
-  TensorExpr scale = readInput(node, 1), bias = readInput(node, 2);
-  if (failed(requireShape(scale, view[1], "the scale")) ||
-      failed(requireShape(bias, view[1], "the bias")))
+/// Normalizes `x`, which is `[batch, groups, members, rest]`, on its last two
+/// axes. The scale and the bias have `members` values for each group.
+static LogicalResult normalizeGroups(Node &node, TensorExpr x) {
+  if (!x)
     return failure();
-  TensorExpr y =
-      layerNorm(node, x, 2).to(readInput(node, 0).type()).reshape(view) *
-      scale.appendAxes(1);
+  Shape shape = x.shape(), view{shape[1], shape[2], 1};
+  TensorExpr scale = readInput(node, 1), bias = readInput(node, 2);
+  if (failed(requireShape(scale, nn::product(view), "the scale")) ||
+      failed(requireShape(bias, nn::product(view), "the bias")))
+    return failure();
+  TensorExpr y = layerNorm(node, x, 2).to(readInput(node, 0).type()) *
+                 scale.reshape(view);
   return node.setOutput(
-      (y + bias.appendAxes(1)).reshape(getShape(node.getInput(0))));
+      (y + bias.reshape(view)).reshape(getShape(node.getInput(0))));
 }
 
 static LogicalResult parseInstanceNormalization(Node &node) {
   FailureOr<Shape> shape = readChannelShape(node);
   if (failed(shape))
     return failure();
-  return normalizeGroups(node, readInput(node, 0).reshape(*shape), *shape);
+  shape->insert(shape->begin() + 2, 1);
+  return normalizeGroups(node, readInput(node, 0).reshape(*shape));
 }
 
 static LogicalResult parseGroupNormalization(Node &node) {
@@ -218,10 +220,11 @@ static LogicalResult parseGroupNormalization(Node &node) {
                           "{0} channels do not divide into " + Twine(groups) +
                               " groups")))
     return failure();
-  Shape grouped{(*shape)[0], groups, members * (*shape)[2]};
   // Before opset 21, the channels of a group share their scale and bias.
-  return normalizeGroups(node, x.reshape(grouped),
-                         node.getVersion() < 21 ? grouped : *shape);
+  Extent shared = node.getVersion() < 21 ? members : 1,
+         own = node.getVersion() < 21 ? 1 : members;
+  return normalizeGroups(
+      node, x.reshape({(*shape)[0], groups, own, shared * (*shape)[2]}));
 }
 
 static LogicalResult parseLRN(Node &node) {

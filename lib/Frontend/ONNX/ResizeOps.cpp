@@ -281,22 +281,11 @@ TensorExpr Resizer::interpolate(const TensorExpr &x, const Axis &axis,
     weights = isInside(positions, axis.from).select(weights, 0);
   if (excludeOutside || antialias)
     weights = weights / weights.reduce("sum", {1}, /*keepDims=*/true);
-  weights = weights.to(x.type());
-  TensorExpr indices = toIndex(positions, axis.from);
-
   // What has no weight must not count, even if it is NaN: the neighbour may be
   // in another image of the batch, along an axis whose scale turns out to be 1.
-  auto weigh = [&](const TensorExpr &index, const TensorExpr &weight) {
-    TensorExpr factor = weight.appendAxes(shape.size() - axis.index - 1);
-    return factor.equals(0).select(0, x.gather(axis.index, index) * factor);
-  };
-  if (*radius != reach)
-    return weigh(indices, weights)
-        .reduce("sum", {static_cast<int64_t>(axis.index) + 1});
-  TensorExpr sum = weigh(indices.at(1, 0), weights.at(1, 0));
-  for (int64_t tap = 1; tap < 2 * reach; ++tap)
-    sum = sum + weigh(indices.at(1, tap), weights.at(1, tap));
-  return sum;
+  return x.apply("resample",
+                 {toIndex(positions, axis.from), weights.to(x.type())},
+                 graph.intAttr("axis", static_cast<int64_t>(axis.index)));
 }
 
 /// Rounds to the nearest value of an integer type.
@@ -320,10 +309,16 @@ LogicalResult Resizer::run() {
   if (isRounded)
     x = x.toFloat64();
 
-  // The last axis goes first, while it is short: its gather is the dearest.
+  // The last axis is the dearest to read. So it goes after the axes that may
+  // shrink, and before those that grow.
+  auto getTurn = [&](size_t position) {
+    const Axis &axis = axes[position];
+    auto index = static_cast<int64_t>(axis.index);
+    bool grows = axis.from.isAtMost(axis.to);
+    return std::pair(grows, grows ? -index : index);
+  };
   auto order = llvm::to_vector(llvm::seq(axes.size()));
-  llvm::sort(order,
-             [&](size_t a, size_t b) { return axes[a].index > axes[b].index; });
+  std::ranges::sort(order, {}, getTurn);
   Value inside;
   for (size_t position : order) {
     const Axis &axis = axes[position];

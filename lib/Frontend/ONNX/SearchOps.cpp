@@ -39,14 +39,20 @@ static LogicalResult parseTopK(Node &node) {
 }
 
 static LogicalResult parseNonZero(Node &node) {
-  GraphBuilder &graph = node.getGraph();
   TensorExpr x = readInput(node, 0), offsets = findNonZero(x);
   Shape shape = x.shape();
-  auto makeColumn = [&](ArrayRef<Extent> values) {
-    return TensorExpr(graph, graph.extents(values)).appendAxes(1);
-  };
-  TensorExpr steps = offsets / makeColumn(nn::getStrides(shape));
-  return node.setOutput(steps.apply("rem", {makeColumn(shape)}));
+  if (!offsets)
+    return failure();
+  offsets = offsets.reshape({1, offsets.shape()[0]});
+  if (shape.empty())
+    return node.setOutput(offsets.slice(0, 0, 0));
+  SmallVector<TensorExpr::Operand> later;
+  for (const Extent &extent : llvm::reverse(ArrayRef(shape).drop_front())) {
+    TensorExpr quotients = offsets / extent;
+    later.insert(later.begin(), offsets - quotients * extent);
+    offsets = quotients;
+  }
+  return node.setOutput(offsets.concat(0, later));
 }
 
 namespace {

@@ -2,6 +2,7 @@
 // last axis of extent 2, and angles are worked out in float64.
 
 #include "Geometry.h"
+#include "tenon/Dialect/NN/ControlFlow.h"
 
 #include <numbers>
 
@@ -40,13 +41,16 @@ namespace {
 struct Fourier {
   TensorExpr transform(const TensorExpr &x) const;
   TensorExpr byMatrix(const TensorExpr &x) const;
+  /// For a length that is a power of two.
+  TensorExpr byHalves(const TensorExpr &x) const;
   /// Cooley and Tukey's, for a length of `first * second`.
   TensorExpr byFactors(const TensorExpr &x, const Extent &first,
                        const Extent &second) const;
   /// Bluestein's, for any length: a convolution of a more convenient one.
   TensorExpr byConvolution(const TensorExpr &x) const;
+  /// For a length that only a run knows.
+  TensorExpr byChoice(const TensorExpr &x) const;
 
-  Node &node;
   /// Of the exponent.
   double sign;
 };
@@ -56,12 +60,56 @@ TensorExpr Fourier::transform(const TensorExpr &x) const {
   if (!x)
     return x;
   std::optional<int64_t> length = x.shape()[1].getStatic();
-  if (length && *length <= maxRadix)
+  if (!length)
+    return byChoice(x);
+  if (*length <= maxRadix)
     return byMatrix(x);
-  for (int64_t radix = maxRadix; length && radix > 1; --radix)
+  if (llvm::isPowerOf2_64(*length))
+    return byHalves(x);
+  for (int64_t radix = maxRadix; radix > 1; --radix)
     if (*length % radix == 0)
       return byFactors(x, radix, *length / radix);
-  return byConvolution(x.toFloat64()).to(x.type());
+  return byConvolution(x);
+}
+
+/// The least power of two that is at least `count`, as an int64 scalar.
+static TensorExpr roundUpToPowerOfTwo(GraphBuilder &graph,
+                                      const Extent &count) {
+  TensorExpr exponents = TensorExpr::iota(graph, 62);
+  TensorExpr powers = exponents.like(1).apply("shift_left", {exponents});
+  return (powers < count).select(powers * 2, 1).reduce("max", {0});
+}
+
+TensorExpr Fourier::byChoice(const TensorExpr &x) const {
+  GraphBuilder &graph = x.getGraph();
+  auto branch = [&](auto method) {
+    return [&, method](GraphBuilder &inner) -> FailureOr<SmallVector<Value>> {
+      if (Value y = (this->*method)(TensorExpr(inner, x)))
+        return SmallVector<Value>{y};
+      return failure();
+    };
+  };
+  Extent length = x.shape()[1];
+  FailureOr<SmallVector<Value>> results =
+      nn::buildIf(graph, roundUpToPowerOfTwo(graph, length).equals(length),
+                  branch(&Fourier::byHalves), branch(&Fourier::byConvolution));
+  return x.like(failed(results) ? Value() : results->front());
+}
+
+TensorExpr Fourier::byHalves(const TensorExpr &x) const {
+  if (!x)
+    return x;
+  // A product of two short tables spares most of the cosines.
+  constexpr int64_t run = 64;
+  GraphBuilder &graph = x.getGraph();
+  Extent length = x.shape()[1], count = Extent::floorDiv(length, 2),
+         runs = Extent::ceilDiv(count, run);
+  TensorExpr starts = TensorExpr::iota(graph, runs).appendAxes(1) * run;
+  TensorExpr roots =
+      multiply(rotate(starts, length, sign),
+               rotate(TensorExpr::iota(graph, run), length, sign));
+  return x.apply(
+      "fft", {roots.to(x.type()).reshape({runs * run, 2}).slice(0, 0, count)});
 }
 
 TensorExpr Fourier::byMatrix(const TensorExpr &x) const {
@@ -69,9 +117,9 @@ TensorExpr Fourier::byMatrix(const TensorExpr &x) const {
     return x;
   Shape shape = x.shape();
   const Extent &length = shape[1];
-  TensorExpr k = TensorExpr::iota(node.getGraph(), length);
+  TensorExpr k = TensorExpr::iota(x.getGraph(), length);
   // An imaginary part acts as a real one that is a quarter turn ahead.
-  TensorExpr quarters = TensorExpr::iota(node.getGraph(), 2).appendAxes(1) *
+  TensorExpr quarters = TensorExpr::iota(x.getGraph(), 2).appendAxes(1) *
                         (sign > 0 ? length : 3 * length);
   TensorExpr matrix =
       rotate(4 * k.appendAxes(2) * k + quarters, 4 * length, sign)
@@ -85,7 +133,7 @@ TensorExpr Fourier::byFactors(const TensorExpr &x, const Extent &first,
                               const Extent &second) const {
   if (!x)
     return x;
-  GraphBuilder &graph = node.getGraph();
+  GraphBuilder &graph = x.getGraph();
   Shape shape = x.shape();
   // Views a row as a matrix, whose columns become the rows.
   auto turn = [&](const TensorExpr &y, const Extent &rows,
@@ -99,30 +147,24 @@ TensorExpr Fourier::byFactors(const TensorExpr &x, const Extent &first,
                                shape[1], sign);
   TensorExpr y = byMatrix(turn(x, first, second));
   y = multiply(y.reshape({shape[0], second, first, 2}), twiddles);
-  y = turn(y, second, first);
-  y = second.isStatic() ? transform(y) : byMatrix(y);
+  y = transform(turn(y, second, first));
   return turn(y, first, second).reshape(shape);
 }
 
-TensorExpr Fourier::byConvolution(const TensorExpr &x) const {
-  GraphBuilder &graph = node.getGraph();
+TensorExpr Fourier::byConvolution(const TensorExpr &signal) const {
+  GraphBuilder &graph = signal.getGraph();
+  TensorExpr x = signal.toFloat64();
   Shape shape = x.shape();
   const Extent &length = shape[1];
-  // A dynamic length cannot choose a number of stages, so it gets two.
-  FailureOr<Extent> side =
+  FailureOr<Shape> size =
       length.isStatic()
-          ? Extent(0)
-          : toExtent(node,
-                     asFloat64(graph, 2 * length).apply("sqrt").apply("ceil"));
-  if (failed(side))
+          ? Shape{Extent(llvm::PowerOf2Ceil(2 * length.getConstantTerm()))}
+          : graph.toExtents(roundUpToPowerOfTwo(graph, 2 * length));
+  if (failed(size))
     return x.like(Value());
-  Extent padded = length.isStatic()
-                      ? llvm::PowerOf2Ceil(*length.getStatic()) * Extent(2)
-                      : *side * *side;
+  const Extent &padded = size->front();
   auto run = [&](const TensorExpr &y, double direction) {
-    Fourier inner{node, direction};
-    return length.isStatic() ? inner.transform(y)
-                             : inner.byFactors(y, *side, *side);
+    return Fourier{direction}.byHalves(y);
   };
   TensorExpr j = TensorExpr::iota(graph, length);
   TensorExpr m = TensorExpr::iota(graph, padded), lag = m.min(padded - m);
@@ -134,7 +176,8 @@ TensorExpr Fourier::byConvolution(const TensorExpr &x) const {
       run(cropOrPad(multiply(x, chirp), 1, 0, padded).concat(0, {filter}), -1);
   TensorExpr product =
       multiply(spectra.slice(0, 0, shape[0]), spectra.slice(0, shape[0], 1));
-  return multiply(run(product, 1).slice(1, 0, length), chirp) / padded;
+  return (multiply(run(product, 1).slice(1, 0, length), chirp) / padded)
+      .to(signal.type());
 }
 
 /// Gives real numbers, in a last axis of extent 1, an imaginary part.
@@ -231,7 +274,7 @@ static LogicalResult parseDFT(Node &node) {
     TensorExpr hasMirror = (twice > 0) & (twice < *length);
     y = (twice <= *length).select(hasMirror.select(y + y, y), 0);
   }
-  y = Fourier{node, isInverse ? 1.0 : -1.0}.transform(y);
+  y = Fourier{isInverse ? 1.0 : -1.0}.transform(y);
   if (isInverse)
     y = y / *length;
   Extent kept =
@@ -281,7 +324,7 @@ static LogicalResult parseSTFT(Node &node) {
                            TensorExpr::iota(graph, *length));
   if (window)
     x = x * x.like(window).appendAxes(1);
-  x = Fourier{node, -1}.transform(
+  x = Fourier{-1}.transform(
       toComplex(node, x).reshape({shape[0] * frames, *length, 2}));
   Extent bins =
       node.getInt("onesided") ? Extent::floorDiv(*length, 2) + 1 : *length;

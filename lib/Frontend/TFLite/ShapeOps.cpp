@@ -247,21 +247,8 @@ static LogicalResult parseMirrorPad(Node &node) {
   FailureOr<Shape> pads = readPads(node, 1, shape.size());
   if (failed(pads))
     return failure();
-  int64_t skip = node.getString("mode", "REFLECT") == "REFLECT";
-  for (auto [axis, extent] : llvm::enumerate(shape)) {
-    Extent before = (*pads)[axis], after = (*pads)[shape.size() + axis];
-    if (before == 0 && after == 0)
-      continue;
-    if (failed(nn::requireAtMost(node.getGraph(), Extent::max(before, after),
-                                 Extent::max(extent - skip, 0),
-                                 "a pad is {0}, but can mirror only {1}")))
-      return failure();
-    TensorExpr at =
-        TensorExpr::iota(node.getGraph(), before + extent + after) - before;
-    at = (at < 0).select(Extent(skip - 1) - at, at);
-    x = x.gather(axis, at.min(extent * 2 - 1 - skip - at));
-  }
-  return node.setOutput(x);
+  return node.setOutput(
+      nn::mirror(x, *pads, node.getString("mode", "REFLECT") == "REFLECT"));
 }
 
 static Parser moveBlocks(StringRef opType) {

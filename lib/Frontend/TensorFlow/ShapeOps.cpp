@@ -221,26 +221,18 @@ static TensorExpr parsePad(Node &node) {
   Shape shape = x.shape(), pads;
   if (pairs->size() != 2 * shape.size())
     return refuse(node, "'paddings' must have a pair for each axis");
-  if (node.getOpType() != "MirrorPad") {
-    for (size_t side : {0, 1})
-      for (size_t axis = 0; axis < shape.size(); ++axis)
-        pads.push_back((*pairs)[2 * axis + side]);
+  for (size_t side : {0, 1})
+    for (size_t axis = 0; axis < shape.size(); ++axis)
+      pads.push_back((*pairs)[2 * axis + side]);
+  if (node.getOpType() != "MirrorPad")
     return x.apply(
         "pad", {node.getOpType() == "Pad" ? x.like(0) : readScalar(node, 2)},
         graph.extentsAttr("pads", pads));
-  }
 
   StringRef mode = node.getString("mode");
   if (mode != "REFLECT" && mode != "SYMMETRIC")
     return refuse(node, "the mode '" + mode + "' is not supported");
-  int64_t edge = mode == "REFLECT";
-  for (auto [axis, length] : llvm::enumerate(shape)) {
-    Extent before = (*pairs)[2 * axis], after = (*pairs)[2 * axis + 1];
-    if (before != 0 || after != 0)
-      x = x.slice(axis, Extent::max(before + edge - 1, 0), before, -1)
-              .concat(axis, {x, x.slice(axis, length - edge - 1, after, -1)});
-  }
-  return x;
+  return nn::mirror(x, pads, mode == "REFLECT");
 }
 
 std::vector<OpEntry> tf_frontend::getShapeOps() {

@@ -29,9 +29,13 @@ static Role findRole(Value input) {
     for (OpOperand &use : copies[i].getUses()) {
       Operation *op = use.getOwner();
       bool isSecond = use.getOperandNumber() == 1;
+      auto addAxis = [&](auto pick) {
+        role.indexed.push_back(nn::getShape(pick.getInput())[pick.getAxis()]);
+      };
       if (auto gather = dyn_cast<nn::GatherOp>(op); gather && isSecond)
-        role.indexed.push_back(
-            nn::getShape(gather.getInput())[gather.getAxis()]);
+        addAxis(gather);
+      else if (auto pick = dyn_cast<nn::GatherElementsOp>(op); pick && isSecond)
+        addAxis(pick);
       else if (isa<nn::ScatterOp>(op) && isSecond)
         role.indexed.push_back(nn::getShape(op->getOperand(0)).front());
       else if (isa<nn::DivOp, nn::RemOp>(op) && isSecond)

@@ -6,8 +6,10 @@ tenon_add_library(TenonCPU
   Backend.cpp
   ConvertToLLVM.cpp
   ElementMap.cpp
+  ElementMapLoops.cpp
   EmitKernels.cpp
   GemmDriver.cpp
+  GemmPanels.cpp
   GemmProblem.cpp
   GemmRows.cpp
   Imports.cpp
@@ -17,7 +19,9 @@ tenon_add_library(TenonCPU
   MachineCode.cpp
   Microkernels.cpp
   Quantized.cpp
+  Reducer.cpp
   RegisterTile.cpp
+  SortingNetwork.cpp
   Target.cpp
   Tuning.cpp
   Windows.cpp

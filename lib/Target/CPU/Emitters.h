@@ -25,6 +25,14 @@ inline bool computesFloats(const KernelOps &kernel) {
          getElementTypeOrSelf(kernel.anchor->getResult(0)).isF32();
 }
 
+/// Whether `ElementMap::forOperand` can compute all of the prologue.
+inline bool hasMapPrologue(const KernelOps &kernel) {
+  return llvm::all_of(kernel.prologue, [](Operation *op) {
+    return plan::isViewOp(op) ||
+           (isa<nn::Elementwise>(op) && ElementMap::canVectorize(op));
+  });
+}
+
 /// Whether every tensor of the kernel is float32, and has elements.
 inline bool hasOnlyFloats(const KernelOps &kernel) {
   return kernel.allTypes([](Type type) {

@@ -2,12 +2,13 @@
 //
 //   for each group, and each block of rows:    stage the rows
 //     for each panel of columns:               read its header
-//       for each slab of K:
+//       for each slab of K:                    pack it, unless it is constant
 //         for each row tile of the block:      multiply; bias and epilogue
 //
 // A tile stays in registers from its first product to the end of the epilogue,
 // unless K is cut: then its sums wait in scratch memory between slabs.
 
+#include "GemmPanels.h"
 #include "GemmRows.h"
 #include "tenon/Target/CPU/ElementMap.h"
 
@@ -41,7 +42,7 @@ public:
 private:
   /// The part of a loop that one thread runs: [begin, end), or `begin` alone if
   /// there is no end.
-  struct Span {
+  struct Share {
     Expr begin;
     std::optional<Expr> end;
   };
@@ -56,10 +57,10 @@ private:
   Extent chooseMostTiles() const;
   Extent chooseBlockTiles() const;
 
-  void forEach(const Span &span, function_ref<void(Expr)> body);
-  void emitBlock(Expr group, Expr block, const Span &panelSpan,
-                 std::optional<Span> tileSpan);
-  void emitPanel(Place place, const Span &tileSpan);
+  void forEach(const Share &share, function_ref<void(Expr)> body);
+  void emitBlock(Expr group, Expr block, const Share &panelShare,
+                 std::optional<Share> tileShare);
+  void emitPanel(Place place, const Share &tileShare);
   void emitRowTile(const Place &place, const Tile &size);
   Value getPanel(const Place &place);
   TileOperands locateWeights(const Place &place);
@@ -77,7 +78,7 @@ private:
   int64_t tileRows, width, slab;
   Extent rowTiles, panels, mostTiles, blockTiles;
   GemmRows left;
-  Value partials;
+  Value partials, stagedPanel;
 };
 } // namespace
 
@@ -96,7 +97,11 @@ GemmDriver::GemmDriver(Microkernel &kernel)
                tileRows) {
   if (slab)
     partials = b.getScratch(blockTiles.getStatic().value_or(slabTiles) *
-                            tileRows * width * floatBytes);
+                            tileRows * width *
+                            nn::getElementBytes(kernel.accumulator));
+  if (weights.isStaged)
+    stagedPanel = b.getScratch((slab ? slab : p.depth.getConstantTerm() * p.taps) *
+                               width * nn::getElementBytes(weights.element));
 }
 
 //===----------------------------------------------------------------------===//
@@ -109,7 +114,7 @@ int64_t GemmDriver::chooseSlab() const {
   int64_t multiple = kernel.blocking.slabMultiple;
   if (!multiple || !weights.panelElements || weights.headerElements ||
       p.window || p.lhs.getDefiningOp<nn::ConcatOp>() ||
-      p.rows.isAtMost(2 * tileRows) ||
+      (p.rows.isAtMost(2 * tileRows) && !weights.isStaged) ||
       !p.depth.isAtMost(nn::sumBlockTerms * nn::sumGroupBlocks))
     return 0;
   int64_t depth = p.depth.getConstantTerm();
@@ -172,7 +177,7 @@ void GemmDriver::emit() {
   else
     work = work * blockTiles;
 
-  auto emitShare = [&](ArrayRef<Expr> at, const Span &last) {
+  auto emitShare = [&](ArrayRef<Expr> at, const Share &last) {
     if (sharesTiles)
       emitBlock(at[0], at[1], {at[2]}, last);
     else
@@ -191,39 +196,46 @@ void GemmDriver::emit() {
                  });
 }
 
-void GemmDriver::forEach(const Span &span, function_ref<void(Expr)> body) {
-  if (span.end)
-    b.repeat(span.begin, *span.end, 1, body);
+void GemmDriver::forEach(const Share &share, function_ref<void(Expr)> body) {
+  if (share.end)
+    b.repeat(share.begin, *share.end, 1, body);
   else
-    body(span.begin);
+    body(share.begin);
 }
 
-/// With no `tileSpan`, the thread has all tiles of the block.
-void GemmDriver::emitBlock(Expr group, Expr block, const Span &panelSpan,
-                           std::optional<Span> tileSpan) {
-  if (!tileSpan) {
+/// With no `tileShare`, the thread has all tiles of the block.
+void GemmDriver::emitBlock(Expr group, Expr block, const Share &panelShare,
+                           std::optional<Share> tileShare) {
+  if (!tileShare) {
     Expr firstTile = block * b.extent(blockTiles);
     if (kernel.staging) {
       Expr firstRow = firstTile * tileRows, rest = b.extent(p.rows) - firstRow;
       left.stage(group, firstRow, rest.min(b.extent(blockTiles * tileRows)));
     }
     Expr rest = b.extent(rowTiles) - firstTile;
-    tileSpan = {b.index(0), rest.min(b.extent(blockTiles))};
+    tileShare = {b.index(0), rest.min(b.extent(blockTiles))};
   }
-  forEach(panelSpan, [&](Expr panel) {
-    emitPanel({.group = group, .block = block, .panel = panel}, *tileSpan);
+  forEach(panelShare, [&](Expr panel) {
+    emitPanel({.group = group, .block = block, .panel = panel}, *tileShare);
   });
 }
 
-void GemmDriver::emitPanel(Place place, const Span &tileSpan) {
+void GemmDriver::emitPanel(Place place, const Share &tileShare) {
   if (weights.headerElements)
     place.startSums =
         kernel.readHeader(getPanel(place), place.group, place.panel * width);
 
-  auto emitTiles = [&](const Tile &size, const Span &span) {
+  auto emitTiles = [&](const Tile &size, const Share &share) {
     auto emitSlab = [&](Expr slabStart) {
       place.slabStart = slabStart;
-      forEach(span, [&](Expr tile) {
+      if (stagedPanel) {
+        Expr rest = b.extent(p.depth * p.taps) - slabStart;
+        packPanel(b, p,
+                  {place.group, place.panel * width, size.vectors, slabStart,
+                   slab ? rest.min(slab) : rest},
+                  stagedPanel);
+      }
+      forEach(share, [&](Expr tile) {
         place.tile = tile;
         emitRowTile(place, size);
       });
@@ -233,7 +245,7 @@ void GemmDriver::emitPanel(Place place, const Span &tileSpan) {
     else
       emitSlab(b.index(0));
   };
-  auto emitAll = [&] { emitTiles(kernel.tile, tileSpan); };
+  auto emitAll = [&] { emitTiles(kernel.tile, tileShare); };
   auto emitLoneRow = [&] { emitTiles(*kernel.loneRowTile, {b.index(0)}); };
   if (kernel.loneRowTile && !p.rows.isStatic())
     b.when(b.extent(p.rows).equals(1), emitLoneRow, emitAll);
@@ -258,7 +270,7 @@ void GemmDriver::emitRowTile(const Place &place, const Tile &size) {
         tile.notes.push_back(left.getNote(row));
     }
     Value partial =
-        slab ? b.advance(partials, place.tile * (tileRows * width)) : Value();
+        slab ? b.advance(partials, place.tile * (tileRows * width), kernel.accumulator) : Value();
     TileOperands operands = locateWeights(place);
 
     auto emitColumns = [&](Expr firstVector, Expr first) {
@@ -293,6 +305,8 @@ void GemmDriver::emitRowTile(const Place &place, const Tile &size) {
 //===----------------------------------------------------------------------===//
 
 Value GemmDriver::getPanel(const Place &place) {
+  if (stagedPanel)
+    return b.advance(stagedPanel, -place.slabStart * width, weights.element);
   Expr offset =
       weights.panelElements
           ? (place.group * b.extent(panels) + place.panel) *
@@ -304,9 +318,9 @@ Value GemmDriver::getPanel(const Place &place) {
 TileOperands GemmDriver::locateWeights(const Place &place) {
   if (!weights.start)
     return {};
-  TileOperands operands{.panel = getPanel(place),
-                        .panelStride =
-                            weights.panelElements ? width : p.columns};
+  TileOperands operands{.panel = getPanel(place), .panelStride = width};
+  if (!weights.panelElements)
+    operands.panelStride = plan::getView(p.rhs).strides.end()[-2];
   if (weights.headerElements)
     operands.panel =
         b.advance(operands.panel, weights.headerElements, weights.element);
@@ -337,7 +351,7 @@ void GemmDriver::emitTile(const Place &place, const GemmTile &tile,
   operands.masks =
       weights.panelElements ? SmallVector<Value>(vectors) : columns.masks;
   auto getPartial = [&](size_t index) {
-    return b.advance(partial, index * b.target.lanes);
+    return b.advance(partial, index * b.target.lanes, kernel.accumulator);
   };
 
   Values sums(tile.rows.size() * vectors,

@@ -32,6 +32,7 @@ GemmProblem::GemmProblem(const plan::KernelOps &kernel)
   if (auto conv = dyn_cast<nn::ConvOp>(kernel.anchor)) {
     describeConv(conv);
     bias = conv.getBias();
+    canPack = kernel.isConstant(rhs);
   } else if (auto integers = dyn_cast<qnn::ConvOp>(kernel.anchor)) {
     describeConv(integers);
   } else if (isa<qnn::BlockMatMulOp>(kernel.anchor)) {

@@ -198,7 +198,8 @@ Values GemmRows::multiplyTaps(const GemmTile &tile, const TileOperands &start,
       return emitTap(sofar);
     TapRange range{b.index(0), b.extent(window.shape[axis])};
     // At the top and bottom of an image, whole rows of taps see only padding.
-    if (axis == 0 && isPadded(0)) {
+    // Weights that are no constant may be infinite, and make NaN of it.
+    if (axis == 0 && isPadded(0) && p.canPack) {
       Expr low = origins[0].position[0], high = low;
       for (const WindowOrigin &origin : llvm::drop_begin(origins)) {
         low = low.min(origin.position[0]);
@@ -227,12 +228,11 @@ void GemmRows::copy(Value to, int64_t count, Value from,
                     const Conversion &conversion) {
   auto copyPiece = [&](Expr at, int64_t length) {
     Expr x =
-        from ? loadElements(b, b.advance(from, at, element), length, element)
+        from ? b.loadElements(b.advance(from, at, element), length, element)
              : b.wrap(b.create<vector::BroadcastOp>(
                    VectorType::get(length, element), kernel.getPadding()));
     x = conversion.convert(x);
-    b.create<LLVM::StoreOp>(x, b.advance(to, at, conversion.element),
-                            /*alignment=*/1);
+    b.storeElements(b.advance(to, at, conversion.element), x);
   };
   // A piece fills a register, and the last may overlap the one before it.
   int64_t piece = std::min<int64_t>(b.target.lanes * floatBytes /

@@ -148,7 +148,7 @@ Values IntegerMicrokernel::multiply(const GemmTile &,
     Values step;
     for (int64_t at = 0; at < stepBytes; at += vectorBytes)
       step.push_back(
-          loadElements(b, advanceBytes(b, operands.panel, k * stepBytes + at),
+          b.loadElements(advanceBytes(b, operands.panel, k * stepBytes + at),
                        vectorBytes, b.getI8Type())
               .to(factor));
     Expr *sum = sofar.begin();

@@ -8,6 +8,7 @@
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Matchers.h"
+#include "tenon/CodeGen/Math.h"
 
 using namespace tenon;
 using namespace tenon::cpu;
@@ -124,15 +125,41 @@ void KernelBuilder::storeVector(Value pointer, Expr value, Value mask) {
     create<LLVM::StoreOp>(value, pointer, alignment);
 }
 
+Expr KernelBuilder::loadSpan(Value row, const Span &span, Type element) {
+  Value pointer = advance(row, span.first, element);
+  if (span.vectors == 1)
+    return loadVector(pointer, span.mask, element);
+  return loadElements(pointer, span.vectors * target.lanes, element);
+}
+
+void KernelBuilder::storeSpan(Value row, const Span &span, Expr value) {
+  storeVector(advance(row, span.first, getElementTypeOrSelf(value.getType())),
+              value, span.mask);
+}
+
+Expr KernelBuilder::loadElements(Value pointer, int64_t count, Type element) {
+  auto type = VectorType::get(count, getStorageType(element));
+  return fromStorage(wrap(create<LLVM::LoadOp>(type, pointer, /*alignment=*/1)), element);
+}
+
+void KernelBuilder::storeElements(Value pointer, Expr value) {
+  create<LLVM::StoreOp>(value, pointer, /*alignment=*/1);
+}
+
 Expr KernelBuilder::loadOrRepeat(Value pointer, const Extent &stride,
                                  Value mask, Type element) {
-  auto along = [&] { return loadVector(pointer, mask, element); };
-  auto repeated = [&] { return splat(loadScalar(pointer, element)); };
+  return loadOrRepeat(pointer, stride, {index(0), 1, mask}, element);
+}
+
+Expr KernelBuilder::loadOrRepeat(Value row, const Extent &stride,
+                                 const Span &span, Type element) {
+  auto along = [&] { return Values{loadSpan(row, span, element)}; };
+  auto repeated = [&] {
+    return Values{splat(loadScalar(row, element), span.vectors)};
+  };
   if (stride.isStatic())
-    return stride == 0 ? repeated() : along();
-  return branch(extent(stride).equals(0),
-                getVectorType(element ? nn::getSignlessType(element) : Type()),
-                repeated, along);
+    return (stride == 0 ? repeated() : along())[0];
+  return choose(extent(stride).equals(0), repeated, along)[0];
 }
 
 void KernelBuilder::prefetch(Value pointer, bool soon) {
@@ -147,49 +174,103 @@ VectorType KernelBuilder::getVectorType(Type element) {
   return VectorType::get(target.lanes, element ? element : getF32Type());
 }
 
-Expr KernelBuilder::splat(Expr scalar) {
-  return wrap(createOrFold<vector::BroadcastOp>(getVectorType(scalar.getType()),
-                                                scalar));
+Expr KernelBuilder::splat(Expr scalar, int64_t vectors) {
+  return wrap(createOrFold<vector::BroadcastOp>(
+      VectorType::get(vectors * target.lanes, scalar.getType()), scalar));
+}
+
+static int64_t getLength(Expr vector) {
+  return cast<VectorType>(vector.getType()).getNumElements();
+}
+
+Expr KernelBuilder::getLane(Expr vector, int64_t lane) {
+  return wrap(create<vector::ExtractOp>(vector, lane));
+}
+
+Expr KernelBuilder::fromLanes(ArrayRef<Expr> scalars) {
+  return wrap(create<vector::FromElementsOp>(
+      VectorType::get(std::ssize(scalars), scalars[0].getType()),
+      llvm::to_vector_of<Value>(scalars)));
+}
+
+Expr KernelBuilder::shuffle(Expr first, Expr second, int64_t count,
+                            function_ref<int64_t(int64_t)> getSource) {
+  return wrap(create<vector::ShuffleOp>(
+      Value(first), Value(second),
+      llvm::map_to_vector(llvm::seq(count), getSource)));
 }
 
 Expr KernelBuilder::join(ArrayRef<Expr> parts) {
   if (parts.size() == 1)
     return parts[0];
-  Value first = join(parts.take_front(parts.size() / 2)),
-        second = join(parts.drop_front(parts.size() / 2));
-  return wrap(create<vector::ShuffleOp>(
-      first, second,
-      llvm::to_vector(llvm::seq(std::ssize(parts) * target.lanes))));
+  Expr first = join(parts.take_front(parts.size() / 2)),
+       second = join(parts.drop_front(parts.size() / 2));
+  return shuffle(first, second, 2 * getLength(first), std::identity());
 }
 
 KernelBuilder::Values KernelBuilder::split(Expr joined) {
-  int64_t length = cast<VectorType>(joined.getType()).getNumElements();
-  if (length == target.lanes)
+  if (getLength(joined) == target.lanes)
     return {joined};
   Values parts;
-  for (int64_t at = 0; at < length; at += target.lanes)
-    parts.push_back(wrap(create<vector::ShuffleOp>(
-        Value(joined), Value(joined),
-        llvm::to_vector(llvm::seq(at, at + target.lanes)))));
+  for (int64_t at = 0; at < getLength(joined); at += target.lanes)
+    parts.push_back(shuffle(joined, joined, target.lanes,
+                            [&](int64_t i) { return at + i; }));
   return parts;
 }
 
 KernelBuilder::Values KernelBuilder::transpose(Values rows) {
-  // Each round swaps the off-diagonal squares of one size.
-  for (int64_t size = 1; size < target.lanes; size *= 2) {
-    SmallVector<int64_t> upper, lower;
-    for (int64_t i = 0; i < target.lanes; ++i) {
-      upper.push_back(i & size ? target.lanes + i - size : i);
-      lower.push_back(i & size ? target.lanes + i : i + size);
+  // Within each 128 bits, one instruction interleaves the halves of two rows.
+  // Rounds of those transpose the small squares.
+  constexpr int64_t blockBytes = 16;
+  int64_t side = std::ssize(rows);
+  int64_t block = std::min<int64_t>(
+      side,
+      blockBytes / nn::getElementBytes(getElementTypeOrSelf(rows[0].getType())));
+  for (int64_t size = 1; size < block; size *= 2) {
+    Values next;
+    for (int64_t row = 0; row < side; ++row) {
+      int64_t first = row / block * block + row % block / 2;
+      next.push_back(
+          shuffle(rows[first], rows[first + block / 2], side, [&](int64_t i) {
+            return i % 2 * side + i / block * block + row % 2 * (block / 2) +
+                   i % block / 2;
+          }));
     }
-    for (int64_t i = 0; i < target.lanes; ++i)
-      if (!(i & size)) {
-        Value first = rows[i], second = rows[i + size];
-        rows[i] = wrap(create<vector::ShuffleOp>(first, second, upper));
-        rows[i + size] = wrap(create<vector::ShuffleOp>(first, second, lower));
-      }
+    rows = next;
   }
+  // Each further round swaps the off-diagonal squares of one size.
+  for (int64_t size = block; size < side; size *= 2)
+    for (int64_t row = 0; row < side; ++row)
+      if (!(row & size)) {
+        Expr first = rows[row], second = rows[row + size];
+        rows[row] = shuffle(first, second, side, [&](int64_t i) {
+          return i & size ? side + i - size : i;
+        });
+        rows[row + size] = shuffle(first, second, side, [&](int64_t i) {
+          return i & size ? side + i : i + size;
+        });
+      }
   return rows;
+}
+
+Value KernelBuilder::computeElement(Operation *op, ValueRange operands) {
+  auto type = dyn_cast<VectorType>(operands[0].getType());
+  if (!type)
+    return KernelLoops::computeElement(op, operands);
+  Expr x = wrap(operands[0]);
+  Type from = getElementTypeOrSelf(op->getOperand(0)),
+       to = getElementTypeOrSelf(op->getResult(0));
+  if (isa<nn::SigmoidOp>(op) && to.isF32())
+    return codegen::computeSigmoid(*this, x);
+  if (isa<nn::GeluOp>(op) && to.isF32())
+    return codegen::computeGelu(*this, x);
+  if (isa<nn::CastOp>(op) && (target.has("f16c") || target.has("neon"))) {
+    if (from.isF32() && to.isF16())
+      return codegen::toBits(*this, x.to(to));
+    if (from.isF16() && to.isF32())
+      return wrap(create<arith::BitcastOp>(type.clone(from), x)).to(to);
+  }
+  return KernelLoops::computeElement(op, operands);
 }
 
 Value KernelBuilder::getMask(Expr count) {
@@ -246,19 +327,6 @@ void KernelBuilder::repeat(Expr begin, Expr end, int64_t step,
   });
 }
 
-KernelBuilder::Values KernelBuilder::choose(Expr condition,
-                                            function_ref<Values()> onTrue,
-                                            function_ref<Values()> onFalse) {
-  auto fill = [&](function_ref<Values()> body) {
-    return [this, body](OpBuilder &, Location) {
-      create<scf::YieldOp>(llvm::to_vector_of<Value>(body()));
-    };
-  };
-  auto op = create<scf::IfOp>(Value(condition), fill(onTrue), fill(onFalse));
-  return llvm::to_vector_of<Expr>(
-      llvm::map_range(op.getResults(), [&](Value v) { return wrap(v); }));
-}
-
 KernelBuilder::Values
 KernelBuilder::forVectors(Expr count, std::optional<int64_t> remainder,
                           ArrayRef<Expr> initial,
@@ -281,6 +349,69 @@ KernelBuilder::forVectors(const Extent &count, ArrayRef<Expr> initial,
                           function_ref<Values(Expr, Value, Values)> body) {
   return forVectors(extent(count), getRemainder(count, target.lanes), initial,
                     body);
+}
+
+KernelBuilder::Values
+KernelBuilder::forSpans(const Extent &count, int64_t batch,
+                        ArrayRef<Expr> initial,
+                        function_ref<Values(const Span &, Values)> body) {
+  int64_t wide = batch * target.lanes;
+  Values values(initial);
+  Expr done = index(0);
+  if (batch > 1 && !count.isAtMost(wide - 1)) {
+    done = extent(count) & -wide;
+    values = forRange(index(0), done, wide, values, [&](Expr at, Values sofar) {
+      return body({at, batch}, std::move(sofar));
+    });
+    if (getRemainder(count, wide) == 0)
+      return values;
+  }
+  return forVectors(extent(count) - done, getRemainder(count, target.lanes),
+                    values, [&](Expr at, Value mask, Values sofar) {
+                      return body({done + at, 1, mask}, std::move(sofar));
+                    });
+}
+
+void KernelBuilder::coverRow(Expr begin, Expr end, const Extent &length,
+                             int64_t batch,
+                             function_ref<void(const Span &)> body) {
+  // At most a quarter of the work is done twice.
+  while (batch > 1 && length.isAtMost(4 * batch * target.lanes) &&
+         getRemainder(length, batch * target.lanes) != 0)
+    batch /= 2;
+  int64_t wide = batch * target.lanes;
+  bool isWhole = getRemainder(length, wide) == 0;
+  auto overlap = [&] {
+    repeat(begin, end, wide, [&](Expr at) {
+      body({isWhole ? at : at.min(extent(length) - wide), batch});
+    });
+  };
+  auto mask = [&] {
+    repeat(begin, end, target.lanes, [&](Expr at) {
+      body({at, 1,
+            getRemainder(length, target.lanes) == 0 ? Value()
+                                                    : getMask(end - at)});
+    });
+  };
+  if (isWhole || Extent(wide).isAtMost(length))
+    overlap();
+  else if (length.isAtMost(wide - 1))
+    mask();
+  else
+    when(extent(length) < wide, mask, overlap);
+}
+
+void KernelBuilder::parallelRows(const Extent &rows, const Extent &length,
+                                 const Extent &vectorCycles,
+                                 function_ref<void(Expr, Expr, Expr)> body) {
+  constexpr int64_t chunk = 4096;
+  Shape grid{rows, Extent::ceilDiv(length, chunk)};
+  Extent vectors = Extent::ceilDiv(Extent::min(length, chunk), target.lanes);
+  parallel(nn::product(grid), vectors * vectorCycles, [&](Expr unit) {
+    nn::Indices at = delinearize(grid, unit);
+    Expr begin = at[1] * chunk;
+    body(at[0], begin, (begin + chunk).min(extent(length)));
+  });
 }
 
 //===----------------------------------------------------------------------===//
@@ -306,18 +437,38 @@ Expr KernelBuilder::load(Value tensor, ArrayRef<Expr> indices) {
 }
 
 void KernelBuilder::forEach(ArrayRef<Extent> shape, Body body) {
-  // A guess: how long an element takes is known only to the op.
-  constexpr int64_t elementCycles = 4;
-  ArrayRef<Extent> inner = shape.take_back(),
-                   outer = shape.drop_back(inner.size());
-  if (nn::product(shape) == 0)
+  Extent steps = nn::product(shape);
+  if (steps == 0)
     return;
-  parallel(nn::product(outer), nn::product(inner) * elementCycles,
-           [&](Expr row) {
-             nn::Indices start = delinearize(outer, row);
-             loop(inner, [&](ArrayRef<Expr> last) {
-               llvm::append_range(start, last);
-               body(start);
-             });
-           });
+  // A guess: a step takes a few cycles for each element of its share of the
+  // first operand, and for one element at least.
+  constexpr int64_t elementCycles = 4, shortLoops = 16;
+  Extent cycles = elementCycles;
+  if (anchor->getNumOperands() != 0 &&
+      !isa<nn::Elementwise, nn::GatherOp, nn::SliceOp>(anchor))
+    cycles = cycles * Extent::max(Extent::floorDiv(
+                                      nn::product(nn::getShape(anchor->getOperand(0))),
+                                      Extent::max(steps, 1)),
+                                  1);
+
+  // Threads share the last axis that is not part of a short inner nest.
+  size_t rank = shape.size();
+  while (rank > 1 && nn::product(shape.drop_front(rank - 1)).isAtMost(shortLoops))
+    --rank;
+  if (rank == 0)
+    return parallel(1, cycles, [&](Expr) { body({}); });
+  ArrayRef<Extent> outer = shape.take_front(rank - 1),
+                   inner = shape.drop_front(rank);
+  parallelRuns(nn::product(shape.take_front(rank)), shape[rank - 1],
+               nn::product(inner) * cycles,
+               [&](Expr run, Expr begin, Expr end) {
+                 nn::Indices at = delinearize(outer, run);
+                 repeat(begin, end, 1, [&](Expr position) {
+                   at.push_back(position);
+                   loop(inner, [&](ArrayRef<Expr> last) {
+                     llvm::append_range(at, last);
+                     body(at);
+                   });
+                 });
+               });
 }

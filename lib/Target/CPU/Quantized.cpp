@@ -13,12 +13,6 @@ Value cpu::advanceBytes(KernelBuilder &b, Value pointer,
   return b.advance(pointer, bytes, b.getI8Type());
 }
 
-Expr cpu::loadElements(KernelBuilder &b, Value pointer, int64_t count,
-                       Type element) {
-  return b.wrap(b.create<LLVM::LoadOp>(VectorType::get(count, element), pointer,
-                                       /*alignment=*/1));
-}
-
 Expr cpu::extendUnsigned(KernelBuilder &b, Expr x, Type element) {
   if (getElementTypeOrSelf(x.getType()) == element)
     return x;

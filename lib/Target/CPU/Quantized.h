@@ -9,8 +9,6 @@
 namespace tenon::cpu {
 
 Value advanceBytes(KernelBuilder &b, Value pointer, const Expr::Operand &bytes);
-/// Loads a vector of any length from an address with no alignment.
-Expr loadElements(KernelBuilder &b, Value pointer, int64_t count, Type element);
 /// Widens the elements of a scalar or vector as unsigned numbers.
 Expr extendUnsigned(KernelBuilder &b, Expr x, Type element);
 

@@ -31,17 +31,18 @@ SmallVector<Tile> cpu::rankTiles(const Target &target, const Extent &rows,
 
 Values cpu::multiplyStep(KernelBuilder &b, const TileOperands &tile, Expr k,
                          Values sums) {
-  Value panelRow = b.advance(tile.panel, k * b.extent(tile.panelStride));
+  Type element = getElementTypeOrSelf(sums.front().getType());
+  Value panelRow = b.advance(tile.panel, k * b.extent(tile.panelStride), element);
   Values weights;
   for (auto [v, mask] : llvm::enumerate(tile.masks))
-    weights.push_back(
-        b.loadVector(b.advance(panelRow, v * b.target.lanes), mask));
+    weights.push_back(b.loadVector(
+        b.advance(panelRow, v * b.target.lanes, element), mask, element));
   Expr offset = k * b.extent(tile.step);
   Expr *sum = sums.begin();
   for (Value row : tile.rows) {
-    Expr x = b.splat(b.loadScalar(b.advance(row, offset)));
+    Expr x = b.splat(b.loadScalar(b.advance(row, offset, element), element));
     for (Expr weight : weights) {
-      *sum = b.fma(x, weight, *sum);
+      *sum = isa<FloatType>(element) ? b.fma(x, weight, *sum) : *sum + x * weight;
       ++sum;
     }
   }
@@ -117,7 +118,7 @@ Values cpu::multiply(KernelBuilder &b, const TileOperands &tile,
 
 Values TileColumns::addBias(KernelBuilder &b, Value bias, Values sums) const {
   for (size_t v = 0; bias && v < starts.size(); ++v) {
-    Expr vector = b.loadVector(b.advance(bias, starts[v]), masks[v]);
+    Expr vector = b.loadSpan(bias, {starts[v], 1, masks[v]}, getElementTypeOrSelf(sums[v].getType()));
     for (size_t i = v; i < sums.size(); i += starts.size())
       sums[i] = sums[i] + vector;
   }

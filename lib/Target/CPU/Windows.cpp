@@ -15,6 +15,20 @@ TapRange cpu::getTapRange(KernelBuilder &b, const nn::Window &window,
   return {tapsIn(-origin), end.min(b.extent(window.shape[axis]))};
 }
 
+Expr cpu::getDivisor(KernelBuilder &b, nn::AveragePoolOp pool,
+                     ArrayRef<Expr> origin) {
+  nn::Window window = pool.getWindow();
+  Shape input = nn::getShape(pool.getInput());
+  bool isPadded = pool.getCountPadding();
+  Expr count = b.index(1);
+  for (auto [i, position] : llvm::enumerate(origin)) {
+    auto [begin, end] = getTapRange(
+        b, window, i, position, input[i + 1] + (isPadded ? window.padsAfter[i] : 0));
+    count = count * (isPadded ? end : end - begin).max(0);
+  }
+  return b.splat(count.to(b.getF32Type()));
+}
+
 WindowOrigin cpu::getWindowOrigin(KernelBuilder &b, const nn::Window &window,
                                   Expr pixel) {
   nn::Indices at = b.delinearize(

@@ -16,6 +16,8 @@ using nn::Extent;
 
 constexpr StringLiteral separableFusion = "SeparableConvFusion";
 constexpr StringLiteral concatFusion = "ConcatConvFusion";
+constexpr StringLiteral reduceFusion = "MapReduceFusion";
+constexpr StringLiteral mapConcatFusion = "MapConcatFusion";
 constexpr StringLiteral viewFusion = "ViewFusion";
 constexpr StringLiteral winograd = "Winograd";
 
@@ -27,6 +29,8 @@ void plan::registerPrologueFusions(Registry &registry) {
                        "pointwise ones beside it");
   add(concatFusion,
       "Lets a pointwise convolution read the parts of a concatenation");
+  add(reduceFusion, "Computes elementwise ops inside the reduction that reads them");
+  add(mapConcatFusion, "Stores the results of elementwise ops straight into the concatenation that reads them");
   add(viewFusion, "Reads slices and transposes through strides, with no copy");
   add(winograd, "Computes 3x3 convolutions by Winograd's minimal filtering");
 }
@@ -165,6 +169,13 @@ static bool shouldChain(Value link, const KernelGroup &neighbour) {
          Extent(8).isAtMost(shape[2]) && weights <= smallFloats;
 }
 
+/// Whether `group` has only elementwise ops that cannot fail.
+static bool isMap(const KernelGroup &group) {
+  return llvm::all_of(group.ops, [](Operation *op) {
+    return isa<nn::Elementwise>(op) && !nn::canFail(op);
+  });
+}
+
 /// Moves the ops of `first` to the prologue of `second`.
 static void prepend(KernelGroup &first, KernelGroup &second) {
   second.ops.insert(second.ops.begin(), first.ops.begin(), first.ops.end());
@@ -222,6 +233,21 @@ void plan::formPrologues(MutableArrayRef<KernelGroup> groups,
       conv->setAttr(winogradAttrName, Builder(conv).getI64IntegerAttr(side));
       recordFusion(conv, winograd);
     }
+  }
+  for (KernelGroup &group : groups) {
+    Operation *anchor = group.ops.empty() ? nullptr : group.ops.front();
+    if (group.prologue || !isa_and_present<nn::ReduceOp, nn::ConcatOp>(anchor))
+      continue;
+    bool isReduction = isa<nn::ReduceOp>(anchor);
+    StringRef name = isReduction ? reduceFusion : mapConcatFusion;
+    for (Value operand : anchor->getOperands())
+      if (KernelGroup *map = getProducer(operand);
+          map && operand.hasOneUse() && isMap(*map) &&
+          (isReduction || nn::hasLongRows(operand)) && allows(name) &&
+          emitters.find(*map, group))
+        prepend(*map, group);
+    if (group.prologue)
+      recordFusion(anchor, name);
   }
   for (KernelGroup &group : groups) {
     // Plain loops read views too.

@@ -57,8 +57,16 @@ public:
                   function_ref<Values(Expr, Values)> body);
   void when(Expr condition, function_ref<void()> onTrue,
             function_ref<void()> onFalse = nullptr);
+  Values choose(Expr condition, function_ref<Values()> onTrue,
+                function_ref<Values()> onFalse);
+  /// Whether a bool, or any lane of a vector of them, is true.
+  Expr isAnySet(Expr flags);
 
 protected:
+  /// One step of `computeElements`, which a machine may have a faster way for.
+  virtual Value computeElement(Operation *op, ValueRange operands) {
+    return cast<nn::Elementwise>(op).compute(*this, operands);
+  }
   /// The value of one of `launch.parameters`, to which it is added if need be.
   virtual Value getParameter(Attribute parameter) = 0;
   /// The row-major position of an element.
@@ -81,8 +89,8 @@ std::optional<int64_t> getRemainder(const nn::Extent &count, int64_t divisor);
 /// and none is subnormal.
 Expr expOfNegative(KernelLoops &b, Expr x, bool flush = false);
 
-/// Replaces each exp, erf, erfc and tanh in `function` on f32, or else on
-/// vectors of it if `type` is one.
+/// Replaces each exp, erf, erfc and tanh in `function` on f32. If `type` is a
+/// vector, it replaces all elementary functions on vectors of f32 instead.
 void expandFloatMath(KernelLoops &b, Operation *function, Type type);
 
 /// Emitters make a constant at each use. Merging them halves all later work.

@@ -8,13 +8,27 @@
 using namespace tenon;
 using namespace tenon::cpu;
 
+/// Whether a panel of filters that are no constant fits in scratch memory.
+static bool hasShortFilters(nn::ConvOp conv) {
+  constexpr int64_t mostElements = 1 << 16;
+  Shape shape = nn::getShape(conv.getWeights());
+  return nn::getStatic(shape) &&
+         nn::product(ArrayRef(shape).drop_front()).isAtMost(mostElements);
+}
+
 static bool matchFloats(const KernelOps &kernel) {
   auto conv = dyn_cast<nn::ConvOp>(kernel.anchor);
-  if (conv ? !conv.getChannelsLast() || !kernel.isConstant(conv.getWeights())
-           : !isa<nn::MatMulOp>(kernel.anchor))
+  if (conv ? !conv.getChannelsLast() : !isa<nn::MatMulOp>(kernel.anchor))
+    return false;
+  Value weights = kernel.anchor->getOperand(1);
+  Type element = getElementTypeOrSelf(weights);
+  if (conv ? !element.isF32() || !(kernel.isConstant(weights) || hasShortFilters(conv))
+           : element.getIntOrFloatBitWidth() < 32)
     return false;
   if (llvm::all_of(kernel.prologue, plan::isViewOp))
-    return computesFloats(kernel);
+    return ElementMap::canVectorize(kernel) &&
+           (!llvm::is_contained(kernel.prologue, weights.getDefiningOp()) ||
+            plan::getView(weights).hasWholeRows() || nn::hasShortDepth(weights));
   // The parts of a concatenation of channels take turns as the left side.
   auto concat = dyn_cast<nn::ConcatOp>(kernel.prologue.back());
   return concat && conv && plan::isPointwise(conv) &&

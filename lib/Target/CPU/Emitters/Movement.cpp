@@ -1,101 +1,23 @@
-// Kernels that only move elements: transposes that break up rows, and gathers,
-// padding and concatenation of whole rows.
+// Gathers, padding and concatenation, as copies of rows.
 
 #include "../Emitters.h"
 #include "tenon/Dialect/NN/Indexing.h"
-#include "tenon/Target/CPU/ElementMap.h"
+#include "tenon/Registry/FindEmitter.h"
 
 using namespace tenon;
 using namespace tenon::cpu;
-using Values = KernelBuilder::Values;
 
-static void copyRow(KernelBuilder &b, Value from, Value to, Expr count,
-                    std::optional<int64_t> remainder, Type element) {
-  b.forVectors(count, remainder, {}, [&](Expr at, Value mask, Values none) {
-    b.storeVector(b.advance(to, at, element),
-                  b.loadVector(b.advance(from, at, element), mask, element),
-                  mask);
-    return none;
-  });
+/// The vectors of `element` that fill a register.
+static int64_t getBatch(Type element) {
+  return std::max<int64_t>(4 / nn::getElementBytes(element), 1);
 }
 
-static void copyRow(KernelBuilder &b, Value from, Value to, const Extent &count,
-                    Type element) {
-  copyRow(b, from, to, b.extent(count), getRemainder(count, b.target.lanes),
-          element);
-}
-
-/// Moves squares of one vector's side, between the result's last axis and the
-/// one on which the input is dense.
-/// The axis of the result along which the input is contiguous, if that is not
-/// the last.
-static std::optional<size_t> findDenseAxis(nn::TransposeOp op) {
-  plan::View view = plan::getView(op.getResult());
-  Shape shape = nn::getShape(op.getResult());
-  for (size_t axis = 0; view.offset.isValid() && axis + 1 < shape.size();
-       ++axis)
-    if (view.strides[axis] == 1 && shape[axis] != 1)
-      return axis;
-  return std::nullopt;
-}
-
-static bool matchTranspose(const KernelOps &kernel) {
-  auto op = dyn_cast<nn::TransposeOp>(kernel.anchor);
-  return op && findDenseAxis(op);
-}
-
-/// A square that is mostly empty is slower than scalar loops.
-static bool fillsSquares(const KernelOps &kernel, const Target &target) {
-  auto op = cast<nn::TransposeOp>(kernel.anchor);
-  Shape shape = nn::getShape(op.getResult());
-  return !shape[findDenseAxis(op).value_or(0)].isAtMost(target.lanes / 4) &&
-         !shape.back().isAtMost(target.lanes / 4);
-}
-
-static void emitTranspose(KernelBuilder &b, nn::TransposeOp op) {
-  plan::View view = plan::getView(op.getResult());
-  Shape shape = nn::getShape(op.getResult());
-  int64_t lanes = b.target.lanes;
-  size_t dense = findDenseAxis(op).value_or(0), last = shape.size() - 1;
-  Type element = getElementTypeOrSelf(op.getResult());
-  Shape grid = shape, strides = nn::getStrides(shape);
-  for (size_t axis : {dense, last})
-    grid[axis] = Extent::ceilDiv(shape[axis], lanes);
-  b.parallel(nn::product(grid), 8 * lanes, [&](Expr unit) {
-    nn::Indices at = b.delinearize(grid, unit);
-    Expr from = b.index(0), to = from;
-    for (auto [axis, position] : llvm::enumerate(at)) {
-      if (axis == dense || axis == last)
-        position = position * lanes;
-      from = from + position * b.extent(view.strides[axis]);
-      to = to + position * b.extent(strides[axis]);
-    }
-    auto getMask = [&](size_t axis) {
-      return getRemainder(shape[axis], lanes) == 0
-                 ? Value()
-                 : b.getMask(b.extent(shape[axis]) - at[axis]);
-    };
-    auto getStep = [&](size_t axis, int64_t i) {
-      return getRemainder(shape[axis], lanes) == 0
-                 ? b.index(i)
-                 : (b.extent(shape[axis] - 1) - at[axis]).min(i);
-    };
-    Value readMask = getMask(dense), writeMask = getMask(last);
-    Values rows;
-    for (int64_t i = 0; i < lanes; ++i)
-      rows.push_back(b.loadVector(
-          b.advance(b.getInput(op.getInput()),
-                    from + getStep(last, i) * b.extent(view.strides[last]),
-                    element),
-          readMask, element));
-    rows = b.transpose(rows);
-    // Backwards, so that the last row overwrites those past the end.
-    for (int64_t i = lanes; i-- > 0;)
-      b.storeVector(b.advance(b.getOutput(),
-                              to + getStep(dense, i) * b.extent(strides[dense]),
-                              element),
-                    rows[i], writeMask);
-  });
+static void copyRow(KernelBuilder &b, Value from, Value to,
+                    const Extent &length, Type element) {
+  b.coverRow(b.index(0), b.extent(length), length, getBatch(element),
+             [&](const Span &span) {
+               b.storeSpan(to, span, b.loadSpan(from, span, element));
+             });
 }
 
 static Extent getRowLength(nn::GatherOp op) {
@@ -124,95 +46,124 @@ static void emitGather(KernelBuilder &b, nn::GatherOp op) {
   });
 }
 
-/// For padding that leaves the last axes alone, as with channels last.
-/// The number of axes up to the last that is padded.
-static size_t countOuterAxes(nn::PadOp op) {
-  ArrayRef<Extent> pads = op.getPads().getValues();
-  size_t rank = pads.size() / 2, outer = rank;
-  while (outer > 0 && pads[outer - 1] == 0 && pads[rank + outer - 1] == 0)
-    --outer;
-  return outer;
+namespace {
+/// Writes an `nn.pad` or an `nn.extend`. A row is the axes after the last that
+/// is padded, and that one too if they would not fill a vector.
+class PadEmitter {
+public:
+  explicit PadEmitter(KernelBuilder &b);
+  void emit();
+
+private:
+  void fill(Value to, const Extent &length);
+  void emitPaddedRow(Value from, Value to);
+
+  KernelBuilder &b;
+  nn::ExtendOp extend;
+  Type element;
+  Shape input, result;
+  ArrayRef<Extent> pads;
+  /// The last axis that is padded, and the elements in a slice of it.
+  size_t axis;
+  Extent slice;
+};
+} // namespace
+
+PadEmitter::PadEmitter(KernelBuilder &b)
+    : b(b), extend(dyn_cast<nn::ExtendOp>(b.anchor)),
+      element(getElementTypeOrSelf(b.anchor->getResult(0))),
+      input(nn::getShape(b.anchor->getOperand(0))),
+      result(nn::getShape(b.anchor->getResult(0))),
+      pads((extend ? extend.getPads() : cast<nn::PadOp>(b.anchor).getPads())
+               .getValues()),
+      axis(input.size() - 1) {
+  while (axis > 0 && pads[axis] == 0 && pads[input.size() + axis] == 0)
+    --axis;
+  slice = nn::product(ArrayRef(input).drop_front(axis + 1));
 }
 
-static Extent getRowLength(nn::PadOp op) {
-  return nn::product(
-      ArrayRef(nn::getShape(op.getResult())).drop_front(countOuterAxes(op)));
+void PadEmitter::fill(Value to, const Extent &length) {
+  Expr value = b.loadScalar(b.getInput(b.anchor->getOperand(1)), element);
+  if (length.isAtMost(b.target.lanes - 1))
+    return b.loop(length, [&](ArrayRef<Expr> i) {
+      b.storeScalar(b.advance(to, i[0], element), value);
+    });
+  b.coverRow(b.index(0), b.extent(length), length, getBatch(element),
+             [&](const Span &span) {
+               b.storeSpan(to, span, b.splat(value, span.vectors));
+             });
 }
 
-static void emitPad(KernelBuilder &b, nn::PadOp op) {
-  Shape input = nn::getShape(op.getInput()),
-        shape = nn::getShape(op.getResult());
-  input.truncate(countOuterAxes(op));
-  shape.truncate(input.size());
-  ArrayRef<Extent> pads = op.getPads().getValues();
-  Extent length = getRowLength(op);
-  Type element = getElementTypeOrSelf(op.getResult());
-  b.parallel(nn::product(shape), Extent::ceilDiv(length, 4), [&](Expr row) {
-    nn::Indices at = b.delinearize(shape, row);
-    Expr inside = b.constant(b.getI1Type(), 1);
-    for (auto [index, before, size] : llvm::zip(at, pads, input)) {
-      index = index - b.extent(before);
-      inside = inside & index.isBelow(b.extent(size));
+void PadEmitter::emitPaddedRow(Value from, Value to) {
+  auto move = [&](Value row, const Extent &slices) {
+    return b.advance(row, b.extent(slices * slice), element);
+  };
+  // A negative pad removes slices, perhaps more than there are.
+  auto clamp = [&](const Extent &position) {
+    return Extent::min(Extent::max(position, 0), result[axis]);
+  };
+  Extent begin = clamp(pads[axis]), end = clamp(pads[axis] + input[axis]);
+  copyRow(b, move(from, begin - pads[axis]), move(to, begin),
+          (end - begin) * slice, element);
+  for (const auto &[first, count] :
+       {std::pair(Extent(0), begin), std::pair(end, result[axis] - end)}) {
+    if (!extend) {
+      fill(move(to, first), count * slice);
+      continue;
     }
-    Value to = b.advance(b.getOutput(), row * b.extent(length), element);
-    b.when(
-        inside,
-        [&] {
-          copyRow(b,
-                  b.advance(b.getInput(op.getInput()),
-                            b.linearize(input, at) * b.extent(length), element),
-                  to, length, element);
-        },
-        [&] {
-          Expr value =
-              b.splat(b.loadScalar(b.getInput(op.getValue()), element));
-          b.forVectors(length, {}, [&](Expr column, Value mask, Values none) {
-            b.storeVector(b.advance(to, column, element), value, mask);
-            return none;
-          });
-        });
+    b.loop({count, slice}, [&](ArrayRef<Expr> at) {
+      Expr position = at[0] + b.extent(first);
+      auto locate = [&](Value row, Expr index) {
+        return b.advance(row, index * b.extent(slice) + at[1], element);
+      };
+      b.storeScalar(locate(to, position),
+                    b.loadScalar(locate(from, extend.locate(b, axis, position)),
+                                 element));
+    });
+  }
+}
+
+void PadEmitter::emit() {
+  bool padsRows = slice.isAtMost(b.target.lanes - 1);
+  size_t rank = padsRows ? axis : axis + 1;
+  ArrayRef<Extent> outer = ArrayRef(result).take_front(rank);
+  Extent length = nn::product(ArrayRef(result).drop_front(rank));
+  b.parallel(nn::product(outer), Extent::ceilDiv(length, 4), [&](Expr row) {
+    Expr inside = b.constant(b.getI1Type(), 1), offset = b.index(0);
+    for (auto [i, position] : llvm::enumerate(b.delinearize(outer, row))) {
+      Expr index = extend ? extend.locate(b, i, position)
+                          : position - b.extent(pads[i]);
+      if (input[i] != result[i] || pads[i] != 0)
+        inside = inside & index.isBelow(b.extent(input[i]));
+      offset = offset + index * b.extent(nn::getStrides(input)[i]);
+    }
+    Value from = b.advance(b.getInput(b.anchor->getOperand(0)), offset, element),
+          to = b.advance(b.getOutput(), row * b.extent(length), element);
+    auto copy = [&] {
+      padsRows ? emitPaddedRow(from, to) : copyRow(b, from, to, length, element);
+    };
+    extend ? copy() : b.when(inside, copy, [&] { fill(to, length); });
   });
 }
 
-/// Copies each operand in runs that are dense on both sides.
+static bool matchPad(const KernelOps &kernel) {
+  return isa<nn::PadOp, nn::ExtendOp>(kernel.anchor) &&
+         !nn::getShape(kernel.anchor->getResult(0)).empty();
+}
+
 static void emitConcat(KernelBuilder &b, nn::ConcatOp op) {
-  // Long runs are cut, so that threads can share even a single one.
-  constexpr int64_t chunk = 4096;
-  Shape shape = nn::getShape(op.getResult()), strides = nn::getStrides(shape);
-  size_t axis = op.getAxis();
-  Type element = getElementTypeOrSelf(op.getResult());
+  Shape strides = nn::getStrides(nn::getShape(op.getResult()));
   Extent offset;
   for (Value part : op->getOperands()) {
-    Shape own = nn::getShape(part), steps = plan::getView(part).strides;
-    Extent size = own[axis], length = 1;
-    while (own.size() > axis &&
-           (steps[own.size() - 1] == length || own.back() == 1))
-      length = length * own.pop_back_val();
-    Shape grid{nn::product(own), Extent::ceilDiv(length, chunk)};
-    b.parallel(nn::product(grid),
-               Extent::ceilDiv(Extent::min(length, chunk), 4), [&](Expr unit) {
-                 nn::Indices at = b.delinearize(grid, unit);
-                 Expr first = at[1] * chunk;
-                 auto locate = [&](Value base, ArrayRef<Extent> all,
-                                   const Extent &shift) {
-                   return b.advance(
-                       base,
-                       getOffset(b, own, all.take_front(own.size()), at[0]) +
-                           b.extent(shift) + first,
-                       element);
-                 };
-                 Value from = locate(b.getInput(part), steps, 0),
-                       to = locate(b.getOutput(), strides,
-                                   offset * strides[axis]);
-                 copyRow(b, from, to, (b.extent(length) - first).min(chunk),
-                         getRemainder(length, b.target.lanes), element);
-               });
-    offset = offset + size;
+    ElementMap map = ElementMap::forOperand(b, part);
+    map.storeAt(strides, offset * strides[op.getAxis()]);
+    map.emitAll();
+    offset = offset + nn::getShape(part)[op.getAxis()];
   }
 }
 
 static bool matchConcat(const KernelOps &kernel) {
-  return isa<nn::ConcatOp>(kernel.anchor) &&
+  return isa<nn::ConcatOp>(kernel.anchor) && hasMapPrologue(kernel) &&
          llvm::all_of(kernel.anchor->getOperands(), [](Value part) {
            return plan::getView(part).hasWholeRows();
          });
@@ -220,35 +171,31 @@ static bool matchConcat(const KernelOps &kernel) {
 
 static bool joinsVectors(const KernelOps &kernel, const Target &target) {
   auto op = cast<nn::ConcatOp>(kernel.anchor);
-  return !nn::product(
+  return !hasPlainForm(kernel) || !nn::product(
               ArrayRef(nn::getShape(op.getResult())).drop_front(op.getAxis()))
               .isAtMost(target.lanes);
 }
 
-/// For an op that copies whole rows, if they fill more than half a vector.
-template <typename Op>
-static CPUEmitter copyRows(StringRef name, void (*emit)(KernelBuilder &, Op)) {
-  return {
-      .name = name.str(),
-      .match = [](const KernelOps &kernel) { return isa<Op>(kernel.anchor); },
-      .emit = withAnchor(emit),
-      .suits =
-          [](const KernelOps &kernel, const Target &target) {
-            return !getRowLength(cast<Op>(kernel.anchor))
-                        .isAtMost(target.lanes / 2);
-          }};
+static bool matchGather(const KernelOps &kernel) {
+  return isa<nn::GatherOp>(kernel.anchor);
+}
+
+static bool gathersVectors(const KernelOps &kernel, const Target &target) {
+  return !getRowLength(cast<nn::GatherOp>(kernel.anchor))
+              .isAtMost(target.lanes / 2);
 }
 
 void cpu::addMovementEmitters(Emitters &emitters) {
-  emitters.add({.name = "transpose",
-                .match = matchTranspose,
-                .emit = withAnchor(emitTranspose),
-                .suits = fillsSquares});
   emitters.add({.name = "concat",
-                .takes = {.views = true},
+                .takes = {.views = true, .chains = true},
                 .match = matchConcat,
                 .emit = withAnchor(emitConcat),
                 .suits = joinsVectors});
-  emitters.add(copyRows("gather", emitGather));
-  emitters.add(copyRows("pad", emitPad));
+  emitters.add({.name = "gather",
+                .match = matchGather,
+                .emit = withAnchor(emitGather),
+                .suits = gathersVectors});
+  emitters.add({.name = "pad", .match = matchPad, .emit = [](KernelBuilder &b) {
+                  PadEmitter(b).emit();
+                }});
 }

@@ -1,4 +1,4 @@
-// Depthwise convolution and max pooling a row of the image at a time, alone or
+// Depthwise convolution and pooling a row of the image at a time, alone or
 // between pointwise convolutions.
 //
 // In such a chain, the wide tensors in the middle never exist whole. The first
@@ -102,6 +102,7 @@ static void emitWindowRow(KernelBuilder &b, Stage &stage,
                           function_ref<Value(Expr)> getRow, const Extent &pitch,
                           Value to) {
   auto conv = dyn_cast<nn::ConvOp>(stage.op);
+  auto average = dyn_cast<nn::AveragePoolOp>(stage.op);
   Shape input = nn::getShape(stage.op->getOperand(0));
   int64_t taps = window.shape[1].getConstantTerm(), stride = window.strides[1],
           dilation = window.dilations[1],
@@ -115,7 +116,7 @@ static void emitWindowRow(KernelBuilder &b, Stage &stage,
     b.forVectors(
         stage.channels, {}, [&](Expr channel, Value mask, Values none) {
           Values sums(count,
-                      b.constant(b.getVectorType(), conv ? 0 : -HUGE_VAL));
+                      b.constant(b.getVectorType(), conv || average ? 0 : -HUGE_VAL));
           sums = b.forRange(
               rows.begin, rows.end, 1, sums, [&](Expr i, Values sofar) {
                 Value from = b.advance(
@@ -137,11 +138,13 @@ static void emitWindowRow(KernelBuilder &b, Stage &stage,
                         own >= 0 && own % stride == 0 && own / stride < count) {
                       Expr &sum = sofar[own / stride];
                       sum = conv ? b.fma(value, factors[j], sum)
-                                 : keepLarger(sum, value);
+                            : average ? sum + value : keepLarger(sum, value);
                     }
                 }
                 return sofar;
               });
+          for (int64_t i = 0; average && i < count; ++i)
+            sums[i] = sums[i] / getDivisor(b, average, {top, b.index((start + i) * stride - before)});
           stage.finish(b, to, row, first, {{channel}, {mask}}, sums);
           return none;
         });

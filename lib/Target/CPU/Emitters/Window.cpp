@@ -28,23 +28,6 @@ static Expr overTaps(KernelBuilder &b, ArrayRef<TapRange> ranges,
       initial, body)[0];
 }
 
-/// The number of taps that an average divides by.
-static Expr countTaps(KernelBuilder &b, nn::AveragePoolOp pool,
-                      const WindowOrigin &origin,
-                      SmallVector<TapRange> ranges) {
-  nn::Window window = pool.getWindow();
-  Shape input = nn::getShape(pool.getInput());
-  Expr count = b.index(1);
-  for (auto [i, range] : llvm::enumerate(ranges)) {
-    if (pool.getCountPadding())
-      range = {b.index(0), getTapRange(b, window, i, origin.position[i],
-                                       input[i + 1] + window.padsAfter[i])
-                               .end};
-    count = count * (range.end - range.begin).max(0);
-  }
-  return b.splat(count.to(b.getF32Type()));
-}
-
 /// That of a pool, or of a depthwise convolution with constant weights.
 static nn::Window findWindow(const KernelOps &kernel) {
   if (auto pool = dyn_cast<nn::MaxPoolOp>(kernel.anchor))
@@ -82,7 +65,7 @@ static void emitWindow(KernelBuilder &b) {
     for (size_t i = 0; i < window.rank(); ++i)
       ranges.push_back(
           getTapRange(b, window, i, origin.position[i], shape[i + 1]));
-    Expr count = average ? countTaps(b, average, origin, ranges) : Expr();
+    Expr count = average ? getDivisor(b, average, origin.position) : Expr();
     ElementMap::Row row = map.getRow(pixel);
 
     b.forVectors(channels, {}, [&](Expr channel, Value mask, auto none) {

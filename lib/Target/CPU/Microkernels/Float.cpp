@@ -1,4 +1,5 @@
-// Float32, with one FMA for each vector of sums and position of K.
+// Float32, with one FMA for each vector of sums and position of K. It also takes
+// matmuls of float64, int32 and int64.
 
 #include "../Microkernels.h"
 
@@ -18,26 +19,48 @@ private:
 };
 } // namespace
 
+/// A panel that is read in place has a cache line or two in each row. If the
+/// rows are far apart, they crowd a few of the cache's sets and many pages.
+static bool shouldStage(const GemmProblem &p, int64_t elementBytes) {
+  constexpr int64_t fewRows = 24, nearBytes = 512, smallBytes = 128 << 10;
+  Shape strides = plan::getView(p.rhs).strides;
+  if (p.isConv || strides.back() != 1)
+    return true;
+  Extent rowBytes = strides.end()[-2] * elementBytes;
+  return nn::hasShortDepth(p.rhs) && !p.rows.isAtMost(fewRows) &&
+         !rowBytes.isAtMost(nearBytes) &&
+         !(rowBytes * p.depth).isAtMost(smallBytes);
+}
+
 FloatMicrokernel::FloatMicrokernel(KernelBuilder &b, const GemmProblem &p)
     : Microkernel(b, p) {
   tile = b.schedule.tile;
   prefetchesResult = true;
   Extent length = p.depth * p.taps;
 
-  if (p.canPack) {
-    int64_t width = tile.vectors * b.target.lanes;
+  accumulator = weights.element =
+      nn::getSignlessType(getElementTypeOrSelf(p.rhs));
+  int64_t bytes = nn::getElementBytes(accumulator);
+  // A vector of such elements takes two registers.
+  if (bytes > floatBytes)
+    tile = rankTiles(b.target, p.rows, p.columns,
+                     {.spareRegisters = b.target.registers / 2 + 1})
+               .front();
+  int64_t width = tile.vectors * b.target.lanes;
+
+  if (p.canPack && accumulator.isF32()) {
     weights.start = b.getPacked(
         p.rhs, exec::Panels{p.groups.getConstantTerm(), p.taps,
                             p.depth.getConstantTerm(),
                             p.columns.getConstantTerm(), width, p.isConv});
     weights.panelElements = length * width;
     weights.prefetch = GemmWeights::Prefetch::Shared;
-    Extent bytes =
-        length * width * Extent::ceilDiv(p.columns, width) * floatBytes;
+    Extent size = length * width * Extent::ceilDiv(p.columns, width) * bytes;
     isStreamed = !p.window && p.rows.isAtMost(2) &&
-                 !bytes.isAtMost(2 * b.target.cacheBytes);
+                 !size.isAtMost(2 * b.target.cacheBytes);
   } else {
     weights.start = b.getInput(p.rhs);
+    weights.isStaged = shouldStage(p, bytes);
   }
 
   // Loading a vector of weights takes as long as using it for four rows.
@@ -46,10 +69,18 @@ FloatMicrokernel::FloatMicrokernel(KernelBuilder &b, const GemmProblem &p)
               .unit = GemmBlocking::Unit::Tile,
               .tileCycles =
                   length * (std::max<int64_t>(tile.rows, 4) * tile.vectors)};
-  // Weights that all stay in L2 need no blocking, and finishing each row before
-  // the next writes the result in order.
-  if ((length * p.columns * floatBytes).isAtMost(b.target.cacheBytes / 4))
+  if (weights.isStaged) {
+    // Each block packs the panels anew, which costs as much as a dozen rows. So
+    // a block is long, and its rows may come from L3.
+    weights.panelElements = length * width;
+    blocking.block = {.bytes = 4 * b.schedule.blockBytes, .leastTiles = 48};
+    blocking.unit = GemmBlocking::Unit::Panel;
+    blocking.leastUnits = 2;
+  } else if ((length * p.columns * bytes).isAtMost(b.target.cacheBytes / 4)) {
+    // Weights that all stay in L2 need no blocking, and finishing each row
+    // before the next writes the result in order.
     blocking.cachedBlock = GemmBlockSize{.mostTiles = 1};
+  }
 }
 
 Microkernel::Values FloatMicrokernel::multiply(const GemmTile &,

@@ -179,6 +179,20 @@ static void emitSoftmax(DeviceBuilder &b, nn::SoftmaxOp op) {
   team.map([&](Expr x, Expr) { return weight(x) / total; });
 }
 
+static void emitLogSoftmax(DeviceBuilder &b, nn::LogSoftmaxOp op) {
+  RowTeam team(b, op.getAxisAttr().getInt());
+  Expr largest = team.extreme(/*isMax=*/true, identity);
+  // The sum leaves out one largest term, as in the plain lowering.
+  Expr others = team.sum([&](Expr x) {
+    Expr shifted = x - largest;
+    return shifted.equals(0).select(x.like(0), shifted.apply<math::ExpOp>());
+  });
+  Expr ties = team.sum(
+      [&](Expr x) { return (x - largest).equals(0).select(x.like(1), 0); });
+  Expr logarithm = (others + (ties - 1)).apply<math::Log1pOp>();
+  team.map([&](Expr x, Expr) { return x - largest - logarithm; });
+}
+
 /// A power of two near 1 / `size`, and always a normal number.
 static Expr getReciprocalPower(DeviceBuilder &b, Expr size) {
   constexpr int32_t exponentUnit = 1 << 23;
@@ -244,6 +258,7 @@ static bool isNoProduct(const KernelOps &kernel) {
 
 void accel::addRowsEmitters(Emitters &emitters) {
   emitters.add(forAnchor("softmax", emitSoftmax));
+  emitters.add(forAnchor("log-softmax", emitLogSoftmax));
   emitters.add(forAnchor("layer-norm", emitLayerNorm));
   emitters.add(forAnchor("reduce", emitReduce, isNoProduct));
 }

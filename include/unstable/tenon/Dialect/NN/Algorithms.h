@@ -30,11 +30,15 @@ TensorExpr findScale(TensorExpr x, ArrayRef<int64_t> axes);
 
 TensorExpr flatten(TensorExpr x);
 TensorExpr flip(TensorExpr x, size_t axis);
+/// Pads with at most one mirror image of `x`, which may leave out the elements
+/// at the ends. `pads` is as for `nn.extend`.
+TensorExpr mirror(TensorExpr x, ArrayRef<Extent> pads, bool skipsEnds);
 /// Each element's position on `axis`, in a tensor that broadcasts to `shape`.
 TensorExpr getPositions(GraphBuilder &graph, ArrayRef<Extent> shape,
                         size_t axis);
 
 // The nn ops of these names.
+TensorExpr extend(TensorExpr x, ArrayRef<Extent> pads, StringRef mode);
 TensorExpr cumulate(TensorExpr x, size_t axis, StringRef kind = "sum");
 TensorExpr argsort(TensorExpr x, size_t axis, bool descending = false,
                    const std::optional<Extent> &count = std::nullopt);

@@ -22,6 +22,10 @@ constexpr int64_t shallowDepth = 4;
 /// join up would leave most lanes idle.
 bool hasLongRows(Value tensor);
 
+/// Whether the right side of a matmul has a static K that a GEMM can cut into
+/// slabs, and so pack as it goes.
+bool hasShortDepth(Value matrix);
+
 } // namespace tenon::nn
 
 #endif // TENON_DIALECT_NN_KERNELTRAITS_H

@@ -14,6 +14,9 @@ constexpr int64_t sumBlockTerms = 1024;
 /// The most blocks in one sum of blocks, before a third level takes over.
 constexpr int64_t sumGroupBlocks = 256;
 
+/// The element of `type` that never wins a maximum, or a minimum.
+Expr getLoser(ScalarBuilder &b, bool isMax, Type type);
+
 using Sums = SmallVector<Expr>;
 
 /// A loop that carries values from one step to the next.

@@ -16,6 +16,7 @@
 #include <functional>
 
 namespace tenon::nn {
+class Expr;
 class LoopBuilder;
 class ScalarBuilder;
 namespace detail {

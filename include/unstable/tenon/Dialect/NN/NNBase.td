@@ -149,6 +149,16 @@ def NN_Combiner : I32Enum<"Combiner", "How several values become one",
   let cppNamespace = "::tenon::nn";
 }
 
+def NN_Edge : I32EnumCase<"Edge", 0, "edge">;
+def NN_Reflect : I32EnumCase<"Reflect", 1, "reflect">;
+def NN_Symmetric : I32EnumCase<"Symmetric", 2, "symmetric">;
+def NN_Wrap : I32EnumCase<"Wrap", 3, "wrap">;
+
+def NN_Border : I32Enum<"Border", "How an axis goes on past its ends",
+    [NN_Edge, NN_Reflect, NN_Symmetric, NN_Wrap]> {
+  let cppNamespace = "::tenon::nn";
+}
+
 // One of some cases of an enum. C++ sees the enum, but the attribute is the
 // case's string, which is what portable graphs and plugins hold.
 class NN_Choice<EnumInfo info, list<EnumCase> cases> : StringBasedAttr<

@@ -184,6 +184,20 @@ def NN_PadOp : NN_KernelOp<"pad", "Surrounds a tensor with one value"> {
   let hasFolder = 1;
 }
 
+def NN_ExtendOp : NN_KernelOp<"extend", "Surrounds a tensor with its own elements"> {
+  let description = [{
+    `pads` holds the amounts before each axis and then those after each, none of
+    them negative. The modes are those of `numpy.pad`.
+  }];
+  let arguments = (ins NN_Tensor:$input, NN_ExtentsAttr:$pads,
+                       NN_Choice<NN_Border, [NN_Edge, NN_Reflect, NN_Symmetric, NN_Wrap]>:$mode);
+  let extraClassDeclaration = [{
+    /// The input's position on `axis` that the result's `position` reads.
+    Expr locate(LoopBuilder &builder, size_t axis, Expr position);
+  }];
+  let hasFolder = 1;
+}
+
 def NN_ConcatOp : NN_KernelOp<"concat", "Joins tensors along an axis",
     with = [DeclareOpInterfaceMethods<NN_ReadsViews>]> {
   let arguments = (ins NN_Tensor:$first, Variadic<NN_Tensor>:$rest, I64Attr:$axis);
@@ -197,6 +211,15 @@ def NN_GatherOp : NN_KernelOp<"gather", "Picks slices along an axis by index"> {
   }];
   let arguments = (ins NN_Tensor:$input, NN_Tensor:$indices, I64Attr:$axis);
   let hasFolder = 1;
+}
+
+def NN_GatherElementsOp : NN_KernelOp<"gather_elements", "Picks elements along an axis by index"> {
+  let description = [{
+    The result has the shape of `indices`. Each of its elements lies in the input
+    at its index on `axis`, and at its own position on the other axes. Indices are
+    read as by `nn.gather`.
+  }];
+  let arguments = (ins NN_Tensor:$input, NN_Tensor:$indices, I64Attr:$axis);
 }
 
 //===----------------------------------------------------------------------===//
@@ -218,7 +241,12 @@ def NN_SoftmaxOp : NN_KernelOp<"softmax", "exp(x) / sum(exp(x)) along one axis">
   let arguments = (ins NN_Tensor:$input, I64Attr:$axis);
 }
 
-def NN_LayerNormOp : NN_KernelOp<"layer_norm", "Normalizes over the axes from `axis` on"> {
+def NN_LogSoftmaxOp : NN_KernelOp<"log_softmax", "x - log(sum(exp(x))) along one axis"> {
+  let arguments = (ins NN_Tensor:$input, I64Attr:$axis);
+}
+
+def NN_LayerNormOp : NN_KernelOp<"layer_norm", "Normalizes over the axes from `axis` on",
+    with = [NN_TakesEpilogue]> {
   let description = [{
     `(x - mean) / sqrt(variance + epsilon) * scale + bias`, where `scale` and
     `bias` broadcast to the input's shape.
@@ -318,6 +346,34 @@ def NN_AveragePoolOp : NN_PoolOp<"average_pool", "The mean of each window"> {
 }
 
 //===----------------------------------------------------------------------===//
+// SignalOps.cpp
+//===----------------------------------------------------------------------===//
+
+def NN_ResampleOp : NN_KernelOp<"resample", "Weighted sums of slices along an axis"> {
+  let description = [{
+    `indices` and `weights` are `[length, taps]`. Slice `i` of the result is the sum
+    over `t` of `weights[i, t]` times slice `indices[i, t]` of the input. An int64
+    index past either end stands for that end. A slice whose weight is 0 does not
+    count, even if it is NaN.
+  }];
+  let arguments = (ins NN_Tensor:$input, NN_Tensor:$indices, NN_Tensor:$weights, I64Attr:$axis);
+  let extraClassDeclaration = [{
+    /// The input's slice for one tap of the result's slice `position`.
+    Expr locate(LoopBuilder &builder, Expr position, Expr tap);
+  }];
+}
+
+def NN_FFTOp : NN_KernelOp<"fft", "Fourier transforms whose length is a power of two"> {
+  let description = [{
+    Transforms each row of `[rows, length, 2]`, whose last axis holds the real and
+    imaginary parts, with no scaling. `roots` is `[length / 2, 2]`: the powers of
+    exp(-2 pi i / length), or of its conjugate for the inverse. Any other length is
+    an error at run time.
+  }];
+  let arguments = (ins NN_Tensor:$input, NN_Tensor:$roots);
+}
+
+//===----------------------------------------------------------------------===//
 // SequentialOps.cpp
 //===----------------------------------------------------------------------===//
 
@@ -335,6 +391,24 @@ def NN_ArgsortOp : NN_KernelOp<"argsort", "The int64 indices that sort an axis",
   }];
   let arguments = (ins NN_Tensor:$input, I64Attr:$axis, UnitAttr:$descending,
                        OptionalAttr<NN_ExtentsAttr>:$count);
+}
+
+def NN_NonZeroOp : NN_KernelOp<"non_zero", "The int64 positions at which a list of bools is true",
+    ["inferElementType"]> {
+  let description = "It gives the first `count`, which is one extent, and 0 for any that are missing.";
+  let arguments = (ins NN_Tensor:$input, NN_ExtentsAttr:$count);
+}
+
+def NN_SuppressOp : NN_KernelOp<"suppress", "Greedy non-maximum suppression"> {
+  let description = [{
+    `candidates` is bools of `[rows, length]`, each row in order of merit. `boxes` is
+    `[4, rows, length]`: the two lowest coordinates and then the two highest. The
+    result flags the first `limit` candidates of each row whose intersection over
+    union with each earlier flagged one is at most `threshold`, or is 0. Both are
+    scalars.
+  }];
+  let arguments = (ins NN_Tensor:$candidates, NN_Tensor:$boxes, NN_Tensor:$threshold,
+                       NN_Tensor:$limit);
 }
 
 def NN_ScatterOp : NN_KernelOp<"scatter", "Updates slices of the first axis by index"> {

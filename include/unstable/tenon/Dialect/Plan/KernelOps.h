@@ -19,7 +19,8 @@ struct KernelOps {
   /// Whether `test` holds for the type of each operand and result of each op.
   bool allTypes(function_ref<bool(Type)> test) const;
 
-  /// Views, and then perhaps a concatenation or the first stages of a chain.
+  /// Views, and then perhaps a concatenation, the first stages of a chain, or
+  /// elementwise ops.
   SmallVector<Operation *> prologue;
   /// Null only in a body that has not been verified.
   Operation *anchor = nullptr;

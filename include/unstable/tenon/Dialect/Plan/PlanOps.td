@@ -99,7 +99,8 @@ def Plan_KernelOp : Plan_Op<"kernel", "One launch of generated code",
     The body's arguments stand for `inputs`. Apart from constants, it holds
     `prologue` ops, one op of any kind, the anchor, and then any number of
     elementwise ops whose results all have the anchor's shape. The last op's results
-    are the kernel's.
+    are the kernel's. A prologue is views, the first stages of a chain of
+    convolutions, or the elementwise ops before a reduction or a concatenation.
 
     The body of a `partition` is any graph that its back end has claimed. Its inputs
     and results are in that back end's layouts, and its body's values are not.

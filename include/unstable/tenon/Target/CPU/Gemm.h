@@ -17,7 +17,7 @@ namespace tenon::cpu {
 /// convolution's channels. A convolution's rows are its output pixels.
 struct GemmProblem {
   /// For `nn.matmul`, `qnn.matmul` and `qnn.block_matmul`, and for `nn.conv`
-  /// and `qnn.conv` with channels last and constant weights.
+  /// and `qnn.conv` with channels last and weights of a static shape.
   explicit GemmProblem(const plan::KernelOps &kernel);
 
   /// The parts of the left side along K: itself, or what it concatenates.
@@ -32,7 +32,7 @@ struct GemmProblem {
   int64_t taps = 1;
   bool isConv = false;
   /// Whether the right side is constant and one matrix for each group, so that
-  /// it can be packed.
+  /// it can be packed at compile time.
   bool canPack = true;
   /// Absent for a pointwise convolution, which is a plain matmul.
   std::optional<nn::Window> window;
@@ -46,6 +46,9 @@ struct GemmWeights {
   /// The elements of one packed panel, which has a tile's width of them for
   /// each position of K. Absent if the matrix is read where it is.
   std::optional<Extent> panelElements;
+  /// Whether the driver packs each panel, or slab of one, into scratch memory
+  /// just before its turn. That needs a static K and `Unit::Panel`.
+  bool isStaged = false;
   /// The elements at the start of a panel that are for `readHeader`.
   int64_t headerElements = 0;
   /// The positions of K in one step of the inner loop.
@@ -162,7 +165,7 @@ public:
   /// If it is more than a tile's, tiles lie side by side in a panel. This and
   /// `loneRowTile` are for a microkernel that finds its weights by itself.
   int64_t panelVectors = 0;
-  /// A lane of a sum, of 32 bits. It is float32 by default.
+  /// A lane of a sum. It is float32 by default.
   Type accumulator;
   GemmWeights weights;
   /// If absent, tiles read the left side where it is, and padding is zeros.

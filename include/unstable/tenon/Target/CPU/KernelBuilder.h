@@ -30,6 +30,13 @@ struct Schedule {
   int64_t blockBytes;
 };
 
+/// Neighbouring vectors of a row. Only a single one may have a mask.
+struct Span {
+  Expr first;
+  int64_t vectors = 1;
+  Value mask;
+};
+
 /// Emits a function of the type TenonKernel. Tensors are named by the values in
 /// the kernel's body.
 class KernelBuilder final : public codegen::KernelLoops {
@@ -57,23 +64,36 @@ public:
   // Memory. A null mask means all lanes, and lanes that are off read as 0.
   Expr loadVector(Value pointer, Value mask = {}, Type element = {});
   void storeVector(Value pointer, Expr value, Value mask = {});
+  /// The vectors of `span` in the row at `row`, joined.
+  Expr loadSpan(Value row, const Span &span, Type element = {});
+  void storeSpan(Value row, const Span &span, Expr value);
+  /// A vector of any length, from an address with no alignment.
+  Expr loadElements(Value pointer, int64_t count, Type element);
+  void storeElements(Value pointer, Expr value);
   /// A vector of elements that are `stride` apart, which is 0 or 1 in every
   /// run.
   Expr loadOrRepeat(Value pointer, const Extent &stride, Value mask,
                     Type element = {});
+  Expr loadOrRepeat(Value row, const Extent &stride, const Span &span,
+                    Type element);
   /// Asks for a cache line, for level 1 if it is needed `soon`, else level 2.
   void prefetch(Value pointer, bool soon);
 
   // Vectors of one register's worth of lanes.
   VectorType getVectorType(Type element = {});
-  Expr splat(Expr scalar);
+  Expr splat(Expr scalar, int64_t vectors = 1);
+  Expr getLane(Expr vector, int64_t lane);
+  Expr fromLanes(ArrayRef<Expr> scalars);
+  /// Picks lanes from `first` and `second` end to end.
+  Expr shuffle(Expr first, Expr second, int64_t count,
+               function_ref<int64_t(int64_t)> getSource);
   /// The mask of the first `count` lanes, for any `count`.
   Value getMask(Expr count);
   /// Puts vectors, as many as a power of two, end to end. LLVM interleaves the
   /// instructions for the parts, so that long chains of them overlap.
   Expr join(ArrayRef<Expr> parts);
   Values split(Expr joined);
-  /// Transposes a square of vectors.
+  /// Transposes a square of vectors, whose side is a power of two.
   Values transpose(Values rows);
 
   // Control flow.
@@ -91,8 +111,6 @@ public:
                     function_ref<void(Expr, Expr, Expr)> body);
   void repeat(Expr begin, Expr end, int64_t step,
               function_ref<void(Expr)> body);
-  Values choose(Expr condition, function_ref<Values()> onTrue,
-                function_ref<Values()> onFalse);
   /// Covers `count` elements with whole vectors and then a masked one. `count`
   /// is a multiple of the lanes plus `remainder`, if that is known.
   Values forVectors(Expr count, std::optional<int64_t> remainder,
@@ -100,8 +118,22 @@ public:
                     function_ref<Values(Expr, Value mask, Values)> body);
   Values forVectors(const Extent &count, ArrayRef<Expr> initial,
                     function_ref<Values(Expr, Value mask, Values)> body);
+  /// The same with `batch` vectors at a time, for as long as they fit.
+  Values forSpans(const Extent &count, int64_t batch, ArrayRef<Expr> initial,
+                  function_ref<Values(const Span &, Values)> body);
+  /// Covers [begin, end) of a row of `length` with spans, for a `body` that may
+  /// see an element twice. The last span moves back to end with the row, which
+  /// spares a mask: masked stores are slow without AVX-512.
+  void coverRow(Expr begin, Expr end, const Extent &length, int64_t batch,
+                function_ref<void(const Span &)> body);
+  /// Spreads rows over tasks, and cuts long ones so that threads can share even
+  /// a single one. `body` takes a row's number and a range of its elements.
+  void parallelRows(const Extent &rows, const Extent &length,
+                    const Extent &vectorCycles,
+                    function_ref<void(Expr, Expr, Expr)> body);
 
 private:
+  Value computeElement(Operation *op, ValueRange operands) override;
   Value getParameter(Attribute parameter) override;
 
   /// Gives `body` the range of units that this call of the kernel covers.

@@ -20,6 +20,10 @@ struct TapRange {
 TapRange getTapRange(KernelBuilder &b, const nn::Window &window, size_t axis,
                      Expr origin, const Extent &limit);
 
+/// A vector of the number of taps that an average divides by, for the window
+/// whose tap 0 is at `origin`.
+Expr getDivisor(KernelBuilder &b, nn::AveragePoolOp pool, ArrayRef<Expr> origin);
+
 /// Where the window of one output pixel starts, channels last.
 struct WindowOrigin {
   /// The position of tap 0 on each spatial axis, which padding makes negative.
