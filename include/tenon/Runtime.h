@@ -127,6 +127,12 @@ typedef struct TenonKernelInfo {
   /// The nodes of the source model that it computes.
   size_t nodeCount;
   const char *const *nodes;
+  // Each of the rest is "" if the file does not say.
+  /// The source node that does its main work, and that node's op type.
+  const char *mainNode, *opType;
+  /// What generated its code, such as "gemm", and the ops that it computes,
+  /// such as "conv add relu".
+  const char *emitter, *ops;
 } TenonKernelInfo;
 
 /// One run of a kernel. It may grow at the end.

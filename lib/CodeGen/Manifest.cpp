@@ -88,7 +88,13 @@ exec::RecordOp codegen::addRecord(OpBuilder &b, plan::KernelOp kernel) {
       b, kernel.getLoc(), kernel.getNameAttr(), kernel.getDeviceAttr(),
       kernel.getStreamAttr(), b.getStrArrayAttr(nodes),
       b.getStringAttr(describeNode(anchor)), kernel.getReasonAttr(),
-      /*entry=*/nullptr, /*custom=*/nullptr, /*transfer=*/nullptr);
+      /*entry=*/nullptr, /*custom=*/nullptr, /*transfer=*/nullptr,
+      /*main_node=*/nullptr, /*op_type=*/nullptr,
+      b.getStringAttr(llvm::join(listOps(kernel), " ")));
+  if (SmallVector<Origin> own = getOrigins(anchor->getLoc()); !own.empty()) {
+    record.setMainNode(own.front().name);
+    record.setOpType(own.front().type);
+  }
   if (kernel.getTransfer()) {
     record.removeReasonAttr();
     record.setTransferAttr(nn::ExtentsAttr::get(

@@ -30,6 +30,14 @@ static std::string getOpName(Operation *op) {
   return op->getName().stripDialect().str();
 }
 
+SmallVector<std::string> codegen::listOps(plan::KernelOp kernel) {
+  SmallVector<std::string> names;
+  for (Operation &op : kernel.getBody()->without_terminator())
+    if (!isa<nn::ConstantOp>(op))
+      names.push_back(getOpName(&op));
+  return names;
+}
+
 namespace {
 class GraphDescriber {
 public:
@@ -111,9 +119,7 @@ void GraphDescriber::addOp(Operation *op) {
   if (!kernel)
     ops.push_back(getOpName(op));
   else
-    for (Operation &inner : kernel.getBody()->without_terminator())
-      if (!isa<nn::ConstantOp>(inner))
-        ops.push_back(getOpName(&inner));
+    ops = json::Array(codegen::listOps(kernel));
   for (const Origin &origin : getOrigins(op->getLoc()))
     nodes.push_back(toText(origin.name));
   size_t step = addStep(std::move(ops), std::move(nodes));

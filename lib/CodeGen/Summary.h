@@ -25,6 +25,9 @@ std::optional<SmallVector<int64_t>> findSlots(ModuleOp module);
 /// The kernels of all functions, in the order of their numbers.
 SmallVector<plan::KernelOp> getKernels(ModuleOp module);
 
+/// The names of the ops that a kernel computes, without their dialects.
+SmallVector<std::string> listOps(plan::KernelOp kernel);
+
 } // namespace tenon::codegen
 
 #endif // TENON_LIB_CODEGEN_SUMMARY_H

@@ -51,6 +51,9 @@ Executable readExecutable(const ModelFile &file,
     summary.entry = flatbuffers::GetString(kernel->entry());
     summary.transfer = flatbuffers::GetString(kernel->transfer());
     summary.emitter = flatbuffers::GetString(kernel->emitter());
+    summary.mainNode = flatbuffers::GetString(kernel->main_node());
+    summary.opType = flatbuffers::GetString(kernel->op_type());
+    summary.ops = flatbuffers::GetString(kernel->ops());
     summary.codeOffset = kernel->code_offset();
     summary.codeSize = kernel->code_size();
     if (kernel->checks())

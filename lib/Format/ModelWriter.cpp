@@ -148,9 +148,12 @@ auto buildKernels(FlatBufferBuilder &builder,
                       : builder.CreateVectorOfStrings(kernel.checks);
     auto transfer = buildOptional(builder, kernel.transfer);
     auto emitter = buildOptional(builder, kernel.emitter);
+    auto mainNode = buildOptional(builder, kernel.mainNode);
+    auto opType = buildOptional(builder, kernel.opType);
+    auto ops = buildOptional(builder, kernel.ops);
     tables.push_back(schema::CreateKernel(
         builder, name, device, kernel.stream, nodes, custom, reason, entry,
-        checks, transfer, emitter, kernel.codeOffset, kernel.codeSize));
+        checks, transfer, emitter, kernel.codeOffset, kernel.codeSize, mainNode, opType, ops));
   }
   return builder.CreateVector(tables);
 }

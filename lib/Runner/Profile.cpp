@@ -7,7 +7,7 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <cstring>
+#include <map>
 
 using namespace tenon;
 using namespace tenon::cli;
@@ -25,8 +25,10 @@ double perSecond(double count, double ms) {
 } // namespace
 
 Profile::Profile(const Runner &runner) : runner(runner) {
-  for (size_t i = 0; i < tenon_model_kernel_count(runner.model.get()); ++i)
-    kernels.push_back({tenon_model_kernel(runner.model.get(), i)});
+  for (size_t i = 0; i < tenon_model_kernel_count(runner.model.get()); ++i) {
+    const TenonKernelInfo *info = tenon_model_kernel(runner.model.get(), i);
+    kernels.push_back({.info = info, .name = info->name});
+  }
 }
 
 void Profile::addRun(double ms) {
@@ -68,30 +70,57 @@ double Profile::shareOfPeak(const Row &row) const {
   return perSecond(row.operations, row.ms) / peakOperations;
 }
 
-void Profile::printRow(const Row &row, int width, const char *name) const {
+std::vector<Profile::Row>
+Profile::addUp(const char *TenonKernelInfo::*field) const {
+  std::map<std::string_view, Row> sums;
+  for (const Row &kernel : kernels) {
+    const char *key = kernel.info->*field;
+    Row &sum = sums[key];
+    sum.name = *key ? key : "(none)";
+    for (double Row::*count :
+         {&Row::ms, &Row::launches, &Row::operations, &Row::bytes})
+      sum.*count += kernel.*count;
+  }
+  std::vector<Row> rows;
+  for (auto &[key, sum] : sums)
+    rows.push_back(std::move(sum));
+  std::ranges::stable_sort(rows, std::greater(), &Row::ms);
+  return rows;
+}
+
+void Profile::printRow(const Row &row) const {
   std::printf("%10.4f  %5.1f%%  ", row.ms, 100 * row.ms / total.ms);
   if (row.operations > 0)
     std::printf("%7.1f  %6.1f%%", perSecond(row.operations, row.ms) / 1e9,
                 100 * shareOfPeak(row));
   else
     std::printf("%7s  %7s", "-", "-");
-  std::printf("  %6.1f  %-*s", perSecond(row.bytes, row.ms) / 1e9, width, name);
+  std::printf("  %6.1f  ", perSecond(row.bytes, row.ms) / 1e9);
+}
+
+void Profile::printTable(const char *title, const std::vector<Row> &rows) const {
+  std::printf("\n   mean ms   share  GFLOP/s  of peak    GB/s  %s\n", title);
+  for (const Row &row : rows) {
+    printRow(row);
+    std::printf("%s", row.name.c_str());
+    if (const TenonKernelInfo *kernel = row.info)
+      std::printf("  %s(%s)  %s", kernel->emitter, kernel->ops,
+                  commaSeparated(nodesOf(*kernel), std::identity()).c_str());
+    std::printf("\n");
+  }
 }
 
 void Profile::printText() const {
   std::printf("peak %.1f GFLOP/s, memory %.1f GB/s\n", peakOperations / 1e9,
               peakBytes / 1e9);
-  int width = std::strlen("kernel");
-  for (const Row &row : kernels)
-    width = std::max(width, static_cast<int>(std::strlen(row.info->name)));
-  std::printf("\n   mean ms   share  GFLOP/s  of peak    GB/s  %-*s  nodes\n",
-              width, "kernel");
-  for (const Row &row : kernels) {
-    printRow(row, width, row.info->name);
-    std::printf("  %s\n",
-                commaSeparated(nodesOf(*row.info), std::identity()).c_str());
-  }
-  printRow(total, 0, "(the whole run)\n");
+  printTable("kernel  emitter(ops)  nodes", kernels);
+  // Most nodes are one kernel, which the table above shows.
+  std::vector<Row> nodes = addUp(&TenonKernelInfo::mainNode);
+  if (nodes.size() < kernels.size())
+    printTable("node", nodes);
+  printTable("op type", addUp(&TenonKernelInfo::opType));
+  printRow(total);
+  std::printf("(the whole run)\n");
 }
 
 void Profile::printCounts(const Row &row) const {
@@ -100,20 +129,30 @@ void Profile::printCounts(const Row &row) const {
               row.launches, row.operations, row.bytes, shareOfPeak(row));
 }
 
+void Profile::printList(const char *key, const std::vector<Row> &rows) const {
+  std::printf(R"(, "%s": [)", key);
+  for (const char *separator = ""; const Row &row : rows) {
+    std::printf(R"(%s{"name": %s, "mean_ms": %.6f)",
+                std::exchange(separator, ", "), quoteJson(row.name).c_str(),
+                row.ms);
+    printCounts(row);
+    if (const TenonKernelInfo *kernel = row.info)
+      std::printf(R"(, "emitter": %s, "ops": %s, "nodes": [%s])",
+                  quoteJson(kernel->emitter).c_str(),
+                  quoteJson(kernel->ops).c_str(),
+                  commaSeparated(nodesOf(*kernel), quoteJson).c_str());
+    std::printf("}");
+  }
+  std::printf("]");
+}
+
 void Profile::printJson() const {
   std::printf(R"(, "peak_gflop_per_s": %.3f, "memory_gb_per_s": %.3f)",
               peakOperations / 1e9, peakBytes / 1e9);
   printCounts(total);
-  std::printf(R"(, "kernels": [)");
-  for (const char *separator = ""; const Row &row : kernels) {
-    std::printf(R"(%s{"name": %s, "mean_ms": %.6f)",
-                std::exchange(separator, ", "),
-                quoteJson(row.info->name).c_str(), row.ms);
-    printCounts(row);
-    std::printf(R"(, "nodes": [%s]})",
-                commaSeparated(nodesOf(*row.info), quoteJson).c_str());
-  }
-  std::printf("]");
+  printList("kernels", kernels);
+  printList("nodes", addUp(&TenonKernelInfo::mainNode));
+  printList("op_types", addUp(&TenonKernelInfo::opType));
 }
 
 std::string Profile::makeTrace() const {

@@ -35,10 +35,17 @@ private:
   struct Row {
     const TenonKernelInfo *info = nullptr;
     double ms = 0, launches = 0, operations = 0, bytes = 0;
+    /// Of the kernel, or of what a total is for.
+    std::string name;
   };
 
+  /// Sums the kernels that have the same text in `field`, slowest first.
+  std::vector<Row> addUp(const char *TenonKernelInfo::*field) const;
+  void printTable(const char *title, const std::vector<Row> &rows) const;
+  void printList(const char *key, const std::vector<Row> &rows) const;
+
   double shareOfPeak(const Row &row) const;
-  void printRow(const Row &row, int width, const char *name) const;
+  void printRow(const Row &row) const;
   void printCounts(const Row &row) const;
 
   const Runner &runner;

@@ -7,16 +7,16 @@
 
 // CHECK: exec.target = #exec.target<name = "x86-64-v3", cpu = "x86-64-v3", tuned = true>
 // CHECK: "nn.matmul" {{.*}} {emitter = "gemm", schedule = #plan.schedule<rows = 6, vectors = 2, eighths = 4, gemm = "x86-64-v3.packed.24x32x8">}
-// CHECK: "nn.reduce" {{.*}} {emitter = "plain"}
+// CHECK: "nn.cumulate" {{.*}} {emitter = "plain"}
 // PLAIN: #exec.target<name = "opencl+aarch64", cpu = "aarch64", device = "opencl", tuned = false>
 // PLAIN-COUNT-2: {emitter = "plain"}
 // TRIAL: #plan.schedule<rows = 6, vectors = 2, eighths = 2
 // STORED: #plan.schedule<rows = 2, vectors = 1, eighths = 8
 // UNFIT: warning: the tuned schedule 'x86-64-v3.packed.24x32x8:9x9b4' does not fit its target
 // UNFIT: #plan.schedule<rows = 6, vectors = 2, eighths = 4
-func.func @main(%x: tensor<24x8xf32>) -> tensor<24xf32> {
+func.func @main(%x: tensor<24x8xf32>) -> tensor<24x32xf32> {
   %w = nn.constant dense<2.0> : tensor<8x32xf32>
   %0 = nn.matmul %x, %w : (tensor<24x8xf32>, tensor<8x32xf32>) -> tensor<24x32xf32>
-  %1 = nn.reduce %0 {kind = "product", axes = array<i64: 1>} : (tensor<24x32xf32>) -> tensor<24xf32>
-  return %1 : tensor<24xf32>
+  %1 = nn.cumulate %0 {kind = "product", axis = 1} : (tensor<24x32xf32>) -> tensor<24x32xf32>
+  return %1 : tensor<24x32xf32>
 }

@@ -227,7 +227,8 @@ def test_resize_has_no_float64_on_the_device(tmp_path, attributes):
     )
     source = save_model(g, tmp_path)
     code = emit(source, "--no-fallback")
-    assert "_gather" in code and "double" not in code and "fp64" not in code
+    assert ("_resample" if "mode" in attributes else "_gather") in code
+    assert "double" not in code and "fp64" not in code
     compiled = compile_model(source, *OPENCL, "--no-fallback")
     downloads = [name for name in transfers(compiled) if "download" in name]
     assert sorted(downloads) == [f"download {output.name}" for output in g.outputs]

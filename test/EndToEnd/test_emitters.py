@@ -47,12 +47,20 @@ LAYERS = {
     "3x3": (lambda g: g.node("Conv", image(g), floats(32, 32, 3, 3), **SAME), "winograd", "gemm"),
     "depthwise": (lambda g: g.node("Conv", image(g), floats(32, 1, 3, 3), group=32, **SAME), "separable", "window"),
     "max pool": (lambda g: g.node("MaxPool", image(g), **POOL), "separable", "window"),
-    "average pool": (lambda g: g.node("AveragePool", image(g), **POOL), "window", "window"),
+    "average pool": (lambda g: g.node("AveragePool", image(g), **POOL), "separable", "window"),
+    "wide pool": (lambda g: g.node("AveragePool", image(g), kernel_shape=[9, 9]), "window", "window"),
     "attention": (attention, "attention", "attention"),
     "softmax": (lambda g: g.node("Softmax", image(g)), "softmax", "softmax"),
+    "log softmax": (lambda g: g.node("LogSoftmax", image(g)), "log-softmax", "log-softmax"),
+    "sum of squares": (lambda g: g.node("ReduceSumSquare", image(g), [1, 3]), "reduce", "reduce"),
+    "top 20": (lambda g: g.node("TopK", image(g), [20], outputs=2)[1], "sort", "plain"),
+    "resize": (lambda g: g.node("Resize", image(g), None, [1, 1, 2.0, 2], mode="linear"), "resample", "plain"),
+    "reflect": (lambda g: g.node("Pad", image(g), [0, 0, 1, 1] * 2, mode="reflect"), "pad", "plain"),
+    "float64 matmul": (lambda g: g.node("MatMul", g.feed(np.eye(9)), np.eye(9)), "gemm", None),
+    "filters as input": (lambda g: g.node("Conv", image(g), g.feed(floats(8, 32, 3, 3))), "gemm", "gemm"),
     "layer norm": (lambda g: g.node("LayerNormalization", image(g), floats(28), floats(28)), "layer-norm", "layer-norm"),
     "mean": (lambda g: g.node("GlobalAveragePool", image(g)), "reduce", "reduce"),
-    "running sum": (lambda g: g.node("CumSum", image(g), 1), "plain", "running-sum"),
+    "running sum": (lambda g: g.node("CumSum", image(g), 1), "running-sum", "running-sum"),
     "gelu": (lambda g: g.node("Gelu", image(g)), "map", "plain"),
     "transpose": (lambda g: g.node("Transpose", image(g), perm=[0, 1, 3, 2]), "transpose", "plain"),
     "embedding": (lambda g: g.node("Gather", floats(99, 64), g.feed(integers(0, 99, 80))), "gather", "plain"),
@@ -77,7 +85,7 @@ def find_emitters(folder, layer, *flags):
 def test_layer_reaches_its_emitter(tmp_path, layer):
     _, cpu, gpu = LAYERS[layer]
     assert cpu in find_emitters(tmp_path, layer, "--target", "x86-64-v3")
-    assert gpu in find_emitters(tmp_path, layer, "--target", "opencl")
+    assert not gpu or gpu in find_emitters(tmp_path, layer, "--target", "opencl")
 
 
 def test_plain_level_has_no_tuned_kernel(tmp_path):

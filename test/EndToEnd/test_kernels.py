@@ -153,40 +153,6 @@ def test_maps_and_views(check, flags):
     check(g, *runs, flags=flags)
 
 
-def sigmoid(x):
-    return 1 / (1 + math.exp(-x)) if x > -700 or math.isnan(x) else 0.0
-
-
-FUNCTIONS = {
-    "Exp": lambda x: math.inf if x > 700 else math.exp(x),
-    "Erf": math.erf,
-    "Tanh": math.tanh,
-    "Sigmoid": sigmoid,
-    "Gelu": lambda x: x / 2 * math.erfc(-x / math.sqrt(2)),
-    "Sin": lambda x: math.nan if math.isinf(x) else math.sin(x),
-}
-
-
-@pytest.mark.parametrize("op", FUNCTIONS)
-def test_vector_math_over_the_whole_range(tmp_path, flags, op):
-    # Every 40009th float, of both signs, then the busy middle and the specials.
-    every = np.arange(0, 0x7F800000, 40009, dtype=np.uint32).view(np.float32)
-    specials = [np.inf, -np.inf, np.nan, 88.72, 88.73, -103.9, -104.1]
-    x = np.concatenate([every, -every, np.linspace(-15, 15, 30001), specials])
-    x = x.astype(np.float32)
-    g = Graph()
-    g.result(op, g.feed(x))
-    (found,) = run_model(compile_model(save_model(g, tmp_path), *flags), g.feeds)
-    with np.errstate(over="ignore"):
-        expected = np.float32([FUNCTIONS[op](value) for value in x.tolist()])
-    rtol = 1e-6
-    if op == "Gelu":
-        # x / sqrt(2) and its square are rounded, and the tail magnifies that by x^2.
-        rtol += 2**-23 * np.clip(np.nan_to_num(x), -15, 0) ** 2
-    close = np.isclose(found, expected, rtol, atol=2e-44, equal_nan=True)
-    assert close.all(), (x[~close], found[~close], expected[~close])
-
-
 def test_nan_passes_through(check, flags):
     x = whole(1, 20, 4, 4)
     x[0, 17, 1, 0] = np.nan
@@ -223,3 +189,37 @@ def test_size_overflow_is_an_error(tmp_path, shape):
     compiled = compile_model(save_model(g, tmp_path))
     done = tool("tenon-run", *run_arguments(compiled, g.feeds), status=1)
     assert "(Expand): a tensor's size overflows" in done.stderr
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32, np.int64])
+def test_right_sides_that_are_packed_in_the_run(check, flags, dtype):
+    g, expected = Graph(), []
+    for m, k, n in (1, 5, 3), (50, 1301, 203), (700, 77, 531):
+        a, b = whole(2, m, k).astype(dtype), whole(2, k, n).astype(dtype)
+        left, turned = g.feed(a), g.feed(b.transpose(0, 2, 1).copy())
+        g.result("MatMul", left, g.feed(b))
+        g.result("MatMul", left, g.node("Transpose", turned, perm=[0, 2, 1]))
+        g.result("MatMul", left, g.node("Slice", g.feed(b), [0], [n], [2], [2]))
+        g.result("Add", g.node("MatMul", left, b[0]), b[0, 0])
+        expected += [a @ b, a @ b, a @ b[..., ::2], a @ b[0] + b[0, 0]]
+    check(g, flags=flags, expected=expected, rtol=0)
+
+
+def test_filters_that_are_an_input(check, flags):
+    g = Graph()
+    x = g.input("x", [2, 12, "h", 9])
+    g.result("Conv", x, g.feed(whole(21, 12, 3, 3)), whole(21), pads=[1] * 4)
+    g.result("Conv", x, g.feed(whole(9, 4, 2, 3)), group=3, strides=[2, 1])
+    g.result("Conv", x, g.feed(whole(40, 12, 1, 1)))
+    g.result("Conv", x, g.feed(whole(12, 1, 3, 3)), group=12, pads=[1] * 4)
+    check(g, *({"x": whole(2, 12, h, 9)} for h in (2, 30)), flags=flags)
+
+
+def test_resampling(check, flags):
+    g = Graph()
+    x = g.input("x", [1, 3, "h", "w"])
+    for mode, antialias in ("linear", 0), ("cubic", 0), ("cubic", 1):
+        for size in [5, 3], [20, 67]:
+            g.result("Resize", x, None, None, [1, 3, *size], mode=mode, antialias=antialias)
+    sizes = [(7, 9), (40, 134)]
+    check(g, *({"x": floats(1, 3, h, w)} for h, w in sizes), flags=flags, atol=1e-4)

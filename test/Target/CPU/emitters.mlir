@@ -2,10 +2,11 @@
 // RUN: tenon-opt %s --split-input-file --tenon-form-kernels=skip=Winograd --tenon-plan-memory \
 // RUN:   --tenon-select-kernels=target=x86-64-v3 --tenon-outline-kernels --tenon-emit-cpu-kernels | FileCheck %s
 
-// Whole vectors, and then a masked one.
+// The last vector overlaps the one before it.
 // CHECK-LABEL: by "map"
 // CHECK: arith.addf {{.*}} : vector<8xf32>
-// CHECK: llvm.intr.masked.store
+// CHECK-NOT: llvm.intr.masked.store
+// CHECK: exec.manifest
 func.func @main(%x: tensor<3x7xf32>, %y: tensor<3x7xf32>) -> tensor<3x7xf32> {
   %r = nn.add %x, %y : (tensor<3x7xf32>, tensor<3x7xf32>) -> tensor<3x7xf32>
   return %r : tensor<3x7xf32>
@@ -36,10 +37,9 @@ func.func @main(%x: tensor<16x24xf32>) -> tensor<24x16xf32> {
 
 // -----
 
-// Such a square would be mostly empty.
-// CHECK-LABEL: by "plain"
-// CHECK-NOT: vector<
-// CHECK: exec.manifest
+// Two planes are interleaved, and stored at once.
+// CHECK-LABEL: by "transpose"
+// CHECK: llvm.store {{.*}} : vector<16xf32>
 func.func @main(%x: tensor<2x24xf32>) -> tensor<24x2xf32> {
   %r = nn.transpose %x {permutation = array<i64: 1, 0>} : (tensor<2x24xf32>) -> tensor<24x2xf32>
   return %r : tensor<24x2xf32>
@@ -81,8 +81,8 @@ func.func @main(%x: tensor<2x8xi32>, %y: tensor<2x16xi32>) -> tensor<2x24xi32> {
 
 // The maximum, and then a sum in float64.
 // CHECK-LABEL: by "softmax"
-// CHECK: vector.reduction <maxnumf>
-// CHECK: vector.reduction <add>, {{.*}} into f64
+// CHECK: arith.cmpf olt, {{.*}} : vector<8xf32>
+// CHECK: arith.addf {{.*}} : vector<8xf64>
 func.func @main(%x: tensor<2x32xf32>) -> tensor<2x32xf32> {
   %r = nn.softmax %x {axis = 1} : (tensor<2x32xf32>) -> tensor<2x32xf32>
   return %r : tensor<2x32xf32>
@@ -92,7 +92,7 @@ func.func @main(%x: tensor<2x32xf32>) -> tensor<2x32xf32> {
 
 // The mean and the variance are float64.
 // CHECK-LABEL: by "layer-norm"
-// CHECK-COUNT-2: vector.reduction <add>, {{.*}} into f64
+// CHECK: vector.fma {{.*}} : vector<8xf64>
 // CHECK: math.sqrt
 func.func @main(%x: tensor<2x32xf32>, %s: tensor<32xf32>, %b: tensor<32xf32>) -> tensor<2x32xf32> {
   %r = nn.layer_norm %x, %s, %b {axis = 1, epsilon = 1.0e-5 : f64} : (tensor<2x32xf32>, tensor<32xf32>, tensor<32xf32>) -> tensor<2x32xf32>
@@ -103,7 +103,8 @@ func.func @main(%x: tensor<2x32xf32>, %s: tensor<32xf32>, %b: tensor<32xf32>) ->
 
 // NaN wins a maximum.
 // CHECK-LABEL: by "reduce"
-// CHECK: vector.reduction <maximumf>
+// CHECK: arith.cmpf oeq
+// CHECK: arith.ori
 func.func @main(%x: tensor<2x32xf32>) -> tensor<2xf32> {
   %r = nn.reduce %x {kind = "max", axes = array<i64: 1>} : (tensor<2x32xf32>) -> tensor<2xf32>
   return %r : tensor<2xf32>
@@ -124,9 +125,9 @@ func.func @main(%q: tensor<1x2x16x8xf32>, %k: tensor<1x2x16x8xf32>, %v: tensor<1
 // A vector of channels for one pixel at a time.
 // CHECK-LABEL: by "window"
 // CHECK: arith.divf {{.*}} : vector<8xf32>
-func.func @main(%x: tensor<1x6x6x8xf32>) -> tensor<1x6x6x8xf32> {
-  %r = nn.average_pool %x {channels_last, strides = array<i64: 1, 1>, dilations = array<i64: 1, 1>, pads = #nn.extents<1, 1, 1, 1>, window_shape = array<i64: 3, 3>} : (tensor<1x6x6x8xf32>) -> tensor<1x6x6x8xf32>
-  return %r : tensor<1x6x6x8xf32>
+func.func @main(%x: tensor<1x6x6x8xf32>) -> tensor<1x6x2x8xf32> {
+  %r = nn.average_pool %x {channels_last, strides = array<i64: 1, 3>, dilations = array<i64: 1, 1>, pads = #nn.extents<1, 1, 1, 1>, window_shape = array<i64: 3, 3>} : (tensor<1x6x6x8xf32>) -> tensor<1x6x2x8xf32>
+  return %r : tensor<1x6x2x8xf32>
 }
 
 // -----

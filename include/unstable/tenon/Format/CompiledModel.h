@@ -77,6 +77,8 @@ struct KernelSummary {
   /// If the size is not 0, the part of the device's code that is this kernel's
   /// own module.
   uint64_t codeOffset = 0, codeSize = 0;
+  /// As in TenonKernelInfo.
+  std::string mainNode, opType, ops;
 };
 
 /// Bytes at an offset in a weight segment. The gaps between pieces are zero.

@@ -7,6 +7,8 @@
 #include "tenon/CodeGen/Math.h"
 #include "tenon/Target/CPU/RegisterTile.h"
 
+#include <cfloat>
+
 using namespace tenon;
 using namespace tenon::cpu;
 using nn::Combiner;
@@ -230,16 +232,15 @@ static void emitLayerNorm(KernelBuilder &b, nn::LayerNormOp op) {
     auto [mean, variance] = findMoments(b, row, length);
     Expr deviation =
         (variance + op.getEpsilon().convertToDouble()).apply<math::SqrtOp>();
-    // Halved, no difference from the mean overflows. Two floats hold the mean,
-    // so that a large one costs no digits.
-    Expr half = (deviation > 1).select(mean.like(0.5), 1);
-    Expr high = (mean * half).to(narrow),
-         low = (mean * half - high.to(mean.getType())).to(narrow);
-    // So do two factors its reciprocal, which may be beyond float32's range.
-    Expr boost = (deviation < 0x1p-64)
-                     .select(mean.like(0x1p64),
-                             (deviation > 0x1p64).select(mean.like(0x1p-32), 1));
-    Expr factor = (mean.like(1) / (deviation * half * boost)).to(narrow);
+    // A power of two brings an extreme row well within float32's range. Two
+    // floats hold the mean, so that a large one costs no digits.
+    Expr unit = ((deviation < 0x1p-64) & (variance > 0))
+                    .select(mean.like(0x1p64),
+                            (deviation > 0x1p64).select(mean.like(0x1p-32), 1));
+    Expr high = (mean * unit).to(narrow),
+         low = (mean * unit - high.to(mean.getType())).to(narrow);
+    Expr factor = mean.like(1) / (deviation * unit);
+    factor = (deviation > 0).select(codegen::atMost(factor, FLT_MAX), factor);
 
     b.loop(parts, [&](ArrayRef<Expr> part) {
       ElementMap::Row addresses = map.getRow(index * b.extent(parts) + part[0]);
@@ -252,8 +253,7 @@ static void emitLayerNorm(KernelBuilder &b, nn::LayerNormOp op) {
                                      : b.loadSpan(b.advance(base, start), span);
         };
         Expr x = b.loadSpan(b.advance(row, start), span);
-        x = b.fma(x, spread(half), spread(-high)) - spread(low);
-        x = x * spread(boost) * spread(factor);
+        x = (b.fma(x, spread(unit), spread(-high)) - spread(low)) * spread(factor);
         Expr scale = read(op.getScale());
         map.emit(addresses, span, b.fma(x, scale, read(op.getBias())));
       };

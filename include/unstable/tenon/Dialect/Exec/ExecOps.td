@@ -240,10 +240,14 @@ def Exec_RecordOp : Exec_Op<"record", "One kernel of the plan",
   let description = [{
     It has an `entry`, is a `custom` op, or is a `transfer` of that many bytes.
     `nodes` are the source nodes that it computes, and `node` names it in errors.
+    `main_node` and `op_type` are those of its anchor's source node, and `ops` lists
+    the ops in its body.
   }];
   let arguments = (ins StrAttr:$name, StrAttr:$device, Exec_Natural:$stream, StrArrayAttr:$nodes,
                        StrAttr:$node, OptionalAttr<StrAttr>:$reason, OptionalAttr<SymbolRefAttr>:$entry,
-                       OptionalAttr<Exec_CustomAttr>:$custom, OptionalAttr<Exec_Extents<1>>:$transfer);
+                       OptionalAttr<Exec_CustomAttr>:$custom, OptionalAttr<Exec_Extents<1>>:$transfer,
+                       OptionalAttr<StrAttr>:$main_node, OptionalAttr<StrAttr>:$op_type,
+                       OptionalAttr<StrAttr>:$ops);
   let assemblyFormat = "$name `on` $device `stream` $stream attr-dict";
   let hasVerifier = 1;
 }
