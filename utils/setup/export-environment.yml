@@ -9,3 +9,6 @@ dependencies:
   - transformers=5.17
   - huggingface_hub=1.32
   - onnx=1.22
+  - torchvision
+  - scikit-learn
+  - skl2onnx

@@ -47,7 +47,7 @@ def trace(
             examples,
             path,
             input_names=list(inputs),
-            output_names=outputs,
+            output_names=list(outputs),
             dynamic_axes={
                 name: {a: e[0] for a, e in enumerate(shape) if isinstance(e, tuple)}
                 for name, shape in inputs.items()
@@ -76,10 +76,12 @@ def export_resnet(name: str, path: Path) -> None:
     trace(model, model.forward, {"input": [1, 3, 224, 224]}, ["logits"], path)
 
 
-def export_seeded(name: str, shape: list[int], path: Path) -> None:
+def export_seeded(
+    name: str, shape: list[int], path: Path, outputs: Sequence[str] = ("output",)
+) -> None:
     # An isolated Python does not look for modules beside its script.
     model = runpy.run_path(str(HERE / "seeded_models.py"))["make"](name, shape)
-    trace(model, model.forward, {"input": shape}, ["output"], path)
+    trace(model, model.forward, {"input": shape}, outputs, path)
 
 
 def quantize(name: str, path: Path) -> None:
@@ -157,6 +159,18 @@ def export_whisper_decoder(path: Path) -> None:
     trace(model, forward, inputs, ["logits"], path)
 
 
+def export_forest(path: Path) -> None:
+    from skl2onnx import to_onnx
+    from sklearn import datasets, ensemble
+
+    samples, targets = datasets.make_regression(4000, 32, noise=10, random_state=0)
+    model = ensemble.GradientBoostingRegressor(
+        n_estimators=300, max_depth=6, subsample=0.3, max_features=8, random_state=0
+    )
+    exported = to_onnx(model.fit(samples, targets), samples[:1].astype("float32"))
+    path.write_bytes(exported.SerializeToString())
+
+
 MINILM = "Xenova/all-MiniLM-L6-v2"
 MODELS: dict[str, Callable[[Path], None]] = {
     "minilm": partial(download, MINILM, "onnx/model.onnx"),
@@ -178,6 +192,10 @@ MODELS: dict[str, Callable[[Path], None]] = {
     "mobilenetv2": partial(export_seeded, "mobilenetv2_100", [1, 3, 224, 224]),
     "efficientnet-b0": partial(export_seeded, "efficientnet_b0", [1, 3, 224, 224]),
     "yolo": partial(export_seeded, "yolo", [1, 3, 640, 640]),
+    "ssdlite": partial(export_seeded, "ssdlite", [1, 3, 320, 320], outputs=["boxes", "scores", "labels"]),
+    "deeplab": partial(export_seeded, "deeplab", [1, 3, 384, 384]),
+    "swin": partial(export_seeded, "swin_tiny_patch4_window7_224", [1, 3, 224, 224]),
+    "forest": export_forest,
     "lstm": partial(export_seeded, "lstm", [1, 128, 256]),
     "perceptron": partial(export_seeded, "perceptron", [1, 32]),
     "resnet50-int8": partial(quantize, "resnet50"),

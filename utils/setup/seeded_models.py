@@ -153,12 +153,49 @@ class Tagger(nn.Module):
         return self.labels(self.lstm(features)[0])
 
 
+class Picked(nn.Module):
+    """Gives some entries of the dictionary that a torchvision model makes for an image."""
+
+    def __init__(self, model: Any, keys: list[str]) -> None:
+        super().__init__()
+        self.model, self.keys = model, keys
+
+    def forward(self, image: Any) -> Any:
+        found = self.model(image)
+        return tuple((found[0] if isinstance(found, list) else found)[k] for k in self.keys)
+
+
+def make_ssdlite(shape: list[int]) -> Any:
+    from torchvision.models import detection
+
+    model = detection.ssdlite320_mobilenet_v3_large(weights_backbone=None)
+    layers = nn.Sequential(model.backbone)
+    layers.forward = lambda x: model.head(list(model.backbone(x).values()))
+    layers.head = model.head
+    settle(layers, [4, *shape[1:]])
+    # Scores spread out, as a trained model's do, and so few of them nearly tie.
+    for head in model.head.classification_head.module_list:
+        nn.init.normal_(head[-1].weight, std=3 / head[-1].in_channels ** 0.5)
+    return Picked(model, ["boxes", "scores", "labels"])
+
+
+def make_segmenter(shape: list[int]) -> Any:
+    from torchvision.models import segmentation
+
+    model = segmentation.deeplabv3_mobilenet_v3_large(weights_backbone=None)
+    return Picked(settle(model, [4, *shape[1:]]), ["out"])
+
+
 def make(name: str, shape: list[int]) -> Any:
     import timm
 
     torch.manual_seed(0)
     if name == "yolo":
         return settle(Detector(shape[-1]), shape)
+    if name == "ssdlite":
+        return make_ssdlite(shape)
+    if name == "deeplab":
+        return make_segmenter(shape)
     if name == "lstm":
         return Tagger(shape[-1])
     if name == "perceptron":

@@ -1,4 +1,5 @@
-"""Times one MobileNetV2 from ONNX, TFLite and TensorFlow files, in alternation.
+"""Times one MobileNetV2 from ONNX, TFLite and TensorFlow files, and the TFLite
+ones in LiteRT too, in alternation.
 
 Fails if an output differs from ONNX Runtime's, or if a file takes over 10% longer than
 the ONNX one. The control is a second session of the ONNX file: it shows the noise.
@@ -7,12 +8,17 @@ the ONNX one. The control is a second session of the ONNX file: it shows the noi
 import argparse
 import sys
 import tempfile
+from collections.abc import Mapping
 from contextlib import ExitStack, closing
+from importlib import metadata
 from pathlib import Path
+
+from ai_edge_litert.interpreter import Interpreter
 
 from tenon_utils import mobilenet, models, runtime
 from tenon_utils.bench import timing
 from tenon_utils.bench.report import describe_cpu
+from tenon_utils.models import Array
 
 LIMIT = 1.1
 
@@ -21,6 +27,18 @@ def positive(text: str) -> int:
     if int(text) < 1:
         raise ValueError
     return int(text)
+
+
+def open_litert(path: Path, threads: int, inputs: Mapping[str, Array]) -> timing.Contender:
+    """With its default delegate, XNNPACK."""
+    interpreter = Interpreter(str(path), num_threads=threads)
+    interpreter.allocate_tensors()
+    for port in interpreter.get_input_details():
+        interpreter.set_tensor(port["index"], inputs[port["name"]])
+    ports = interpreter.get_output_details()
+    return timing.Contender(
+        interpreter.invoke, lambda: [interpreter.get_tensor(p["index"]) for p in ports]
+    )
 
 
 def main() -> None:
@@ -40,18 +58,25 @@ def main() -> None:
             session = runtime.Session(Path(f"{path}.tenon"), args.threads, files[path])
             sessions[name] = stack.enter_context(closing(session))
         entries = {n: [timing.Contender(s.run, s.outputs)] for n, s in sessions.items()}
-        times = [c.best() for c in timing.race(entries, 0, args.rounds).values()]
-        errors = [
-            models.relative_error(s.outputs(), expected) for s in sessions.values()
-        ]
+        entries |= {
+            f"{path.name} in LiteRT": [open_litert(path, args.threads, inputs)]
+            for path, inputs in files.items()
+            if path.suffix == ".tflite"
+        }
+        timed = timing.race(entries, 0, args.rounds)
+        times = [contender.best() for contender in timed.values()]
+        errors = [models.relative_error(c.outputs(), expected) for c in timed.values()]
 
-    print(f"{describe_cpu()}, threads: {args.threads}, best of {args.rounds} rounds")
-    print(f"{'file':<24}{'ms':>8}{'over ONNX':>11}{'error':>9}")
-    for name, time, error in zip(sessions, times, errors, strict=True):
-        print(f"{name:<24}{time * 1e3:>8.3f}{time / times[0]:>11.3f}{error:>9.1e}")
+    print(
+        f"{describe_cpu()}, LiteRT {metadata.version('ai-edge-litert')}, "
+        f"threads: {args.threads}, best of {args.rounds} rounds"
+    )
+    print(f"{'file':<36}{'ms':>8}{'over ONNX':>11}{'error':>9}")
+    for name, time, error in zip(timed, times, errors, strict=True):
+        print(f"{name:<36}{time * 1e3:>8.3f}{time / times[0]:>11.3f}{error:>9.1e}")
     if max(errors) > models.TOLERANCE:
         sys.exit(f"error: outputs differ by over {models.TOLERANCE:g} of the largest")
-    if max(times) > LIMIT * times[0]:
+    if max(times[: len(sessions)]) > LIMIT * times[0]:
         sys.exit(f"error: a file takes over {LIMIT} times as long as the ONNX one")
 
 

@@ -31,6 +31,10 @@ CHECKED = [
     "mobilenetv2",
     "efficientnet-b0",
     "yolo",
+    "ssdlite",
+    "deeplab",
+    "swin",
+    "forest",
     "lstm",
     "perceptron",
 ]

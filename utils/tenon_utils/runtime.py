@@ -1,4 +1,4 @@
-"""The part of tenon/Runtime.h that a benchmark needs, through ctypes."""
+"""What a benchmark needs of tenon/Runtime.h and of a standalone library, through ctypes."""
 
 import ctypes
 from collections.abc import Mapping, Sequence
@@ -20,6 +20,11 @@ class Tensor(ctypes.Structure):
         ("shape", POINTER(c_int64)),
         ("data", c_void_p),
     )
+
+    def copy(self) -> Array:
+        array = np.empty(self.shape[: self.rank], tensor_dtype_to_np_dtype(self.dtype))
+        ctypes.memmove(array.ctypes.data, self.data, array.nbytes)
+        return array
 
 
 class LoadOptions(ctypes.Structure):
@@ -105,16 +110,42 @@ class Session:
 
     def outputs(self) -> list[Array]:
         """Copies of the latest run's outputs."""
-        arrays = []
-        for index in range(library().tenon_model_output_count(self.model)):
-            tensor = library().tenon_session_output(self.session, index).contents
-            array = np.empty(
-                tensor.shape[: tensor.rank], tensor_dtype_to_np_dtype(tensor.dtype)
-            )
-            ctypes.memmove(array.ctypes.data, tensor.data, array.nbytes)
-            arrays.append(array)
-        return arrays
+        count = library().tenon_model_output_count(self.model)
+        output = partial(library().tenon_session_output, self.session)
+        return [output(index).contents.copy() for index in range(count)]
 
     def close(self) -> None:
         library().tenon_session_free(self.session)
         library().tenon_model_free(self.model)
+
+
+class LibraryOptions(ctypes.Structure):
+    _fields_ = (("size", c_size_t), ("threads", c_int64), ("memory", c_void_p), ("memory_bytes", c_size_t))
+
+
+class LibrarySession:
+    """A model from `--emit shared`, on the inputs that `twin` has bound."""
+
+    def __init__(self, path: Path, threads: int, twin: Session) -> None:
+        loaded, prefix = ctypes.CDLL(path), path.stem.removeprefix("lib")
+        create, run, self.output, self.free, self.explain = (
+            loaded[f"{prefix}_{name}"]
+            for name in ("session_create", "session_run", "session_output", "session_free", "last_error")
+        )
+        self.output.restype, self.explain.restype = POINTER(Tensor), c_char_p
+        self.count: int = library().tenon_model_output_count(twin.model)
+        self.session = c_void_p()
+        options = LibraryOptions(ctypes.sizeof(LibraryOptions), threads)
+        if create(byref(options), byref(self.session)):
+            raise SystemExit(f"error: {self.explain().decode()}")
+        self.call = partial(run, self.session, twin.tensors, c_size_t(len(twin.tensors)))
+
+    def run(self) -> None:
+        if self.call():
+            raise SystemExit(f"error: {self.explain().decode()}")
+
+    def outputs(self) -> list[Array]:
+        return [self.output(self.session, c_size_t(i)).contents.copy() for i in range(self.count)]
+
+    def close(self) -> None:
+        self.free(self.session)

@@ -155,7 +155,7 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> None:
     args = parse_arguments()
     for model in args.models:
-        models.find(model)
+        suite.find(model)
     args.output.mkdir(parents=True, exist_ok=True)
     # Not in /tmp, whose files may lie in memory and map in another way.
     with tempfile.TemporaryDirectory(dir=args.output) as scratch:

@@ -58,14 +58,14 @@ class Results:
         return row.operations / row.seconds / (self.peak * row.threads)
 
     def mean_speed(self, peer: str, threads: int) -> float | None:
-        """Over the float32 models but the perceptron, if the peer ran them all."""
+        """Over the float32 models that the peer ran, but the perceptron."""
         speeds = [
             row.speed(peer)
             for row in self.rows
             if row.threads == threads and row.model not in (*suite.INT8, suite.CALL)
         ]
         known = [speed for speed in speeds if speed]
-        return geometric_mean(known) if known and known == speeds else None
+        return geometric_mean(known) if known else None
 
 
 def describe_cpu() -> str:

@@ -7,21 +7,27 @@ from pathlib import Path
 
 import numpy as np
 
-from tenon_utils import models
+from tenon_utils import models, workloads
 from tenon_utils.models import Array
 
 FLOAT = [
     *("resnet18", "resnet50", "mobilenetv2", "efficientnet-b0", "yolo", "vit"),
     *("minilm", "bert", "whisper-encoder", "gpt2", "lstm"),
+    *("ssdlite", "deeplab", "piper", "swin", "whisper-decoder", "forest", "minilm@8"),
 ]
 INT8 = [*models.STATIC_INT8, "minilm-int8"]
 CALL = "perceptron"
 ALL = [*FLOAT, *INT8, CALL]
 
-# Every other dynamic extent is 1 on the first axis, and LENGTH on the rest.
+# Every other dynamic extent is the batch on the first axis, and LENGTH on the rest.
+# NAME@N is a model at a batch of N.
 LENGTH = 128
 DECODER = "gpt2"
-DECODING = {"length": 1, "past": LENGTH, "total": LENGTH + 1}
+BATCHES = {"forest": 1000}
+EXTENTS = {
+    DECODER: {"length": 1, "past": LENGTH, "total": LENGTH + 1},
+    "whisper-decoder": {"length": 1, "frames": 1500},
+}
 
 # How much further an int8 result may be from the float32 model's than the reference is.
 INT8_SLACK = 1.25
@@ -70,11 +76,20 @@ class Workload:
         ]
 
 
+def find(model: str) -> tuple[Path, int]:
+    """A model's file and its batch."""
+    name, _, batch = model.rpartition("@")
+    if name in models.NAMES and batch.isdecimal():
+        return models.find(name), int(batch)
+    return models.find(model), BATCHES.get(model, 1)
+
+
 def prepare(model: str) -> Workload:
-    path = models.find(model)
+    path, batch = find(model)
     reference = models.open_reference(path)
-    named = DECODING if model == DECODER else {}
-    inputs = models.make_inputs(reference, 1, LENGTH, named=named)
+    inputs = models.make_inputs(reference, batch, LENGTH, named=EXTENTS.get(model))
+    if model == "piper":
+        inputs = dict(workloads.list_inputs(model, reference)[0])
     sizes = {
         extent: size
         for info in reference.get_inputs()
@@ -85,5 +100,5 @@ def prepare(model: str) -> Workload:
     if model in INT8:
         source = models.find(model.removesuffix("-int8"))
         unquantized = models.open_reference(source).run(None, inputs)
-    name = model if model in models.NAMES else path.stem
+    name = path.stem if path == Path(model) else model
     return Workload(name, path, inputs, sizes, reference.run(None, inputs), unquantized)
