@@ -4,6 +4,7 @@
 
 #include "tenon/Dialect/NN/Constants.h"
 #include "tenon/Dialect/Plan/FilterProfile.h"
+#include "tenon/Dialect/Plan/MatrixProfile.h"
 #include "tenon/Support/Files.h"
 
 using namespace tenon;
@@ -161,4 +162,18 @@ ElementsAttr ProfileAttr::pack(ElementsAttr filter, bool) const {
   return DenseElementsAttr::get(
       RankedTensorType::get({2, getWidth()}, filter.getElementType()),
       ArrayRef(rows));
+}
+
+int64_t PairingAttr::getSourceBytes() const {
+  return countBytes({getColumns(), getDepth(), floatBytes});
+}
+
+ElementsAttr PairingAttr::pack(ElementsAttr weights, bool) const {
+  plan::MatrixProfile profile(weights, getDepth(), getFilter());
+  SmallVector<float> all{static_cast<float>(profile.square)};
+  all.append(profile.rows);
+  llvm::append_range(all, profile.pairs);
+  return DenseElementsAttr::get(
+      RankedTensorType::get(std::ssize(all), weights.getElementType()),
+      ArrayRef(all));
 }

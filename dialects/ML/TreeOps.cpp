@@ -29,7 +29,7 @@ LogicalResult WalkTreesOp::inferShapes(ShapeContext &context) {
 void WalkTreesOp::lower(LoopBuilder &b) {
   // A step is a chain of loads with no branch, so several walks overlap well.
   // Their trees stay in cache while the samples pass by.
-  constexpr int64_t together = 4;
+  constexpr int64_t together = 8;
   nn::Shape shape = getShape(getResult());
   Extent groups = Extent::ceilDiv(shape[0], together);
   b.forEach({groups, shape[1]}, [&](ArrayRef<Expr> at) {

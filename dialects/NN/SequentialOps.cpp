@@ -277,7 +277,7 @@ static Expr getOverlap(const Box &a, const Box &b) {
 /// beyond the limit cost nothing. Blocks double, so that scanning the flags
 /// before each takes linear time in all.
 void SuppressOp::lower(LoopBuilder &b) {
-  constexpr int64_t firstBlock = 64, mostBlocks = 48;
+  constexpr int64_t firstBlock = 64, mostBlocks = 48, group = 32;
   Shape shape = getShape(getResult());
   auto forRange = [&](Expr begin, Expr end, function_ref<void(Expr)> body) {
     carry(b, begin, end, 1, {}, [&](Expr at, Sums none) {
@@ -306,9 +306,21 @@ void SuppressOp::lower(LoopBuilder &b) {
         flag(at, wins);
         auto strike = [&] {
           Box best = getBox(at);
-          forRange(begin.max(at + 1), end, [&](Expr other) {
-            flag(other,
-                 isLeft(other) & !(getOverlap(getBox(other), best) > threshold));
+          carry(b, begin.max(at + 1), end, group, {}, [&](Expr first, Sums none) {
+            // Most groups are clear of the box, which a cheaper test shows.
+            auto anyMeets = [&] {
+              return b.accumulate(Extent(group), b.constant(b.getI1Type(), 0),
+                                  [&](ArrayRef<Expr> i, Expr any) {
+                                    Box box = getBox(first + i[0]);
+                                    return any | ((box[0] < best[2]) & (best[0] < box[2]));
+                                  });
+            };
+            Expr last = first + group, isShort = last > end;
+            Expr mayMeet = b.branch(isShort, isShort.getType(), [&] { return isShort; }, anyMeets);
+            forRange(first, mayMeet.select(last.min(end), first), [&](Expr other) {
+              flag(other, isLeft(other) & !(getOverlap(getBox(other), best) > threshold));
+            });
+            return none;
           });
           return count + 1;
         };

@@ -96,6 +96,9 @@ LogicalResult PlanDialect::verifyOperationAttribute(Operation *op,
                                      }),
                 "a dictionary of strings");
   }
+  if (name == plan::pairedAttrName)
+    return need(isa<nn::ConvOp, nn::MatMulOp>(op) && isa<UnitAttr>(value),
+                "to be a convolution or a matmul, with no value");
   if (name == plan::winogradAttrName) {
     auto side = dyn_cast<IntegerAttr>(value);
     return need(isa<nn::ConvOp>(op) && side &&

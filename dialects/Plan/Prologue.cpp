@@ -141,15 +141,10 @@ std::optional<nn::Window> plan::getRowWindow(Operation *op) {
       return value && *value >= least && *value <= most;
     });
   };
-  // The pixels near an edge each get code of their own.
   bool suits =
-      isWithin(window->shape, 1, 7) && isWithin(window->padsBefore, 0, 8) &&
-      isWithin(window->padsAfter, 0, 8) &&
+      isWithin(window->shape, 1, 7) &&
       isWithin({window->strides[1], window->dilations[0], window->dilations[1]},
                1, 2) &&
-      isWithin(ArrayRef(nn::getShape(op->getOperand(0))).drop_front(), 1,
-               1 << 16) &&
-      isWithin(ArrayRef(nn::getShape(op->getResult(0))).drop_front(), 1,
-               1 << 16);
+      isWithin(nn::getShape(op->getResult(0)).back(), 1, 1 << 16);
   return suits ? window : std::nullopt;
 }

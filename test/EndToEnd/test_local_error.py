@@ -1,10 +1,14 @@
 """An element's error comes from its own terms. Expected values are NumPy's in float64."""
 
 import json
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 from harness import (
+    CPU_FLAGS,
+    TARGETS,
     Graph,
     compile_model,
     floats,
@@ -277,3 +281,54 @@ def test_attention_to_many_keys(check, queries):
     g.result("MatMul", g.node("Softmax", scores), g.feed(full(1, 1, LONG, 2)))
     files = check(g, expected=[full(1, 1, queries, 2)], rtol=3e-5, atol=0)
     assert fusions(files["tuned"])["AttentionFusion"] == 1
+
+
+def spoil_rows(rows, depth):
+    """Matrices in which some rows are unlike the rest, or unlike the weights."""
+    yield "normal", floats(rows, depth)
+    yield "positive", np.maximum(floats(rows, depth), 0) + 5
+    yield "any size", floats(rows, depth) * np.logspace(-44, 36, rows, dtype="f")[:, None]
+    for value in [20, 300, 1e9, -LARGEST / 8, np.inf, np.nan]:
+        x = floats(rows, depth)
+        x[::9, 4] = x[5, depth - 1] = value
+        yield f"some of {value}", x
+    x = floats(rows, depth)
+    x[3], x[20, 2:], x[30, ::2] = 0, 0, 0
+    yield "zeros", x
+
+
+@pytest.mark.skipif("x86-64-v3" not in TARGETS, reason="needs AVX2")
+@pytest.mark.parametrize("target", ["zen3", "zen5"][: 1 + ("avx512_vnni" in CPU_FLAGS)])
+@pytest.mark.parametrize(("depth", "columns"), [(387, 261), (2101, 256)])
+def test_paired_multiplication(tmp_path, target, depth, columns):
+    w = floats(depth, columns) * np.float32(0.01)
+    w[4] *= 1e-9
+    g = Graph()
+    g.result("MatMul", g.input("x", ["n", depth]), w)
+    compiled = compile_model(save_model(g, tmp_path), "--target", target)
+    for label, x in spoil_rows(43, depth):
+        (found,) = run_model(compiled, {"x": x})
+        with np.errstate(all="ignore"):
+            wanted, terms = x.astype(float) @ w, abs(x.astype(float)) @ abs(w)
+        is_finite = np.isfinite(wanted)
+        np.testing.assert_array_equal(found[~is_finite], wanted[~is_finite], label)
+        error = abs(found[is_finite] - wanted[is_finite])
+        assert (error <= 4e-6 * terms[is_finite] + depth * 1e-45).all(), label
+        assert not found[terms == 0].any(), label
+
+
+def test_only_even_weights_are_paired(tmp_path):
+    def is_paired(w, target="zen3"):
+        g = Graph()
+        g.result("MatMul", g.input("x", [64, 512]), np.float32(w))
+        folder = tempfile.mkdtemp(dir=tmp_path)
+        compile_model(save_model(g, tmp_path), "--target", target, "--dump-ir", folder)
+        (selected,) = Path(folder).glob("*select-kernels.mlir")
+        return "plan.paired" in selected.read_text()
+
+    w = floats(512, 256)
+    assert is_paired(w) and is_paired(w, "zen5") and not is_paired(w, "x86-64-v3")
+    assert not is_paired(whole(512, 256))
+    assert not is_paired(w * (floats(512, 256) > -1))
+    assert not is_paired(w * np.where(np.arange(256), 1, 0.01))
+    assert not is_paired(np.where(w > 4, np.inf, w))

@@ -74,6 +74,7 @@ SmallVector<Value> verifying::inlineKernels(ModuleOp module) {
   });
   module.walk([](Operation *op) {
     op->removeDiscardableAttr(plan::deviceAttrName);
+    op->removeDiscardableAttr(plan::pairedAttrName);
     op->removeDiscardableAttr(plan::winogradAttrName);
   });
   return results;

@@ -8,11 +8,13 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias
 
+import numpy as np
+
 from tenon import _native
 from tenon._errors import CompileWarning, Error
 from tenon._options import Options, as_list, parse_options, suggest
 from tenon._tensors import Array, Tensor, from_tensor, to_tensor
-from tenon._values import Port, ValueInfo, group_ports, lacks_rank, pack, unpack
+from tenon._values import Port, ValueInfo, group_ports, is_plain, lacks_rank, pack, unpack
 from tenon._variants import Demand, KeptSource, Variants
 
 
@@ -57,6 +59,10 @@ class Model:
             for info in self.overridable
             if info.name not in self._names or lacks_rank(info)
         }
+        # For a small model, packing would be most of the time of a run.
+        self._plain_inputs = {info.name for info in self.inputs if is_plain(info)}
+        self._output_names = [info.name for info in self.outputs]
+        self._has_plain_outputs = all(map(is_plain, self.outputs))
         self._variants: Variants[Model] | None = None
         # The variant of the latest run.
         self._latest: Model | None = None
@@ -119,6 +125,8 @@ class Model:
         if value is None and not info.is_optional:
             raise self._refuse(f"input '{info.name}' is missing")
         try:
+            if type(value) is np.ndarray and info.name in self._plain_inputs:
+                return [to_tensor(value)]
             return [to_tensor(array) for array in pack(info, value)]
         except (TypeError, ValueError, OverflowError, BufferError) as error:
             raise self._refuse(f"input '{info.name}': {error}") from error
@@ -165,11 +173,11 @@ class Model:
         `is_cancelled`, such as a `threading.Event`'s `is_set`, is called at the start and then
         ten times a second. Once it returns true, the run raises `Error`.
         """
-        if not isinstance(inputs, Mapping):
+        if not isinstance(inputs, (dict, Mapping)):
             raise TypeError("the inputs must be a dict, by name")
         if not self._names.issuperset(inputs):
             self._check_names(inputs, self.inputs + self.overridable, "input")
-        if self._native is None or self._needs_variant(inputs):
+        if self._native is None or (self._settled and self._needs_variant(inputs)):
             assert self._variants
             variant, frozen = self._variants.find(self._find_demand(inputs))
             self._latest = variant._choose_device(self._device)
@@ -184,6 +192,8 @@ class Model:
         if is_cancelled is not None and is_cancelled():
             raise self._refuse("the run was cancelled")
         results = map(from_tensor, self._native.run(tensors, threads, is_cancelled))
+        if self._has_plain_outputs:
+            return dict(zip(self._output_names, results, strict=True))
         return unpack(self.outputs, results)
 
     def save(self, path: FilePath) -> None:

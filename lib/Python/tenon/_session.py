@@ -195,8 +195,8 @@ class InferenceSession:
 
         `run_options` is a `RunOptions`, or ONNX Runtime's own.
         """
-        names = output_names or [info.name for info in self.model.outputs]
-        self.model._check_names(names, self.model.outputs, "output")
+        if output_names:
+            self.model._check_names(output_names, self.model.outputs, "output")
         is_cancelled = (
             (lambda: run_options.terminate)
             if hasattr(run_options, "terminate")
@@ -205,7 +205,7 @@ class InferenceSession:
         results = self.model.run(
             input_feed, threads=self._threads, is_cancelled=is_cancelled
         )
-        return [results[name] for name in names]
+        return [results[name] for name in output_names or self.model._output_names]
 
     def get_inputs(self) -> list[NodeArg]:
         return [_describe(info) for info in self.model.inputs]

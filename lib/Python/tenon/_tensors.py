@@ -67,12 +67,19 @@ def as_array(value: Any, dtype: np.dtype[Any] | None = None) -> Array:
     return np.from_dlpack(value)
 
 
+@functools.cache
+def _find_form(dtype: np.dtype[Any]) -> tuple[int, np.dtype[Any]]:
+    """A type's code, and the unsigned type of its size."""
+    return _find_code(dtype), np.dtype(f"u{dtype.itemsize}")
+
+
 def to_tensor(array: Array) -> Tensor:
     """Copies only an array that is not dense, aligned and in this machine's byte order."""
-    code = get_code(array.dtype)
-    if not (array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative):
-        array = np.array(array, array.dtype.newbyteorder("="), order="C")
-    return code, array.view(f"u{array.itemsize}")
+    dtype, flags = array.dtype, array.flags
+    code, bits = _find_form(dtype)
+    if not (flags.c_contiguous and flags.aligned and dtype.isnative):
+        array = np.array(array, dtype.newbyteorder("="), order="C")
+    return code, array.view(bits)
 
 
 def from_tensor(tensor: Tensor) -> Array:

@@ -53,6 +53,11 @@ def group_ports(ports: list[Port]) -> list[ValueInfo]:
     return values
 
 
+def is_plain(info: ValueInfo) -> bool:
+    """Whether it is one tensor of numbers, which needs no packing."""
+    return info.shape is not None and info.dtype != "string" and not info.is_optional
+
+
 def lacks_rank(info: ValueInfo) -> bool:
     return info.shape is None and not info.is_sequence and not info.key_dtype
 

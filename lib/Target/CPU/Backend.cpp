@@ -3,6 +3,7 @@
 #include "tenon/Target/CPU/Backend.h"
 
 #include "Emitters.h"
+#include "FloatMicrokernel.h"
 #include "Steps.h"
 #include "Tuning.h"
 #include "mlir/Pass/PassManager.h"
@@ -46,6 +47,8 @@ static LogicalResult selectEmitter(plan::KernelOp kernel,
   if (!emitter && !hasPlainForm(ops))
     return emitNodeError(ops.anchor) << "no emitter takes its prologue";
   kernel.setEmitter(emitter ? emitter->name : plainEmitter.str());
+  if (emitter && emitter->name == floatGemm)
+    choosePairing(kernel, **target);
   if (emitter && emitter->getGemm)
     kernel.setScheduleAttr(pickSchedule(ops, *emitter, **target, selection));
   return success();

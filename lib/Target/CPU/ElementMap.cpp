@@ -190,9 +190,10 @@ int64_t ElementMap::getWidestBatch() const {
                                         SmallVector<Type>(op->getResultTypes())))
       bytes = std::max<int64_t>(
           bytes, nn::getElementBytes(getElementTypeOrSelf(type)));
-  // Narrow elements need several vectors to fill a register.
+  // Narrow elements need several vectors to fill a register, and with one op the
+  // loop's own steps would count.
   if (llvm::none_of(ops, isLong))
-    return std::max<int64_t>(4 / bytes, 1);
+    return std::max<int64_t>(4 / bytes, ops.size() == 1 ? 2 : 1);
   bool isShort = llvm::count_if(ops, isLong) == 1 &&
                  llvm::none_of(ops, llvm::IsaPred<nn::PowOp, nn::RemOp, nn::SinOp,
                                                   nn::CosOp, nn::TanOp>);

@@ -14,7 +14,7 @@ static bool isPointwise(const nn::Window &window) {
 }
 
 GemmProblem::GemmProblem(const plan::KernelOps &kernel)
-    : lhs(kernel.anchor->getOperand(0)), rhs(kernel.anchor->getOperand(1)) {
+    : anchor(kernel.anchor), lhs(anchor->getOperand(0)), rhs(anchor->getOperand(1)) {
   Shape right = nn::getShape(rhs),
         result = nn::getShape(kernel.anchor->getResult(0));
   columns = result.pop_back_val();

@@ -179,17 +179,16 @@ Values GemmRows::multiplyTaps(const GemmTile &tile, const TileOperands &start,
     return operands;
   };
   auto emitTap = [&](const Values &sofar) {
-    bool isUnrolled = isInside && p.depth.isAtMost(nn::shallowDepth);
-    if (isUnrolled || strides.back() == 1)
+    bool isUnrolled = p.depth.isAtMost(nn::shallowDepth);
+    if (isInside || strides.back() == 1)
       return kernel.multiply(tile, getOperands(b.index(0)),
                              {b.extent(p.depth), p.depth, isUnrolled}, sofar);
-    // The zeros are not as far apart as these channels.
-    return b.forRange(b.index(0), b.extent(p.depth), 1, sofar,
-                      [&](Expr channel, Values carried) {
-                        return kernel.multiply(tile, getOperands(channel),
-                                               {b.index(1), 1, true},
-                                               std::move(carried));
-                      });
+    // The zeros are not as far apart as these few channels.
+    Values totals = sofar;
+    for (int64_t channel = 0; channel < p.depth.getConstantTerm(); ++channel)
+      totals = kernel.multiply(tile, getOperands(b.index(channel)),
+                               {b.index(1), 1, true}, std::move(totals));
+    return totals;
   };
 
   std::function<Values(const Values &)> emitAxis = [&](const Values &sofar) {

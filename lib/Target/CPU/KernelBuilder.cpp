@@ -9,6 +9,7 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Matchers.h"
 #include "tenon/CodeGen/Math.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace tenon;
 using namespace tenon::cpu;
@@ -29,11 +30,29 @@ KernelBuilder::KernelBuilder(ModuleOp module, exec::EntryOp entry,
   setInsertionPointToStart(function.addEntryBlock(*this));
 }
 
+Expr KernelBuilder::hide(Expr x, ArrayRef<Value> kept) {
+  auto getClass = [](Value value) {
+    return isa<VectorType>(value.getType()) ? 'v' : 'r';
+  };
+  std::string constraints{'=', getClass(x), ',', '0'};
+  SmallVector<Value> operands{x};
+  for (Value value : kept) {
+    constraints += {',', getClass(value)};
+    operands.push_back(value);
+  }
+  return wrap(create<LLVM::InlineAsmOp>(
+                  TypeRange{x.getType()}, ValueRange(operands),
+                  ArrayRef<NamedAttribute>{
+                      {"asm_string", getStringAttr("")},
+                      {"constraints", getStringAttr(constraints)}})
+                  .getRes());
+}
+
 LLVM::LLVMFuncOp KernelBuilder::finish() {
   create<LLVM::ReturnOp>(Value(constant(getI32Type(), 0)));
 
   // When LLVM rewrites a loop's addresses, it repeats inside the loop any
-  // division by a variable that they come from. Empty assembly hides the link.
+  // division by a variable that they come from.
   function.walk([&](Operation *op) {
     if (!isa<arith::DivUIOp, arith::RemUIOp>(op) ||
         !op->getResult(0).getType().isIndex() ||
@@ -41,12 +60,8 @@ LLVM::LLVMFuncOp KernelBuilder::finish() {
       return;
     setInsertionPointAfter(op);
     Value exposed = wrap(op->getResult(0)).to(getI64Type());
-    auto hidden = create<LLVM::InlineAsmOp>(
-        TypeRange{getI64Type()}, ValueRange{exposed},
-        ArrayRef<NamedAttribute>{{"asm_string", getStringAttr("")},
-                                 {"constraints", getStringAttr("=r,0")}});
     op->getResult(0).replaceAllUsesExcept(
-        wrap(hidden.getRes()).to(getIndexType()), exposed.getDefiningOp());
+        hide(wrap(exposed)).to(getIndexType()), exposed.getDefiningOp());
   });
   return function;
 }
@@ -84,19 +99,20 @@ Value KernelBuilder::getScratch(int64_t bytes) {
   return advance(function.getArgument(3), offset, getI8Type());
 }
 
-Value KernelBuilder::getZeros(int64_t count) {
-  std::string name = "zeros" + std::to_string(count);
+Value KernelBuilder::getRepeated(int64_t count, double value) {
+  std::string name = llvm::formatv("repeated{0}_{1:x-}", count,
+                                   std::bit_cast<uint32_t>(static_cast<float>(value)));
   auto module = function->getParentOfType<ModuleOp>();
   auto global = module.lookupSymbol<LLVM::GlobalOp>(name);
   if (!global) {
     InsertionGuard guard(*this);
     setInsertionPointToStart(module.getBody());
-    auto type = LLVM::LLVMArrayType::get(getF32Type(), count);
-    global = create<LLVM::GlobalOp>(type, /*isConstant=*/true,
-                                    LLVM::Linkage::Private, name, Attribute(),
-                                    /*alignment=*/64);
-    createBlock(&global.getInitializerRegion());
-    create<LLVM::ReturnOp>(create<LLVM::ZeroOp>(type).getResult());
+    global = create<LLVM::GlobalOp>(
+        LLVM::LLVMArrayType::get(getF32Type(), count), /*isConstant=*/true,
+        LLVM::Linkage::Private, name,
+        DenseElementsAttr::get(RankedTensorType::get(count, getF32Type()),
+                               static_cast<float>(value)),
+        /*alignment=*/64);
   }
   return create<LLVM::AddressOfOp>(global);
 }
@@ -185,6 +201,14 @@ static int64_t getLength(Expr vector) {
 
 Expr KernelBuilder::getLane(Expr vector, int64_t lane) {
   return wrap(create<vector::ExtractOp>(vector, lane));
+}
+
+Expr KernelBuilder::addLanes(ArrayRef<Expr> vectors) {
+  Expr total = vectors.front();
+  for (Expr other : vectors.drop_front())
+    total = total + other;
+  return wrap(create<vector::ReductionOp>(vector::CombiningKind::ADD, total,
+                                          arith::FastMathFlags::reassoc));
 }
 
 Expr KernelBuilder::fromLanes(ArrayRef<Expr> scalars) {

@@ -14,7 +14,7 @@ SmallVector<Tile> cpu::rankTiles(const Target &target, const Extent &rows,
   SmallVector<Tile> tiles;
   // Each row keeps a pointer, and x86-64 has room for about eight.
   for (int64_t r = 1; r <= 8; ++r)
-    for (int64_t v = 1; v <= 6 && (r + 1) * v <= registers; ++v) {
+    for (int64_t v = 1; v <= 6 && (r + costs.panelRows) * v <= registers; ++v) {
       // In FMA slots: two units with a latency of four need eight sums, and
       // some to spare, to stay busy.
       auto slots = static_cast<double>(std::max<int64_t>(r * v, 10));
@@ -29,20 +29,50 @@ SmallVector<Tile> cpu::rankTiles(const Target &target, const Extent &rows,
   return tiles;
 }
 
+static Values loadPanelRow(KernelBuilder &b, const TileOperands &tile, Expr k,
+                           Type element) {
+  Value row = b.advance(tile.panel, k * b.extent(tile.panelStride), element);
+  Values weights;
+  for (auto [v, mask] : llvm::enumerate(tile.masks))
+    weights.push_back(
+        b.loadVector(b.advance(row, v * b.target.lanes, element), mask, element));
+  return weights;
+}
+
+static Expr broadcast(KernelBuilder &b, const TileOperands &tile, Value row,
+                      Expr k, Type element) {
+  return b.splat(
+      b.loadScalar(b.advance(row, k * b.extent(tile.step), element), element));
+}
+
 Values cpu::multiplyStep(KernelBuilder &b, const TileOperands &tile, Expr k,
                          Values sums) {
   Type element = getElementTypeOrSelf(sums.front().getType());
-  Value panelRow = b.advance(tile.panel, k * b.extent(tile.panelStride), element);
-  Values weights;
-  for (auto [v, mask] : llvm::enumerate(tile.masks))
-    weights.push_back(b.loadVector(
-        b.advance(panelRow, v * b.target.lanes, element), mask, element));
-  Expr offset = k * b.extent(tile.step);
+  Values weights = loadPanelRow(b, tile, k, element);
   Expr *sum = sums.begin();
   for (Value row : tile.rows) {
-    Expr x = b.splat(b.loadScalar(b.advance(row, offset, element), element));
+    Expr x = broadcast(b, tile, row, k, element);
     for (Expr weight : weights) {
       *sum = isa<FloatType>(element) ? b.fma(x, weight, *sum) : *sum + x * weight;
+      ++sum;
+    }
+  }
+  return sums;
+}
+
+static Values multiplyPair(KernelBuilder &b, const TileOperands &tile, Expr k,
+                           Values sums) {
+  Type element = b.getF32Type();
+  Values first = loadPanelRow(b, tile, k, element),
+         second = loadPanelRow(b, tile, k + 1, element);
+  Expr *sum = sums.begin();
+  for (Value row : tile.rows) {
+    Expr x = broadcast(b, tile, row, k, element),
+         y = broadcast(b, tile, row, k + 1, element);
+    for (auto [early, late] : llvm::zip_equal(first, second)) {
+      // Left free to overwrite a factor, LLVM moves the sums around and spills.
+      Expr left = x + late, right = y + early;
+      *sum = b.hide(b.fma(left, right, *sum), {left, right});
       ++sum;
     }
   }
@@ -94,7 +124,9 @@ Values cpu::multiplyBlock(KernelBuilder &b, const TileOperands &tile,
                           [&](Expr k, Values sofar) {
                             if (tile.upcoming)
                               prefetchUpcoming(b, tile, k);
-                            for (int64_t i = 0; i < depthUnroll; ++i)
+                            if (tile.isPaired)
+                              sofar = multiplyPair(b, tile, k, sofar);
+                            for (int64_t i = tile.isPaired ? 2 : 0; i < depthUnroll; ++i)
                               sofar = multiplyStep(b, tile, k + i, sofar);
                             return sofar;
                           });

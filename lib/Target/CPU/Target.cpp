@@ -18,9 +18,11 @@ using namespace tenon::cpu;
 static constexpr Target targets[] = {
     // Name, architecture, processor, features, tuning, lanes, registers, L2.
     // Without fast-dpwssd, LLVM splits each vpdpwssd into two instructions.
+    {"zen5", "x86_64", "x86-64-v4", V4_FEATURES " avx512vnni", "fast-dpwssd", 16, 32, 1 << 20, "sse4a avx512vp2intersect", true},
     {"x86-64-v4-vnni", "x86_64", "x86-64-v4", V4_FEATURES " avx512vnni", "fast-dpwssd", 16, 32, 1 << 20},
     {"x86-64-v4", "x86_64", "x86-64-v4", V4_FEATURES, "", 16, 32, 1 << 20},
     {"x86-64-v3-vnni", "x86_64", "x86-64-v3", V3_FEATURES " avxvnni", "fast-dpwssd", 8, 16, 1 << 20},
+    {"zen3", "x86_64", "x86-64-v3", V3_FEATURES, "", 8, 16, 512 << 10, "sse4a vaes", true},
     {"x86-64-v3", "x86_64", "x86-64-v3", V3_FEATURES, "", 8, 16, 512 << 10},
     {"x86-64", "x86_64", "x86-64", "", "", 4, 16, 256 << 10},
     {"aarch64-dotprod", "aarch64", "generic", "neon dotprod", "", 4, 32, 512 << 10},
@@ -40,10 +42,10 @@ bool Target::has(StringRef wanted) const {
 
 static bool runsHere(const Target &target) {
   static const llvm::StringMap<bool> host = llvm::sys::getHostCPUFeatures();
+  auto isPresent = [](StringRef feature) { return host.lookup(feature); };
   return StringRef(llvm::sys::getProcessTriple())
              .starts_with(target.architecture) &&
-         allOf(target.features,
-               [](StringRef feature) { return host.lookup(feature); });
+         allOf(target.features, isPresent) && allOf(target.marks, isPresent);
 }
 
 std::string cpu::listTargets() {

@@ -49,9 +49,18 @@ def enlarge(mode: str) -> Recipe:
     return on_image("Resize", "", np.array([1, 1, 2, 2], np.float32), mode=mode)
 
 
-def shrink(g: Layer, **attributes: Any) -> None:
-    x = g.input(1, 3, g.free(160, 1500), g.free(160, 1500))
-    g("Resize", x, "", "", [1, 3, *[g.size(40, 224)] * 2], **attributes)
+def photograph(g: Layer) -> str:
+    return g.input(1, 3, g.free(160, 1500), g.free(160, 1500))
+
+
+def quarter(g: Layer) -> None:
+    """At other scales, ONNX Runtime's float32 coordinates make it no reference."""
+    g("Resize", photograph(g), "", np.array([1, 1, 0.25, 0.25], np.float32), mode="linear")
+
+
+def shrink(g: Layer) -> None:
+    x, sizes = photograph(g), [1, 3, *[g.size(40, 224)] * 2]
+    g("Resize", x, "", "", sizes, mode="cubic", antialias=1)
 
 
 def sample_grid(g: Layer) -> None:
@@ -89,8 +98,8 @@ LAYERS: dict[str, Recipe] = {
     "AveragePool 2x2": pool("AveragePool", 2, 2),
     "AveragePool 3x3": pool("AveragePool", 3, 1),
     **{f"Resize {mode}": enlarge(mode) for mode in ("nearest", "linear", "cubic")},
-    "Resize down": partial(shrink, mode="linear"),
-    "Resize antialiased": partial(shrink, mode="cubic", antialias=1),
+    "Resize down": quarter,
+    "Resize antialiased": shrink,
     "GridSample": sample_grid,
     "RoiAlign": align_regions,
 }

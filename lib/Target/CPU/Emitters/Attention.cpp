@@ -9,6 +9,7 @@
 #include "tenon/Target/CPU/RegisterTile.h"
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace tenon;
 using namespace tenon::cpu;
@@ -16,6 +17,8 @@ using Values = KernelBuilder::Values;
 
 /// With 48 queries, the weights of a block take 24 KiB: most of level 1.
 constexpr int64_t keyBlock = 128;
+/// The most tiles of queries that share one copy of a block of values.
+constexpr int64_t mostTiles = 4;
 /// Up to this many queries, as in decoding, the lanes go to features instead.
 constexpr int64_t fewQueries = 3;
 
@@ -53,8 +56,12 @@ private:
   Values scoreBlock(const Head &head, Expr firstKey, Expr count,
                     const Values &largest);
   void fetch(const Head &head, Expr firstKey, Expr key);
+  Values weighBlock(Expr count, const Values &largest);
   void addValues(Expr count, const Values &decays);
-  void emitQueryBlock(const Head &head, Expr firstQuery);
+  void startTile(const Head &head, Expr firstQuery);
+  void addKeys(const Head &head, Expr firstQuery, Expr firstKey, Expr count);
+  void finishTile(const Head &head, Expr firstQuery);
+  void emitQueryBlock(const Head &head, Expr firstQuery, Expr tiles);
   void emitOneQuery(const Head &head, Expr query);
 
   KernelBuilder &b;
@@ -67,7 +74,10 @@ private:
   Type sumType;
   Tile tile;
   int64_t width;
-  Value queries, weights, masks, sums, values;
+  /// Each tile of queries has its own `queries`, `sums` and `largests`. Its
+  /// totals are the row of `sums` at `totalsRow`.
+  Value queries, sums, largests, weights, masks, values;
+  int64_t totalsRow, tileBytes;
   /// The floats from one row of `values` to the next.
   int64_t pitch;
 };
@@ -96,14 +106,17 @@ AttentionEmitter::AttentionEmitter(KernelBuilder &b, nn::AttentionOp op)
       tile(chooseTile(b.target, query[2], features)),
       width(tile.vectors * lanes),
       pitch(llvm::divideCeilSigned(features, lanes) * lanes) {
-  auto reserve = [&](int64_t rows, int64_t bytes = floatBytes) {
-    // Whole vectors and tiles may reach past the end.
-    return b.getScratch((rows + std::max(lanes, tile.rows)) * width * bytes);
-  };
-  queries = reserve(depth);
-  weights = reserve(keyBlock);
-  masks = reserve(keyBlock);
-  sums = reserve(features, nn::getElementBytes(sumType));
+  // Whole vectors and tiles may reach past the end.
+  int64_t slack = std::max(lanes, tile.rows), rowBytes = width * floatBytes;
+  totalsRow = features + slack;
+  int64_t queryBytes = (depth + slack) * rowBytes,
+          sumBytes = (totalsRow + 1) * width * nn::getElementBytes(sumType);
+  tileBytes = queryBytes + sumBytes + rowBytes;
+  queries = b.getScratch(mostTiles * tileBytes);
+  sums = b.advance(queries, queryBytes, b.getI8Type());
+  largests = b.advance(sums, sumBytes, b.getI8Type());
+  weights = b.getScratch((keyBlock + slack) * rowBytes);
+  masks = b.getScratch((keyBlock + slack) * rowBytes);
   values = b.getScratch(keyBlock * pitch * floatBytes);
 }
 
@@ -235,8 +248,8 @@ Values AttentionEmitter::scoreBlock(const Head &head, Expr firstKey, Expr count,
 }
 
 /// The rows of one head lie far apart, where they share few sets of the cache
-/// and the hardware does not prefetch them. So, while the exponentials leave
-/// the load units idle, this copies a value and asks for the next block.
+/// and the hardware does not prefetch them. So this copies a value, and asks for
+/// the next block.
 void AttentionEmitter::fetch(const Head &head, Expr firstKey, Expr key) {
   for (int64_t at = 0; at < features; at += lanes)
     b.storeVector(b.advance(values, key * pitch + at),
@@ -249,6 +262,31 @@ void AttentionEmitter::fetch(const Head &head, Expr firstKey, Expr key) {
     for (int64_t at = 0; at < length; at += lineBytes / floatBytes)
       b.prefetch(getRow(matrix, firstKey + key + keyBlock, b.index(at)),
                  /*soon=*/false);
+}
+
+/// Turns a block's scores into weights, and gives their sums.
+Values AttentionEmitter::weighBlock(Expr count, const Values &largest) {
+  // The exponentials of several keys overlap. Those past the end weigh nothing.
+  constexpr int64_t batch = 4;
+  Expr zero = b.constant(b.getVectorType(), 0);
+  b.repeat(count * width, ((count + (batch - 1)) & -batch) * width, lanes,
+           [&](Expr at) { b.storeSpan(weights, {at}, zero.like(-HUGE_VAL)); });
+  auto step = [&](Expr key, Values totals) {
+    for (int64_t v = 0; v < tile.vectors; ++v) {
+      auto slots = llvm::map_to_vector(llvm::seq(batch), [&](int64_t i) {
+        return getSlot(weights, key + i, v);
+      });
+      Expr scores = b.join(llvm::map_to_vector(
+          slots, [&](Value slot) { return b.loadVector(slot); }));
+      Expr joined = weigh(scores, b.join(Values(batch, largest[v])));
+      for (auto [slot, weight] : llvm::zip(slots, b.split(joined))) {
+        totals[v] = totals[v] + weight;
+        b.storeVector(slot, dropNaN(weight));
+      }
+    }
+    return totals;
+  };
+  return b.forRange(b.index(0), count, batch, Values(tile.vectors, zero), step);
 }
 
 void AttentionEmitter::addValues(Expr count, const Values &decays) {
@@ -272,53 +310,62 @@ void AttentionEmitter::addValues(Expr count, const Values &decays) {
   });
 }
 
-void AttentionEmitter::emitQueryBlock(const Head &head, Expr firstQuery) {
+void AttentionEmitter::startTile(const Head &head, Expr firstQuery) {
   Expr zero = b.constant(b.getVectorType(), 0);
   loadAcross(head.query, firstQuery, b.index(0), b.index(depth), queries,
              scale);
-  b.repeat(b.index(0), b.index((features + std::max(lanes, tile.rows)) * width),
-           lanes, [&](Expr at) { storeSum(at, zero); });
+  b.repeat(b.index(0), b.index((totalsRow + 1) * width), lanes,
+           [&](Expr at) { storeSum(at, zero); });
+  for (int64_t at = 0; at < width; at += lanes)
+    b.storeVector(b.advance(largests, at), zero.like(-HUGE_VAL));
+}
 
-  // The largest scores, then the totals.
-  Values state(tile.vectors, zero.like(-HUGE_VAL));
-  state.append(tile.vectors, zero.to(sumType));
+void AttentionEmitter::addKeys(const Head &head, Expr firstQuery, Expr firstKey,
+                               Expr count) {
+  if (op.getMask() && head.mask.rowStride != 0)
+    loadAcross(head.mask, firstQuery, firstKey, count, masks, 1);
+  Values old = llvm::map_to_vector(llvm::seq(tile.vectors), [&](int64_t v) {
+    return b.loadVector(b.advance(largests, v * lanes));
+  });
+  Values largest = scoreBlock(head, firstKey, count, old),
+         totals = weighBlock(count, largest), decays;
+  for (int64_t v = 0; v < tile.vectors; ++v) {
+    Expr decay = weigh(old[v], largest[v]),
+         at = b.index(totalsRow * width + v * lanes);
+    storeSum(at, addBlock(loadSum(at), decay, totals[v]));
+    b.storeVector(b.advance(largests, v * lanes), largest[v]);
+    decays.push_back(dropNaN(decay));
+  }
+  addValues(count, decays);
+}
+
+void AttentionEmitter::emitQueryBlock(const Head &head, Expr firstQuery,
+                                      Expr tiles) {
+  auto forTiles = [&](function_ref<void(Expr)> body) {
+    b.repeat(b.index(0), tiles, 1, [&](Expr number) {
+      auto own = [&](Value &buffer) {
+        return llvm::SaveAndRestore(
+            buffer, b.advance(buffer, number * tileBytes, b.getI8Type()));
+      };
+      auto ownQueries = own(queries), ownSums = own(sums),
+           ownLargests = own(largests);
+      body(firstQuery + number * width);
+    });
+  };
+  forTiles([&](Expr first) { startTile(head, first); });
   Expr keys = b.extent(value[2]);
-  state = b.forRange(
-      b.index(0), keys, keyBlock, state, [&](Expr first, Values old) {
-        Expr count = (keys - first).min(keyBlock);
-        if (op.getMask() && head.mask.rowStride != 0)
-          loadAcross(head.mask, firstQuery, first, count, masks, 1);
-        Values largest = scoreBlock(
-            head, first, count, Values(ArrayRef(old).take_front(tile.vectors)));
-        Values totals =
-            b.forRange(b.index(0), count, 1, Values(tile.vectors, zero),
-                       [&](Expr key, Values sofar) {
-                         fetch(head, first, key);
-                         for (int64_t v = 0; v < tile.vectors; ++v) {
-                           Value slot = getSlot(weights, key, v);
-                           Expr weight = weigh(b.loadVector(slot), largest[v]);
-                           sofar[v] = sofar[v] + weight;
-                           b.storeVector(slot, dropNaN(weight));
-                         }
-                         return sofar;
-                       });
-        Values decays;
-        for (int64_t v = 0; v < tile.vectors; ++v) {
-          Expr decay = weigh(old[v], largest[v]);
-          totals[v] = addBlock(old[tile.vectors + v], decay, totals[v]);
-          decays.push_back(dropNaN(decay));
-        }
-        addValues(count, decays);
-        largest.append(totals);
-        return largest;
-      });
+  b.repeat(b.index(0), keys, keyBlock, [&](Expr firstKey) {
+    Expr count = (keys - firstKey).min(keyBlock);
+    b.repeat(b.index(0), count, 1, [&](Expr key) { fetch(head, firstKey, key); });
+    forTiles([&](Expr first) { addKeys(head, first, firstKey, count); });
+  });
+  forTiles([&](Expr first) { finishTile(head, first); });
+}
 
-  for (int64_t v = 0; v < tile.vectors; ++v)
-    b.storeVector(getSlot(weights, b.index(0), v),
-                  getFactor(state[tile.vectors + v].to(b.getF32Type())));
+void AttentionEmitter::finishTile(const Head &head, Expr firstQuery) {
   Expr count = (b.extent(query[2]) - firstQuery).min(width);
   b.repeat(b.index(0), count, lanes, [&](Expr lane) {
-    Expr factor = b.loadVector(b.advance(weights, lane));
+    Expr factor = getFactor(loadSum(lane + totalsRow * width).to(b.getF32Type()));
     b.forVectors(features, {}, [&](Expr feature, Value mask, Values none) {
       Values rows;
       for (int64_t i = 0; i < lanes; ++i)
@@ -403,20 +450,25 @@ void AttentionEmitter::emitOneQuery(const Head &head, Expr position) {
 
 void AttentionEmitter::emit() {
   const Extent &count = query[2];
-  Shape grid{query[0], query[1], Extent::ceilDiv(count, width)};
-  b.parallel(nn::product(grid), value[2] * ((depth + features) * tile.vectors),
-             [&](Expr unit) {
-               nn::Indices at = b.delinearize(grid, unit);
-               Head head = locate(at[0], at[1]);
-               auto few = [&] {
-                 b.repeat(b.index(0), b.extent(count), 1,
-                          [&](Expr position) { emitOneQuery(head, position); });
-               };
-               auto many = [&] { emitQueryBlock(head, at[2] * width); };
-               if (count.isStatic())
-                 return count.isAtMost(fewQueries) ? few() : many();
-               b.when(b.extent(count) <= fewQueries, few, many);
-             });
+  Extent tiles = Extent::ceilDiv(count, width);
+  auto emitShare = [&](Expr run, Expr begin, Expr end) {
+    nn::Indices at = b.delinearize({query[0], query[1]}, run);
+    Head head = locate(at[0], at[1]);
+    auto few = [&] {
+      b.repeat(b.index(0), b.extent(count), 1,
+               [&](Expr position) { emitOneQuery(head, position); });
+    };
+    auto many = [&] {
+      b.repeat(begin, end, mostTiles, [&](Expr first) {
+        emitQueryBlock(head, first * width, (end - first).min(mostTiles));
+      });
+    };
+    if (count.isStatic())
+      return count.isAtMost(fewQueries) ? few() : many();
+    b.when(b.extent(count) <= fewQueries, few, many);
+  };
+  b.parallelRuns(query[0] * query[1] * tiles, tiles,
+                 value[2] * ((depth + features) * tile.vectors), emitShare);
 }
 
 static bool matchAttention(const KernelOps &kernel) {

@@ -14,14 +14,19 @@ namespace {
 /// rows keeps the reads in order, which the hardware prefetches.
 class ColumnTotals {
 public:
-  /// Gives `body` the number of a matrix, and each run of its columns.
+  /// Gives `body` the number of a matrix, and each run of its columns. Threads
+  /// share those in groups of `group`.
   static void forEach(KernelBuilder &b, const Reducer &reducer,
                       const Extent &matrices, const Extent &rows,
-                      const Extent &columns,
-                      function_ref<void(Expr, const ColumnTotals &)> body);
+                      const Extent &columns, int64_t group,
+ function_ref<void(Expr, const ColumnTotals &)> body);
 
   /// Replaces each vector of totals by what `step` gives for it.
   void update(function_ref<Expr(const Span &, Expr)> step) const;
+  /// Covers `rows` in order. `body` takes the first of some rows, and their
+  /// number: up to `together`, which share the load and the store of a total.
+  void forRows(const Extent &rows, int64_t together,
+               function_ref<void(Expr, int64_t)> body) const;
 
   KernelBuilder &b;
   const Extent &columns;
@@ -33,12 +38,12 @@ public:
 
 void ColumnTotals::forEach(KernelBuilder &b, const Reducer &reducer,
                            const Extent &matrices, const Extent &rows,
-                           const Extent &columns,
-                           function_ref<void(Expr, const ColumnTotals &)> body) {
-  // Threads share groups of a few cache lines, and a run's totals fill half of L1.
-  constexpr int64_t group = 64, longest = 2048;
+                           const Extent &columns, int64_t group,
+ function_ref<void(Expr, const ColumnTotals &)> body) {
+  // A run's totals fill half of L1.
+  constexpr int64_t longest = 2048;
   Type type = reducer.getType();
-  int64_t most = std::min(longest, columns.getStatic().value_or(longest) + group);
+  int64_t most = std::min(longest, columns.getStatic().value_or(longest) + b.target.lanes);
   Value scratch = b.getScratch(most * nn::getElementBytes(type));
   Extent groups = Extent::ceilDiv(columns, group);
   Extent cycles = rows * Extent::ceilDiv(Extent::min(columns, group), 4);
@@ -53,6 +58,15 @@ void ColumnTotals::forEach(KernelBuilder &b, const Reducer &reducer,
     });
   };
   b.parallelRuns(matrices * groups, groups, cycles, emitShare);
+}
+
+void ColumnTotals::forRows(const Extent &rows, int64_t together,
+                           function_ref<void(Expr, int64_t)> body) const {
+  Expr whole = b.extent(rows) & -together;
+  if (!rows.isAtMost(together - 1))
+    b.repeat(b.index(0), whole, together, [&](Expr row) { body(row, together); });
+  if (getRemainder(rows, together) != 0)
+    b.repeat(whole, b.extent(rows), 1, [&](Expr row) { body(row, 1); });
 }
 
 void ColumnTotals::update(function_ref<Expr(const Span &, Expr)> step) const {
@@ -155,35 +169,27 @@ void ReduceEmitter::emitAlongRows() {
 }
 
 void ReduceEmitter::emitAcrossRows() {
-  // Several rows at a time share the load and the store of a total.
-  int64_t together = terms.getBatch() == 1 && !steps.isAtMost(3) ? 4 : 1;
   const Extent &columns = terms.getColumns();
   auto emitRun = [&](Expr matrix, const ColumnTotals &totals) {
     nn::Indices at = b.delinearize({outer, middle}, matrix);
-    auto addRows = [&](Expr begin, Expr end, int64_t some) {
-      b.repeat(begin, end, some, [&](Expr step) {
-        SmallVector<ElementMap::Row> rows;
-        for (int64_t i = 0; i < some; ++i)
-          rows.push_back(terms.getRow(
-              b.linearize({outer, steps, middle}, {at[0], step + i, at[1]})));
-        totals.update([&](const Span &span, Expr total) {
-          for (const ElementMap::Row &row : rows)
-            total = reducer.combine(total, terms.computeSpan(row, span));
-          return total;
-        });
+    totals.forRows(steps, terms.getBatch() == 1 ? 4 : 1, [&](Expr step, int64_t some) {
+      SmallVector<ElementMap::Row> rows;
+      for (int64_t i = 0; i < some; ++i)
+        rows.push_back(terms.getRow(
+            b.linearize({outer, steps, middle}, {at[0], step + i, at[1]})));
+      totals.update([&](const Span &span, Expr total) {
+        for (const ElementMap::Row &row : rows)
+          total = reducer.combine(total, terms.computeSpan(row, span));
+        return total;
       });
-    };
-    Expr whole = b.extent(steps) & -together;
-    addRows(b.index(0), whole, together);
-    if (getRemainder(steps, together) != 0)
-      addRows(whole, b.extent(steps), 1);
+    });
     Value result = b.advance(b.getOutput(), matrix * b.extent(columns), element);
     totals.update([&](const Span &span, Expr total) {
       b.storeSpan(result, span, finish(total));
       return total;
     });
   };
-  ColumnTotals::forEach(b, reducer, outer * middle, steps, columns, emitRun);
+  ColumnTotals::forEach(b, reducer, outer * middle, steps, columns, /*group=*/64, emitRun);
 }
 
 static bool matchReduce(const KernelOps &kernel) {
@@ -214,20 +220,23 @@ static void emitCumulate(KernelBuilder &b, nn::CumulateOp op) {
   Reducer reducer(b, op.getKind(), element);
   Extent rows = shape[op.getAxis()], columns = countColumns(op);
   auto emitRun = [&](Expr matrix, const ColumnTotals &totals) {
-    b.loop(rows, [&](ArrayRef<Expr> row) {
-      Expr offset = (matrix * b.extent(rows) + row[0]) * b.extent(columns);
-      Value from = b.advance(b.getInput(op.getInput()), offset, element),
-            to = b.advance(b.getOutput(), offset, element);
+    totals.forRows(rows, /*together=*/2, [&](Expr first, int64_t some) {
       totals.update([&](const Span &span, Expr total) {
-        total = reducer.combine(total, b.loadSpan(from, span, element));
-        b.storeSpan(to, span, total.to(nn::getSignlessType(element)));
+        for (int64_t i = 0; i < some; ++i) {
+          Expr offset = (matrix * b.extent(rows) + first + i) * b.extent(columns);
+          Value from = b.advance(b.getInput(op.getInput()), offset, element);
+          total = reducer.combine(total, b.loadSpan(from, span, element));
+          b.storeSpan(b.advance(b.getOutput(), offset, element), span,
+                      total.to(nn::getSignlessType(element)));
+        }
         return total;
       });
     });
   };
+  // Threads that wrote narrow strips of the same rows would fight over lines.
   ColumnTotals::forEach(b, reducer,
                         nn::product(ArrayRef(shape).take_front(op.getAxis())),
-                        rows, columns, emitRun);
+                        rows, columns, /*group=*/1024, emitRun);
 }
 
 void cpu::addReduceEmitters(Emitters &emitters) {

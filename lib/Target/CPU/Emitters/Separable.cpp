@@ -6,6 +6,7 @@
 // reads each row that the window gives while it is still in the cache.
 
 #include "../Emitters.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "tenon/Target/CPU/ElementMap.h"
 #include "tenon/Target/CPU/RegisterTile.h"
 #include "tenon/Target/CPU/Windows.h"
@@ -20,28 +21,27 @@ struct Stage {
   Stage(KernelBuilder &b, ArrayRef<Operation *> ops)
       : op(ops.front()), map(b, op, ops.drop_front()),
         shape(nn::getShape(op->getResult(0))),
-        pixels(shape[2].getConstantTerm()),
         channels(shape[3].getConstantTerm()),
         pitch(llvm::divideCeilSigned(channels, b.target.lanes) *
               b.target.lanes) {}
 
-  /// Runs the bias and the epilogue on a tile, which starts at pixel `x` of row
-  /// `row` of the batch. It goes to the row at `to`, or to the kernel's result
-  /// if that is null.
-  void finish(KernelBuilder &b, Value to, Expr row, Expr x,
+  /// Runs the bias and the epilogue on a tile, for the pixels `xs` of row `row`
+  /// of the batch. It goes to the row at `to`, or to the kernel's result if
+  /// that is null.
+  void finish(KernelBuilder &b, Value to, Expr row, ArrayRef<Expr> xs,
               const TileColumns &columns, Values sums) {
     if (auto conv = dyn_cast<nn::ConvOp>(op); conv && conv.getBias())
       sums = columns.addBias(b, b.getInput(conv.getBias()), sums);
     size_t vectors = columns.starts.size();
     SmallVector<ElementMap::Piece> pieces;
     for (auto [i, sum] : llvm::enumerate(sums))
-      pieces.push_back({map.getRow(row * pixels + x + i / vectors),
+      pieces.push_back({map.getRow(row * b.extent(shape[2]) + xs[i / vectors]),
                         columns.starts[i % vectors], columns.masks[i % vectors],
                         sum});
     if (!to)
       return map.emit(pieces);
     map.emit(pieces, [&](size_t i, Expr value) {
-      b.storeVector(b.advance(to, (x + i / vectors) * pitch + pieces[i].column),
+      b.storeVector(b.advance(to, xs[i / vectors] * pitch + pieces[i].column),
                     value);
     });
   }
@@ -50,7 +50,9 @@ struct Stage {
   ElementMap map;
   Shape shape;
   /// `pitch` is the floats of one pixel in the scratch.
-  int64_t pixels, channels, pitch;
+  int64_t channels, pitch;
+  /// Those of a row. They are static in a chain.
+  int64_t pixels = shape[2].getConstantTerm();
 };
 } // namespace
 
@@ -80,10 +82,11 @@ static void emitPointwiseRow(KernelBuilder &b, Stage &stage, Expr row,
                                   .masks = SmallVector<Value>(vectors),
                                   .step = step};
             Values sums(tile.rows * vectors, b.constant(b.getVectorType(), 0));
+            Values xs;
             for (int64_t i = 0; i < tile.rows; ++i)
               operands.rows.push_back(
-                  b.advance(from, (first + i) * b.extent(pitch)));
-            stage.finish(b, to, row, first, columns,
+                  b.advance(from, xs.emplace_back(first + i) * b.extent(pitch)));
+            stage.finish(b, to, row, xs, columns,
                          multiply(b, operands, depth, sums));
           });
     });
@@ -96,72 +99,126 @@ static Expr keepLarger(Expr sofar, Expr value) {
                                     sofar);
 }
 
-/// `getRow` gives a row of this image's input, with pixels `pitch` apart.
-static void emitWindowRow(KernelBuilder &b, Stage &stage,
-                          const nn::Window &window, Expr row, Expr top,
-                          function_ref<Value(Expr)> getRow, const Extent &pitch,
-                          Value to) {
-  auto conv = dyn_cast<nn::ConvOp>(stage.op);
-  auto average = dyn_cast<nn::AveragePoolOp>(stage.op);
+namespace {
+/// Makes one row of a window's result, in runs of neighbouring pixels, which
+/// share their loads.
+struct WindowRow {
+  void emit();
+  /// `start` is a position with the same padding as `first`. If it is absent,
+  /// each load is guarded, and the run may reach past the last pixel.
+  void emitRun(Expr first, std::optional<int64_t> start, int64_t count);
+  Values addTapRow(Expr first, std::optional<int64_t> start, Expr tapRow,
+                   const Span &span, Values sums);
+
+  KernelBuilder &b;
+  Stage &stage;
+  const nn::Window &window;
+  /// The row's number in the batch, and the input row of its first tap.
+  Expr row, top;
+  /// Gives a row of this image's input, with pixels `pitch` apart.
+  function_ref<Value(Expr)> getRow;
+  Extent pitch;
+  Value to;
+
+  nn::ConvOp conv = dyn_cast<nn::ConvOp>(stage.op);
+  nn::AveragePoolOp average = dyn_cast<nn::AveragePoolOp>(stage.op);
+  double identity = conv || average ? 0 : -HUGE_VAL;
   Shape input = nn::getShape(stage.op->getOperand(0));
   int64_t taps = window.shape[1].getConstantTerm(), stride = window.strides[1],
-          dilation = window.dilations[1],
-          before = window.padsBefore[1].getConstantTerm(),
-          limit = input[2].getConstantTerm();
-  Value weights = conv ? packDepthwise(b, conv) : Value();
+          dilation = window.dilations[1];
+  Extent before = window.padsBefore[1];
+};
+} // namespace
+
+Values WindowRow::addTapRow(Expr first, std::optional<int64_t> start,
+                            Expr tapRow, const Span &span, Values sums) {
+  Value from = getRow(top + tapRow * window.dilations[0]);
+  Values factors;
+  for (int64_t j = 0; conv && j < taps; ++j)
+    factors.push_back(b.loadSpan(
+        b.advance(packDepthwise(b, conv), (tapRow * taps + j) * stage.pitch),
+        {span.first}));
+  int64_t count = std::ssize(sums);
+  Expr left = first * stride - b.extent(before);
+  for (int64_t x = 0; x <= (count - 1) * stride + (taps - 1) * dilation; ++x) {
+    Expr value;
+    if (!start) {
+      Expr inside = (left + x).isBelow(b.extent(input[2]));
+      Value pixel = b.advance(from, (left + x) * b.extent(pitch));
+      value = b.loadSpan(
+          b.create<arith::SelectOp>(inside, pixel, b.getRepeated(stage.pitch, identity)), span);
+    } else if (Extent at = *start * stride - before + x;
+               Extent(0).isAtMost(at) && (at + 1).isAtMost(input[2])) {
+      Value pixels = b.advance(from, left * b.extent(pitch));
+      value = b.loadSpan(b.advance(pixels, b.extent(pitch * x)), span);
+    } else {
+      continue;
+    }
+    for (int64_t j = 0; j < taps; ++j)
+      if (int64_t own = x - j * dilation;
+          own >= 0 && own % stride == 0 && own / stride < count) {
+        Expr &sum = sums[own / stride];
+        sum = conv      ? b.fma(value, factors[j], sum)
+              : average ? sum + value
+                        : keepLarger(sum, value);
+      }
+  }
+  return sums;
+}
+
+void WindowRow::emitRun(Expr first, std::optional<int64_t> start,
+                        int64_t count) {
   TapRange rows = getTapRange(b, window, 0, top, input[1]);
-
-  // Neighbours share their loads. `start` has the same padding as `first`.
-  auto emitRun = [&](Expr first, int64_t start, int64_t count) {
-    b.forVectors(
-        stage.channels, {}, [&](Expr channel, Value mask, Values none) {
-          Values sums(count,
-                      b.constant(b.getVectorType(), conv || average ? 0 : -HUGE_VAL));
-          sums = b.forRange(
-              rows.begin, rows.end, 1, sums, [&](Expr i, Values sofar) {
-                Value from = b.advance(
-                    getRow(top + i * window.dilations[0]),
-                    (first * stride - before) * b.extent(pitch) + channel);
-                Values factors;
-                for (int64_t j = 0; conv && j < taps; ++j)
-                  factors.push_back(b.loadVector(b.advance(
-                      weights, (i * taps + j) * stage.pitch + channel)));
-                for (int64_t x = 0;
-                     x <= (count - 1) * stride + (taps - 1) * dilation; ++x) {
-                  if (int64_t at = start * stride - before + x;
-                      at < 0 || at >= limit)
-                    continue;
-                  Expr value =
-                      b.loadVector(b.advance(from, b.extent(pitch * x)), mask);
-                  for (int64_t j = 0; j < taps; ++j)
-                    if (int64_t own = x - j * dilation;
-                        own >= 0 && own % stride == 0 && own / stride < count) {
-                      Expr &sum = sofar[own / stride];
-                      sum = conv ? b.fma(value, factors[j], sum)
-                            : average ? sum + value : keepLarger(sum, value);
-                    }
-                }
-                return sofar;
-              });
-          for (int64_t i = 0; average && i < count; ++i)
-            sums[i] = sums[i] / getDivisor(b, average, {top, b.index((start + i) * stride - before)});
-          stage.finish(b, to, row, first, {{channel}, {mask}}, sums);
-          return none;
+  Values xs, divisors;
+  for (int64_t i = 0; i < count; ++i) {
+    xs.push_back(start ? first + i : (first + i).min(b.extent(stage.shape[2] - 1)));
+    Expr x = start ? b.index(*start + i) : xs.back();
+    if (average)
+      divisors.push_back(
+          getDivisor(b, average, {top, x * stride - b.extent(before)}));
+  }
+  b.forVectors(stage.channels, {}, [&](Expr channel, Value mask, Values none) {
+    Values sums = b.forRange(
+        rows.begin, rows.end, 1,
+        Values(count, b.constant(b.getVectorType(), identity)),
+        [&](Expr i, Values sofar) {
+          return addTapRow(first, start, i, {channel, 1, mask}, std::move(sofar));
         });
-  };
+    for (auto [sum, divisor] : llvm::zip(sums, divisors))
+      sum = sum / divisor;
+    // Backwards, so that the last pixel overwrites those past the end.
+    if (!start) {
+      std::ranges::reverse(sums);
+      stage.finish(b, to, row, llvm::to_vector(llvm::reverse(xs)), {{channel}, {mask}}, sums);
+    } else {
+      stage.finish(b, to, row, xs, {{channel}, {mask}}, sums);
+    }
+    return none;
+  });
+}
 
-  // Eight sums and seven weights fit in 16 registers.
-  int64_t run = llvm::divideCeilSigned(stage.pixels,
-                                       llvm::divideCeilSigned(stage.pixels, 8));
-  auto isInside = [&](int64_t start) {
-    return start + run <= stage.pixels && start * stride >= before &&
-           (start + run - 1) * stride + (taps - 1) * dilation - before < limit;
-  };
-  for (int64_t start = 0, end = 0; start < stage.pixels; start = end) {
-    end = std::min(start + run, stage.pixels);
+void WindowRow::emit() {
+  // Eight sums and seven weights fit in 16 registers. With a static width and
+  // short pads, the pixels near an edge each get code of their own.
+  constexpr int64_t longestRun = 8, guardedRun = 6;
+  if (!nn::getStatic({input[2], before, window.padsAfter[1]}) ||
+      !Extent::max(before, window.padsAfter[1]).isAtMost(longestRun) ||
+      !Extent(0).isAtMost(Extent::min(before, window.padsAfter[1])))
+    return b.repeat(b.index(0), b.extent(stage.shape[2]), guardedRun,
+                    [&](Expr first) { emitRun(first, std::nullopt, guardedRun); });
+
+  int64_t pixels = stage.pixels, left = before.getConstantTerm();
+  int64_t run =
+      llvm::divideCeilSigned(pixels, llvm::divideCeilSigned(pixels, longestRun));
+  // The first position at which a run would reach into the padding on the right.
+  int64_t limit = std::min(
+      pixels - run + 1,
+      llvm::divideCeilSigned(input[2].getConstantTerm() + left - (taps - 1) * dilation, stride) - run + 1);
+  for (int64_t start = 0, end = 0; start < pixels; start = end) {
+    end = std::min(start + run, pixels);
     int64_t count = end - start;
-    while (isInside(start) && isInside(end))
-      end += run;
+    if (start * stride >= left && start < limit)
+      end = start + llvm::divideCeilSigned(limit - start, run) * run;
     b.repeat(b.index(start), b.index(end), run,
              [&](Expr first) { emitRun(first, start, count); });
   }
@@ -194,7 +251,7 @@ static bool matchSeparable(const KernelOps &kernel) {
   // A kernel's verifier holds its stages to their order.
   return llvm::all_of(splitStages(kernel), [&](ArrayRef<Operation *> ops) {
     auto conv = dyn_cast<nn::ConvOp>(ops.front());
-    return conv && conv.getChannelsLast() &&
+    return conv && conv.getChannelsLast() && nn::getShape(conv.getResult())[2].isStatic() &&
            kernel.isConstant(conv.getWeights()) &&
            (plan::getRowWindow(conv) || plan::isPointwise(conv));
   });
@@ -226,7 +283,7 @@ static void emitSeparable(KernelBuilder &b) {
   // A thread that starts in the middle of an image has to fill the ring first,
   // so it is given a few rows at least.
   Extent work = expand ? Extent(KernelBuilder::taskCycles / reach)
-                       : nn::product(window->shape) * middle->pixels *
+                       : nn::product(window->shape) * middle->shape[2] *
                              (middle->pitch / b.target.lanes);
   b.parallelRuns(
       shape[0] * height, height, work, [&](Expr image, Expr begin, Expr end) {
@@ -247,8 +304,8 @@ static void emitSeparable(KernelBuilder &b) {
                                getInputRow(next), strides[2], strides[3],
                                getRow(next));
             });
-          emitWindowRow(b, *middle, *window, row, top, getRow,
-                        expand ? Extent(expand->pitch) : strides[2], line);
+          WindowRow{b, *middle, *window, row, top, getRow,
+                        expand ? Extent(expand->pitch) : strides[2], line}.emit();
           if (project)
             emitPointwiseRow(b, *project, row, line, middle->pitch, 1, {});
           return Values{bottom};

@@ -1,23 +1,10 @@
 // Float32, with one FMA for each vector of sums and position of K. It also takes
 // matmuls of float64, int32 and int64.
 
-#include "../Microkernels.h"
+#include "../FloatMicrokernel.h"
 
 using namespace tenon;
 using namespace tenon::cpu;
-
-namespace {
-class FloatMicrokernel final : public Microkernel {
-public:
-  FloatMicrokernel(KernelBuilder &b, const GemmProblem &p);
-  Values multiply(const GemmTile &, const TileOperands &given,
-                  const GemmRange &range, Values sums) override;
-
-private:
-  /// Whether this is a matrix times a vector, whose weights do not stay in L2.
-  bool isStreamed = false;
-};
-} // namespace
 
 /// A panel that is read in place has a cache line or two in each row. If the
 /// rows are far apart, they crowd a few of the cache's sets and many pages.

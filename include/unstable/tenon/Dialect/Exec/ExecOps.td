@@ -93,6 +93,11 @@ def Exec_ProfileAttr : Exec_PackingAttr<"Profile", "profile", "a 3x3 filter's pr
   let parameters = (ins "int64_t":$depth, "int64_t":$columns, "int64_t":$width);
 }
 
+def Exec_PairingAttr : Exec_PackingAttr<"Pairing", "pairing", "a matrix's profile"> {
+  let description = "The `square`, the `rows` and the `pairs` of its `plan::MatrixProfile`.";
+  let parameters = (ins "int64_t":$depth, "int64_t":$columns, Exec_Flag:$filter);
+}
+
 def Exec_InterleavedAttr : Exec_PackingAttr<"Interleaved", "interleaved",
     "quantized weights, with one column in each lane of a vector"> {
   let description = "The fields are those of `exec::Interleaving`.";

@@ -30,6 +30,7 @@ constexpr StringLiteral deviceAttrName =
                             PlanDialect::ReasonAttrHelper::getNameStr(),
                         pinsAttrName =
                             PlanDialect::PinsAttrHelper::getNameStr(),
+                        pairedAttrName = PlanDialect::PairedAttrHelper::getNameStr(),
                         winogradAttrName =
                             PlanDialect::WinogradAttrHelper::getNameStr(),
                         plainAttrName =

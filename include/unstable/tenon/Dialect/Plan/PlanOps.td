@@ -30,6 +30,8 @@ def Plan_Dialect : Dialect {
     "::mlir::DictionaryAttr":$pins,
     // On a convolution: the side of the output tiles of Winograd's algorithm, 2 or 4.
     "::mlir::IntegerAttr":$winograd,
+    // On a kernel's anchor: its weights suit the paired GEMM microkernel.
+    "::mlir::UnitAttr":$paired,
     // On a kernel's anchor: it gets its plain lowering even in tuned code.
     "::mlir::UnitAttr":$plain,
     // On the function that a partition has become: its `#plan.partition`.

@@ -58,7 +58,7 @@ inline bool isDepthwise(nn::ConvOp conv) {
 /// Whether `conv` is 3x3, with no strides, dilations or groups.
 bool suitsWinograd(nn::ConvOp conv);
 /// The window of a depthwise convolution or pool that can be emitted a row
-/// at a time: a small one over a float32 image of known size, channels last.
+/// at a time: a small one over a float32 image, channels last.
 std::optional<nn::Window> getRowWindow(Operation *op);
 
 /// Whether a prologue holds convolutions.

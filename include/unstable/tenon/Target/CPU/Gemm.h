@@ -26,6 +26,7 @@ struct GemmProblem {
   /// along `depth` are adjacent.
   bool canStage() const;
 
+  Operation *anchor;
   /// `bias` is null for the ops of `qnn`, whose microkernels add it.
   Value lhs, rhs, bias;
   Extent groups = 1, rows, columns, depth;

@@ -56,8 +56,9 @@ public:
 
   // Addresses. That of a view is that of its first element.
   Value getInput(Value tensor) override;
-  /// `count` floats that are 0.
-  Value getZeros(int64_t count);
+  /// `count` floats that are all `value`.
+  Value getRepeated(int64_t count, double value);
+  Value getZeros(int64_t count) { return getRepeated(count, 0); }
   /// A new buffer of `bytes`, which each thread has for itself.
   Value getScratch(int64_t bytes);
 
@@ -83,6 +84,8 @@ public:
   VectorType getVectorType(Type element = {});
   Expr splat(Expr scalar, int64_t vectors = 1);
   Expr getLane(Expr vector, int64_t lane);
+  /// The sum of all lanes of some vectors.
+  Expr addLanes(ArrayRef<Expr> vectors);
   Expr fromLanes(ArrayRef<Expr> scalars);
   /// Picks lanes from `first` and `second` end to end.
   Expr shuffle(Expr first, Expr second, int64_t count,
@@ -95,6 +98,10 @@ public:
   Values split(Expr joined);
   /// Transposes a square of vectors, whose side is a power of two.
   Values transpose(Values rows);
+
+  /// The same integer or vector, which LLVM cannot trace to its source. Each of
+  /// `kept` has to stay in its register until then. It needs x86 for vectors.
+  Expr hide(Expr x, ArrayRef<Value> kept = {});
 
   // Control flow.
   /// The cycles in one task. Handing a task to another core costs about a

@@ -18,8 +18,10 @@ constexpr int64_t typicalExtent = 128;
 
 /// What a step of the depth needs beside its multiplications.
 struct StepCosts {
-  /// Beside the sums and one row of the panel: a broadcast, at least.
+  /// Beside the sums and the rows of the panel: a broadcast, at least.
   int64_t spareRegisters = 1;
+  /// The rows of the panel that are in registers at once.
+  int64_t panelRows = 1;
   /// Loads mostly hide behind the FMAs. Those of the panel come from level 2
   /// and hide less well.
   double rowLoad = 0.1, panelLoad = 0.5;
@@ -45,6 +47,9 @@ struct TileOperands {
   Extent upcomingBytes;
   /// Whether the panel comes from memory and is used once.
   bool isStreamed = false;
+  /// Whether the first two of each `depthUnroll` positions are multiplied as
+  /// (a0 + b1) (a1 + b0), which leaves a0 a1 + b0 b1 for the caller to take off.
+  bool isPaired = false;
 };
 
 /// Adds the product for position `k` of the depth to `sums`, which are in

@@ -24,6 +24,11 @@ struct Target {
   /// The L2 cache of one core, on the smaller of the common machines. It is not
   /// measured, so that the same options always give the same bytes.
   int64_t cacheBytes;
+  /// Features that code does not use, by which `host` knows the processors that
+  /// the target is tuned for.
+  StringRef marks;
+  /// Whether vector additions leave the FMA units free.
+  bool hasIdleAdders = false;
 
   /// Whether it has all of `wanted`, which are separated by spaces.
   bool has(StringRef wanted) const;
