@@ -211,7 +211,8 @@ static LogicalResult requirePads(ShapeContext &context, ArrayRef<Extent> shape,
 
 template <typename Op>
 static OpFoldResult foldUnpadded(Op op) {
-  if (llvm::all_of(op.getPads().getValues(), [](auto &pad) { return pad == 0; }))
+  if (llvm::all_of(op.getPads().getValues(),
+                   [](auto &pad) { return pad == 0; }))
     return foldToInputOfSameType(op);
   return {};
 }
@@ -257,7 +258,8 @@ LogicalResult ExtendOp::inferShapes(ShapeContext &context) {
   if (failed(requirePads(context, shape, pads)))
     return failure();
   for (const Extent &pad : pads)
-    (void)context.requireAtMost(0, pad, "a pad is {1}, but may not be negative");
+    (void)context.requireAtMost(0, pad,
+                                "a pad is {1}, but may not be negative");
   for (auto [axis, extent] : llvm::enumerate(shape)) {
     Extent added = pads[axis] + pads[axis + shape.size()];
     (void)context.requireAtMost(Extent::min(added, 1), extent,
@@ -281,9 +283,8 @@ Expr ExtendOp::locate(LoopBuilder &b, size_t axis, Expr position) {
   if (getMode() == Border::Edge)
     return at.max(0).min(b.extent(size - 1));
   int64_t skipped = getMode() == Border::Reflect;
-  Expr period = b.extent(getMode() == Border::Wrap
-                             ? size
-                             : Extent::max(2 * (size - skipped), 1));
+  Expr period = b.extent(
+      getMode() == Border::Wrap ? size : Extent::max(2 * (size - skipped), 1));
   // A short pad spares the division.
   if (!most.isAtMost(size - skipped))
     at = at % period;

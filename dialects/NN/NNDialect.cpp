@@ -66,7 +66,8 @@ LogicalResult NNDialect::verifyRegionResultAttribute(Operation *op, unsigned,
 
 bool nn::canFail(Operation *op) {
   // A region may hold any code.
-  return isa<FFTOp, GatherElementsOp, GatherOp, ScatterOp>(op) || op->getNumRegions() != 0 ||
+  return isa<FFTOp, GatherElementsOp, GatherOp, ScatterOp>(op) ||
+         op->getNumRegions() != 0 ||
          (isa<DivOp, RemOp>(op) &&
           isa<IntegerType>(getElementTypeOrSelf(op->getResult(0))));
 }

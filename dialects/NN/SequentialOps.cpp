@@ -306,22 +306,29 @@ void SuppressOp::lower(LoopBuilder &b) {
         flag(at, wins);
         auto strike = [&] {
           Box best = getBox(at);
-          carry(b, begin.max(at + 1), end, group, {}, [&](Expr first, Sums none) {
-            // Most groups are clear of the box, which a cheaper test shows.
-            auto anyMeets = [&] {
-              return b.accumulate(Extent(group), b.constant(b.getI1Type(), 0),
-                                  [&](ArrayRef<Expr> i, Expr any) {
-                                    Box box = getBox(first + i[0]);
-                                    return any | ((box[0] < best[2]) & (best[0] < box[2]));
-                                  });
-            };
-            Expr last = first + group, isShort = last > end;
-            Expr mayMeet = b.branch(isShort, isShort.getType(), [&] { return isShort; }, anyMeets);
-            forRange(first, mayMeet.select(last.min(end), first), [&](Expr other) {
-              flag(other, isLeft(other) & !(getOverlap(getBox(other), best) > threshold));
-            });
-            return none;
-          });
+          carry(
+              b, begin.max(at + 1), end, group, {}, [&](Expr first, Sums none) {
+                // Most groups are clear of the box, which a cheaper test shows.
+                auto anyMeets = [&] {
+                  return b.accumulate(
+                      Extent(group), b.constant(b.getI1Type(), 0),
+                      [&](ArrayRef<Expr> i, Expr any) {
+                        Box box = getBox(first + i[0]);
+                        return any | ((box[0] < best[2]) & (best[0] < box[2]));
+                      });
+                };
+                Expr last = first + group, isShort = last > end;
+                Expr mayMeet = b.branch(
+                    isShort, isShort.getType(), [&] { return isShort; },
+                    anyMeets);
+                forRange(first, mayMeet.select(last.min(end), first),
+                         [&](Expr other) {
+                           flag(other, isLeft(other) &
+                                           !(getOverlap(getBox(other), best) >
+                                             threshold));
+                         });
+                return none;
+              });
           return count + 1;
         };
         return Sums{

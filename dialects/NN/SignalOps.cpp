@@ -39,15 +39,15 @@ Expr ResampleOp::locate(LoopBuilder &b, Expr position, Expr tap) {
 void ResampleOp::lower(LoopBuilder &b) {
   b.forEach(getShape(getResult()), [&](ArrayRef<Expr> at) {
     Expr position = at[getAxis()];
-    Expr total = sumOver(
-        b, getShape(getIndices())[1], b.constant(inferElementType(), 0),
-        [&](ArrayRef<Expr> tap, Expr sum) {
-          Indices from(at);
-          from[getAxis()] = locate(b, position, tap[0]);
-          Expr weight = b.load(getWeights(), {position, tap[0]});
-          Expr term = b.load(getInput(), from) * weight;
-          return weight.equals(0).select(sum, sum + term);
-        });
+    Expr total =
+        sumOver(b, getShape(getIndices())[1], b.constant(inferElementType(), 0),
+                [&](ArrayRef<Expr> tap, Expr sum) {
+                  Indices from(at);
+                  from[getAxis()] = locate(b, position, tap[0]);
+                  Expr weight = b.load(getWeights(), {position, tap[0]});
+                  Expr term = b.load(getInput(), from) * weight;
+                  return weight.equals(0).select(sum, sum + term);
+                });
     b.store(getResult(), at, total);
   });
 }
@@ -97,9 +97,9 @@ void FFTOp::lower(LoopBuilder &b) {
       b.store(getResult(), {outer[0], at, one}, imaginary);
     };
     b.loop(shape[1], [&](ArrayRef<Expr> at) {
-      auto [real, imaginary] = load(
-          getInput(),
-          reverseBits(at[0]).apply<arith::ShRUIOp>(-stages + mostStages));
+      auto [real, imaginary] =
+          load(getInput(),
+               reverseBits(at[0]).apply<arith::ShRUIOp>(-stages + mostStages));
       store(at[0], real, imaginary);
     });
     carry(b, zero, stages, 1, {}, [&](Expr stage, Sums none) {

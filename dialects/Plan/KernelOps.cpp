@@ -62,9 +62,9 @@ static bool haveOneResultOfSameShape(Operation *lhs, Operation *rhs) {
 static bool isOperandMap(Operation *op, Operation *anchor) {
   return isa<nn::Elementwise>(op) &&
          llvm::all_of(op->getUsers(), [&](Operation *user) {
-           return user == anchor ||
-                  (isa<nn::Elementwise>(user) && user->isBeforeInBlock(anchor) &&
-                   haveOneResultOfSameShape(op, user));
+           return user == anchor || (isa<nn::Elementwise>(user) &&
+                                     user->isBeforeInBlock(anchor) &&
+                                     haveOneResultOfSameShape(op, user));
          });
 }
 
@@ -97,7 +97,8 @@ static LogicalResult verifyPrologue(Operation *owner, const KernelOps &kernel) {
       !llvm::is_contained<StringRef>({"cp", "pd", "dp", "pdp"}, form))
     return owner->emitOpError(
         "has a prologue that is neither views, nor a concatenation "
-        "before a pointwise convolution, nor a separable chain, nor elementwise ops before a reduction or concatenation");
+        "before a pointwise convolution, nor a separable chain, nor "
+        "elementwise ops before a reduction or concatenation");
   return success();
 }
 

@@ -28,7 +28,8 @@ static std::pair<Expr, Expr> reduceExp(KernelLoops &b, Expr x, double bias,
   Expr n = shifted - (rounder + bias);
   Expr r = b.fma(n, ln2High - std::numbers::ln2, b.fma(n, -ln2High, x));
   // exp(r) for |r| <= ln(2) / 2.
-  std::array coefficients{0.00829030827, 0.0418979649, 0.166676365, 0.499991493, 0.999999707, 1.0};
+  std::array coefficients{0.00829030827, 0.0418979649, 0.166676365,
+                          0.499991493,   0.999999707,  1.0};
   for (double &coefficient : coefficients)
     coefficient *= scale;
   return {b.polynomial(r, coefficients), toBits(b, shifted)};
@@ -45,8 +46,8 @@ Expr codegen::expOfNegative(KernelLoops &b, Expr x, bool flush) {
   // some CPUs handle slowly.
   int shift = flush ? -2 : 64;
   double floor = -(127 + shift) * std::numbers::ln2;
-  auto [power, field] = reduceExp(b, atLeast(x, floor),
-                                  127 + shift, std::ldexp(1.0, -shift));
+  auto [power, field] =
+      reduceExp(b, atLeast(x, floor), 127 + shift, std::ldexp(1.0, -shift));
   return scaleBy(b, power, field);
 }
 
@@ -86,7 +87,8 @@ Expr codegen::computeGelu(KernelLoops &b, Expr x) {
                           0.240222421,   0.693146978,   1.0};
   for (double &coefficient : coefficients)
     coefficient *= std::exp2(-shift);
-  Expr power = b.polynomial(b.fma(square, factor, z.like(base) - field), coefficients);
+  Expr power =
+      b.polynomial(b.fma(square, factor, z.like(base) - field), coefficients);
   // Q(z) exp(z^2 / 2) for z <= 14.5.
   Expr ratio =
       b.polynomial(z, {0.0151748044, 0.111645137, 0.348275103, 0.5}) /
@@ -130,11 +132,11 @@ static Expr saturate(KernelLoops &b, Expr x, double limit,
 
 static Expr emitErf(KernelLoops &b, Expr x) {
   // For |x| <= 4.
-  return saturate(b, x, 6,
-                  {1.98987959e-06, 0.000283824163, 0.00385641865, 0.0530194826,
-                   0.192935348, 1.12837923},
-                  {3.74130468e-05, 0.0011787595, 0.015153937, 0.115096271,
-                   0.504317343, 1});
+  return saturate(
+      b, x, 6,
+      {1.98987959e-06, 0.000283824163, 0.00385641865, 0.0530194826, 0.192935348,
+       1.12837923},
+      {3.74130468e-05, 0.0011787595, 0.015153937, 0.115096271, 0.504317343, 1});
 }
 
 static Expr emitTanh(KernelLoops &b, Expr x) {

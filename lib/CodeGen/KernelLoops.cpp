@@ -158,8 +158,8 @@ KernelLoops::forRange(Expr begin, Expr end, int64_t step,
 }
 
 KernelLoops::Values KernelLoops::choose(Expr condition,
-                                            function_ref<Values()> onTrue,
-                                            function_ref<Values()> onFalse) {
+                                        function_ref<Values()> onTrue,
+                                        function_ref<Values()> onFalse) {
   auto fill = [&](function_ref<Values()> body) {
     return [this, body](OpBuilder &, Location) {
       create<scf::YieldOp>(llvm::to_vector_of<Value>(body()));

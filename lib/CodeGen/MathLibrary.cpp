@@ -32,9 +32,10 @@ static Expr bitcast(KernelLoops &b, Expr x, Type element) {
 }
 
 Expr codegen::toBits(KernelLoops &b, Expr x) {
-  return bitcast(b, x,
-                 b.getIntegerType(
-                     getElementTypeOrSelf(x.getType()).getIntOrFloatBitWidth()));
+  return bitcast(
+      b, x,
+      b.getIntegerType(
+          getElementTypeOrSelf(x.getType()).getIntOrFloatBitWidth()));
 }
 
 Expr codegen::fromBits(KernelLoops &b, Expr bits) {
@@ -93,7 +94,9 @@ private:
 };
 } // namespace
 
-static bool isNarrow(Expr x) { return getElementTypeOrSelf(x.getType()).isF32(); }
+static bool isNarrow(Expr x) {
+  return getElementTypeOrSelf(x.getType()).isF32();
+}
 static int getFractionBits(Expr x) { return isNarrow(x) ? 23 : 52; }
 static int getBias(Expr x) { return isNarrow(x) ? 127 : 1023; }
 
@@ -157,16 +160,17 @@ Expr Library::log(Expr x) {
   Expr start = bits - toBits(b, x.like(std::numbers::sqrt2 / 2));
   Expr m = fromBits(b, bits - (start & -(int64_t(1) << fraction)));
   // Few processors shift or convert vectors of int64.
-  Expr high = isNarrow(x) ? start
-                          : start.apply<arith::ShRUIOp>(32).to(b.getI32Type());
+  Expr high =
+      isNarrow(x) ? start : start.apply<arith::ShRUIOp>(32).to(b.getI32Type());
   Expr n = high.apply<arith::ShRSIOp>(fraction % 32)
                .to(getElementTypeOrSelf(x.getType())) -
            isTiny.select(x.like(64), 0);
   // log m = 2 atanh s, with |s| < 0.172.
   Expr s = m - 1;
   s = s / (m + 1);
-  Expr result = b.fma(
-      n, ln2, s * series(s * s, countTerms(5.1), [](int i) { return 2.0 / (2 * i + 1); }));
+  Expr result = b.fma(n, ln2, s * series(s * s, countTerms(5.1), [](int i) {
+                                return 2.0 / (2 * i + 1);
+                              }));
 
   result = (x < HUGE_VAL).select(result, x);
   result = (x < 0).select(x.like(std::nan("")), result);
@@ -356,7 +360,7 @@ Expr Library::fmod(Expr x, Expr y) {
         // The quotient may have been rounded up to an integer.
         Expr restored = next + old[1];
         return KernelLoops::Values{(next < 0).select(restored, next),
-                                     old[1] * 0x1p-28};
+                                   old[1] * 0x1p-28};
       })[0];
   Expr result = withSignOf(x, rest);
   return (size < divisor).select(x, result);

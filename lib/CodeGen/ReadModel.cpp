@@ -114,9 +114,9 @@ static KernelSummary readKernel(exec::RecordOp record, exec::EntryOp entry,
                        .stream = static_cast<int32_t>(record.getStream()),
                        .nodes = readStrings(record.getNodes()),
                        .reason = record.getReason().value_or("").str(),
- .mainNode = record.getMainNode().value_or("").str(),
- .opType = record.getOpType().value_or("").str(),
- .ops = record.getOps().value_or("").str()};
+                       .mainNode = record.getMainNode().value_or("").str(),
+                       .opType = record.getOpType().value_or("").str(),
+                       .ops = record.getOps().value_or("").str()};
   if (exec::CustomAttr custom = record.getCustomAttr())
     kernel.custom = readCustomCall(custom, record.getNode(), offsets);
   if (nn::ExtentsAttr bytes = record.getTransferAttr())

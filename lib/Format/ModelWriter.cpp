@@ -153,7 +153,8 @@ auto buildKernels(FlatBufferBuilder &builder,
     auto ops = buildOptional(builder, kernel.ops);
     tables.push_back(schema::CreateKernel(
         builder, name, device, kernel.stream, nodes, custom, reason, entry,
-        checks, transfer, emitter, kernel.codeOffset, kernel.codeSize, mainNode, opType, ops));
+        checks, transfer, emitter, kernel.codeOffset, kernel.codeSize, mainNode,
+        opType, ops));
   }
   return builder.CreateVector(tables);
 }

@@ -174,9 +174,10 @@ void HalfWidener::visit(Operation *op) {
       body.setType(builder.getFunctionType(
           body.front().getArgumentTypes(),
           body.front().getTerminator()->getOperandTypes()));
-  } else if (isa<nn::BroadcastOp, nn::ConcatOp, nn::ExtendOp, nn::GatherElementsOp, nn::GatherOp, nn::PadOp,
-                 nn::ReshapeOp, nn::ScatterOp, nn::SelectOp, nn::SliceOp,
-                 nn::TransposeOp>(op)) {
+  } else if (isa<nn::BroadcastOp, nn::ConcatOp, nn::ExtendOp,
+                 nn::GatherElementsOp, nn::GatherOp, nn::PadOp, nn::ReshapeOp,
+                 nn::ScatterOp, nn::SelectOp, nn::SliceOp, nn::TransposeOp>(
+                 op)) {
     Value forImplicit = moveWide(op, /*isExplicit=*/false);
     if (!forImplicit)
       return;

@@ -82,6 +82,7 @@ Profile::addUp(const char *TenonKernelInfo::*field) const {
       sum.*count += kernel.*count;
   }
   std::vector<Row> rows;
+  rows.reserve(sums.size());
   for (auto &[key, sum] : sums)
     rows.push_back(std::move(sum));
   std::ranges::stable_sort(rows, std::greater(), &Row::ms);
@@ -98,7 +99,8 @@ void Profile::printRow(const Row &row) const {
   std::printf("  %6.1f  ", perSecond(row.bytes, row.ms) / 1e9);
 }
 
-void Profile::printTable(const char *title, const std::vector<Row> &rows) const {
+void Profile::printTable(const char *title,
+                         const std::vector<Row> &rows) const {
   std::printf("\n   mean ms   share  GFLOP/s  of peak    GB/s  %s\n", title);
   for (const Row &row : rows) {
     printRow(row);

@@ -182,7 +182,11 @@ Outcome Model::loadExecutable(const schema::Executable &executable,
           found.failed())
         return found;
     kernels.push_back({kernel->name()->c_str(), kernel->nodes()->size(),
-                       keepStrings(*kernel->nodes()), flatbuffers::GetCstring(kernel->main_node()), flatbuffers::GetCstring(kernel->op_type()), flatbuffers::GetCstring(kernel->emitter()), flatbuffers::GetCstring(kernel->ops())});
+                       keepStrings(*kernel->nodes()),
+                       flatbuffers::GetCstring(kernel->main_node()),
+                       flatbuffers::GetCstring(kernel->op_type()),
+                       flatbuffers::GetCstring(kernel->emitter()),
+                       flatbuffers::GetCstring(kernel->ops())});
   }
 
   std::string_view stored = file.contents(*executable.weights());

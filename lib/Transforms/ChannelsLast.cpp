@@ -63,7 +63,8 @@ static SmallVector<Value> getImageOperands(Operation *op) {
   bool resizes = gather && hasKnownShapes(op) && gather.getAxis() >= 2 &&
                  getRank(gather.getIndices()) == 1;
   if (!(all || resizes ||
-        isa<nn::PadOp, nn::ExtendOp, nn::ResampleOp, nn::SliceOp, nn::BatchNormOp, nn::ReduceOp>(op)) ||
+        isa<nn::PadOp, nn::ExtendOp, nn::ResampleOp, nn::SliceOp,
+            nn::BatchNormOp, nn::ReduceOp>(op)) ||
       !hasKnownShapes(op))
     return {};
   size_t rank = getRank(all ? op->getResult(0) : op->getOperand(0));
@@ -213,7 +214,8 @@ Value LayoutChanger::buildTwin(nn::GraphBuilder &graph, Operation *op) {
         .Case([&](nn::WantsChannelsLast image) { image.setChannelsLast(true); })
         .Case<nn::ConcatOp, nn::GatherOp, nn::ResampleOp, nn::BatchNormOp>(
             [&](auto along) { along.setAxis(newAxis[along.getAxis()]); })
-        .Case<nn::PadOp, nn::ExtendOp>([&](auto pad) { pad.setPadsAttr(reorder(pad.getPads())); })
+        .Case<nn::PadOp, nn::ExtendOp>(
+            [&](auto pad) { pad.setPadsAttr(reorder(pad.getPads())); })
         .Case([&](nn::SliceOp slice) {
           slice.setStartsAttr(reorder(slice.getStarts()));
           slice.setSizesAttr(reorder(slice.getSizes()));

@@ -83,7 +83,8 @@ static bool isQuantizedWeight(Operation *op) {
          llvm::any_of(op->getUsers(), [](Operation *user) {
            Operation *source = user->getOperand(0).getDefiningOp();
            while (isa_and_present<nn::ReshapeOp, nn::TransposeOp, nn::SliceOp,
-                                  nn::GatherOp, nn::ExtendOp, nn::MaxPoolOp>(source))
+                                  nn::GatherOp, nn::ExtendOp, nn::MaxPoolOp>(
+               source))
              source = source->getOperand(0).getDefiningOp();
            return !isa<nn::ConvOp>(user) ||
                   isa_and_present<qnn::DequantizeOp>(source);

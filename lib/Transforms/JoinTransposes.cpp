@@ -15,7 +15,8 @@ struct Refinement {
 } // namespace
 
 /// Succeeds if each axis is either split or merged with its neighbours.
-static std::optional<Refinement> refine(const std::array<nn::Shape, 2> &shapes) {
+static std::optional<Refinement>
+refine(const std::array<nn::Shape, 2> &shapes) {
   Refinement result;
   auto &runs = result.runs;
   auto next = [&](size_t side) {
@@ -24,7 +25,8 @@ static std::optional<Refinement> refine(const std::array<nn::Shape, 2> &shapes) 
   // Takes the next axis of `side` as a product of the other's next axes.
   auto split = [&](size_t side) {
     ArrayRef<nn::Extent> parts = next(1 - side);
-    for (size_t count = 0; !next(side).empty() && count <= parts.size(); ++count) {
+    for (size_t count = 0; !next(side).empty() && count <= parts.size();
+         ++count) {
       if (nn::product(parts.take_front(count)) != next(side).front())
         continue;
       runs[side].emplace_back();
@@ -52,7 +54,8 @@ static SmallVector<int64_t> expand(ArrayRef<SmallVector<int64_t>> runs,
 }
 
 LogicalResult tenon::joinTransposes(Block &block) {
-  for (auto second : llvm::make_early_inc_range(block.getOps<nn::TransposeOp>())) {
+  for (auto second :
+       llvm::make_early_inc_range(block.getOps<nn::TransposeOp>())) {
     auto reshape = second.getInput().getDefiningOp<nn::ReshapeOp>();
     auto first =
         reshape ? reshape.getInput().getDefiningOp<nn::TransposeOp>() : nullptr;

@@ -129,8 +129,9 @@ void tenon::registerQuantizedFusions(Registry &registry) {
       registry, "QuantizedMoveFusion",
       "Moves, pools and looks up codes, and not the floats that they stand for",
       &moveCodes<nn::ReshapeOp>, &moveCodes<nn::TransposeOp>,
-      &moveCodes<nn::SliceOp>, &moveCodes<nn::GatherOp>, &moveCodes<nn::ExtendOp>,
-      &moveCodes<nn::MaxPoolOp>, &gatherCodes, &dropRoundTrip, &joinCodes);
+      &moveCodes<nn::SliceOp>, &moveCodes<nn::GatherOp>,
+      &moveCodes<nn::ExtendOp>, &moveCodes<nn::MaxPoolOp>, &gatherCodes,
+      &dropRoundTrip, &joinCodes);
   addFusion(registry, "QuantizedConvFusion",
             "Convolves dequantized 8-bit tensors in integer arithmetic",
             &fuseQuantizedConv);

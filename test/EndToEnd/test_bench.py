@@ -44,6 +44,33 @@ def test_a_profile_counts_work_at_the_shapes_of_the_run(tmp_path):
     assert 0 < share < 1 and found["share_of_peak"] == pytest.approx(share, 0.01, 1e-6)
 
 
+def test_a_profile_has_totals_by_node_and_op_type(tmp_path):
+    g = Graph()
+    x = g.input("x", [1, 8, 9, 9])
+    g.result("Relu", g.node("Conv", x, floats(6, 8, 1, 1)))
+    g.result("Conv", g.input("y", [1, 8, 9, 9]), floats(6, 8, 3, 3))
+    g.result("Softmax", x)
+    found = profile(tmp_path, g, dict.fromkeys("xy", floats(1, 8, 9, 9)), "--profile")
+    kinds = {(k["emitter"], k["ops"]) for k in found["kernels"]}
+    assert {("gemm", "conv relu"), ("softmax", "softmax")} <= kinds
+    nodes, types = ({r["name"]: r for r in found[k]} for k in ("nodes", "op_types"))
+    assert nodes["Conv_0"]["operations"] == 2 * 81 * 6 * 8
+    assert types["Conv"]["operations"] == found["operations"]
+    total = sum(kernel["mean_ms"] for kernel in found["kernels"])
+    for table in nodes, types:
+        assert sum(r["mean_ms"] for r in table.values()) == pytest.approx(
+            total, abs=1e-4
+        )
+
+
+def test_the_sweep_times_a_layer_at_two_sizes():
+    command = [sys.executable, "-m", "tenon_utils.layers", "^Elu$", "--seconds=0"]
+    printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True)
+    rows = [line.split("|") for line in printed.stdout.splitlines() if "Elu, " in line]
+    small, large = (np.prod(list(map(int, row[2].split("x")))) for row in rows)
+    assert large > 10 * small and all(float(row[4]) > 0 for row in rows)
+
+
 def test_a_trace_has_each_launch_of_a_loop(tmp_path):
     model = """
         <ir_version: 10, opset_import: ["": 21]>

@@ -1,6 +1,5 @@
 """The tuned kernels, on shapes around their tile and vector sizes, on each target."""
 
-import math
 import random
 
 import numpy as np
@@ -220,6 +219,8 @@ def test_resampling(check, flags):
     x = g.input("x", [1, 3, "h", "w"])
     for mode, antialias in ("linear", 0), ("cubic", 0), ("cubic", 1):
         for size in [5, 3], [20, 67]:
-            g.result("Resize", x, None, None, [1, 3, *size], mode=mode, antialias=antialias)
+            g.result(
+                "Resize", x, None, None, [1, 3, *size], mode=mode, antialias=antialias
+            )
     sizes = [(7, 9), (40, 134)]
     check(g, *({"x": floats(1, 3, h, w)} for h, w in sizes), flags=flags, atol=1e-4)

@@ -287,7 +287,10 @@ def spoil_rows(rows, depth):
     """Matrices in which some rows are unlike the rest, or unlike the weights."""
     yield "normal", floats(rows, depth)
     yield "positive", np.maximum(floats(rows, depth), 0) + 5
-    yield "any size", floats(rows, depth) * np.logspace(-44, 36, rows, dtype="f")[:, None]
+    yield (
+        "any size",
+        floats(rows, depth) * np.logspace(-44, 36, rows, dtype="f")[:, None],
+    )
     for value in [20, 300, 1e9, -LARGEST / 8, np.inf, np.nan]:
         x = floats(rows, depth)
         x[::9, 4] = x[5, depth - 1] = value

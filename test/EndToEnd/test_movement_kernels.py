@@ -41,7 +41,9 @@ def test_transposes_join_across_a_reshape(check, flags):
     turned = g.node("Transpose", x, perm=[3, 0, 2, 1])
     for shape in [36, 6, 1, 3, 4], [9, 4, 72], [1, 18, 2, 72, 1]:
         g.result("Transpose", g.node("Reshape", turned, shape))
-        turned = g.node("Transpose", x, perm=[3, 0, 2, 1][:: 1 if len(shape) > 3 else -1])
+        turned = g.node(
+            "Transpose", x, perm=[3, 0, 2, 1][:: 1 if len(shape) > 3 else -1]
+        )
     check(g, flags=flags)
 
 
@@ -75,7 +77,9 @@ def test_rows_shorter_than_a_vector(check, flags):
     g.result("Slice", boxes, [1], [4], [2])
     g.result("Less", boxes, scale)
     pairs = g.node("Reshape", boxes, [0, 0, 2, 2], allowzero=0)
-    g.result("Sub", pairs, g.node("Unsqueeze", g.node("Slice", boxes, [0], [2], [2]), [3]))
+    g.result(
+        "Sub", pairs, g.node("Unsqueeze", g.node("Slice", boxes, [0], [2], [2]), [3])
+    )
     runs = ({"boxes": whole(2, n, 4), "scale": whole(n, 1)} for n in (1, 7, 16, 4099))
     check(g, *runs, flags=flags)
 

@@ -57,3 +57,15 @@ def test_max_roi_pool(check):
     x = g.feed(floats(2, 3, 8, 6))
     g.result("MaxRoiPool", x, g.feed(regions), pooled_shape=[3, 2], spatial_scale=0.5)
     check(g)
+
+
+@pytest.mark.parametrize("limit", [1, 70, 2000])
+def test_suppression_across_blocks(check, limit):
+    """Enough boxes for several blocks, both crowded and far apart."""
+    corners = floats(2, 700, 2) * np.float32([30, 3000])[:, None, None]
+    boxes = np.concatenate([corners, corners + 20 + abs(floats(2, 700, 2)) * 20], 2)
+    g = Graph()
+    inputs = g.feed(boxes), g.feed(floats(2, 3, 700)), [limit], [0.4]
+    g.result("NonMaxSuppression", *inputs)
+    g.result("NonMaxSuppression", *inputs, [0.0])
+    check(g)

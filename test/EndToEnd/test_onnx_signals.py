@@ -1,6 +1,7 @@
 """ONNX's Fourier transforms, windows and linear algebra."""
 
 import numpy as np
+import pytest
 from harness import (
     Graph,
     assert_matches,
@@ -121,3 +122,13 @@ def test_det(check):
         g.result("Det", g.feed(x))
     with np.errstate(invalid="ignore"):
         check(g, {"x": inputs[0]}, expected=[np.linalg.det(x) for x in inputs])
+
+
+@pytest.mark.parametrize("length", [1, 2, 64, 97, 4096, 5000])
+def test_a_dynamic_length_picks_its_algorithm(check, length):
+    x = floats(2, length, 2)
+    spectrum = np.fft.fft(x[..., 0].astype(float) + 1j * x[..., 1])
+    g = Graph()
+    g.result("DFT", g.input("x", [2, "n", 2]))
+    expected = np.stack([spectrum.real, spectrum.imag], -1).astype(np.float32)
+    check(g, {"x": x}, expected=[expected], atol=2e-6 * length**0.5)

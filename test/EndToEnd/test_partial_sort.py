@@ -41,7 +41,9 @@ def test_a_count_and_a_length_that_the_run_decides(check):
 @pytest.mark.parametrize("largest", [0, 1])
 def test_sorting_network(check, flags, largest):
     """Lengths around whole vectors and blocks, and keys that share their high bits."""
-    specials = np.float32([np.nan, -np.nan, np.inf, -np.inf, 0, -0.0, 1e-45, -1e-45] * 3)
+    specials = np.float32(
+        [np.nan, -np.nan, np.inf, -np.inf, 0, -0.0, 1e-45, -1e-45] * 3
+    )
     close = 1 + integers(0, 50, 3, 301) * 2.0**-50
     close[:, ::7] = floats(3, 43) * 1e300
     wide = integers(0, 9, 2, 99) + integers(-2, 2, 2, 99) * 2**62

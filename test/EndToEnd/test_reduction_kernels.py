@@ -66,7 +66,9 @@ def test_layer_norm_of_any_magnitude(check, flags, epsilon):
     centered = x - x.astype(np.float64).mean(1, keepdims=True)
     variance = (centered**2).mean(1, keepdims=True) + np.float32(epsilon)
     g = Graph()
-    g.result("LayerNormalization", g.feed(x), np.ones(77, np.float32), epsilon=float(epsilon))
+    g.result(
+        "LayerNormalization", g.feed(x), np.ones(77, np.float32), epsilon=float(epsilon)
+    )
     check(g, flags=flags, expected=[np.float32(centered / variance**0.5)])
 
 

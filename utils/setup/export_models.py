@@ -192,7 +192,12 @@ MODELS: dict[str, Callable[[Path], None]] = {
     "mobilenetv2": partial(export_seeded, "mobilenetv2_100", [1, 3, 224, 224]),
     "efficientnet-b0": partial(export_seeded, "efficientnet_b0", [1, 3, 224, 224]),
     "yolo": partial(export_seeded, "yolo", [1, 3, 640, 640]),
-    "ssdlite": partial(export_seeded, "ssdlite", [1, 3, 320, 320], outputs=["boxes", "scores", "labels"]),
+    "ssdlite": partial(
+        export_seeded,
+        "ssdlite",
+        [1, 3, 320, 320],
+        outputs=["boxes", "scores", "labels"],
+    ),
     "deeplab": partial(export_seeded, "deeplab", [1, 3, 384, 384]),
     "swin": partial(export_seeded, "swin_tiny_patch4_window7_224", [1, 3, 224, 224]),
     "forest": export_forest,

@@ -162,7 +162,9 @@ class Picked(nn.Module):
 
     def forward(self, image: Any) -> Any:
         found = self.model(image)
-        return tuple((found[0] if isinstance(found, list) else found)[k] for k in self.keys)
+        return tuple(
+            (found[0] if isinstance(found, list) else found)[k] for k in self.keys
+        )
 
 
 def make_ssdlite(shape: list[int]) -> Any:

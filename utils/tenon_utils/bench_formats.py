@@ -29,7 +29,9 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def open_litert(path: Path, threads: int, inputs: Mapping[str, Array]) -> timing.Contender:
+def open_litert(
+    path: Path, threads: int, inputs: Mapping[str, Array]
+) -> timing.Contender:
     """With its default delegate, XNNPACK."""
     interpreter = Interpreter(str(path), num_threads=threads)
     interpreter.allocate_tensors()

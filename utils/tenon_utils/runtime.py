@@ -120,17 +120,28 @@ class Session:
 
 
 class LibraryOptions(ctypes.Structure):
-    _fields_ = (("size", c_size_t), ("threads", c_int64), ("memory", c_void_p), ("memory_bytes", c_size_t))
+    _fields_ = (
+        ("size", c_size_t),
+        ("threads", c_int64),
+        ("memory", c_void_p),
+        ("memory_bytes", c_size_t),
+    )
 
 
 class LibrarySession:
     """A model from `--emit shared`, on the inputs that `twin` has bound."""
 
     def __init__(self, path: Path, threads: int, twin: Session) -> None:
-        loaded, prefix = ctypes.CDLL(path), path.stem.removeprefix("lib")
+        loaded, prefix = ctypes.CDLL(str(path)), path.stem.removeprefix("lib")
         create, run, self.output, self.free, self.explain = (
             loaded[f"{prefix}_{name}"]
-            for name in ("session_create", "session_run", "session_output", "session_free", "last_error")
+            for name in (
+                "session_create",
+                "session_run",
+                "session_output",
+                "session_free",
+                "last_error",
+            )
         )
         self.output.restype, self.explain.restype = POINTER(Tensor), c_char_p
         self.count: int = library().tenon_model_output_count(twin.model)
@@ -138,14 +149,19 @@ class LibrarySession:
         options = LibraryOptions(ctypes.sizeof(LibraryOptions), threads)
         if create(byref(options), byref(self.session)):
             raise SystemExit(f"error: {self.explain().decode()}")
-        self.call = partial(run, self.session, twin.tensors, c_size_t(len(twin.tensors)))
+        self.call = partial(
+            run, self.session, twin.tensors, c_size_t(len(twin.tensors))
+        )
 
     def run(self) -> None:
         if self.call():
             raise SystemExit(f"error: {self.explain().decode()}")
 
     def outputs(self) -> list[Array]:
-        return [self.output(self.session, c_size_t(i)).contents.copy() for i in range(self.count)]
+        return [
+            self.output(self.session, c_size_t(i)).contents.copy()
+            for i in range(self.count)
+        ]
 
     def close(self) -> None:
         self.free(self.session)

@@ -193,8 +193,8 @@ static LogicalResult normalizeGroups(Node &node, TensorExpr x) {
   if (failed(requireShape(scale, nn::product(view), "the scale")) ||
       failed(requireShape(bias, nn::product(view), "the bias")))
     return failure();
-  TensorExpr y = layerNorm(node, x, 2).to(readInput(node, 0).type()) *
-                 scale.reshape(view);
+  TensorExpr y =
+      layerNorm(node, x, 2).to(readInput(node, 0).type()) * scale.reshape(view);
   return node.setOutput(
       (y + bias.reshape(view)).reshape(getShape(node.getInput(0))));
 }

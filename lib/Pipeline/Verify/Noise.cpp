@@ -31,8 +31,8 @@ static bool isThreshold(Operation *op) {
     return cast.getTo().isInteger() ||
            cast.getTo().getIntOrFloatBitWidth() < 32;
   return isa<nn::ArgsortOp, nn::CeilOp, nn::EqualOp, nn::FloorOp,
-             nn::LessEqualOp, nn::LessOp, nn::RemOp, nn::RoundOp, nn::SuppressOp,
-             qnn::QuantizeOp>(op);
+             nn::LessEqualOp, nn::LessOp, nn::RemOp, nn::RoundOp,
+             nn::SuppressOp, qnn::QuantizeOp>(op);
 }
 
 /// Whether the result's relative error can exceed that of the operands. Noise
@@ -45,10 +45,11 @@ static bool magnifies(Operation *op) {
     return isThreshold(op);
   return isa<nn::PlainLowering, nn::CustomOp>(op) &&
          !isa<nn::AbsOp, nn::BitcastOp, nn::BroadcastOp, nn::ConcatOp,
-              nn::DivOp, nn::ExtendOp, nn::GatherElementsOp, nn::GatherOp, nn::MaxOp, nn::MaxPoolOp, nn::MinOp,
-              nn::MulOp, nn::NegOp, nn::PadOp, nn::ReluOp, nn::ReshapeOp,
-              nn::SelectOp, nn::ShapeOp, nn::SliceOp, nn::SqrtOp,
-              nn::TransposeOp, qnn::BoundsOp, qnn::DequantizeOp>(op);
+              nn::DivOp, nn::ExtendOp, nn::GatherElementsOp, nn::GatherOp,
+              nn::MaxOp, nn::MaxPoolOp, nn::MinOp, nn::MulOp, nn::NegOp,
+              nn::PadOp, nn::ReluOp, nn::ReshapeOp, nn::SelectOp, nn::ShapeOp,
+              nn::SliceOp, nn::SqrtOp, nn::TransposeOp, qnn::BoundsOp,
+              qnn::DequantizeOp>(op);
 }
 
 static bool hasUnitTerms(Operation *op) {

@@ -14,7 +14,15 @@ from tenon import _native
 from tenon._errors import CompileWarning, Error
 from tenon._options import Options, as_list, parse_options, suggest
 from tenon._tensors import Array, Tensor, from_tensor, to_tensor
-from tenon._values import Port, ValueInfo, group_ports, is_plain, lacks_rank, pack, unpack
+from tenon._values import (
+    Port,
+    ValueInfo,
+    group_ports,
+    is_plain,
+    lacks_rank,
+    pack,
+    unpack,
+)
 from tenon._variants import Demand, KeptSource, Variants
 
 

@@ -97,8 +97,7 @@ ElementMap::ElementMap(KernelBuilder &b, Value source,
 
 void ElementMap::readAnchorFrom(Value input, Shape strides, Extent offset) {
   strides.resize(shape.size());
-  streams.push_back(
-      {source, input, std::move(strides), std::move(offset)});
+  streams.push_back({source, input, std::move(strides), std::move(offset)});
 }
 
 void ElementMap::storeAt(Shape strides, Extent offset) {
@@ -108,7 +107,8 @@ void ElementMap::storeAt(Shape strides, Extent offset) {
 
 void ElementMap::pickAxes(ArrayRef<int64_t> order) {
   auto pick = [&](Shape &values) {
-    values = llvm::map_to_vector<4>(order, [&](int64_t i) { return values[i]; });
+    values =
+        llvm::map_to_vector<4>(order, [&](int64_t i) { return values[i]; });
   };
   pick(shape);
   for (Stream &stream : streams)
@@ -127,11 +127,13 @@ void ElementMap::widenRows(size_t firstAxis) {
         return strides[outer].isAtMost(1) && Extent(0).isAtMost(strides[outer])
                    ? strides[outer]
                    : Extent::invalid();
-      return shape[outer] == 1 || strides[outer] == strides[inner] * shape[inner]
+      return shape[outer] == 1 ||
+                     strides[outer] == strides[inner] * shape[inner]
                  ? strides[inner]
                  : Extent::invalid();
     };
-    if (!llvm::all_of(all, [&](Stream *s) { return mergedStride(s).isValid(); }))
+    if (!llvm::all_of(all,
+                      [&](Stream *s) { return mergedStride(s).isValid(); }))
       return;
     for (Stream *stream : all) {
       stream->strides[outer] = mergedStride(stream);
@@ -161,7 +163,8 @@ void ElementMap::prefetch(const Row &row, Expr column) {
     if (nn::getShape(stream.input) == shape)
       b.prefetch(b.advance(address, column, getElementTypeOrSelf(stream.input)),
                  /*soon=*/false);
-  b.prefetch(b.advance(row.back(), column, getElementTypeOrSelf(result.value)), /*soon=*/false);
+  b.prefetch(b.advance(row.back(), column, getElementTypeOrSelf(result.value)),
+             /*soon=*/false);
 }
 
 Expr ElementMap::read(Value value, const Row &row, const Span &span) {
@@ -186,17 +189,20 @@ size_t ElementMap::getBatch() const {
 int64_t ElementMap::getWidestBatch() const {
   int64_t bytes = nn::getElementBytes(getElementTypeOrSelf(source));
   for (Operation *op : ops)
-    for (Type type : llvm::concat<Type>(SmallVector<Type>(op->getOperandTypes()),
-                                        SmallVector<Type>(op->getResultTypes())))
+    for (Type type :
+         llvm::concat<Type>(SmallVector<Type>(op->getOperandTypes()),
+                            SmallVector<Type>(op->getResultTypes())))
       bytes = std::max<int64_t>(
           bytes, nn::getElementBytes(getElementTypeOrSelf(type)));
-  // Narrow elements need several vectors to fill a register, and with one op the
-  // loop's own steps would count.
+  // Narrow elements need several vectors to fill a register, and with one op
+  // the loop's own steps would count.
   if (llvm::none_of(ops, isLong))
     return std::max<int64_t>(4 / bytes, ops.size() == 1 ? 2 : 1);
-  bool isShort = llvm::count_if(ops, isLong) == 1 &&
-                 llvm::none_of(ops, llvm::IsaPred<nn::PowOp, nn::RemOp, nn::SinOp,
-                                                  nn::CosOp, nn::TanOp>);
+  bool isShort =
+      llvm::count_if(ops, isLong) == 1 &&
+      llvm::none_of(
+          ops,
+          llvm::IsaPred<nn::PowOp, nn::RemOp, nn::SinOp, nn::CosOp, nn::TanOp>);
   return isShort ? 4 : 2;
 }
 
@@ -208,7 +214,9 @@ Expr ElementMap::computeJoined(ArrayRef<Piece> batch) {
                  : read(value, piece.row, {piece.column, 1, piece.mask});
     }));
   };
-  return ops.empty() ? readAll(source) : b.computeElements(ops, DenseMap<Value, Value>(), readAll);
+  return ops.empty()
+             ? readAll(source)
+             : b.computeElements(ops, DenseMap<Value, Value>(), readAll);
 }
 
 void ElementMap::emit(ArrayRef<Piece> pieces,
@@ -221,7 +229,8 @@ void ElementMap::emit(ArrayRef<Piece> pieces,
       if (take)
         take(done, value);
       else
-        b.storeVector(b.advance(piece.row.back(), piece.column, getElementTypeOrSelf(result.value)),
+        b.storeVector(b.advance(piece.row.back(), piece.column,
+                                getElementTypeOrSelf(result.value)),
                       value, piece.mask);
       ++done;
     }
@@ -234,7 +243,9 @@ Expr ElementMap::computeSpan(const Row &row, const Span &span,
     return value == source && anchorValue ? b.wrap(anchorValue)
                                           : read(value, row, span);
   };
-  return ops.empty() ? readSpan(source) : b.computeElements(ops, DenseMap<Value, Value>(), readSpan);
+  return ops.empty()
+             ? readSpan(source)
+             : b.computeElements(ops, DenseMap<Value, Value>(), readSpan);
 }
 
 void ElementMap::emit(const Row &row, const Span &span, Value anchorValue) {

@@ -15,8 +15,9 @@ constexpr int64_t largestPixel = 16;
 /// Makes pixels of the last axes, if they are short and all tensors allow it.
 bool ElementMap::groupPixels() {
   size_t rank = shape.size();
-  while (rank > 1 && shape[rank - 1].isStatic() &&
-         nn::product(ArrayRef(shape).drop_front(rank - 1)).isAtMost(largestPixel))
+  while (
+      rank > 1 && shape[rank - 1].isStatic() &&
+      nn::product(ArrayRef(shape).drop_front(rank - 1)).isAtMost(largestPixel))
     --rank;
   ArrayRef<Extent> inner = ArrayRef(shape).drop_front(rank);
   if (inner.empty() || !getColumns().isAtMost(b.target.lanes - 1) ||
@@ -27,7 +28,8 @@ bool ElementMap::groupPixels() {
   for (Stream &stream : streams) {
     auto strides = nn::getStatic(ArrayRef(stream.strides).drop_front(rank - 1));
     if (!strides || strides->front() < 0 ||
-        llvm::any_of(*strides, [](int64_t s) { return std::abs(s) > largestPixel; }))
+        llvm::any_of(*strides,
+                     [](int64_t s) { return std::abs(s) > largestPixel; }))
       return false;
     stream.pixel = {0};
     for (auto [size, stride] : llvm::zip(inner, llvm::drop_begin(*strides)))
@@ -46,9 +48,9 @@ Expr ElementMap::readPixels(const Stream &stream, Value row, Expr first) {
   int64_t step = stream.strides.back().getConstantTerm(),
           size = std::ssize(stream.pixel);
   auto [least, most] = std::ranges::minmax(stream.pixel);
-  Expr all = b.loadElements(b.advance(row, first * step + least, element),
-                            (b.target.lanes - 1) * step + most - least + 1,
-                            element);
+  Expr all =
+      b.loadElements(b.advance(row, first * step + least, element),
+                     (b.target.lanes - 1) * step + most - least + 1, element);
   return b.shuffle(all, all, b.target.lanes * size, [&](int64_t i) {
     return i / size * step + stream.pixel[i % size] - least;
   });
@@ -71,7 +73,8 @@ void ElementMap::emitAll() {
   widenRows();
   auto emitRows = [&] {
     int64_t batch = getWidestBatch();
-    b.parallelRows(getRows(), getColumns(), 2 * std::ssize(ops) + 4 * getBatch(),
+    b.parallelRows(getRows(), getColumns(),
+                   2 * std::ssize(ops) + 4 * getBatch(),
                    [&](Expr index, Expr begin, Expr end) {
                      Row row = getRow(index);
                      b.coverRow(begin, end, getColumns(), batch,

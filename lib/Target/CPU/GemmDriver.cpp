@@ -96,12 +96,13 @@ GemmDriver::GemmDriver(Microkernel &kernel)
            blockTiles.getStatic().value_or(mostTiles.getConstantTerm()) *
                tileRows) {
   if (slab)
-    partials = b.getScratch(blockTiles.getStatic().value_or(slabTiles) *
-                            tileRows * width *
-                            nn::getElementBytes(kernel.accumulator));
+    partials =
+        b.getScratch(blockTiles.getStatic().value_or(slabTiles) * tileRows *
+                     width * nn::getElementBytes(kernel.accumulator));
   if (weights.isStaged)
-    stagedPanel = b.getScratch((slab ? slab : p.depth.getConstantTerm() * p.taps) *
-                               width * nn::getElementBytes(weights.element));
+    stagedPanel =
+        b.getScratch((slab ? slab : p.depth.getConstantTerm() * p.taps) *
+                     width * nn::getElementBytes(weights.element));
 }
 
 //===----------------------------------------------------------------------===//
@@ -269,8 +270,9 @@ void GemmDriver::emitRowTile(const Place &place, const Tile &size) {
       if (kernel.staging && kernel.staging->noteBytes)
         tile.notes.push_back(left.getNote(row));
     }
-    Value partial =
-        slab ? b.advance(partials, place.tile * (tileRows * width), kernel.accumulator) : Value();
+    Value partial = slab ? b.advance(partials, place.tile * (tileRows * width),
+                                     kernel.accumulator)
+                         : Value();
     TileOperands operands = locateWeights(place);
 
     auto emitColumns = [&](Expr firstVector, Expr first) {

@@ -28,7 +28,8 @@ void cpu::packPanel(KernelBuilder &b, const GemmProblem &p,
 
   if (across == 1)
     return withPanel(
-        b, part.firstColumn, part.vectors, p.columns, [&](const TileColumns &tile) {
+        b, part.firstColumn, part.vectors, p.columns,
+        [&](const TileColumns &tile) {
           b.repeat(b.index(0), part.count, 1, [&](Expr k) {
             Value row = b.advance(matrix, k * b.extent(down), element);
             for (auto [v, start] : llvm::enumerate(tile.starts))
@@ -52,16 +53,17 @@ void cpu::packPanel(KernelBuilder &b, const GemmProblem &p,
         b.storeSpan(getRow(k), {lane},
                     b.fromLanes(llvm::map_to_vector(columns, read)));
       });
-    b.forVectors(part.count, std::nullopt,
-                 {}, [&](Expr k, Value mask, Values none) {
-      Values rows = b.transpose(llvm::map_to_vector(columns, [&](Value column) {
-        return b.loadSpan(column, {k, 1, mask}, element);
-      }));
-      // Backwards, so that the last row overwrites those past the end.
-      for (int64_t i = lanes; i-- > 0;)
-        b.storeSpan(getRow(mask ? (k + i).min(part.count - 1) : k + i), {lane},
-                    rows[i]);
-      return none;
-    });
+    b.forVectors(
+        part.count, std::nullopt, {}, [&](Expr k, Value mask, Values none) {
+          Values rows =
+              b.transpose(llvm::map_to_vector(columns, [&](Value column) {
+                return b.loadSpan(column, {k, 1, mask}, element);
+              }));
+          // Backwards, so that the last row overwrites those past the end.
+          for (int64_t i = lanes; i-- > 0;)
+            b.storeSpan(getRow(mask ? (k + i).min(part.count - 1) : k + i),
+                        {lane}, rows[i]);
+          return none;
+        });
   });
 }

@@ -14,7 +14,8 @@ static bool isPointwise(const nn::Window &window) {
 }
 
 GemmProblem::GemmProblem(const plan::KernelOps &kernel)
-    : anchor(kernel.anchor), lhs(anchor->getOperand(0)), rhs(anchor->getOperand(1)) {
+    : anchor(kernel.anchor), lhs(anchor->getOperand(0)),
+      rhs(anchor->getOperand(1)) {
   Shape right = nn::getShape(rhs),
         result = nn::getShape(kernel.anchor->getResult(0));
   columns = result.pop_back_val();

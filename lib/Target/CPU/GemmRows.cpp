@@ -226,10 +226,10 @@ Values GemmRows::multiplyTaps(const GemmTile &tile, const TileOperands &start,
 void GemmRows::copy(Value to, int64_t count, Value from,
                     const Conversion &conversion) {
   auto copyPiece = [&](Expr at, int64_t length) {
-    Expr x =
-        from ? b.loadElements(b.advance(from, at, element), length, element)
-             : b.wrap(b.create<vector::BroadcastOp>(
-                   VectorType::get(length, element), kernel.getPadding()));
+    Expr x = from
+                 ? b.loadElements(b.advance(from, at, element), length, element)
+                 : b.wrap(b.create<vector::BroadcastOp>(
+                       VectorType::get(length, element), kernel.getPadding()));
     x = conversion.convert(x);
     b.storeElements(b.advance(to, at, conversion.element), x);
   };

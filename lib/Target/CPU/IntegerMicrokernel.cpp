@@ -149,7 +149,7 @@ Values IntegerMicrokernel::multiply(const GemmTile &,
     for (int64_t at = 0; at < stepBytes; at += vectorBytes)
       step.push_back(
           b.loadElements(advanceBytes(b, operands.panel, k * stepBytes + at),
-                       vectorBytes, b.getI8Type())
+                         vectorBytes, b.getI8Type())
               .to(factor));
     Expr *sum = sofar.begin();
     for (Value row : operands.rows) {

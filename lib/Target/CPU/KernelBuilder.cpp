@@ -40,12 +40,12 @@ Expr KernelBuilder::hide(Expr x, ArrayRef<Value> kept) {
     constraints += {',', getClass(value)};
     operands.push_back(value);
   }
-  return wrap(create<LLVM::InlineAsmOp>(
-                  TypeRange{x.getType()}, ValueRange(operands),
-                  ArrayRef<NamedAttribute>{
-                      {"asm_string", getStringAttr("")},
-                      {"constraints", getStringAttr(constraints)}})
-                  .getRes());
+  return wrap(
+      create<LLVM::InlineAsmOp>(
+          TypeRange{x.getType()}, ValueRange(operands),
+          ArrayRef<NamedAttribute>{{"asm_string", getStringAttr("")},
+                                   {"constraints", getStringAttr(constraints)}})
+          .getRes());
 }
 
 LLVM::LLVMFuncOp KernelBuilder::finish() {
@@ -100,8 +100,9 @@ Value KernelBuilder::getScratch(int64_t bytes) {
 }
 
 Value KernelBuilder::getRepeated(int64_t count, double value) {
-  std::string name = llvm::formatv("repeated{0}_{1:x-}", count,
-                                   std::bit_cast<uint32_t>(static_cast<float>(value)));
+  std::string name =
+      llvm::formatv("repeated{0}_{1:x-}", count,
+                    std::bit_cast<uint32_t>(static_cast<float>(value)));
   auto module = function->getParentOfType<ModuleOp>();
   auto global = module.lookupSymbol<LLVM::GlobalOp>(name);
   if (!global) {
@@ -155,7 +156,8 @@ void KernelBuilder::storeSpan(Value row, const Span &span, Expr value) {
 
 Expr KernelBuilder::loadElements(Value pointer, int64_t count, Type element) {
   auto type = VectorType::get(count, getStorageType(element));
-  return fromStorage(wrap(create<LLVM::LoadOp>(type, pointer, /*alignment=*/1)), element);
+  return fromStorage(wrap(create<LLVM::LoadOp>(type, pointer, /*alignment=*/1)),
+                     element);
 }
 
 void KernelBuilder::storeElements(Value pointer, Expr value) {
@@ -248,8 +250,8 @@ KernelBuilder::Values KernelBuilder::transpose(Values rows) {
   constexpr int64_t blockBytes = 16;
   int64_t side = std::ssize(rows);
   int64_t block = std::min<int64_t>(
-      side,
-      blockBytes / nn::getElementBytes(getElementTypeOrSelf(rows[0].getType())));
+      side, blockBytes /
+                nn::getElementBytes(getElementTypeOrSelf(rows[0].getType())));
   for (int64_t size = 1; size < block; size *= 2) {
     Values next;
     for (int64_t row = 0; row < side; ++row) {
@@ -470,14 +472,15 @@ void KernelBuilder::forEach(ArrayRef<Extent> shape, Body body) {
   Extent cycles = elementCycles;
   if (anchor->getNumOperands() != 0 &&
       !isa<nn::Elementwise, nn::GatherOp, nn::SliceOp>(anchor))
-    cycles = cycles * Extent::max(Extent::floorDiv(
-                                      nn::product(nn::getShape(anchor->getOperand(0))),
-                                      Extent::max(steps, 1)),
+    cycles = cycles * Extent::max(Extent::floorDiv(nn::product(nn::getShape(
+                                                       anchor->getOperand(0))),
+                                                   Extent::max(steps, 1)),
                                   1);
 
   // Threads share the last axis that is not part of a short inner nest.
   size_t rank = shape.size();
-  while (rank > 1 && nn::product(shape.drop_front(rank - 1)).isAtMost(shortLoops))
+  while (rank > 1 &&
+         nn::product(shape.drop_front(rank - 1)).isAtMost(shortLoops))
     --rank;
   if (rank == 0)
     return parallel(1, cycles, [&](Expr) { body({}); });

@@ -21,8 +21,9 @@ Reducer::Reducer(KernelBuilder &b, Combiner kind, Type given)
                                      : b.getI64Type()) {}
 
 Expr Reducer::getIdentity() const {
-  return b.splat(isExtreme(kind) ? nn::getLoser(b, kind == Combiner::Max, element)
-                                 : b.constant(type, kind == Combiner::Product));
+  return b.splat(isExtreme(kind)
+                     ? nn::getLoser(b, kind == Combiner::Max, element)
+                     : b.constant(type, kind == Combiner::Product));
 }
 
 Expr Reducer::combine(Expr total, Expr x, Value mask) const {
@@ -47,11 +48,12 @@ Expr Reducer::combine(Expr total, Expr x, Value mask) const {
 Reducer::Values
 Reducer::addRow(const Extent &length, int64_t vectors, const Values &totals,
                 function_ref<Values(const Span &)> getTerms) const {
-  return b.forSpans(length, vectors, totals, [&](const Span &span, Values sofar) {
-    for (auto [total, term] : llvm::zip(sofar, getTerms(span)))
-      total = combine(total, term, span.mask);
-    return sofar;
-  });
+  return b.forSpans(
+      length, vectors, totals, [&](const Span &span, Values sofar) {
+        for (auto [total, term] : llvm::zip(sofar, getTerms(span)))
+          total = combine(total, term, span.mask);
+        return sofar;
+      });
 }
 
 Expr Reducer::finish(ArrayRef<Expr> totals) const {

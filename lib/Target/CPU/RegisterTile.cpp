@@ -34,8 +34,8 @@ static Values loadPanelRow(KernelBuilder &b, const TileOperands &tile, Expr k,
   Value row = b.advance(tile.panel, k * b.extent(tile.panelStride), element);
   Values weights;
   for (auto [v, mask] : llvm::enumerate(tile.masks))
-    weights.push_back(
-        b.loadVector(b.advance(row, v * b.target.lanes, element), mask, element));
+    weights.push_back(b.loadVector(b.advance(row, v * b.target.lanes, element),
+                                   mask, element));
   return weights;
 }
 
@@ -53,7 +53,8 @@ Values cpu::multiplyStep(KernelBuilder &b, const TileOperands &tile, Expr k,
   for (Value row : tile.rows) {
     Expr x = broadcast(b, tile, row, k, element);
     for (Expr weight : weights) {
-      *sum = isa<FloatType>(element) ? b.fma(x, weight, *sum) : *sum + x * weight;
+      *sum =
+          isa<FloatType>(element) ? b.fma(x, weight, *sum) : *sum + x * weight;
       ++sum;
     }
   }
@@ -126,7 +127,8 @@ Values cpu::multiplyBlock(KernelBuilder &b, const TileOperands &tile,
                               prefetchUpcoming(b, tile, k);
                             if (tile.isPaired)
                               sofar = multiplyPair(b, tile, k, sofar);
-                            for (int64_t i = tile.isPaired ? 2 : 0; i < depthUnroll; ++i)
+                            for (int64_t i = tile.isPaired ? 2 : 0;
+                                 i < depthUnroll; ++i)
                               sofar = multiplyStep(b, tile, k + i, sofar);
                             return sofar;
                           });
@@ -150,7 +152,8 @@ Values cpu::multiply(KernelBuilder &b, const TileOperands &tile,
 
 Values TileColumns::addBias(KernelBuilder &b, Value bias, Values sums) const {
   for (size_t v = 0; bias && v < starts.size(); ++v) {
-    Expr vector = b.loadSpan(bias, {starts[v], 1, masks[v]}, getElementTypeOrSelf(sums[v].getType()));
+    Expr vector = b.loadSpan(bias, {starts[v], 1, masks[v]},
+                             getElementTypeOrSelf(sums[v].getType()));
     for (size_t i = v; i < sums.size(); i += starts.size())
       sums[i] = sums[i] + vector;
   }

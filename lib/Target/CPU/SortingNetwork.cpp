@@ -19,8 +19,8 @@ namespace {
 /// Sees the list as vectors. One that is not whole waits in scratch memory.
 struct Network {
   Value locate(Expr vector) {
-    return b.create<arith::SelectOp>(vector < whole,
-                                     b.advance(list, vector * lanes, type), tail);
+    return b.create<arith::SelectOp>(
+        vector < whole, b.advance(list, vector * lanes, type), tail);
   }
   Expr load(Expr vector) { return b.loadVector(locate(vector), {}, type); }
   Expr power(Expr exponent) {

@@ -22,8 +22,9 @@ Expr cpu::getDivisor(KernelBuilder &b, nn::AveragePoolOp pool,
   bool isPadded = pool.getCountPadding();
   Expr count = b.index(1);
   for (auto [i, position] : llvm::enumerate(origin)) {
-    auto [begin, end] = getTapRange(
-        b, window, i, position, input[i + 1] + (isPadded ? window.padsAfter[i] : 0));
+    auto [begin, end] =
+        getTapRange(b, window, i, position,
+                    input[i + 1] + (isPadded ? window.padsAfter[i] : 0));
     count = count * (isPadded ? end : end - begin).max(0);
   }
   return b.splat(count.to(b.getF32Type()));

@@ -81,7 +81,8 @@ static bool isSmall(Operation *op) {
 /// Whether the op does about as much work as copying its operands would.
 static bool isLight(Operation *op) {
   return isa<nn::Elementwise, nn::TransposeOp, nn::BroadcastOp, nn::SliceOp,
-             nn::PadOp, nn::ExtendOp, nn::ConcatOp, nn::GatherOp, nn::GatherElementsOp, nn::ReduceOp>(op);
+             nn::PadOp, nn::ExtendOp, nn::ConcatOp, nn::GatherOp,
+             nn::GatherElementsOp, nn::ReduceOp>(op);
 }
 
 /// A shape needs none of its tensor's elements, so it must not cost a transfer.

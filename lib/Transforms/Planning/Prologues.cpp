@@ -29,8 +29,10 @@ void plan::registerPrologueFusions(Registry &registry) {
                        "pointwise ones beside it");
   add(concatFusion,
       "Lets a pointwise convolution read the parts of a concatenation");
-  add(reduceFusion, "Computes elementwise ops inside the reduction that reads them");
-  add(mapConcatFusion, "Stores the results of elementwise ops straight into the concatenation that reads them");
+  add(reduceFusion,
+      "Computes elementwise ops inside the reduction that reads them");
+  add(mapConcatFusion, "Stores the results of elementwise ops straight into "
+                       "the concatenation that reads them");
   add(viewFusion, "Reads slices and transposes through strides, with no copy");
   add(winograd, "Computes 3x3 convolutions by Winograd's minimal filtering");
 }

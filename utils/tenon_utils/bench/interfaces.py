@@ -57,7 +57,9 @@ def measure(model: str, threads: int, seconds: float, scratch: Path) -> list[lis
         run = partial(tenon.load(build.path).run, workload.inputs, threads=threads)
         entries = {
             "C runtime": [timing.Contender(session.run, session.outputs)],
-            "Standalone library": [timing.Contender(standalone.run, standalone.outputs)],
+            "Standalone library": [
+                timing.Contender(standalone.run, standalone.outputs)
+            ],
             "`Model.run`": [timing.Contender(run, lambda: list(run().values()))],
             "`InferenceSession.run`": open_session("tenon", workload, threads),
             BOUND: ONNX_RUNTIME.open(workload, threads),
@@ -67,11 +69,19 @@ def measure(model: str, threads: int, seconds: float, scratch: Path) -> list[lis
         for name in PAIRS:
             if not workload.judge(timed[name].outputs())[1]:
                 sys.exit(f"error: {name} gives wrong outputs for {model}")
-    times = {name: (timed[name].best(), timed[peer].best()) for name, peer in PAIRS.items()}
+    times = {
+        name: (timed[name].best(), timed[peer].best()) for name, peer in PAIRS.items()
+    }
     ours, theirs = build.start(threads, scratch)
     times["`tenon-run`, from its start"] = ours.seconds, theirs.seconds
     return [
-        [model, str(threads), name, *map(report.milliseconds, pair), report.ratio(pair[1] / pair[0])]
+        [
+            model,
+            str(threads),
+            name,
+            *map(report.milliseconds, pair),
+            report.ratio(pair[1] / pair[0]),
+        ]
         for name, pair in times.items()
     ]
 
@@ -79,7 +89,12 @@ def measure(model: str, threads: int, seconds: float, scratch: Path) -> list[lis
 def main() -> None:
     parser = argparse.ArgumentParser(prog="utils/bench-interfaces", description=__doc__)
     add = parser.add_argument
-    add("models", nargs="*", default=[suite.CALL, "deeplab"], help="of utils/fetch-models")
+    add(
+        "models",
+        nargs="*",
+        default=[suite.CALL, "deeplab"],
+        help="of utils/fetch-models",
+    )
     add("--threads", type=timing.thread_counts, default="1,2", help="default: 1,2")
     add("--seconds", type=float, default=3, help="for each table; default: 3")
     args = parser.parse_args()

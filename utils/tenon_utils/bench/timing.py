@@ -72,7 +72,10 @@ class Contender:
 
 
 def race(
-    entries: Mapping[str, list[Contender]], seconds: float, least_rounds: int = 4, turn: float = TURN_SECONDS
+    entries: Mapping[str, list[Contender]],
+    seconds: float,
+    least_rounds: int = 4,
+    turn: float = TURN_SECONDS,
 ) -> dict[str, Contender]:
     """Of each entry's contenders, the fastest in the first third of the time goes on."""
     start, rounds = time.perf_counter(), 0

@@ -72,9 +72,9 @@ class Row:
 
 
 def prepare(
-    family: str, name: str, is_large: bool, args: argparse.Namespace, folder: Path
+    args: argparse.Namespace, folder: Path, family: str, name: str, is_large: bool
 ) -> Row:
-    layer = Layer(name, args.seed, is_large)
+    layer = Layer(name, args.seed, is_large, args.stretch)
     FAMILIES[family][name](layer)
     title = f"{name}, {'large' if is_large else 'small'}"
     path = folder / (re.sub(r"\W+", "-", title) + ".onnx")
@@ -119,7 +119,11 @@ def markdown(rows: list[Row], args: argparse.Namespace) -> str:
             ),
             report.table(
                 ["Family", "Rows", *titles("Geometric mean", "Least")],
-                [summarize(*pair) for pair in (groups | {"All": rows}).items() if pair[1]],
+                [
+                    summarize(*pair)
+                    for pair in (groups | {"All": rows}).items()
+                    if pair[1]
+                ],
             ),
         ]
     )
@@ -130,6 +134,7 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("pattern", nargs="?", type=re.compile, default="", help="for layers' names")
     add("--seed", type=int, default=0, help="for the sizes and the data; default: 0")
+    add("--stretch", type=int, default=1, help="a factor for each layer's size")
     add("--dynamic", action="store_true", help="leave batches and lengths open")
     add("--threads", type=timing.thread_counts, default="1,2", help="default: 1,2")
     add("--seconds", type=float, default=0.2, help="for each figure; default: 0.2")
@@ -152,7 +157,7 @@ def main() -> None:
         folder = args.keep or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
         with ThreadPoolExecutor(len(sched_getaffinity(0))) as pool:
-            rows = list(pool.map(lambda job: prepare(*job, args, folder), chosen))
+            rows = list(pool.map(lambda job: prepare(args, folder, *job), chosen))
         for row in rows:
             for threads in args.threads:
                 row.measure(threads, args.seconds)

@@ -25,9 +25,10 @@ class Free(int):
 class Layer:
     """A graph and its inputs. The results of the last node are its outputs."""
 
-    def __init__(self, name: str, seed: int, is_large: bool) -> None:
+    def __init__(self, name: str, seed: int, is_large: bool, stretch: int) -> None:
+        """`stretch` multiplies the first free extent."""
         self.random = np.random.default_rng([seed, zlib.crc32(name.encode()), is_large])
-        self.is_large = is_large
+        self.is_large, self.stretch = is_large, stretch
         self.opsets = dict(OPSETS)
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
@@ -37,11 +38,12 @@ class Layer:
     def size(self, small: int, large: int, multiple: int = 1) -> int:
         """Between 3/4 and 4/3 of `small` or `large`."""
         middle = (large if self.is_large else small) / multiple
-        drawn = middle * (4 / 3) ** self.random.uniform(-1, 1)
+        drawn: float = middle * (4 / 3) ** self.random.uniform(-1, 1)
         return max(round(drawn), 1) * multiple
 
     def free(self, small: int, large: int, multiple: int = 1) -> Free:
-        return Free(self.size(small, large, multiple))
+        stretch, self.stretch = self.stretch, 1
+        return Free(self.size(small, large, multiple) * stretch)
 
     def channels(self, small: int = 32, large: int = 96) -> int:
         return self.size(small, large, multiple=8)
@@ -77,13 +79,20 @@ class Layer:
         return self.free(32, 768), self.size(256, 1024)
 
     def image_shape(self, channels: int | None = None) -> tuple[int, int, int, int]:
-        return 1, channels or self.channels(), self.free(20, 80, 2), self.free(20, 80, 2)
+        return (
+            1,
+            channels or self.channels(),
+            self.free(20, 80, 2),
+            self.free(20, 80, 2),
+        )
 
     def name_operand(self, operand: Operand) -> str:
         if isinstance(operand, str):
             return operand
         values = np.asarray(operand, np.float32 if isinstance(operand, float) else None)
-        self.constants.append(numpy_helper.from_array(values, f"c{len(self.constants)}"))
+        self.constants.append(
+            numpy_helper.from_array(values, f"c{len(self.constants)}")
+        )
         return str(self.constants[-1].name)
 
     def __call__(

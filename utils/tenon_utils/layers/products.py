@@ -50,7 +50,7 @@ def rotate(g: Layer) -> None:
     length = g.free(16, 512)
     positions = g.feed(np.arange(length)[None], (1, length))
     x = g.input(1, g.size(4, 16), length, 64)
-    g("RotaryEmbedding", x, *g.uniform(-1, 1, 2, 1024, 32), positions)
+    g("RotaryEmbedding", x, *g.uniform(-1, 1, 2, 2 * length, 32), positions)
 
 
 def recur(op: str, gates: int, batch: int, g: Layer) -> None:
@@ -62,7 +62,7 @@ def recur(op: str, gates: int, batch: int, g: Layer) -> None:
 
 def transform(g: Layer) -> None:
     length = 1 << g.size(9, 13)
-    g("DFT", g.input(g.size(2, 4), Free(length), 1), "", np.array(1))
+    g("DFT", g.input(g.free(2, 4), Free(length), 1), "", np.array(1))
 
 
 def spectrogram(g: Layer) -> None:

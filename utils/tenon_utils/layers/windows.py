@@ -36,8 +36,8 @@ def spread(side: int, stride: int, rank: int, g: Layer) -> None:
     channels = g.channels()
     sizes = [g.free(100, 2000)] if rank == 1 else [g.free(12, 48), g.free(12, 48)]
     weights = g.weights(channels, g.channels(16, 64), *[side] * rank)
-    geometry = {"strides": [stride] * rank, "pads": [(side - stride) // 2] * 2 * rank}
-    g("ConvTranspose", g.input(1, channels, *sizes), weights, **geometry)
+    x, pads = g.input(1, channels, *sizes), [(side - stride) // 2] * 2 * rank
+    g("ConvTranspose", x, weights, strides=[stride] * rank, pads=pads)
 
 
 def pool(op: str, side: int, stride: int) -> Recipe:
@@ -55,7 +55,13 @@ def photograph(g: Layer) -> str:
 
 def quarter(g: Layer) -> None:
     """At other scales, ONNX Runtime's float32 coordinates make it no reference."""
-    g("Resize", photograph(g), "", np.array([1, 1, 0.25, 0.25], np.float32), mode="linear")
+    g(
+        "Resize",
+        photograph(g),
+        "",
+        np.array([1, 1, 0.25, 0.25], np.float32),
+        mode="linear",
+    )
 
 
 def shrink(g: Layer) -> None:

@@ -38,9 +38,10 @@ def ChannelsLastPass : Pass<"tenon-channels-last", "::mlir::ModuleOp"> {
   let summary = "Keep images in channels-last layout through the graph";
   let description = [{
     Turns every float32 convolution and pooling op to `channels_last`, and
-    carries that layout through elementwise ops, `concat`, `pad`, `slice`,
-    `batch_norm` and `reduce`. A value is transposed back, once, only if another
-    op needs it so. Transposes that the graph already has cancel against these.
+    carries that layout through elementwise ops, `concat`, pads, `slice`,
+    `resample`, `batch_norm` and `reduce`. A value is transposed back, once, only if
+    another op needs it so. Transposes that the graph already has cancel against
+    these, and two that are left with only a reshape between them become one.
   }];
 }
 

@@ -248,8 +248,8 @@ Values AttentionEmitter::scoreBlock(const Head &head, Expr firstKey, Expr count,
 }
 
 /// The rows of one head lie far apart, where they share few sets of the cache
-/// and the hardware does not prefetch them. So this copies a value, and asks for
-/// the next block.
+/// and the hardware does not prefetch them. So this copies a value, and asks
+/// for the next block.
 void AttentionEmitter::fetch(const Head &head, Expr firstKey, Expr key) {
   for (int64_t at = 0; at < features; at += lanes)
     b.storeVector(b.advance(values, key * pitch + at),
@@ -356,7 +356,8 @@ void AttentionEmitter::emitQueryBlock(const Head &head, Expr firstQuery,
   Expr keys = b.extent(value[2]);
   b.repeat(b.index(0), keys, keyBlock, [&](Expr firstKey) {
     Expr count = (keys - firstKey).min(keyBlock);
-    b.repeat(b.index(0), count, 1, [&](Expr key) { fetch(head, firstKey, key); });
+    b.repeat(b.index(0), count, 1,
+             [&](Expr key) { fetch(head, firstKey, key); });
     forTiles([&](Expr first) { addKeys(head, first, firstKey, count); });
   });
   forTiles([&](Expr first) { finishTile(head, first); });
@@ -365,7 +366,8 @@ void AttentionEmitter::emitQueryBlock(const Head &head, Expr firstQuery,
 void AttentionEmitter::finishTile(const Head &head, Expr firstQuery) {
   Expr count = (b.extent(query[2]) - firstQuery).min(width);
   b.repeat(b.index(0), count, lanes, [&](Expr lane) {
-    Expr factor = getFactor(loadSum(lane + totalsRow * width).to(b.getF32Type()));
+    Expr factor =
+        getFactor(loadSum(lane + totalsRow * width).to(b.getF32Type()));
     b.forVectors(features, {}, [&](Expr feature, Value mask, Values none) {
       Values rows;
       for (int64_t i = 0; i < lanes; ++i)

@@ -22,13 +22,15 @@ static bool matchFloats(const KernelOps &kernel) {
     return false;
   Value weights = kernel.anchor->getOperand(1);
   Type element = getElementTypeOrSelf(weights);
-  if (conv ? !element.isF32() || !(kernel.isConstant(weights) || hasShortFilters(conv))
+  if (conv ? !element.isF32() ||
+                 !(kernel.isConstant(weights) || hasShortFilters(conv))
            : element.getIntOrFloatBitWidth() < 32)
     return false;
   if (llvm::all_of(kernel.prologue, plan::isViewOp))
     return ElementMap::canVectorize(kernel) &&
            (!llvm::is_contained(kernel.prologue, weights.getDefiningOp()) ||
-            plan::getView(weights).hasWholeRows() || nn::hasShortDepth(weights));
+            plan::getView(weights).hasWholeRows() ||
+            nn::hasShortDepth(weights));
   // The parts of a concatenation of channels take turns as the left side.
   auto concat = dyn_cast<nn::ConcatOp>(kernel.prologue.back());
   return concat && conv && plan::isPointwise(conv) &&

@@ -131,16 +131,18 @@ void PadEmitter::emit() {
   b.parallel(nn::product(outer), Extent::ceilDiv(length, 4), [&](Expr row) {
     Expr inside = b.constant(b.getI1Type(), 1), offset = b.index(0);
     for (auto [i, position] : llvm::enumerate(b.delinearize(outer, row))) {
-      Expr index = extend ? extend.locate(b, i, position)
-                          : position - b.extent(pads[i]);
+      Expr index =
+          extend ? extend.locate(b, i, position) : position - b.extent(pads[i]);
       if (input[i] != result[i] || pads[i] != 0)
         inside = inside & index.isBelow(b.extent(input[i]));
       offset = offset + index * b.extent(nn::getStrides(input)[i]);
     }
-    Value from = b.advance(b.getInput(b.anchor->getOperand(0)), offset, element),
+    Value from =
+              b.advance(b.getInput(b.anchor->getOperand(0)), offset, element),
           to = b.advance(b.getOutput(), row * b.extent(length), element);
     auto copy = [&] {
-      padsRows ? emitPaddedRow(from, to) : copyRow(b, from, to, length, element);
+      padsRows ? emitPaddedRow(from, to)
+               : copyRow(b, from, to, length, element);
     };
     extend ? copy() : b.when(inside, copy, [&] { fill(to, length); });
   });
@@ -171,7 +173,8 @@ static bool matchConcat(const KernelOps &kernel) {
 
 static bool joinsVectors(const KernelOps &kernel, const Target &target) {
   auto op = cast<nn::ConcatOp>(kernel.anchor);
-  return !hasPlainForm(kernel) || !nn::product(
+  return !hasPlainForm(kernel) ||
+         !nn::product(
               ArrayRef(nn::getShape(op.getResult())).drop_front(op.getAxis()))
               .isAtMost(target.lanes);
 }

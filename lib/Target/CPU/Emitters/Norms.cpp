@@ -102,10 +102,12 @@ Expr SoftmaxLine::findLargest() {
 
 /// The exponentials leave the memory idle.
 void SoftmaxLine::fetchNextRow(const Span &span) {
-  for (int64_t at = 0; inner == 1 && at + b.target.lanes < span.vectors * b.target.lanes;
+  for (int64_t at = 0;
+       inner == 1 && at + b.target.lanes < span.vectors * b.target.lanes;
        at += lineBytes / floatBytes)
     for (Value row : {input, output})
-      b.prefetch(b.advance(row, span.first + b.extent(length) + at), /*soon=*/false);
+      b.prefetch(b.advance(row, span.first + b.extent(length) + at),
+                 /*soon=*/false);
 }
 
 void SoftmaxLine::emitSoftmax() {
@@ -118,7 +120,9 @@ void SoftmaxLine::emitSoftmax() {
     return Values{addParts(b, weights)};
   })[0];
   Expr scale = (total.like(1) / total).to(b.getF32Type());
-  store([&](const Span &span) { return b.loadSpan(output, span) * widen(scale, span); });
+  store([&](const Span &span) {
+    return b.loadSpan(output, span) * widen(scale, span);
+  });
 }
 
 void SoftmaxLine::emitLogSoftmax() {
@@ -135,7 +139,8 @@ void SoftmaxLine::emitLogSoftmax() {
   Expr logarithm =
       (sums[0] + (sums[1] - 1)).to(b.getF32Type()).apply<math::Log1pOp>();
   store([&](const Span &span) {
-    return b.loadSpan(input, span) - widen(largest, span) - widen(logarithm, span);
+    return b.loadSpan(input, span) - widen(largest, span) -
+           widen(logarithm, span);
   });
 }
 
@@ -151,15 +156,16 @@ static CPUEmitter describeSoftmax(StringRef name, void (SoftmaxLine::*emit)()) {
     Extent inner = nn::product(ArrayRef(shape).drop_front(op.getAxis() + 1));
     Shape grid{nn::product(ArrayRef(shape).take_front(op.getAxis())),
                Extent::ceilDiv(inner, b.target.lanes)};
-    b.parallel(nn::product(grid), length * (inner == 1 ? 2 : 16), [&](Expr unit) {
-      nn::Indices at = b.delinearize(grid, unit);
-      Expr column = at[1] * b.target.lanes;
-      bool isWhole = inner == 1 || getRemainder(inner, b.target.lanes) == 0;
-      SoftmaxLine line(b, length, inner,
-                       at[0] * b.extent(length * inner) + column,
-                       isWhole ? Value() : b.getMask(b.extent(inner) - column));
-      (line.*emit)();
-    });
+    b.parallel(
+        nn::product(grid), length * (inner == 1 ? 2 : 16), [&](Expr unit) {
+          nn::Indices at = b.delinearize(grid, unit);
+          Expr column = at[1] * b.target.lanes;
+          bool isWhole = inner == 1 || getRemainder(inner, b.target.lanes) == 0;
+          SoftmaxLine line(
+              b, length, inner, at[0] * b.extent(length * inner) + column,
+              isWhole ? Value() : b.getMask(b.extent(inner) - column));
+          (line.*emit)();
+        });
   };
   return {.name = name.str(), .match = match, .emit = emitLines};
 }
@@ -224,7 +230,8 @@ static void emitLayerNorm(KernelBuilder &b, nn::LayerNormOp op) {
   ElementMap map(b);
   map.widenRows(op.getAxis());
   const Extent &columns = map.getColumns();
-  Extent parts = nn::product(map.getShape().drop_front(op.getAxis()).drop_back());
+  Extent parts =
+      nn::product(map.getShape().drop_front(op.getAxis()).drop_back());
   Type narrow = b.getF32Type();
 
   auto emitRow = [&](Expr index) {
@@ -246,14 +253,17 @@ static void emitLayerNorm(KernelBuilder &b, nn::LayerNormOp op) {
       ElementMap::Row addresses = map.getRow(index * b.extent(parts) + part[0]);
       Expr start = part[0] * b.extent(columns);
       auto emitSpan = [&](const Span &span) {
-        auto spread = [&](Expr x) { return b.splat(x.to(narrow), span.vectors); };
+        auto spread = [&](Expr x) {
+          return b.splat(x.to(narrow), span.vectors);
+        };
         auto read = [&](Value parameter) {
           Value base = b.getInput(parameter);
           return isScalar(parameter) ? spread(b.loadScalar(base))
                                      : b.loadSpan(b.advance(base, start), span);
         };
         Expr x = b.loadSpan(b.advance(row, start), span);
-        x = (b.fma(x, spread(unit), spread(-high)) - spread(low)) * spread(factor);
+        x = (b.fma(x, spread(unit), spread(-high)) - spread(low)) *
+            spread(factor);
         Expr scale = read(op.getScale());
         map.emit(addresses, span, b.fma(x, scale, read(op.getBias())));
       };

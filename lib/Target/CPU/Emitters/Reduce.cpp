@@ -19,7 +19,7 @@ public:
   static void forEach(KernelBuilder &b, const Reducer &reducer,
                       const Extent &matrices, const Extent &rows,
                       const Extent &columns, int64_t group,
- function_ref<void(Expr, const ColumnTotals &)> body);
+                      function_ref<void(Expr, const ColumnTotals &)> body);
 
   /// Replaces each vector of totals by what `step` gives for it.
   void update(function_ref<Expr(const Span &, Expr)> step) const;
@@ -36,14 +36,15 @@ public:
 };
 } // namespace
 
-void ColumnTotals::forEach(KernelBuilder &b, const Reducer &reducer,
-                           const Extent &matrices, const Extent &rows,
-                           const Extent &columns, int64_t group,
- function_ref<void(Expr, const ColumnTotals &)> body) {
+void ColumnTotals::forEach(
+    KernelBuilder &b, const Reducer &reducer, const Extent &matrices,
+    const Extent &rows, const Extent &columns, int64_t group,
+    function_ref<void(Expr, const ColumnTotals &)> body) {
   // A run's totals fill half of L1.
   constexpr int64_t longest = 2048;
   Type type = reducer.getType();
-  int64_t most = std::min(longest, columns.getStatic().value_or(longest) + b.target.lanes);
+  int64_t most =
+      std::min(longest, columns.getStatic().value_or(longest) + b.target.lanes);
   Value scratch = b.getScratch(most * nn::getElementBytes(type));
   Extent groups = Extent::ceilDiv(columns, group);
   Extent cycles = rows * Extent::ceilDiv(Extent::min(columns, group), 4);
@@ -64,7 +65,8 @@ void ColumnTotals::forRows(const Extent &rows, int64_t together,
                            function_ref<void(Expr, int64_t)> body) const {
   Expr whole = b.extent(rows) & -together;
   if (!rows.isAtMost(together - 1))
-    b.repeat(b.index(0), whole, together, [&](Expr row) { body(row, together); });
+    b.repeat(b.index(0), whole, together,
+             [&](Expr row) { body(row, together); });
   if (getRemainder(rows, together) != 0)
     b.repeat(whole, b.extent(rows), 1, [&](Expr row) { body(row, 1); });
 }
@@ -109,7 +111,8 @@ private:
 
 ReduceEmitter::ReduceEmitter(KernelBuilder &b, nn::ReduceOp op)
     : b(b), op(op), element(getElementTypeOrSelf(op.getResult())),
-      reducer(b, op.getKind(), element), terms(ElementMap::forOperand(b, op.getInput())) {
+      reducer(b, op.getKind(), element),
+      terms(ElementMap::forOperand(b, op.getInput())) {
   Shape shape = nn::getShape(op.getInput());
   auto isReduced = [&](int64_t axis) {
     return llvm::is_contained(op.getAxes(), axis);
@@ -172,24 +175,27 @@ void ReduceEmitter::emitAcrossRows() {
   const Extent &columns = terms.getColumns();
   auto emitRun = [&](Expr matrix, const ColumnTotals &totals) {
     nn::Indices at = b.delinearize({outer, middle}, matrix);
-    totals.forRows(steps, terms.getBatch() == 1 ? 4 : 1, [&](Expr step, int64_t some) {
-      SmallVector<ElementMap::Row> rows;
-      for (int64_t i = 0; i < some; ++i)
-        rows.push_back(terms.getRow(
-            b.linearize({outer, steps, middle}, {at[0], step + i, at[1]})));
-      totals.update([&](const Span &span, Expr total) {
-        for (const ElementMap::Row &row : rows)
-          total = reducer.combine(total, terms.computeSpan(row, span));
-        return total;
-      });
-    });
-    Value result = b.advance(b.getOutput(), matrix * b.extent(columns), element);
+    totals.forRows(
+        steps, terms.getBatch() == 1 ? 4 : 1, [&](Expr step, int64_t some) {
+          SmallVector<ElementMap::Row> rows;
+          for (int64_t i = 0; i < some; ++i)
+            rows.push_back(terms.getRow(
+                b.linearize({outer, steps, middle}, {at[0], step + i, at[1]})));
+          totals.update([&](const Span &span, Expr total) {
+            for (const ElementMap::Row &row : rows)
+              total = reducer.combine(total, terms.computeSpan(row, span));
+            return total;
+          });
+        });
+    Value result =
+        b.advance(b.getOutput(), matrix * b.extent(columns), element);
     totals.update([&](const Span &span, Expr total) {
       b.storeSpan(result, span, finish(total));
       return total;
     });
   };
-  ColumnTotals::forEach(b, reducer, outer * middle, steps, columns, /*group=*/64, emitRun);
+  ColumnTotals::forEach(b, reducer, outer * middle, steps, columns,
+                        /*group=*/64, emitRun);
 }
 
 static bool matchReduce(const KernelOps &kernel) {
@@ -223,7 +229,8 @@ static void emitCumulate(KernelBuilder &b, nn::CumulateOp op) {
     totals.forRows(rows, /*together=*/2, [&](Expr first, int64_t some) {
       totals.update([&](const Span &span, Expr total) {
         for (int64_t i = 0; i < some; ++i) {
-          Expr offset = (matrix * b.extent(rows) + first + i) * b.extent(columns);
+          Expr offset =
+              (matrix * b.extent(rows) + first + i) * b.extent(columns);
           Value from = b.advance(b.getInput(op.getInput()), offset, element);
           total = reducer.combine(total, b.loadSpan(from, span, element));
           b.storeSpan(b.advance(b.getOutput(), offset, element), span,

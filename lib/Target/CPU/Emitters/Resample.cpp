@@ -55,25 +55,27 @@ Expr ResampleEmitter::addTaps(Expr position, int64_t vectors,
 }
 
 void ResampleEmitter::emitSlices() {
-  b.parallelRows(outer * to, inner, taps * 2, [&](Expr row, Expr begin, Expr end) {
-    nn::Indices at = b.delinearize({outer, to}, row);
-    Value input =
-        b.advance(b.getInput(op.getInput()), at[0] * b.extent(from * inner));
-    b.coverRow(begin, end, inner, /*batch=*/4, [&](const Span &span) {
-      b.storeSpan(b.advance(b.getOutput(), row * b.extent(inner)), span,
-                  addTaps(at[1], span.vectors, [&](Expr slice) {
-                    return b.loadSpan(b.advance(input, slice * b.extent(inner)),
-                                      span);
-                  }));
-    });
-  });
+  b.parallelRows(
+      outer * to, inner, taps * 2, [&](Expr row, Expr begin, Expr end) {
+        nn::Indices at = b.delinearize({outer, to}, row);
+        Value input = b.advance(b.getInput(op.getInput()),
+                                at[0] * b.extent(from * inner));
+        b.coverRow(begin, end, inner, /*batch=*/4, [&](const Span &span) {
+          b.storeSpan(b.advance(b.getOutput(), row * b.extent(inner)), span,
+                      addTaps(at[1], span.vectors, [&](Expr slice) {
+                        return b.loadSpan(
+                            b.advance(input, slice * b.extent(inner)), span);
+                      }));
+        });
+      });
 }
 
 /// Rows lie along the lanes, so that they share each index and weight. A square
 /// of results is then transposed. Rows past the end repeat the last.
 void ResampleEmitter::emitLastAxis() {
   int64_t lanes = b.target.lanes;
-  Value square = b.getScratch(lanes * lanes * nn::getElementBytes(b.getF32Type()));
+  Value square =
+      b.getScratch(lanes * lanes * nn::getElementBytes(b.getF32Type()));
   b.parallel(Extent::ceilDiv(outer, lanes), to * taps * lanes, [&](Expr unit) {
     auto getRow = [&](Value matrix, const Extent &length, int64_t lane) {
       Expr row = (unit * lanes + lane).min(b.extent(outer - 1));
@@ -90,9 +92,10 @@ void ResampleEmitter::emitLastAxis() {
         b.storeSpan(square, {i[0] * lanes},
                     addTaps(span.first + i[0], 1, readColumn));
       });
-      Values rows = b.transpose(llvm::map_to_vector(llvm::seq(lanes), [&](int64_t i) {
-        return b.loadVector(b.advance(square, i * lanes));
-      }));
+      Values rows =
+          b.transpose(llvm::map_to_vector(llvm::seq(lanes), [&](int64_t i) {
+            return b.loadVector(b.advance(square, i * lanes));
+          }));
       for (int64_t i = 0; i < lanes; ++i)
         b.storeSpan(getRow(b.getOutput(), to, i), span, rows[i]);
     });
@@ -100,16 +103,16 @@ void ResampleEmitter::emitLastAxis() {
 }
 
 void cpu::addResampleEmitters(Emitters &emitters) {
-  emitters.add({.name = "resample",
-                .match =
-                    [](const KernelOps &kernel) {
-                      return isa<nn::ResampleOp>(kernel.anchor) &&
-                             computesFloats(kernel);
-                    },
-                .emit =
-                    [](KernelBuilder &b) {
-                      ResampleEmitter emitter(b, cast<nn::ResampleOp>(b.anchor));
-                      emitter.inner == 1 ? emitter.emitLastAxis()
-                                         : emitter.emitSlices();
-                    }});
+  emitters.add(
+      {.name = "resample",
+       .match =
+           [](const KernelOps &kernel) {
+             return isa<nn::ResampleOp>(kernel.anchor) &&
+                    computesFloats(kernel);
+           },
+       .emit =
+           [](KernelBuilder &b) {
+             ResampleEmitter emitter(b, cast<nn::ResampleOp>(b.anchor));
+             emitter.inner == 1 ? emitter.emitLastAxis() : emitter.emitSlices();
+           }});
 }

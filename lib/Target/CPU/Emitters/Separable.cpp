@@ -84,8 +84,8 @@ static void emitPointwiseRow(KernelBuilder &b, Stage &stage, Expr row,
             Values sums(tile.rows * vectors, b.constant(b.getVectorType(), 0));
             Values xs;
             for (int64_t i = 0; i < tile.rows; ++i)
-              operands.rows.push_back(
-                  b.advance(from, xs.emplace_back(first + i) * b.extent(pitch)));
+              operands.rows.push_back(b.advance(
+                  from, xs.emplace_back(first + i) * b.extent(pitch)));
             stage.finish(b, to, row, xs, columns,
                          multiply(b, operands, depth, sums));
           });
@@ -145,8 +145,10 @@ Values WindowRow::addTapRow(Expr first, std::optional<int64_t> start,
     if (!start) {
       Expr inside = (left + x).isBelow(b.extent(input[2]));
       Value pixel = b.advance(from, (left + x) * b.extent(pitch));
-      value = b.loadSpan(
-          b.create<arith::SelectOp>(inside, pixel, b.getRepeated(stage.pitch, identity)), span);
+      value =
+          b.loadSpan(b.create<arith::SelectOp>(
+                         inside, pixel, b.getRepeated(stage.pitch, identity)),
+                     span);
     } else if (Extent at = *start * stride - before + x;
                Extent(0).isAtMost(at) && (at + 1).isAtMost(input[2])) {
       Value pixels = b.advance(from, left * b.extent(pitch));
@@ -171,25 +173,28 @@ void WindowRow::emitRun(Expr first, std::optional<int64_t> start,
   TapRange rows = getTapRange(b, window, 0, top, input[1]);
   Values xs, divisors;
   for (int64_t i = 0; i < count; ++i) {
-    xs.push_back(start ? first + i : (first + i).min(b.extent(stage.shape[2] - 1)));
+    xs.push_back(start ? first + i
+                       : (first + i).min(b.extent(stage.shape[2] - 1)));
     Expr x = start ? b.index(*start + i) : xs.back();
     if (average)
       divisors.push_back(
           getDivisor(b, average, {top, x * stride - b.extent(before)}));
   }
   b.forVectors(stage.channels, {}, [&](Expr channel, Value mask, Values none) {
-    Values sums = b.forRange(
-        rows.begin, rows.end, 1,
-        Values(count, b.constant(b.getVectorType(), identity)),
-        [&](Expr i, Values sofar) {
-          return addTapRow(first, start, i, {channel, 1, mask}, std::move(sofar));
-        });
+    Values sums =
+        b.forRange(rows.begin, rows.end, 1,
+                   Values(count, b.constant(b.getVectorType(), identity)),
+                   [&](Expr i, Values sofar) {
+                     return addTapRow(first, start, i, {channel, 1, mask},
+                                      std::move(sofar));
+                   });
     for (auto [sum, divisor] : llvm::zip(sums, divisors))
       sum = sum / divisor;
     // Backwards, so that the last pixel overwrites those past the end.
     if (!start) {
       std::ranges::reverse(sums);
-      stage.finish(b, to, row, llvm::to_vector(llvm::reverse(xs)), {{channel}, {mask}}, sums);
+      stage.finish(b, to, row, llvm::to_vector(llvm::reverse(xs)),
+                   {{channel}, {mask}}, sums);
     } else {
       stage.finish(b, to, row, xs, {{channel}, {mask}}, sums);
     }
@@ -204,16 +209,20 @@ void WindowRow::emit() {
   if (!nn::getStatic({input[2], before, window.padsAfter[1]}) ||
       !Extent::max(before, window.padsAfter[1]).isAtMost(longestRun) ||
       !Extent(0).isAtMost(Extent::min(before, window.padsAfter[1])))
-    return b.repeat(b.index(0), b.extent(stage.shape[2]), guardedRun,
-                    [&](Expr first) { emitRun(first, std::nullopt, guardedRun); });
+    return b.repeat(
+        b.index(0), b.extent(stage.shape[2]), guardedRun,
+        [&](Expr first) { emitRun(first, std::nullopt, guardedRun); });
 
   int64_t pixels = stage.pixels, left = before.getConstantTerm();
-  int64_t run =
-      llvm::divideCeilSigned(pixels, llvm::divideCeilSigned(pixels, longestRun));
-  // The first position at which a run would reach into the padding on the right.
+  int64_t run = llvm::divideCeilSigned(
+      pixels, llvm::divideCeilSigned(pixels, longestRun));
+  // The first position at which a run would reach into the padding on the
+  // right.
   int64_t limit = std::min(
       pixels - run + 1,
-      llvm::divideCeilSigned(input[2].getConstantTerm() + left - (taps - 1) * dilation, stride) - run + 1);
+      llvm::divideCeilSigned(
+          input[2].getConstantTerm() + left - (taps - 1) * dilation, stride) -
+          run + 1);
   for (int64_t start = 0, end = 0; start < pixels; start = end) {
     end = std::min(start + run, pixels);
     int64_t count = end - start;
@@ -251,7 +260,8 @@ static bool matchSeparable(const KernelOps &kernel) {
   // A kernel's verifier holds its stages to their order.
   return llvm::all_of(splitStages(kernel), [&](ArrayRef<Operation *> ops) {
     auto conv = dyn_cast<nn::ConvOp>(ops.front());
-    return conv && conv.getChannelsLast() && nn::getShape(conv.getResult())[2].isStatic() &&
+    return conv && conv.getChannelsLast() &&
+           nn::getShape(conv.getResult())[2].isStatic() &&
            kernel.isConstant(conv.getWeights()) &&
            (plan::getRowWindow(conv) || plan::isPointwise(conv));
   });
@@ -304,8 +314,15 @@ static void emitSeparable(KernelBuilder &b) {
                                getInputRow(next), strides[2], strides[3],
                                getRow(next));
             });
-          WindowRow{b, *middle, *window, row, top, getRow,
-                        expand ? Extent(expand->pitch) : strides[2], line}.emit();
+          WindowRow{b,
+                    *middle,
+                    *window,
+                    row,
+                    top,
+                    getRow,
+                    expand ? Extent(expand->pitch) : strides[2],
+                    line}
+              .emit();
           if (project)
             emitPointwiseRow(b, *project, row, line, middle->pitch, 1, {});
           return Values{bottom};

@@ -120,13 +120,15 @@ void SortEmitter::sortWide(Value row, Value list) {
     });
     sortNumbers(b, b.advance(list, first, i64), next - first);
   };
-  b.forRange(zero, (dropped > 0).select(end, 0), 1, zero, [&](Expr i, Values run) {
-    Expr next = i + 1;
-    Expr goesOn = (next < end) & getEntry(list, i).first.equals(
-                                     getEntry(list, next.min(end - 1)).first);
-    b.when((!goesOn) & (run[0] < i), [&] { refine(run[0], next); });
-    return Values{goesOn.select(run[0], next)};
-  });
+  b.forRange(zero, (dropped > 0).select(end, 0), 1, zero,
+             [&](Expr i, Values run) {
+               Expr next = i + 1;
+               Expr goesOn =
+                   (next < end) & getEntry(list, i).first.equals(
+                                      getEntry(list, next.min(end - 1)).first);
+               b.when((!goesOn) & (run[0] < i), [&] { refine(run[0], next); });
+               return Values{goesOn.select(run[0], next)};
+             });
 }
 
 /// Collects the elements that beat the worst of the best so far. Each time that
@@ -172,8 +174,8 @@ void SortEmitter::emit() {
               : b.getScratch((3 * most + 5 * b.target.lanes) * sizeof(int64_t));
   auto emitRows = [&] {
     b.parallel(nn::product(shape), length + count * 32, [&](Expr index) {
-      Value row = b.advance(b.getInput(op.getInput()),
-                            index * b.extent(length), element),
+      Value row = b.advance(b.getInput(op.getInput()), index * b.extent(length),
+                            element),
             result = b.advance(b.getOutput(), index * b.extent(count), i64),
             list = isWhole ? result : scratch;
       if (!isWhole)
@@ -183,7 +185,8 @@ void SortEmitter::emit() {
       else
         sortNarrow(row, list);
       b.loop(count, [&](ArrayRef<Expr> i) {
-        b.storeScalar(b.advance(result, i[0], i64), getEntry(list, i[0]).second);
+        b.storeScalar(b.advance(result, i[0], i64),
+                      getEntry(list, i[0]).second);
       });
     });
   };
@@ -209,7 +212,8 @@ static bool matchSort(const KernelOps &kernel) {
 }
 
 void cpu::addSortEmitters(Emitters &emitters) {
-  emitters.add({.name = "sort", .match = matchSort, .emit = [](KernelBuilder &b) {
-                  SortEmitter(b, cast<nn::ArgsortOp>(b.anchor)).emit();
-                }});
+  emitters.add(
+      {.name = "sort", .match = matchSort, .emit = [](KernelBuilder &b) {
+         SortEmitter(b, cast<nn::ArgsortOp>(b.anchor)).emit();
+       }});
 }

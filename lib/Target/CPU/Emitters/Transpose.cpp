@@ -23,7 +23,8 @@ struct Transposition {
                                           const Target &target);
 
   Shape shape, from, to;
-  /// The bytes of an element, which may be a short row such as a complex number.
+  /// The bytes of an element, which may be a short row such as a complex
+  /// number.
   int64_t bytes;
   /// The axes on which the input and the result are dense.
   size_t dense, last;
@@ -50,7 +51,8 @@ std::optional<Transposition> Transposition::get(const KernelOps &kernel,
     from.pop_back();
     to.pop_back();
   }
-  size_t dense = llvm::find(from, bytes) - from.begin(), last = shape.size() - 1;
+  size_t dense = llvm::find(from, bytes) - from.begin(),
+         last = shape.size() - 1;
   if (shape.empty() || dense >= last)
     return std::nullopt;
 
@@ -128,8 +130,7 @@ static void emitTranspose(KernelBuilder &b, const Transposition &t) {
   b.parallel(nn::product(grid), cycles, [&](Expr unit) {
     nn::Indices at = b.delinearize(grid, unit);
     // The last tile on an axis moves back, and so overlaps the one before it.
-    auto cover = [&](size_t axis, int64_t size,
-                     function_ref<void()> body) {
+    auto cover = [&](size_t axis, int64_t size, function_ref<void()> body) {
       Expr begin = at[axis] * block, end = b.extent(t.shape[axis]);
       b.repeat(begin, (begin + block).min(end), size, [&](Expr position) {
         llvm::SaveAndRestore inside(at[axis], position.min(end - size));
@@ -144,7 +145,8 @@ static void emitTranspose(KernelBuilder &b, const Transposition &t) {
     auto moveBlock = [&](const Transposition &tiles) {
       cover(t.dense, tiles.height, [&] {
         cover(t.last, tiles.width, [&] {
-          moveTile(b, tiles, locate(b.getInput(b.anchor->getOperand(0)), t.from),
+          moveTile(b, tiles,
+                   locate(b.getInput(b.anchor->getOperand(0)), t.from),
                    locate(b.getOutput(), t.to));
         });
       });
@@ -169,8 +171,9 @@ void cpu::addTransposeEmitters(Emitters &emitters) {
                     },
                 .emit =
                     [](KernelBuilder &b) {
-auto t = Transposition::get(b, b.target);
-t ? emitTranspose(b, *t) : cast<nn::PlainLowering>(b.anchor).lower(b);
+                      auto t = Transposition::get(b, b.target);
+                      t ? emitTranspose(b, *t)
+                        : cast<nn::PlainLowering>(b.anchor).lower(b);
                     },
                 .suits =
                     [](const KernelOps &kernel, const Target &target) {

@@ -1,5 +1,5 @@
-// Float32, with one FMA for each vector of sums and position of K. It also takes
-// matmuls of float64, int32 and int64.
+// Float32, with one FMA for each vector of sums and position of K. It also
+// takes matmuls of float64, int32 and int64.
 
 #include "../FloatMicrokernel.h"
 

@@ -6,9 +6,9 @@
 //
 // The last two terms are summed once for each row and each column. The error
 // grows with the lengths of the row and the column, and not with their terms.
-// So a row is scaled to the length of the columns, and a tile takes the ordinary
-// loop unless the terms of each of its rows are about as large as those lengths
-// allow.
+// So a row is scaled to the length of the columns, and a tile takes the
+// ordinary loop unless the terms of each of its rows are about as large as
+// those lengths allow.
 
 #include "../FloatMicrokernel.h"
 #include "../Reducer.h"
@@ -53,9 +53,9 @@ private:
 
 PairedMicrokernel::PairedMicrokernel(KernelBuilder &b, const GemmProblem &p)
     : FloatMicrokernel(b, p), depth(p.depth.getConstantTerm()),
-      square(b.getPacked(p.rhs, exec::PairingAttr::get(b.getContext(), depth,
-                                                       p.columns.getConstantTerm(),
-                                                       p.isConv))),
+      square(b.getPacked(p.rhs, exec::PairingAttr::get(
+                                    b.getContext(), depth,
+                                    p.columns.getConstantTerm(), p.isConv))),
       rowSizes(b.advance(square, 1)), columnPairs(b.advance(rowSizes, depth)) {
   static_assert(pairPeriod == depthUnroll);
   // An odd number of cache lines spreads the rows over the cache's sets.
@@ -74,13 +74,16 @@ Expr PairedMicrokernel::sumPairs(Value row) {
       depth / pairPeriod * pairPeriod, Reducer::batch,
       Values(Reducer::batch, zero), [&](const Span &span, Values sofar) {
         for (auto [total, x] : llvm::zip(sofar, b.split(b.loadSpan(row, span))))
-          total = b.fma(x, b.shuffle(x, x, b.target.lanes, [](int64_t i) { return i ^ 1; }), total);
+          total = b.fma(
+              x,
+              b.shuffle(x, x, b.target.lanes, [](int64_t i) { return i ^ 1; }),
+              total);
         return sofar;
       });
   for (Expr &total : totals)
     total = b.shuffle(total, zero, b.target.lanes, [&](int64_t i) {
-               return i % pairPeriod ? b.target.lanes : i;
-             });
+      return i % pairPeriod ? b.target.lanes : i;
+    });
   return b.addLanes(totals);
 }
 
@@ -111,11 +114,13 @@ void PairedMicrokernel::stageRow(Value row, Value note, CopyRow copy) {
   Expr scale = mayPair.select(
       codegen::fromBits(b, codegen::toBits(b, ratio) & exponentField), 1);
   b.forSpans(depth, batch, {}, [&](const Span &span, Values none) {
-    b.storeSpan(row, span, b.loadSpan(row, span) * b.splat(scale, span.vectors));
+    b.storeSpan(row, span,
+                b.loadSpan(row, span) * b.splat(scale, span.vectors));
     return none;
   });
-  for (auto [field, value] : llvm::enumerate(std::array{
-           sumPairs(row), scale.like(1) / scale, mayPair.select(scale.like(1), 0)}))
+  for (auto [field, value] :
+       llvm::enumerate(std::array{sumPairs(row), scale.like(1) / scale,
+                                  mayPair.select(scale.like(1), 0)}))
     b.storeScalar(b.advance(note, field), value);
 }
 
@@ -173,15 +178,16 @@ void cpu::choosePairing(plan::KernelOp kernel, const Target &target) {
   plan::KernelOps ops(kernel);
   GemmProblem p(ops);
   if (!target.hasIdleAdders || !canPair(p) || p.rows.isAtMost(leastRows - 1) ||
-      p.columns.isAtMost(leastColumns - 1) || p.depth.isAtMost(leastDepth - 1) ||
-      !p.depth.isAtMost(mostDepth))
+      p.columns.isAtMost(leastColumns - 1) ||
+      p.depth.isAtMost(leastDepth - 1) || !p.depth.isAtMost(mostDepth))
     return;
   Value weights = kernel.getInputs()[cast<BlockArgument>(p.rhs).getArgNumber()];
   if (nn::lookLearned(weights) &&
       plan::MatrixProfile(nn::getConstant(weights), p.depth.getConstantTerm(),
                           p.isConv)
           .isEven())
-    ops.anchor->setAttr(plan::pairedAttrName, UnitAttr::get(kernel.getContext()));
+    ops.anchor->setAttr(plan::pairedAttrName,
+                        UnitAttr::get(kernel.getContext()));
 }
 
 void cpu::addPairedMicrokernels(Microkernels &microkernels) {
@@ -191,7 +197,8 @@ void cpu::addPairedMicrokernels(Microkernels &microkernels) {
        .benefit = 1,
        .suits =
            [](const GemmProblem &p, const Target &target) {
-             return target.hasIdleAdders && p.anchor->hasAttr(plan::pairedAttrName) && canPair(p);
+             return target.hasIdleAdders &&
+                    p.anchor->hasAttr(plan::pairedAttrName) && canPair(p);
            },
        .costs = {.spareRegisters = 4, .panelRows = 2, .rowLoad = 0.3},
        .create = createMicrokernel<PairedMicrokernel>});

@@ -24,19 +24,14 @@ constexpr int64_t slotAlignment = 64;
 
 namespace tenon::plan {
 // The attributes that the dialect puts on other ops. PlanOps.td describes each.
-constexpr StringLiteral deviceAttrName =
-                            PlanDialect::DeviceAttrHelper::getNameStr(),
-                        reasonAttrName =
-                            PlanDialect::ReasonAttrHelper::getNameStr(),
-                        pinsAttrName =
-                            PlanDialect::PinsAttrHelper::getNameStr(),
-                        pairedAttrName = PlanDialect::PairedAttrHelper::getNameStr(),
-                        winogradAttrName =
-                            PlanDialect::WinogradAttrHelper::getNameStr(),
-                        plainAttrName =
-                            PlanDialect::PlainAttrHelper::getNameStr(),
-                        layoutsAttrName =
-                            PlanDialect::LayoutsAttrHelper::getNameStr();
+constexpr StringLiteral
+    deviceAttrName = PlanDialect::DeviceAttrHelper::getNameStr(),
+    reasonAttrName = PlanDialect::ReasonAttrHelper::getNameStr(),
+    pinsAttrName = PlanDialect::PinsAttrHelper::getNameStr(),
+    pairedAttrName = PlanDialect::PairedAttrHelper::getNameStr(),
+    winogradAttrName = PlanDialect::WinogradAttrHelper::getNameStr(),
+    plainAttrName = PlanDialect::PlainAttrHelper::getNameStr(),
+    layoutsAttrName = PlanDialect::LayoutsAttrHelper::getNameStr();
 } // namespace tenon::plan
 
 #endif // TENON_DIALECT_PLAN_PLAN_H

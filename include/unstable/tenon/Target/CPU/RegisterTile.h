@@ -48,7 +48,8 @@ struct TileOperands {
   /// Whether the panel comes from memory and is used once.
   bool isStreamed = false;
   /// Whether the first two of each `depthUnroll` positions are multiplied as
-  /// (a0 + b1) (a1 + b0), which leaves a0 a1 + b0 b1 for the caller to take off.
+  /// (a0 + b1) (a1 + b0), which leaves a0 a1 + b0 b1 for the caller to take
+  /// off.
   bool isPaired = false;
 };
 

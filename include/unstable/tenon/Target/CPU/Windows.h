@@ -22,7 +22,8 @@ TapRange getTapRange(KernelBuilder &b, const nn::Window &window, size_t axis,
 
 /// A vector of the number of taps that an average divides by, for the window
 /// whose tap 0 is at `origin`.
-Expr getDivisor(KernelBuilder &b, nn::AveragePoolOp pool, ArrayRef<Expr> origin);
+Expr getDivisor(KernelBuilder &b, nn::AveragePoolOp pool,
+                ArrayRef<Expr> origin);
 
 /// Where the window of one output pixel starts, channels last.
 struct WindowOrigin {
