@@ -301,7 +301,9 @@ def spoil_rows(rows, depth):
 
 
 @pytest.mark.skipif("x86-64-v3" not in TARGETS, reason="needs AVX2")
-@pytest.mark.parametrize("target", ["zen3", "zen5"][: 1 + ("avx512_vnni" in CPU_FLAGS)])
+@pytest.mark.parametrize(
+    "target", ["x86-64-zen3", "x86-64-zen5"][: 1 + ("avx512_vnni" in CPU_FLAGS)]
+)
 @pytest.mark.parametrize(("depth", "columns"), [(387, 261), (2101, 256)])
 def test_paired_multiplication(tmp_path, target, depth, columns):
     w = floats(depth, columns) * np.float32(0.01)
@@ -321,7 +323,7 @@ def test_paired_multiplication(tmp_path, target, depth, columns):
 
 
 def test_only_even_weights_are_paired(tmp_path):
-    def is_paired(w, target="zen3"):
+    def is_paired(w, target="x86-64-zen3"):
         g = Graph()
         g.result("MatMul", g.input("x", [64, 512]), np.float32(w))
         folder = tempfile.mkdtemp(dir=tmp_path)
@@ -330,7 +332,9 @@ def test_only_even_weights_are_paired(tmp_path):
         return "plan.paired" in selected.read_text()
 
     w = floats(512, 256)
-    assert is_paired(w) and is_paired(w, "zen5") and not is_paired(w, "x86-64-v3")
+    assert (
+        is_paired(w) and is_paired(w, "x86-64-zen5") and not is_paired(w, "x86-64-v3")
+    )
     assert not is_paired(whole(512, 256))
     assert not is_paired(w * (floats(512, 256) > -1))
     assert not is_paired(w * np.where(np.arange(256), 1, 0.01))

@@ -16,13 +16,14 @@ using namespace tenon::cpu;
 /// it has those of the rows below.
 // clang-format off
 static constexpr Target targets[] = {
-    // Name, architecture, processor, features, tuning, lanes, registers, L2.
+    // Name, architecture, processor, features, tuning, lanes, registers, L2, and
+    // for one family of cores, its marks and whether it has idle adders.
     // Without fast-dpwssd, LLVM splits each vpdpwssd into two instructions.
-    {"zen5", "x86_64", "x86-64-v4", V4_FEATURES " avx512vnni", "fast-dpwssd", 16, 32, 1 << 20, "sse4a avx512vp2intersect", true},
+    {"x86-64-zen5", "x86_64", "x86-64-v4", V4_FEATURES " avx512vnni", "fast-dpwssd", 16, 32, 1 << 20, "sse4a avx512vp2intersect", true},
     {"x86-64-v4-vnni", "x86_64", "x86-64-v4", V4_FEATURES " avx512vnni", "fast-dpwssd", 16, 32, 1 << 20},
     {"x86-64-v4", "x86_64", "x86-64-v4", V4_FEATURES, "", 16, 32, 1 << 20},
     {"x86-64-v3-vnni", "x86_64", "x86-64-v3", V3_FEATURES " avxvnni", "fast-dpwssd", 8, 16, 1 << 20},
-    {"zen3", "x86_64", "x86-64-v3", V3_FEATURES, "", 8, 16, 512 << 10, "sse4a vaes", true},
+    {"x86-64-zen3", "x86_64", "x86-64-v3", V3_FEATURES, "", 8, 16, 512 << 10, "sse4a vaes", true},
     {"x86-64-v3", "x86_64", "x86-64-v3", V3_FEATURES, "", 8, 16, 512 << 10},
     {"x86-64", "x86_64", "x86-64", "", "", 4, 16, 256 << 10},
     {"aarch64-dotprod", "aarch64", "generic", "neon dotprod", "", 4, 32, 512 << 10},

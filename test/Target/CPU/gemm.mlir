@@ -48,7 +48,7 @@ func.func @main(%x: tensor<24x2000xf32>) -> tensor<24x16xf32> {
 // An indirect convolution: a row in the padding points at zeros, and nothing is copied.
 // CHECK-LABEL: by "gemm"
 // CHECK-NOT: scratch
-// CHECK: llvm.mlir.addressof @zeros
+// CHECK: llvm.mlir.addressof @repeated8_0
 // CHECK: arith.select {{.*}} : !llvm.ptr
 // CHECK: vector.fma
 func.func @main(%x: tensor<1x6x6x8xf32>) -> tensor<1x6x6x16xf32> {
