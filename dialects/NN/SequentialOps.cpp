@@ -273,76 +273,88 @@ static Expr getOverlap(const Box &a, const Box &b) {
   return shared / (getArea(a) + getArea(b) - shared);
 }
 
+namespace {
+/// Suppression in one row. The result holds the flags of the boxes that are
+/// left.
+struct Suppression {
+  Expr isLeft(Expr at) const { return b.load(op.getResult(), {row, at}); }
+  void flag(Expr at, Expr x) const { b.store(op.getResult(), {row, at}, x); }
+
+  Box getBox(Expr at) const {
+    Box box;
+    for (auto [side, coordinate] : llvm::enumerate(box))
+      coordinate = b.load(op.getBoxes(), {b.index(side), row, at});
+    return box;
+  }
+
+  void forRange(Expr begin, Expr end, int64_t step,
+                function_ref<void(Expr)> body) const {
+    carry(b, begin, end, step, {}, [&](Expr at, Sums none) {
+      body(at);
+      return none;
+    });
+  }
+
+  /// Strikes out the boxes in [begin, end) that overlap `best`. Most groups of
+  /// them are clear of it on the first axis, which is a cheaper test.
+  void strike(const Box &best, Expr begin, Expr end) const {
+    constexpr int64_t group = 32;
+    forRange(begin, end, group, [&](Expr first) {
+      auto addBox = [&](ArrayRef<Expr> i, Expr any) {
+        Box box = getBox(first + i[0]);
+        return any | ((box[0] < best[2]) & (best[0] < box[2]));
+      };
+      Expr last = first + group, isShort = last > end;
+      Expr mayMeet = b.branch(
+          isShort, isShort.getType(), [&] { return isShort; },
+          [&] { return b.accumulate(Extent(group), isShort.like(0), addBox); });
+      forRange(first, mayMeet.select(last.min(end), first), 1, [&](Expr at) {
+        flag(at, isLeft(at) & !(getOverlap(getBox(at), best) > threshold));
+      });
+    });
+  }
+
+  /// Settles the flags in [begin, end), and gives the number selected so far.
+  Expr runBlock(Expr begin, Expr end, Expr selected) const {
+    Expr isOpen = (selected < limit) & (begin < end), zero = b.index(0);
+    forRange(begin, end, 1, [&](Expr at) {
+      flag(at, b.load(op.getCandidates(), {row, at}) & isOpen);
+    });
+    auto visit = [&](Expr at, const Sums &sofar) {
+      Expr count = sofar[0], wins = isLeft(at) & (count < limit);
+      flag(at, wins);
+      auto select = [&] {
+        strike(getBox(at), begin.max(at + 1), end);
+        return count + 1;
+      };
+      return Sums{
+          b.branch(wins, count.getType(), select, [&] { return count; })};
+    };
+    return carry(b, zero, isOpen.select(end, 0), 1, zero, visit)[0].max(
+        selected);
+  }
+
+  LoopBuilder &b;
+  mutable SuppressOp op;
+  Expr row, limit, threshold;
+};
+} // namespace
+
 /// Each selected box strikes out later ones, a block at a time, so that those
 /// beyond the limit cost nothing. Blocks double, so that scanning the flags
 /// before each takes linear time in all.
 void SuppressOp::lower(LoopBuilder &b) {
-  constexpr int64_t firstBlock = 64, mostBlocks = 48, group = 32;
+  constexpr int64_t firstBlock = 64, mostBlocks = 48;
   Shape shape = getShape(getResult());
-  auto forRange = [&](Expr begin, Expr end, function_ref<void(Expr)> body) {
-    carry(b, begin, end, 1, {}, [&](Expr at, Sums none) {
-      body(at);
-      return none;
+  b.forEach(shape[0], [&](ArrayRef<Expr> row) {
+    Suppression suppression{b, *this, row[0],
+                            b.load(getLimit(), {}).to(b.getIndexType()),
+                            b.load(getThreshold(), {}).max(0)};
+    Expr zero = b.index(0);
+    carry(b, zero, b.index(mostBlocks), 1, {zero, zero}, [&](Expr, Sums state) {
+      Expr end = (state[0] * 2 + firstBlock).min(b.extent(shape[1]));
+      return Sums{end, suppression.runBlock(state[0], end, state[1])};
     });
-  };
-  b.forEach(shape[0], [&](ArrayRef<Expr> outer) {
-    Expr row = outer[0], limit = b.load(getLimit(), {}).to(b.getIndexType());
-    Expr threshold = b.load(getThreshold(), {}).max(0);
-    auto isLeft = [&](Expr at) { return b.load(getResult(), {row, at}); };
-    auto flag = [&](Expr at, Expr x) { b.store(getResult(), {row, at}, x); };
-    auto getBox = [&](Expr at) {
-      Box box;
-      for (auto [side, coordinate] : llvm::enumerate(box))
-        coordinate = b.load(getBoxes(), {b.index(side), row, at});
-      return box;
-    };
-    auto runBlock = [&](Expr begin, Expr end, Expr selected) {
-      Expr isOpen = (selected < limit) & (begin < end);
-      forRange(begin, end, [&](Expr at) {
-        flag(at, b.load(getCandidates(), {row, at}) & isOpen);
-      });
-      auto visit = [&](Expr at, const Sums &sofar) {
-        Expr count = sofar[0], wins = isLeft(at) & (count < limit);
-        flag(at, wins);
-        auto strike = [&] {
-          Box best = getBox(at);
-          carry(
-              b, begin.max(at + 1), end, group, {}, [&](Expr first, Sums none) {
-                // Most groups are clear of the box, which a cheaper test shows.
-                auto anyMeets = [&] {
-                  return b.accumulate(
-                      Extent(group), b.constant(b.getI1Type(), 0),
-                      [&](ArrayRef<Expr> i, Expr any) {
-                        Box box = getBox(first + i[0]);
-                        return any | ((box[0] < best[2]) & (best[0] < box[2]));
-                      });
-                };
-                Expr last = first + group, isShort = last > end;
-                Expr mayMeet = b.branch(
-                    isShort, isShort.getType(), [&] { return isShort; },
-                    anyMeets);
-                forRange(first, mayMeet.select(last.min(end), first),
-                         [&](Expr other) {
-                           flag(other, isLeft(other) &
-                                           !(getOverlap(getBox(other), best) >
-                                             threshold));
-                         });
-                return none;
-              });
-          return count + 1;
-        };
-        return Sums{
-            b.branch(wins, count.getType(), strike, [&] { return count; })};
-      };
-      Expr zero = b.index(0);
-      return carry(b, zero, isOpen.select(end, 0), 1, zero, visit)[0].max(
-          selected);
-    };
-    carry(b, b.index(0), b.index(mostBlocks), 1, {b.index(0), b.index(0)},
-          [&](Expr, Sums state) {
-            Expr end = (state[0] * 2 + firstBlock).min(b.extent(shape[1]));
-            return Sums{end, runBlock(state[0], end, state[1])};
-          });
   });
 }
 

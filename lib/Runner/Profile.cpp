@@ -105,9 +105,11 @@ void Profile::printTable(const char *title,
   for (const Row &row : rows) {
     printRow(row);
     std::printf("%s", row.name.c_str());
-    if (const TenonKernelInfo *kernel = row.info)
-      std::printf("  %s(%s)  %s", kernel->emitter, kernel->ops,
-                  commaSeparated(nodesOf(*kernel), std::identity()).c_str());
+    if (row.info && *row.info->ops)
+      std::printf("  %s(%s)", row.info->emitter, row.info->ops);
+    if (row.info)
+      std::printf("  %s",
+                  commaSeparated(nodesOf(*row.info), std::identity()).c_str());
     std::printf("\n");
   }
 }

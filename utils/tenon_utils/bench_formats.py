@@ -13,8 +13,6 @@ from contextlib import ExitStack, closing
 from importlib import metadata
 from pathlib import Path
 
-from ai_edge_litert.interpreter import Interpreter
-
 from tenon_utils import mobilenet, models, runtime
 from tenon_utils.bench import timing
 from tenon_utils.bench.report import describe_cpu
@@ -33,6 +31,8 @@ def open_litert(
     path: Path, threads: int, inputs: Mapping[str, Array]
 ) -> timing.Contender:
     """With its default delegate, XNNPACK."""
+    from ai_edge_litert.interpreter import Interpreter
+
     interpreter = Interpreter(str(path), num_threads=threads)
     interpreter.allocate_tensors()
     for port in interpreter.get_input_details():

@@ -164,7 +164,6 @@ static void emitTranspose(KernelBuilder &b, const Transposition &t) {
 
 void cpu::addTransposeEmitters(Emitters &emitters) {
   emitters.add({.name = "transpose",
-                .takes = {.views = true},
                 .match =
                     [](const KernelOps &kernel) {
                       return isa<nn::TransposeOp>(kernel.anchor);

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tenon_utils.graphs.builder import Builder, least, static
+from tenon_utils.graphs.builder import Builder, Shape, least, static
 from tenon_utils.graphs.layers import (
     activate,
     batch_norm,
@@ -330,3 +330,32 @@ def squeezed_norm(b: Builder, x: str) -> str:
     axis = b.pick(*(a for a, e in enumerate(b.shape(x)) if e == 1))
     y = maybe(b, activate, batch_norm(b, b.node("Squeeze", x, [axis])))
     return b.node("Unsqueeze", y, [b.axis(x) if flaw == "elsewhere" else axis])
+
+
+def map_once(b: Builder, shape: Shape) -> str:
+    y = b.either(
+        b.pick("Add", "Mul"), b.source(shape), b.source(broadcast_shape(b, shape))
+    )
+    return maybe(b, activate, y)
+
+
+@recipe("MapReduceFusion")
+def reduce_map(b: Builder, x: str) -> str:
+    flaw = b.choose_flaw("transposed")
+    y = map_once(b, b.any_shape(b.between(2, 4)))
+    if flaw == "transposed":
+        y = swap_last_axes(b, y)
+    axes = sorted({b.axis(y) % len(b.shape(y)) for _ in range(b.between(1, 3))})
+    return b.node(b.pick("ReduceSum", "ReduceMean", "ReduceMax"), y, axes)
+
+
+@recipe("MapConcatFusion")
+def join_maps(b: Builder, x: str) -> str:
+    flaw = b.choose_flaw("short rows")
+    width = b.size(15) if flaw == "short rows" else b.size(65, 16)
+    shape = [*b.any_shape(b.between(1, 2)), width]
+    parts = [
+        map_once(b, shape),
+        map_once(b, shape) if b.chance(0.5) else b.source(shape),
+    ]
+    return b.node("Concat", *b.shuffled(*parts), axis=b.axis(parts[0]))
