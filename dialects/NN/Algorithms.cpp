@@ -237,3 +237,9 @@ TensorExpr nn::findNonZero(TensorExpr x) {
     return makeNull(graph);
   return isKept.apply<NonZeroOp>(*count);
 }
+
+TensorExpr nn::joinSpans(TensorExpr first, TensorExpr end) {
+  first = first.toInt64().appendAxes(1);
+  TensorExpr side = TensorExpr::iota(first.getGraph(), 2);
+  return side.equals(0).select(first, end.toInt64().appendAxes(1));
+}

@@ -11,6 +11,7 @@ tenon_tablegen(${base} ${out}/NNInterfaces.cpp.inc -gen-op-interface-defs)
 tenon_add_library(TenonNN
   Casts.cpp
   Algorithms.cpp
+  AttentionOp.cpp
   Comparison.cpp
   Constants.cpp
   ControlFlow.cpp
@@ -32,6 +33,7 @@ tenon_add_library(TenonNN
   ShapeInference.cpp
   SignalOps.cpp
   SourceOps.cpp
+  State.cpp
   Substitution.cpp
   TensorExpr.cpp
   Types.cpp

@@ -8,7 +8,7 @@ using namespace tenon;
 using namespace tenon::nn;
 
 bool nn::isHostOp(Operation *op) {
-  return isa<BindOp, DrawOp, RequireOp, IfOp, LoopOp>(op);
+  return isa<AppendOp, BindOp, DrawOp, RequireOp, IfOp, LoopOp>(op);
 }
 
 SmallVector<StringRef> nn::getBoundSymbols(Operation *op) {
@@ -155,3 +155,19 @@ LogicalResult RequireOp::inferShapes(ShapeContext &context) {
 }
 
 LogicalResult DrawOp::inferShapes(ShapeContext &) { return success(); }
+
+LogicalResult AppendOp::inferShapes(ShapeContext &context) {
+  Shape input = getShape(getInput()), rows = getShape(getRows());
+  if (input.empty() || input.size() != rows.size() ||
+      getKept().getValues().size() != 1)
+    return context.fail("it needs two tensors of one rank, and one extent");
+  const Extent &kept = getKept().getValues()[0];
+  (void)context.requireElements(getOperands(), ElementClass::Any);
+  (void)context.requireAtMost(0, kept, "it cannot keep {1} rows");
+  (void)context.requireAtMost(kept, input[0], "it keeps {0} of {1} rows");
+  for (auto [old, added] : llvm::drop_begin(llvm::zip(input, rows)))
+    (void)context.requireEqual(
+        old, added, "the old rows have an extent of {0} where the new have {1}");
+  rows[0] = kept + rows[0];
+  return context.addResult(rows, inferElementType());
+}

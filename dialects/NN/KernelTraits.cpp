@@ -38,8 +38,8 @@ bool MatMulOp::readsViewWell(unsigned operand, bool hasWholeRows) {
   return operand == 0 && hasWholeRows;
 }
 
-bool AttentionOp::readsViewWell(unsigned, bool hasWholeRows) {
-  return hasWholeRows;
+bool AttentionOp::readsViewWell(unsigned operand, bool hasWholeRows) {
+  return hasWholeRows && operand < (getMask() ? 4U : 3U);
 }
 
 bool ConcatOp::readsViewWell(unsigned operand, bool hasWholeRows) {

@@ -2,6 +2,7 @@
 
 #include "mlir/IR/Builders.h"
 #include "tenon/Dialect/NN/Parts.h"
+#include "tenon/Dialect/NN/State.h"
 
 using namespace tenon;
 using namespace tenon::nn;
@@ -42,6 +43,8 @@ LogicalResult NNDialect::verifyOperationAttribute(Operation *op,
 static LogicalResult verifyPortAttribute(Operation *function,
                                          NamedAttribute attribute) {
   StringRef name = attribute.getName();
+  if (name == stateAttrName || name == initialAttrName)
+    return verifyStateAttribute(function, attribute);
   if (name != nameAttrName && name != partAttrName)
     return emitError(function->getLoc())
            << "'" << name << "' is not an attribute of an argument or a result";

@@ -86,6 +86,9 @@ LogicalResult PlanDialect::verifyOperationAttribute(Operation *op,
     return need(isa<StringAttr>(value), "a string");
   if (name == plan::plainAttrName)
     return need(isa<UnitAttr>(value), "no value");
+  if (name == plan::tiedAttrName)
+    return need(isa<nn::GatherOp>(op) && isa<UnitAttr>(value),
+                "to be a gather, with no value");
   if (name == plan::layoutsAttrName)
     return need(isa<PartitionAttr>(value), "a #plan.partition");
   if (name == plan::pinsAttrName) {

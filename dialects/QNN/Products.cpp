@@ -2,6 +2,7 @@
 
 #include "Codes.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "tenon/Dialect/NN/KernelTraits.h"
 #include "tenon/Dialect/NN/LongSum.h"
 #include "tenon/Dialect/NN/Sliding.h"
@@ -165,33 +166,80 @@ LogicalResult BlockMatMulOp::inferShapes(nn::ShapeContext &context) {
                           nn::formatShape(blocks) + ", but one is " +
                           nn::formatShape(own));
   }
+  auto bits = static_cast<int64_t>(getBits()),
+       size = static_cast<int64_t>(getBlockSize());
+  if (getRoundsInput() && (!canRoundInput(bits, size) ||
+                           codes[1] != blocks[1] * (size * bits / 8)))
+    return context.fail("to round the input, it needs whole blocks of 16 to "
+                        "256 fields, of 4 or 8 bits");
   shape.back() = codes[0];
   return context.addResult(shape, inferElementType());
 }
 
+constexpr double largestInt8 = 127;
+
+/// A block with a NaN or an infinity becomes zeros, and its scale makes NaN of
+/// its products.
+std::pair<Expr, Expr> BlockMatMulOp::scaleInput(Expr largest) {
+  Expr factor = largest.like(largestInt8) / largest;
+  return {largest / largestInt8, (factor < HUGE_VAL).select(factor, 0)};
+}
+
+Expr BlockMatMulOp::roundInput(Expr x, Expr factor) {
+  return (factor > 0).select(x * factor, 0).apply<math::RoundEvenOp>();
+}
+
 void BlockMatMulOp::lower(nn::LoopBuilder &b) {
-  auto bits = static_cast<int64_t>(getBits());
+  auto bits = static_cast<int64_t>(getBits()),
+       size = static_cast<int64_t>(getBlockSize());
+  Extent depth = nn::getShape(getInput()).back();
   b.forEach(nn::getShape(getResult()), [&](ArrayRef<Expr> at) {
     nn::Indices position(at);
-    auto term = [&](ArrayRef<Expr> k, Expr sum) {
-      Expr byte = widen(b, b.load(getCodes(), {at.back(), k[0] / (8 / bits)}),
-                        getCodes());
-      Expr shift = (k[0] % (8 / bits) * bits).to(b.getI32Type());
+    auto loadInput = [&](Expr k) {
+      position.back() = k;
+      return b.load(getInput(), position);
+    };
+    auto loadCentered = [&](Expr k) {
+      Expr byte =
+          widen(b, b.load(getCodes(), {at.back(), k / (8 / bits)}), getCodes());
+      Expr shift = (k % (8 / bits) * bits).to(b.getI32Type());
       Expr code = byte.apply<arith::ShRUIOp>(shift) & ((1 << bits) - 1);
-      nn::Indices block{at.back(), k[0] / getBlockSize()};
+      nn::Indices block{at.back(), k / size};
       Expr zero =
           b.load(getZeros(),
                  ArrayRef(block).take_front(nn::getShape(getZeros()).size()));
       if (!zero.getType().isF32())
         zero = widen(b, zero, getZeros()).to(b.getF32Type());
-      Expr weight = code.to(b.getF32Type()) - zero;
-      weight = weight * b.load(getScales(), block);
-      position.back() = k[0];
-      return sum + b.load(getInput(), position) * weight;
+      return code.to(b.getF32Type()) - zero;
+    };
+    auto addTerm = [&](ArrayRef<Expr> k, Expr sum) {
+      Expr weight = loadCentered(k[0]);
+      weight = weight * b.load(getScales(), {at.back(), k[0] / size});
+      return sum + loadInput(k[0]) * weight;
+    };
+    Expr zero = b.constant(b.getF32Type(), 0);
+    auto addRoundedBlock = [&](ArrayRef<Expr> block, Expr sum) {
+      auto fold = [&](function_ref<Expr(Expr, Expr)> step) {
+        Expr first = block[0] * size, end = first + size;
+        return nn::carry(b, first, end.min(b.extent(depth)), 1, zero,
+                         [&](Expr k, const nn::Sums &sofar) {
+                           return nn::Sums{step(k, sofar[0])};
+                         })[0];
+      };
+      auto [scale, factor] = scaleInput(fold([&](Expr k, Expr most) {
+        return most.max(loadInput(k).apply<math::AbsFOp>());
+      }));
+      Expr dot = fold([&](Expr k, Expr sofar) {
+        Expr x = roundInput(loadInput(k), factor);
+        return sofar + x * loadCentered(k);
+      });
+      dot = dot * scale;
+      return sum + dot * b.load(getScales(), {at.back(), block[0]});
     };
     b.store(getResult(), at,
-            nn::sumOver(b, nn::getShape(getInput()).back(),
-                        b.constant(b.getF32Type(), 0), term));
+            getRoundsInput() ? nn::sumOver(b, Extent::ceilDiv(depth, size),
+                                           zero, addRoundedBlock)
+                             : nn::sumOver(b, depth, zero, addTerm));
   });
 }
 

@@ -222,6 +222,11 @@ size_t tenon_model_overridable_count(const TenonModel *model);
 const TenonTensorInfo *tenon_model_overridable(const TenonModel *model,
                                                size_t index);
 
+/// The tensors that each session keeps from one run to the next, such as a KV
+/// cache. They are neither inputs nor outputs.
+size_t tenon_model_state_count(const TenonModel *model);
+const TenonTensorInfo *tenon_model_state(const TenonModel *model, size_t index);
+
 TenonStatus tenon_session_create(const TenonModel *model,
                                  const TenonSessionOptions *options,
                                  TenonSession **session);
@@ -252,6 +257,23 @@ TenonStatus tenon_session_run_cancellable(TenonSession *session,
 /// or if the index is out of range.
 const TenonTensor *tenon_session_output(const TenonSession *session,
                                         size_t index);
+
+/// Gives a copy of a state, which is valid until the next run or the next call
+/// for that state. It may not be an input of this session's run. A run that fails
+/// or is cancelled leaves every state as it was.
+TenonStatus tenon_session_get_state(TenonSession *session, size_t index,
+                                    const TenonTensor **state);
+
+/// Copies a tensor into a state.
+TenonStatus tenon_session_set_state(TenonSession *session, size_t index,
+                                    const TenonTensor *state);
+
+/// Makes every state as it was in the new session.
+void tenon_session_reset(TenonSession *session);
+
+/// Cuts every state back to its first `length` positions on the axis along which
+/// it grows. If one is shorter, or has no such axis, this fails and changes none.
+TenonStatus tenon_session_truncate(TenonSession *session, int64_t length);
 
 /// The seconds that the latest run spent in a kernel, if the session profiles.
 double tenon_session_kernel_seconds(const TenonSession *session, size_t index);

@@ -137,6 +137,8 @@ public:
   std::vector<TenonTensorInfo> overridable() const {
     return list(tenon_model_overridable);
   }
+  /// Those that each session keeps between runs.
+  std::vector<TenonTensorInfo> states() const { return list(tenon_model_state); }
   const char *target() const { return tenon_model_target(get()); }
 
   /// For the rest of the C interface.
@@ -181,9 +183,7 @@ public:
     std::vector<TenonTensor> given;
     given.reserve(inputs.size());
     for (const Tensor &input : inputs)
-      given.push_back({input.dtype(),
-                       static_cast<int32_t>(input.shape().size()),
-                       input.shape().data(), input.data()});
+      given.push_back(view(input));
     detail::Poll poll{isCancelled, nullptr};
     TenonStatus status = tenon_session_run_cancellable(
         get(), given.data(), given.size(),
@@ -194,16 +194,37 @@ public:
     std::vector<Tensor> outputs;
     while (const TenonTensor *output =
                tenon_session_output(get(), outputs.size()))
-      outputs.emplace_back(
-          static_cast<TenonDataType>(output->dtype), output->data,
-          std::vector<int64_t>(output->shape, output->shape + output->rank));
+      outputs.push_back(wrap(*output));
     return outputs;
+  }
+
+  // Runtime.h describes these, as tenon_session_get_state and so on.
+  Tensor getState(size_t index) {
+    const TenonTensor *state = nullptr;
+    detail::check(tenon_session_get_state(get(), index, &state));
+    return wrap(*state);
+  }
+  void setState(size_t index, const Tensor &state) {
+    TenonTensor given = view(state);
+    detail::check(tenon_session_set_state(get(), index, &given));
+  }
+  void reset() { tenon_session_reset(get()); }
+  void truncate(int64_t length) {
+    detail::check(tenon_session_truncate(get(), length));
   }
 
   /// For the rest of the C interface.
   TenonSession *get() const { return handle.get(); }
 
 private:
+  static TenonTensor view(const Tensor &tensor) {
+    return {tensor.dtype(), static_cast<int32_t>(tensor.shape().size()),
+            tensor.shape().data(), tensor.data()};
+  }
+  static Tensor wrap(const TenonTensor &tensor) {
+    return {static_cast<TenonDataType>(tensor.dtype), tensor.data,
+            std::vector<int64_t>(tensor.shape, tensor.shape + tensor.rank)};
+  }
   static TenonSessionOptions withThreads(int64_t threads) {
     TenonSessionOptions options{};
     options.threads = threads;

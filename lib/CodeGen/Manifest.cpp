@@ -2,6 +2,7 @@
 
 #include "Summary.h"
 #include "tenon/Dialect/NN/Parts.h"
+#include "tenon/Dialect/NN/State.h"
 #include "tenon/Support/Origin.h"
 
 using namespace tenon;
@@ -15,7 +16,10 @@ std::pair<ArrayAttr, ArrayAttr> codegen::describePorts(func::FuncOp main) {
       ports.push_back(exec::PortAttr::get(
           b.getContext(), name ? name : b.getStringAttr(prefix + Twine(i)),
           cast<RankedTensorType>(type),
-          dyn_cast_or_null<StringAttr>(getAttr(i, nn::partAttrName))));
+          dyn_cast_or_null<StringAttr>(getAttr(i, nn::partAttrName)),
+          dyn_cast_or_null<IntegerAttr>(getAttr(i, nn::stateAttrName)),
+          dyn_cast_or_null<DenseElementsAttr>(
+              getAttr(i, nn::initialAttrName))));
     }
     return b.getArrayAttr(ports);
   };
@@ -69,7 +73,8 @@ static exec::CustomAttr describeCustom(plan::KernelOp kernel,
           b.getContext(),
           names[first + i].empty() ? b.getStringAttr(prefix + Twine(i))
                                    : b.getStringAttr(names[first + i]),
-          cast<RankedTensorType>(tensor.getType()), /*part=*/nullptr));
+          cast<RankedTensorType>(tensor.getType()), /*part=*/nullptr,
+/*state=*/nullptr, /*initial=*/nullptr));
     return b.getArrayAttr(ports);
   };
   return exec::CustomAttr::get(

@@ -23,6 +23,16 @@ static TensorSignature readPort(exec::PortAttr port) {
   for (const nn::Extent &extent : nn::getShape(port.getType()))
     tensor.shape.push_back({extent.getStatic().value_or(-1),
                             extent.isStatic() ? "" : spell(extent)});
+  if (port.getState() && port.getState().getInt() >= 0) {
+    tensor.lengthAxis = static_cast<int32_t>(port.getState().getInt());
+    auto first = tensor.shape.begin();
+    std::rotate(first, first + 1, first + tensor.lengthAxis + 1);
+  }
+  if (DenseElementsAttr initial = port.getInitial()) {
+    ArrayRef<char> bytes = nn::getBytes(initial);
+    tensor.defaultValue = {initial.getType().getShape(),
+                           {bytes.data(), bytes.size()}};
+  }
   return tensor;
 }
 
@@ -45,7 +55,14 @@ static CompiledModel readSignature(ArrayAttr inputs, ArrayAttr outputs) {
                    nn::Extent::symbol(label));
       dimension = {dimension.size, label.str(), group};
     }
+  auto states = model.inputs.end() -
+                llvm::count_if(inputs.getAsRange<exec::PortAttr>(),
+                               std::mem_fn(&exec::PortAttr::getState));
+  model.states.assign(states, model.inputs.end());
+  model.inputs.erase(states, model.inputs.end());
   for (auto port : outputs.getAsRange<exec::PortAttr>()) {
+    if (port.getState())
+      continue;
     TensorSignature &output = model.outputs.emplace_back(readPort(port));
     for (auto [dimension, extent] :
          llvm::zip_equal(output.shape, nn::getShape(port.getType())))

@@ -159,6 +159,8 @@ static json::Array portsAsJson(ArrayRef<TensorSignature> ports) {
         {"name", quote(port.name)},
         {"dtype", quote(port.dtype)},
         {"shape", port.hasRank ? json::Value(std::move(shape)) : nullptr}});
+    if (port.lengthAxis >= 0)
+      list.back().getAsObject()->insert({"length_axis", port.lengthAxis});
     if (!port.part.empty())
       list.back().getAsObject()->insert({"part", quote(port.part)});
   }
@@ -204,6 +206,7 @@ static void inspectAsJson(StringRef format, const CompiledModel &model) {
                       {"overridable", portsAsJson(overridable)},
                       {"folded_initializers", portsAsJson(getFolded(model))},
                       {"outputs", portsAsJson(model.outputs)},
+                      {"states", portsAsJson(model.states)},
                       {"ops", countsAsJson(model.ops)}};
   if (!model.executables.empty()) {
     json::Array targets, kernels, transfers;
@@ -238,6 +241,7 @@ static void inspectAsJson(StringRef format, const CompiledModel &model) {
     object["kernels"] = std::move(kernels);
     object["arena_bytes"] = first.arenaBytes;
     object["arena_formula"] = quote(first.arenaFormula);
+    object["has_run_time_buffers"] = !first.slots;
     object["fusions"] = countsAsJson(model.fusions);
     object["options"] = quote(model.options);
   }
@@ -279,13 +283,15 @@ static void inspectAsText(StringRef format, const CompiledModel &model) {
     print(joinText("Overridable initializers that are compiled as constants: ",
                    folded, "\n"));
   printPorts("Outputs", model.outputs);
+  printPorts("States", model.states);
   printCounts("Ops", model.ops);
   printCounts("Fusions", model.fusions);
   for (const Executable &code : model.executables) {
     print(joinText("\nTarget: ", code.target, " (", code.architecture, ")\n",
                    "Code: ", code.code.size(), " bytes\n",
                    "Weights: ", code.weightBytes, " bytes\n",
-                   "Arena: ", code.arenaFormula, " bytes\n"));
+                   "Arena: ", code.arenaFormula, " bytes",
+ code.slots ? "" : ", and more memory whose size only a run knows", "\n"));
     if (const std::optional<DevicePart> &device = code.device)
       print(joinText("On ", device->kind, ": ", device->code.size(),
                      " bytes of code, ", device->weightBytes,

@@ -82,16 +82,21 @@ bool areValidExtents(const flatbuffers::Vector<int64_t> &extents) {
 bool hasValidShape(const schema::Tensor &tensor) {
   return areValidExtents(*tensor.shape()) &&
          tensor.shape()->size() == tensor.symbols()->size() &&
+         tensor.length_axis() >= -1 &&
+         std::cmp_less(tensor.length_axis(), tensor.shape()->size()) &&
          (!tensor.groups() ||
           tensor.groups()->size() == tensor.shape()->size());
 }
 
-Result<> verifyDefaults(std::string_view segments, const schema::Model &root,
-                        bool checkContents) {
-  bool hasBegun = false;
-  for (const schema::Tensor *input : *root.inputs()) {
-    hasBegun |= input->default_value() != nullptr;
-    if (!hasBegun)
+/// With `areLast`, each tensor after one that has a default needs one too.
+Result<> verifyDefaults(
+    std::string_view segments,
+    const flatbuffers::Vector<flatbuffers::Offset<schema::Tensor>> &tensors,
+    bool areLast, bool checkContents) {
+  bool needsOne = false;
+  for (const schema::Tensor *input : tensors) {
+    needsOne = (needsOne && areLast) || input->default_value();
+    if (!needsOne)
       continue;
     if (!input->default_value() || !input->default_shape() ||
         !areValidExtents(*input->default_shape()))
@@ -156,8 +161,9 @@ Result<ModelFile> ModelFile::verify(std::string_view bytes, bool checkWeights) {
     return damaged("its header does not follow the schema");
 
   std::vector lists{file.root().inputs(), file.root().outputs()};
-  if (file.root().overridable())
-    lists.push_back(file.root().overridable());
+  for (const auto *list : {file.root().overridable(), file.root().states()})
+    if (list)
+      lists.push_back(list);
   for (const schema::Executable *executable : *file.root().executables())
     for (const schema::Kernel *kernel : *executable->kernels())
       if (const schema::CustomCall *call = kernel->custom())
@@ -167,10 +173,13 @@ Result<ModelFile> ModelFile::verify(std::string_view bytes, bool checkWeights) {
       if (!hasValidShape(*tensor))
         return damaged(joinText("'", tensor->name()->string_view(),
                                 "' has an impossible shape"));
-  if (Result<> checked =
-          verifyDefaults(file.segments, file.root(), checkWeights);
-      !checked)
-    return checked.failure();
+  for (const auto *list : {file.root().inputs(), file.root().states()})
+    if (Result<> checked =
+            list ? verifyDefaults(file.segments, *list,
+                                  list == file.root().inputs(), checkWeights)
+                 : Result<>();
+        !checked)
+      return checked.failure();
 
   for (const schema::Executable *executable : *file.root().executables()) {
     auto verifyBoth = [&](const auto *table) {

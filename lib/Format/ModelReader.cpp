@@ -40,6 +40,8 @@ Executable readExecutable(const ModelFile &file,
                         .arenaBytes = stored.arena_bytes(),
                         .arenaFormula = stored.arena_formula()->str(),
                         .scratchBytes = stored.scratch_bytes()};
+  if (!stored.has_run_time_buffers())
+    executable.slots.emplace();
   for (const schema::Kernel *kernel : *stored.kernels()) {
     executable.kernels.push_back({kernel->name()->str(),
                                   kernel->device()->str(), kernel->stream(),

@@ -10,16 +10,28 @@
 
 using namespace tenon;
 
-CompiledModel tenon::readSignature(const ModelFile &file) {
-  const schema::Model &root = file.root();
-  CompiledModel model{.inputs = readTensors(*root.inputs()),
-                      .outputs = readTensors(*root.outputs())};
-  for (uint32_t i = 0; i < root.inputs()->size(); ++i)
-    if (const schema::Tensor &input = *root.inputs()->Get(i);
-        input.default_value())
-      model.inputs[i].defaultValue = {
+/// Inputs or states, with their defaults.
+static std::vector<TensorSignature> readInputs(
+    const ModelFile &file,
+    const flatbuffers::Vector<flatbuffers::Offset<schema::Tensor>> &list) {
+  std::vector<TensorSignature> tensors = readTensors(list);
+  for (uint32_t i = 0; i < list.size(); ++i) {
+    const schema::Tensor &input = *list.Get(i);
+    tensors[i].lengthAxis = input.length_axis();
+    if (input.default_value())
+      tensors[i].defaultValue = {
           {input.default_shape()->begin(), input.default_shape()->end()},
           file.contents(*input.default_value())};
+  }
+  return tensors;
+}
+
+CompiledModel tenon::readSignature(const ModelFile &file) {
+  const schema::Model &root = file.root();
+  CompiledModel model{.inputs = readInputs(file, *root.inputs()),
+                      .outputs = readTensors(*root.outputs())};
+  if (root.states())
+    model.states = readInputs(file, *root.states());
   if (root.overridable())
     model.overridable = readTensors(*root.overridable());
   return model;

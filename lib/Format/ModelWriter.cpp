@@ -63,7 +63,7 @@ auto buildOptional(FlatBufferBuilder &builder, const std::string &text) {
                       : builder.CreateSharedString(text);
 }
 
-/// `body` gets the defaults, which only a model's inputs have.
+/// `body` gets the defaults, which only inputs and states have.
 auto buildTensors(FlatBufferBuilder &builder,
                   const std::vector<TensorSignature> &tensors,
                   Body *body = nullptr) {
@@ -95,7 +95,7 @@ auto buildTensors(FlatBufferBuilder &builder,
     }
     tables.push_back(schema::CreateTensor(
         builder, name, dtype, shape, symbols, part, defaultShape,
-        value ? &segment : nullptr, tensor.hasRank, groups));
+        value ? &segment : nullptr, tensor.hasRank, groups, tensor.lengthAxis));
   }
   return builder.CreateVector(tables);
 }
@@ -192,7 +192,7 @@ Result<Offset<schema::Executable>> buildExecutable(FlatBufferBuilder &builder,
   auto formula = builder.CreateString(executable.arenaFormula);
   return schema::CreateExecutable(
       builder, target, architecture, features, &*code, &*weights, kernels,
-      executable.arenaBytes, formula, executable.scratchBytes, *device);
+      executable.arenaBytes, formula, executable.scratchBytes, *device, !executable.slots && !executable.kernels.empty());
 }
 
 /// Widens the buffer's first eight bytes into a Preamble. Offsets inside a
@@ -237,9 +237,12 @@ Result<std::string> layOut(const CompiledModel &model, Body &body) {
   decltype(inputs) overridable;
   if (!model.overridable.empty())
     overridable = buildTensors(builder, model.overridable);
+  decltype(inputs) states;
+  if (!model.states.empty())
+    states = buildTensors(builder, model.states, &body);
   schema::FinishModelBuffer(
       builder, schema::CreateModel(builder, inputs, outputs, ops, fusions,
-                                   options, executables, graph, overridable));
+                                   options, executables, graph, overridable, states));
   return finishHeader(builder, body.size);
 }
 

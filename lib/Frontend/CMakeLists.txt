@@ -1,7 +1,7 @@
 # What the formats share.
 tenon_add_library(TenonGraphImporter Bundle.cpp GraphImporter.cpp GraphIndex.cpp GraphScope.cpp
   Attempt.cpp Branch.cpp DimensionNames.cpp GraphSurvey.cpp Loop.cpp Overridable.cpp Ports.cpp
-  RankChoice.cpp Slicing.cpp StorageTypes.cpp Variants.cpp
+  RankChoice.cpp Slicing.cpp StateImport.cpp StatePairs.cpp StorageTypes.cpp Variants.cpp
   LINK TenonFormat TenonText TenonRegistry TenonTensorIO)
 target_include_directories(TenonGraphImporter PUBLIC .)
 
@@ -14,7 +14,7 @@ add_subdirectory(ONNX)
 add_subdirectory(TFLite)
 add_subdirectory(TensorFlow)
 
-tenon_add_library(TenonFrontend Frontend.cpp ImportFlags.cpp SingleNode.cpp
+tenon_add_library(TenonFrontend Frontend.cpp ImportFlags.cpp LastToken.cpp SingleNode.cpp
   MLIR/Nodes.cpp MLIR/Parser.cpp MLIR/Reader.cpp Tenon/Portable.cpp Tenon/Reimport.cpp
   LINK TenonCaffe TenonFormatIO TenonFiles TenonLinalg TenonONNX TenonTFLite TenonTensorFlow)
 

@@ -4,6 +4,7 @@
 
 #include "DimensionNames.h"
 
+#include "StatePairs.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "tenon/Dialect/NN/NN.h"
 #include "tenon/Dialect/NN/Substitution.h"
@@ -210,8 +211,8 @@ tenon::importWithNamesAsHints(MLIRContext &context, const SourceGraph &graph,
                               const ImportRequest &request) {
   SourceGraph separated = graph;
   std::vector<Dimension *> dimensions = getNamedDimensions(separated);
-  // An edit may be made only once.
-  if (!request.editGraph && separate(dimensions))
+  // An edit may be made only once. A state's first shape rests on the names.
+  if (!request.editGraph && !asksForStates(request) && separate(dimensions))
     if (auto module = importSeparated(context, separated, dimensions, request))
       return module;
   // A parser or a shape rule may need to know that two extents are equal.

@@ -3,6 +3,7 @@
 #include "tenon/Frontend/Frontend.h"
 
 #include "Caffe/Reader.h"
+#include "LastToken.h"
 #include "MLIR/Reader.h"
 #include "ONNX/Reader.h"
 #include "TFLite/Reader.h"
@@ -85,7 +86,8 @@ static OwningOpRef<ModuleOp> load(MLIRContext &context, ImportRequest request,
   context.loadDialect<func::FuncDialect, ml::MLDialect, nn::NNDialect,
                       qnn::QNNDialect>();
   OwningOpRef<ModuleOp> module = (*parser)->parse(context, request);
-  if (!module || failed(verify(*module)))
+  if (!module || failed(verify(*module)) ||
+      (request.keepsLastToken && failed(keepLastToken(*module))))
     return {};
   return module;
 }

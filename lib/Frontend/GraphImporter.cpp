@@ -3,6 +3,7 @@
 #include "GraphScope.h"
 #include "Ports.h"
 #include "RankChoice.h"
+#include "StatePairs.h"
 #include "StorageTypes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -498,14 +499,18 @@ FailureOr<CompiledModel> GraphImporter::declare() {
   CompiledModel model;
   for (const DeclaredTensor &input : *inputs)
     if (!frozen.contains(input.name))
-      llvm::append_range(model.inputs, getPorts(input));
+      llvm::append_range(
+          std::ranges::count(graph.states, input.name, &SourceState::input)
+              ? model.states
+              : model.inputs,
+          getPorts(input));
   for (const TensorSignature &port : model.inputs)
     if (failed(getInputType({port.name, port.dtype, Dimensions()})))
       return failure();
   llvm::StringMap<const DeclaredTensor *> hints;
   for (const DeclaredTensor &hint : graph.hints)
     hints[hint.name] = &hint;
-  for (StringRef name : outputs)
+  for (StringRef name : ArrayRef(outputs).drop_back(graph.states.size()))
     llvm::append_range(
         model.outputs,
         getPorts(hints.contains(name) ? *hints[name] : DeclaredTensor{name}));
@@ -616,7 +621,8 @@ OwningOpRef<ModuleOp> tenon::importGraph(MLIRContext &context,
   bool isOpen =
       !graph.overridable.empty() ||
       llvm::any_of(graph.inputs, std::mem_fn(&DeclaredTensor::lacksRank));
-  if (!isOpen && !request.editGraph && request.inputShapes.empty())
+  bool hasStates = !graph.states.empty() || asksForStates(request);
+  if (!isOpen && !hasStates && !request.editGraph && request.inputShapes.empty())
     return GraphImporter(context, graph, request).run();
   SourceGraph edited = graph;
   if (request.editGraph && !request.editGraph(edited))
@@ -626,9 +632,12 @@ OwningOpRef<ModuleOp> tenon::importGraph(MLIRContext &context,
   bool hasNewInputs = edited.inputs.size() > numInputs;
 
   ImportRequest complete = request;
+  if (hasStates && failed(pairStates(context, edited, complete,
+                                     hasNewInputs || !request.outputs.empty())))
+    return {};
   if (isOpen && request.completeSignature) {
     FailureOr<CompiledModel> declared =
-        GraphImporter(context, edited, request, hasNewInputs).declare();
+        GraphImporter(context, edited, complete, hasNewInputs).declare();
     // The import lists these ops again, with all else that it finds.
     if (request.unsupportedOps && !request.unsupportedOps->empty())
       request.unsupportedOps->clear();
@@ -637,5 +646,9 @@ OwningOpRef<ModuleOp> tenon::importGraph(MLIRContext &context,
       return {};
   }
   keepSmallDefaults(context, edited, complete, hasNewInputs);
-  return GraphImporter(context, edited, complete, hasNewInputs).run();
+  auto import = [&](const ImportRequest &last) {
+    return GraphImporter(context, edited, last, hasNewInputs).run();
+  };
+  return edited.states.empty() ? import(complete)
+                               : importStates(edited, complete, import);
 }

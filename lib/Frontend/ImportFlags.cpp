@@ -58,6 +58,21 @@ std::vector<cli::Flag> tenon::getImportFlags(ImportRequest &request) {
     request.frozenInputs.push_back({*name, value});
     return {};
   };
+  auto addState = [&request](std::string_view text) -> Result<> {
+    auto [input, output] = cli::splitAssignment(text);
+    if (text == "auto")
+      request.findsStates = true;
+    else if (text == "none")
+      request.dropsStates = true;
+    else if (input && !output.empty())
+      request.states.push_back({*input, output});
+    else
+      return Failure("expected INPUT=OUTPUT, auto or none, but got '", text,
+                     "'");
+    if (request.dropsStates && (request.findsStates || !request.states.empty()))
+      return Failure("'none' excludes any other state");
+    return {};
+  };
   auto addNames = [](std::vector<std::string> &list) {
     return [&list](std::string_view text) -> Result<> {
       std::vector<std::string> names = cli::splitNames(text);
@@ -99,6 +114,15 @@ std::vector<cli::Flag> tenon::getImportFlags(ImportRequest &request) {
        "model's outputs.",
        {{cli::Kind::Text, cli::Form::List}, addNames(request.outputs)},
        cli::Occurs::Repeated},
+      {"--state", "INPUT=OUTPUT",
+       "Keep an output in the session, as an input of the next run. `auto` "
+       "finds such pairs by name, as for a KV cache. With `none`, even a "
+       "TFLite or Caffe model's own state starts anew in each run.",
+       {{cli::Kind::Text}, addState},
+       cli::Occurs::Repeated},
+      {"--last-token", "",
+       "Compute a language model's logits only for the last token.",
+       cli::setTrue(request.keepsLastToken)},
       {"--overridable",
        "NAME,...",
        "Let a run override these initializers, which the model must also list "

@@ -38,6 +38,14 @@ struct SourceConstant {
   std::function<Result<ElementsAttr>()> read;
 };
 
+/// An input that a session keeps between runs, and the tensor that replaces it.
+struct SourceState {
+  StringRef input, output;
+  /// If set, gives the first value, or one element that fills it. The default
+  /// is zeros.
+  std::function<Result<ElementsAttr>()> readInitial;
+};
+
 struct SourceGraph;
 
 struct SourceNode {
@@ -80,6 +88,9 @@ struct SourceGraph {
   /// The constants that are only defaults: a run may give other values. It
   /// counts only in the model's own graph.
   std::vector<DeclaredTensor> overridable;
+  /// Those that the format defines, whose inputs are among `inputs`. They too
+  /// count only in the model's own graph.
+  std::vector<SourceState> states;
 };
 
 /// Builds the part of `graph` that the request's outputs need, with the

@@ -16,7 +16,8 @@ namespace tenon {
 constexpr llvm::StringLiteral optionalPasses[] = {
     "canonicalize",         "cse",
     "tenon-fold-constants", "tenon-fuse",
-    "tenon-simplify",       "tenon-channels-last"};
+    "tenon-simplify",       "tenon-channels-last",
+    "tenon-append-state"};
 
 /// Spells any text, such as a node's name, as the value of a pass's option.
 std::string encodeOption(llvm::StringRef text);

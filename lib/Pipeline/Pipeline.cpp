@@ -157,6 +157,7 @@ void PipelineBuilder::addPlanning(const Backend *accelerator) {
                     : accelerator   ? accelerator->streams
                                     : 1;
 
+  add(createAppendStatePass());
   add(plan::createInsertChecks());
   // Such a back end has layouts of its own.
   if (takesPartitions) {

@@ -6,12 +6,21 @@
 #include "tenon/Runtime/Outputs.h"
 #include "tenon/Support/Interruption.h"
 
+#include <algorithm>
+
 using namespace tenon;
 
 Result<Program> Program::load(const CompiledModel &compiled,
                               std::span<const std::string> plugins,
                               int64_t threads) {
-  Result<MappedBytes> file = writeModelToMemory(compiled);
+  // The states are given in the order in which the code stores them.
+  CompiledModel plain = compiled;
+  for (TensorSignature &state : plain.states)
+    if (state.lengthAxis > 0) {
+      auto axis = state.shape.begin() + std::exchange(state.lengthAxis, 0);
+      std::rotate(state.shape.begin(), axis, axis + 1);
+    }
+  Result<MappedBytes> file = writeModelToMemory(plain);
   if (!file)
     return file.failure();
   Program program(std::move(*file));
@@ -50,8 +59,13 @@ Program::run(std::span<const TenonTensor> inputs) {
   if (forgets)
     if (Result<> started = startSession(); !started)
       return started.failure();
+  size_t states = tenon_model_state_count(model.get()),
+         count = inputs.size() - std::min(states, inputs.size());
+  for (size_t i = count; i < inputs.size(); ++i)
+    if ((status = tenon_session_set_state(session.get(), i - count, &inputs[i])))
+      return Failure(tenon_last_error());
   status = tenon_session_run_cancellable(
-      session.get(), inputs.data(), inputs.size(),
+      session.get(), inputs.data(), count,
       [](void *) -> int { return InterruptionScope::isInterrupted(); },
       nullptr);
   if (status != TENON_OK)
@@ -59,6 +73,12 @@ Program::run(std::span<const TenonTensor> inputs) {
   std::vector<TenonTensor> outputs(outputCount);
   for (size_t i = 0; i < outputCount; ++i)
     outputs[i] = *tenon_session_output(session.get(), i);
+  for (size_t i = 0; i < states; ++i) {
+    const TenonTensor *state = nullptr;
+    if ((status = tenon_session_get_state(session.get(), i, &state)))
+      return Failure(tenon_last_error());
+    outputs.push_back(*state);
+  }
   return outputs;
 }
 

@@ -36,7 +36,7 @@ nb::tuple python::describeSignature(const CompiledModel &model) {
   return nb::make_tuple(describePorts(inputs.first(required)),
                         describePorts(inputs.subspan(required)),
                         describePorts(model.outputs),
-                        describePorts(model.overridable));
+                        describePorts(model.overridable), describePorts(model.states));
 }
 
 nb::tuple Model::describe() const {
@@ -99,6 +99,11 @@ Model::Session Model::takeSession(int64_t threads) {
     idle.pop_back();
     return session;
   }
+  return createSession(threads);
+}
+
+Model::Session Model::createSession(int64_t threads) {
+  load();
   TenonSessionOptions options{.size = sizeof options, .threads = threads};
   TenonSession *created = nullptr;
   if (withoutGil([&] {
@@ -133,16 +138,13 @@ nb::tuple Model::takeOutput(TenonSession &session, size_t index) {
   return toPython(output, owner);
 }
 
-nb::list Model::run(const nb::list &inputs, int64_t threads,
+Result<nb::list> Model::runOn(TenonSession &running, const nb::list &inputs,
                     nb::handle isCancelled) {
   std::vector<TensorArgument> arguments;
   std::vector<TenonTensor> tensors;
   for (nb::handle input : inputs)
     tensors.push_back(input.is_none() ? TenonTensor()
                                       : arguments.emplace_back(input).view());
-  load();
-  Session session = takeSession(threads);
-  TenonSession &running = *session;
   InterruptibleCall call(isCancelled);
   TenonStatus status = call.run([&] {
     return tenon_session_run_cancellable(
@@ -152,14 +154,59 @@ nb::list Model::run(const nb::list &inputs, int64_t threads,
         },
         &call);
   });
-  std::string error = status == TENON_OK ? "" : tenon_last_error();
-  nb::list outputs;
-  for (size_t i = 0; status == TENON_OK && i < spares->size(); ++i)
-    outputs.append(takeOutput(running, i));
-  idle.emplace_back(threads, std::move(session));
   if (status != TENON_OK)
-    fail(error);
+    return Failure(tenon_last_error());
+  nb::list outputs;
+  for (size_t i = 0; i < spares->size(); ++i)
+    outputs.append(takeOutput(running, i));
   return outputs;
+}
+
+nb::list Model::run(const nb::list &inputs, int64_t threads,
+                    nb::handle isCancelled) {
+  Session session = takeSession(threads);
+  Result<nb::list> outputs = runOn(*session, inputs, isCancelled);
+  idle.emplace_back(threads, std::move(session));
+  if (!outputs)
+    fail(outputs.message());
+  return *outputs;
+}
+
+OwnSession::OwnSession(Model &model, int64_t threads)
+    : model(model), session(model.createSession(threads)), process(getpid()) {}
+
+/// As `forgetForkedSessions`.
+OwnSession::~OwnSession() {
+  if (process != getpid()) [[maybe_unused]]
+    TenonSession *leaked = session.release();
+}
+
+void OwnSession::check(TenonStatus status) const {
+  if (status != TENON_OK)
+    model.fail(tenon_last_error());
+}
+
+nb::list OwnSession::run(const nb::list &inputs, nb::handle isCancelled) {
+  Result<nb::list> outputs = model.runOn(*session, inputs, isCancelled);
+  if (!outputs)
+    model.fail(outputs.message());
+  return *outputs;
+}
+
+nb::tuple OwnSession::getState(size_t index) {
+  const TenonTensor *state = nullptr;
+  check(tenon_session_get_state(session.get(), index, &state));
+  return toPython(*state);
+}
+
+void OwnSession::setState(size_t index, nb::handle tensor) {
+  TensorArgument argument(tensor);
+  TenonTensor view = argument.view();
+  check(tenon_session_set_state(session.get(), index, &view));
+}
+
+void OwnSession::truncate(int64_t length) {
+  check(tenon_session_truncate(session.get(), length));
 }
 
 void Model::save(nb::handle path) const {
@@ -199,7 +246,14 @@ void python::bindModel(nb::module_ &module) {
       .def("describe_choice", &Model::describeChoice)
       .def("load", &Model::load)
       .def("run", &Model::run, nb::arg(), nb::arg(), nb::arg().none())
+      .def("open_session", [](Model &model, int64_t threads) { return new OwnSession(model, threads); }, nb::keep_alive<0, 1>())
       .def("save", &Model::save);
+  nb::class_<OwnSession>(module, "Session")
+      .def("run", &OwnSession::run, nb::arg(), nb::arg().none())
+      .def("get_state", &OwnSession::getState)
+      .def("set_state", &OwnSession::setState)
+      .def("reset", &OwnSession::reset)
+      .def("truncate", &OwnSession::truncate);
   module.def("open_model", openModel, nb::arg(), nb::arg(), nb::arg(),
              nb::arg("map_file") = false);
 }

@@ -12,7 +12,7 @@
 namespace tenon::python {
 
 /// The ports of the required inputs, of those that have a default, of the
-/// outputs, and of all overridable initializers.
+/// outputs, of all overridable initializers, and of the states.
 nb::tuple describeSignature(const CompiledModel &model);
 
 /// The GIL guards every member. Errors start with `subject`, as the tools' do.
@@ -38,13 +38,17 @@ public:
   void save(nb::handle path) const;
 
 private:
+  friend class OwnSession;
   using Session = std::unique_ptr<TenonSession, decltype(&tenon_session_free)>;
 
   [[noreturn]] void fail(std::string_view message) const {
     raiseError(joinText(subject, ": error: ", message));
   }
   void forgetForkedSessions();
+  Session createSession(int64_t threads);
   Session takeSession(int64_t threads);
+  Result<nb::list> runOn(TenonSession &running, const nb::list &inputs,
+                         nb::handle isCancelled);
   nb::tuple takeOutput(TenonSession &session, size_t index);
 
   std::string subject, device;
@@ -59,6 +63,28 @@ private:
   /// For each output, the memory of an array that has died. Reusing it saves
   /// the page faults, which would cost more than a copy.
   std::shared_ptr<std::vector<MappedBytes>> spares;
+};
+
+/// A session that one caller keeps, with its state. The model must outlive it,
+/// and the caller makes one call at a time.
+class OwnSession {
+public:
+  OwnSession(Model &model, int64_t threads);
+  OwnSession(const OwnSession &) = delete;
+  ~OwnSession();
+
+  nb::list run(const nb::list &inputs, nb::handle isCancelled);
+  nb::tuple getState(size_t index);
+  void setState(size_t index, nb::handle tensor);
+  void reset() { tenon_session_reset(session.get()); }
+  void truncate(int64_t length);
+
+private:
+  void check(TenonStatus status) const;
+
+  Model &model;
+  Model::Session session;
+  int process;
 };
 
 } // namespace tenon::python

@@ -57,7 +57,7 @@ def describe_module(module: ModuleType) -> Iterator[str]:
         yield f"### `{module.__name__}.{name}`"
         if inspect.isfunction(member):
             yield describe_function(name, member)
-        elif name in ("InferenceSession", "Plugin"):
+        elif name in ("Generator", "InferenceSession", "Plugin"):
             yield describe_function(name, member.__init__)
         yield inspect.cleandoc(member.__doc__)
         if inspect.isclass(member) and not issubclass(member, BaseException):

@@ -282,6 +282,8 @@ bool Runner::run() {
     for (const Input &input : inputs)
       views.push_back(input.keepsDefault() ? TenonTensor()
                                            : input.tensor.view());
+  // Each run of a benchmark does the same work.
+  tenon_session_reset(session.get());
   TenonStatus status =
       tenon_session_run(session.get(), views.data(), views.size());
   if (status == TENON_INVALID_ARGUMENT)

@@ -4,7 +4,7 @@ tenon_add_plain_library(TenonPluginLibrary Extension.cpp PluginLibrary.cpp
 # Standalone libraries compile these too. So they use no C++ library and no system header.
 tenon_add_plain_library(TenonRuntimeCore
   Core/Cpus.cpp Core/Features.cpp Core/HostSymbols.cpp Core/Inputs.cpp Core/KernelInstance.cpp
-  Core/Random.cpp Core/Text.cpp Core/ThreadPool.cpp
+  Core/Random.cpp Core/States.cpp Core/Text.cpp Core/ThreadPool.cpp
   LINK Threads::Threads)
 
 tenon_add_plain_library(TenonRuntime

@@ -100,6 +100,21 @@ Outcome Model::loadDefaults() {
   return {};
 }
 
+Outcome Model::loadStates() {
+  if (!file.root().states())
+    return {};
+  TENON_TRY(readInfos(*file.root().states(), states));
+  stateEqualities = findStateEqualities(signature);
+  for (const TensorSignature &state : signature.states) {
+    if (std::ssize(state.shape) > core::mostStateAxes)
+      return {TENON_UNSUPPORTED, "state '", state.name, "' has too many axes"};
+    std::span<const char> initial =
+        state.defaultValue ? state.defaultValue->bytes : std::span<const char>();
+    stateLayouts.push_back({state.lengthAxis, initial.data(), initial.size()});
+  }
+  return {};
+}
+
 Outcome Model::load(const TenonHostApi &api, KernelFinder &finder,
                     const char *devices) {
   const schema::Model &root = file.root();
@@ -110,6 +125,7 @@ Outcome Model::load(const TenonHostApi &api, KernelFinder &finder,
   signature = readSignature(file);
   equalities = findEqualities(signature.inputs);
   TENON_TRY(loadDefaults());
+  TENON_TRY(loadStates());
 
   std::vector<Candidate> candidates;
   DriverTable drivers(finder.getExtensions());

@@ -9,7 +9,7 @@
 #include "SharedObject.h"
 #include "tenon/Format/CompiledModel.h"
 #include "tenon/Format/ModelFile.h"
-#include "tenon/Runtime/Core/Inputs.h"
+#include "tenon/Runtime/Core/States.h"
 #include "tenon/Runtime/HostApi.h"
 #include "tenon/Support/Files.h"
 
@@ -38,10 +38,15 @@ public:
             defaults.data()};
   }
 
+  core::StateSignature getStateSignature() const {
+    return {states.data(), stateLayouts.data(), states.size(),
+            stateEqualities.data(), stateEqualities.size()};
+  }
+
   const char *target = nullptr;
   CompiledModel signature;
   /// The overridable inputs are included.
-  std::vector<TenonTensorInfo> inputs, outputs;
+  std::vector<TenonTensorInfo> inputs, outputs, states;
   std::vector<TenonKernelInfo> kernels;
   /// By the index of their kernel.
   std::map<size_t, CustomOp> customOps;
@@ -63,6 +68,7 @@ private:
   Outcome readInfos(const List<schema::Tensor> &tensors,
                     std::vector<TenonTensorInfo> &infos);
   Outcome loadDefaults();
+  Outcome loadStates();
   /// Loads the part of the executable that is for a device, if this machine can
   /// run all of it. Fails with no message if it is no better than the CPU's.
   Outcome prepare(const Candidate &candidate, bool hasCpuCode,
@@ -74,7 +80,8 @@ private:
   MappedBytes storage, alignedWeights;
   std::vector<std::vector<const char *>> stringLists;
   std::vector<std::vector<int64_t>> shapes;
-  std::vector<core::Equality> equalities;
+  std::vector<core::Equality> equalities, stateEqualities;
+  std::vector<core::StateLayout> stateLayouts;
   std::vector<TenonTensor> defaults;
   std::vector<MappedBytes> alignedDefaults;
   SharedObject code;

@@ -86,6 +86,17 @@ Outcome load(std::string_view bytes, MappedBytes storage,
   return {};
 }
 
+/// `call` takes the session's states and a message, and gives a status.
+TenonStatus callStates(TenonSession *session, bool hasTensor, auto call) {
+  return guard([&]() -> Outcome {
+    if (!session || !hasTensor)
+      return nullArgument(session ? "state" : "session");
+    Message refusal;
+    TenonStatus status = call(session->states, refusal);
+    return {status, refusal.text};
+  });
+}
+
 template <typename T>
 const T *elementOf(const std::vector<T> &list, size_t index) {
   return index < list.size() ? &list[index] : nullptr;
@@ -190,6 +201,14 @@ const TenonTensorInfo *tenon_model_overridable(const TenonModel *model,
                : nullptr;
 }
 
+size_t tenon_model_state_count(const TenonModel *model) {
+  return model ? model->loaded->states.size() : 0;
+}
+
+const TenonTensorInfo *tenon_model_state(const TenonModel *model, size_t index) {
+  return model ? elementOf(model->loaded->states, index) : nullptr;
+}
+
 const CompiledModel &runtime::getSignature(const TenonModel &model) {
   return model.loaded->signature;
 }
@@ -247,6 +266,31 @@ TenonStatus tenon_session_run_cancellable(TenonSession *session,
 const TenonTensor *tenon_session_output(const TenonSession *session,
                                         size_t index) {
   return session ? session->output(index) : nullptr;
+}
+
+TenonStatus tenon_session_get_state(TenonSession *session, size_t index,
+                                    const TenonTensor **state) {
+  return callStates(session, state, [&](core::States &all, Message &refusal) {
+    return all.get(index, *state, refusal);
+  });
+}
+
+TenonStatus tenon_session_set_state(TenonSession *session, size_t index,
+                                    const TenonTensor *state) {
+  return callStates(session, state, [&](core::States &all, Message &refusal) {
+    return all.set(index, *state, refusal);
+  });
+}
+
+void tenon_session_reset(TenonSession *session) {
+  if (session)
+    session->states.reset();
+}
+
+TenonStatus tenon_session_truncate(TenonSession *session, int64_t length) {
+  return callStates(session, true, [&](core::States &all, Message &refusal) {
+    return all.truncate(length, refusal);
+  });
 }
 
 size_t runtime::getOutputCapacity(TenonSession &session, size_t index) {

@@ -65,19 +65,41 @@ const TenonHostApi &Session::hostApi() {
       .record = forwardToDevice<&DeviceSession::record>,
       .wait = forwardToDevice<&DeviceSession::wait>,
       .finish = forwardToDevice<&DeviceSession::finish>,
-      .launchWork = forward<&Session::launchWork>};
+      .launchWork = forward<&Session::launchWork>,
+ .state = forward<&Session::setState>};
   return api;
+}
+
+static MappedBytes &findState(void *memory, void *address) {
+  return *std::ranges::find(*static_cast<std::vector<MappedBytes> *>(memory),
+                            address, &MappedBytes::data);
+}
+
+static void *allocateState(void *memory, size_t bytes) {
+  Result<MappedBytes> made = MappedBytes::allocate(bytes);
+  return made ? (findState(memory, nullptr) = std::move(*made)).data() : nullptr;
+}
+
+static void releaseState(void *memory, void *address) {
+  if (address)
+    findState(memory, address) = {};
 }
 
 Session::Session(std::shared_ptr<const Model> loaded, size_t threads,
                  bool profile)
-    : pool(threads), model(std::move(loaded)), outputs(model->outputs.size()),
-      addresses(model->inputs.size()), sortedAddresses(addresses.size()),
+    : pool(threads), model(std::move(loaded)), stateRecords(model->states.size()),
+      // Each has two, and one more exists while a buffer grows.
+      stateMemory(2 * model->states.size() + 1), outputs(model->outputs.size()),
+      addresses(model->inputs.size() + model->states.size()),
+      sortedAddresses(model->inputs.size()),
       seconds(profile ? model->kernels.size() : 0) {
   size_t extentCount = 0;
-  for (const TenonTensorInfo &input : model->inputs)
-    extentCount += input.rank;
+  for (const auto *list : {&model->inputs, &model->states})
+    for (const TenonTensorInfo &input : *list)
+      extentCount += input.rank;
   extents.resize(extentCount);
+  states.start(model->getStateSignature(), stateRecords.data(),
+               {allocateState, releaseState, &stateMemory});
   for (size_t i = 0; i < outputs.size(); ++i) {
     const TenonTensorInfo &info = model->outputs[i];
     outputs[i].shape.resize(info.rank);
@@ -120,7 +142,7 @@ bool Session::canUseStandby(const Outcome &outcome) const {
 
 /// Keeps the run from writing over its inputs.
 void Session::protectInputs() {
-  for (size_t i = 0; i < addresses.size(); ++i)
+  for (size_t i = 0; i < sortedAddresses.size(); ++i)
     sortedAddresses[i] = reinterpret_cast<uintptr_t>(addresses[i]);
   std::ranges::sort(sortedAddresses);
   for (Output &output : outputs) {
@@ -148,21 +170,34 @@ Outcome Session::run(std::span<const TenonTensor> inputs,
     timeline.clear();
     runStart = std::chrono::steady_clock::now();
   }
-  error = {};
   cancellation = given;
+  Outcome outcome =
+      execute(model->standby && !device ? *model->standby : *model, inputs);
+  if (device && canUseStandby(outcome))
+    outcome = execute(*model->standby, inputs);
+  succeeded = !outcome.failed();
+  return outcome;
+}
 
-  auto execute = [&](const Model &code) {
-    return code.entry(reinterpret_cast<TenonCall *>(this), code.weights,
-                      addresses.data(), extents.data());
-  };
-  int32_t status =
-      execute(model->standby && !device ? *model->standby : *model);
-  if (device)
+Outcome Session::execute(const Model &code, std::span<const TenonTensor> inputs) {
+  Message refusal;
+  if (TenonStatus begun = states.beginRun(model->getInputSignature(), inputs.data(), inputs.size(),
+                                          addresses.data(), extents.data(), refusal))
+    return {begun, refusal.text};
+  error = {};
+  // The states are settled even if there is no memory for the outcome.
+  std::unique_ptr<core::States, void (*)(core::States *)> undo(
+      &states, [](core::States *all) { all->endRun(/*hasSucceeded=*/false); });
+  int32_t status = code.entry(reinterpret_cast<TenonCall *>(this), code.weights,
+                              addresses.data(), extents.data());
+  if (device && &code == model.get())
     record(device->endRun(error.failed() || cancellation.hasHappened()));
-  if (device && canUseStandby(error) && !cancellation.hasHappened()) {
-    error = {};
-    status = execute(*model->standby);
-  }
+  Outcome outcome = judge(status);
+  states.endRun(!outcome.failed());
+  return outcome;
+}
+
+Outcome Session::judge(int32_t status) const {
   // The results of skipped kernels may have failed checks since.
   if (cancellation.hasHappened())
     return {TENON_CANCELLED, core::Cancellation::message()};
@@ -175,7 +210,6 @@ Outcome Session::run(std::span<const TenonTensor> inputs,
     if (!outputs[i].tensor.data)
       return {TENON_RUN_FAILED, "the model did not compute output '",
               model->outputs[i].name, "'"};
-  succeeded = true;
   return {};
 }
 
@@ -243,6 +277,16 @@ void *Session::setOutput(int64_t index, const int64_t *shape) {
   }
   void *data = reserve(output.storage, static_cast<int64_t>(*bytes));
   output.tensor.data = data;
+  return data;
+}
+
+void *Session::setState(int64_t index, const int64_t *shape, int64_t kept) {
+  // The sizes may come from a kernel that was skipped.
+  if (cancellation.hasHappened())
+    return nullptr;
+  void *data = states.update(index, shape, kept);
+  if (!data)
+    record({TENON_OUT_OF_RESOURCES, core::stateMemoryMessage});
   return data;
 }
 

@@ -18,6 +18,7 @@ namespace tenon::runtime {
 class Session {
 public:
   Session(std::shared_ptr<const Model> loaded, size_t threads, bool profile);
+  Session(const Session &) = delete;
 
   /// The table through which generated code reaches its session.
   static const TenonHostApi &hostApi();
@@ -31,6 +32,8 @@ public:
   double kernelSeconds(size_t index) const;
   const std::vector<TenonLaunchInfo> &launches() const { return timeline; }
 
+  core::States states;
+
 private:
   struct Output {
     /// Its data is null until the run has set it.
@@ -42,6 +45,9 @@ private:
 
   bool canUseStandby(const Outcome &outcome) const;
   void protectInputs();
+  /// Runs `code` once, and keeps the new states only if that succeeds.
+  Outcome execute(const Model &code, std::span<const TenonTensor> inputs);
+  Outcome judge(int32_t status) const;
   void record(Outcome outcome);
   void *reserve(MappedBytes &buffer, int64_t bytes, size_t kept = 0);
 
@@ -58,6 +64,7 @@ private:
   void *allocate(int64_t slot, int64_t bytes, int64_t kept);
   int64_t draw() { return random.draw(); }
   void *setOutput(int64_t index, const int64_t *shape);
+  void *setState(int64_t index, const int64_t *shape, int64_t kept);
   int32_t launch(int64_t index, TenonKernel kernel, const int64_t *args,
                  int64_t tasks);
   int32_t launchWork(int64_t index, TenonKernel kernel, const int64_t *args,
@@ -76,6 +83,9 @@ private:
   std::map<size_t, KernelInstance> instances;
   MappedBytes arena, scratch;
   std::vector<MappedBytes> slots;
+  std::vector<core::States::State> stateRecords;
+  /// The states' buffers, and empty places for more.
+  std::vector<MappedBytes> stateMemory;
   core::Random random;
   std::vector<Output> outputs;
   std::vector<const void *> addresses;

@@ -31,7 +31,7 @@ std::string standalone::formatShape(const TensorSignature &tensor) {
 
 static size_t countExtents(const CompiledModel &model) {
   size_t count = 0;
-  for (const TensorSignature &input : model.inputs)
+  for (const TensorSignature &input : llvm::concat<const TensorSignature>(model.inputs, model.states))
     count += input.shape.size();
   return count;
 }
@@ -46,16 +46,25 @@ static size_t getSlotBytes(const SlotUse &slot) {
 
 // It follows Session::run and Session::setOutput.
 size_t standalone::getRunBytes(const CompiledModel &model) {
-  size_t ports = roundToBlocks(model.inputs.size() * sizeof(void *)) +
+  size_t ports = roundToBlocks((model.inputs.size() + model.states.size()) * sizeof(void *)) +
                  roundToBlocks(countExtents(model) * sizeof(int64_t)) +
                  roundToBlocks(model.outputs.size() * sizeof(TenonTensor));
+  auto countBytes = [](const TensorSignature &tensor) {
+    return tensorByteSize(getSizes(tensor), findDataType(tensor.dtype)->bytes);
+  };
   for (const TensorSignature &output : model.outputs) {
-    std::optional<size_t> bytes =
-        tensorByteSize(getSizes(output), findDataType(output.dtype)->bytes);
+    std::optional<size_t> bytes = countBytes(output);
     if (!bytes)
       return 0;
     ports += roundToBlocks(output.shape.size() * sizeof(int64_t)) +
              roundToBlocks(*bytes);
+  }
+  // Each has two buffers. The second may first hold a part of it, and then double.
+  for (const TensorSignature &state : model.states) {
+    std::optional<size_t> bytes = countBytes(state);
+    if (!bytes)
+      return 0;
+    ports += 4 * roundToBlocks(*bytes);
   }
   size_t most = 0;
   for (const Executable &executable : model.executables) {
@@ -220,6 +229,28 @@ static Address addVariants(DataObject &object, const CompiledModel &model,
       });
 }
 
+static void describeStates(DataObject &object, Address signature,
+                           const CompiledModel &model) {
+  using core::StateLayout, core::StateSignature;
+  std::vector<core::Equality> equalities = runtime::findStateEqualities(model);
+  object.set(signature, StateSignature{.count = model.states.size(),
+                                       .equalityCount = equalities.size()});
+  object.point(signature + offsetof(StateSignature, infos),
+               addPorts(object, model.states));
+  object.point(signature + offsetof(StateSignature, equalities),
+               object.addPlain<core::Equality>(equalities));
+  object.point(
+      signature + offsetof(StateSignature, layouts),
+      object.addArray<StateLayout>(
+          model.states, [&](Address layout, const TensorSignature &state) {
+            std::span<const char> bytes =
+                state.defaultValue.value_or(DefaultValue()).bytes;
+            object.set(layout, StateLayout{state.lengthAxis, nullptr, bytes.size()});
+            object.point(layout + offsetof(StateLayout, initial),
+                         object.addString({bytes.data(), bytes.size()}));
+          }));
+}
+
 Address standalone::describe(const CompiledModel &model,
                              std::string_view prefix, DataObject &object) {
   std::vector<core::Equality> equalities =
@@ -243,6 +274,7 @@ Address standalone::describe(const CompiledModel &model,
   object.point(
       root + offsetof(Description, signature.defaults),
       addDefaults(object, llvm::ArrayRef(model.inputs).drop_front(required)));
+  describeStates(object, root + offsetof(Description, states), model);
   object.point(root + offsetof(Description, outputs),
                addPorts(object, model.outputs));
   object.point(root + offsetof(Description, variants),

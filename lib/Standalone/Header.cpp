@@ -56,7 +56,7 @@ static std::string describeMemory(const CompiledModel &model,
   return joinText("/// The `memoryBytes` that are enough for any run on this "
                   "many threads.\n#define ",
                   macroPrefix, "_MEMORY_BYTES(threads) ((size_t)",
-                  sessionBytes + getCustomBytes(model) + runBytes,
+                  sessionBytes + getCustomBytes(model) + getStateRecordBytes(model.states.size()) + runBytes,
                   " + (size_t)(threads) * ",
                   getThreadBytes(getScratchBytes(model)), ")\n");
 }
@@ -98,12 +98,13 @@ std::string standalone::printHeader(const CompiledModel &model,
       {"signature",
        describePorts("Input", inputs.take_front(required)) +
            describePorts("Overridable input", inputs.drop_front(required)) +
-           describePorts("Output", model.outputs)},
+           describePorts("Output", model.outputs) + describePorts("State", model.states)},
       {"plugins", describeCustomOps(model)},
       {"types", getSharedTypes()},
       {"inputs", std::to_string(required)},
       {"overridable", std::to_string(inputs.size() - required)},
       {"outputs", std::to_string(model.outputs.size())},
+      {"states", std::to_string(model.states.size())},
       {"memory", describeMemory(model, macroPrefix)}};
   std::string header;
   bool isKey = false;

@@ -1,5 +1,5 @@
-// Recognizes scaled dot-product attention, and takes the transposes that split
-// its heads into the op's layout.
+// Recognizes scaled dot-product attention, and takes into the op the transposes
+// that split its heads and the copies that repeat them.
 
 #include "Rewriting.h"
 #include "tenon/Registry/Registry.h"
@@ -22,9 +22,13 @@ struct AttentionMatch {
   Value skipNaNGuard(Value weights);
   Value skipScaling(Value value);
   nn::MatMulOp takeProduct(Value scores);
+  nn::MatMulOp takeMasked(Value scores);
 
   SmallVector<Operation *> ops;
-  double scale = 1;
+  double scale = 1, cap = 0;
+  /// What is added to the scores, or else the select that hides some.
+  Value mask;
+  nn::SelectOp select;
   bool nanToZero = false;
 };
 } // namespace
@@ -71,11 +75,42 @@ Value AttentionMatch::skipScaling(Value value) {
 
 nn::MatMulOp AttentionMatch::takeProduct(Value scores) {
   AttentionMatch attempt = *this;
-  auto product = attempt.take<nn::MatMulOp>(attempt.skipScaling(scores));
+  scores = attempt.skipScaling(scores);
+  if (auto tanh = attempt.take<nn::TanhOp>(scores)) {
+    attempt.cap = attempt.scale;
+    scores = attempt.skipScaling(attempt.skipScaling(tanh.getInput()));
+  }
+  auto product = attempt.take<nn::MatMulOp>(scores);
   if (!product || product.getBias())
     return nullptr;
   *this = attempt;
   return product;
+}
+
+nn::MatMulOp AttentionMatch::takeMasked(Value sum) {
+  if (nn::MatMulOp product = takeProduct(sum))
+    return product;
+  // A reshape to the shape of the scores only keeps the mask from stretching
+  // them, as the fused op does too.
+  auto narrowing = take<nn::ReshapeOp>(sum);
+  if (narrowing)
+    sum = narrowing.getInput();
+  auto takeBeside = [&](Value scores, Value other) -> nn::MatMulOp {
+    if (nn::getShape(other).size() > nn::getShape(scores).size() ||
+        (narrowing && narrowing.getType() != scores.getType()))
+      return nullptr;
+    return takeProduct(scores);
+  };
+  if (auto add = take<nn::AddOp>(sum))
+    for (auto [scores, other] : bothOrders(add))
+      if (nn::MatMulOp product = takeBeside(scores, mask = other))
+        return product;
+  if ((select = take<nn::SelectOp>(sum)))
+    for (auto [scores, other] : {std::pair(select.getOnTrue(), select.getOnFalse()),
+                                 std::pair(select.getOnFalse(), select.getOnTrue())})
+      if (getScalarFor(other, scores) == -HUGE_VAL)
+        return takeBeside(scores, select.getCondition());
+  return nullptr;
 }
 
 /// Whether an extent is `wanted`, or stretches to it only in the odd run, as
@@ -109,22 +144,7 @@ static LogicalResult fuseAttention(nn::MatMulOp root,
         root, "the softmax has other users, or is not over the last of at most "
               "four axes of float32");
 
-  Value mask;
-  Value sum = softmax.getInput();
-  nn::MatMulOp product = match.takeProduct(sum);
-  // A reshape to the shape of the scores only keeps the mask from stretching
-  // them, as the fused op does too.
-  auto narrowing = product ? nullptr : match.take<nn::ReshapeOp>(sum);
-  if (narrowing)
-    sum = narrowing.getInput();
-  if (auto add = product ? nullptr : match.take<nn::AddOp>(sum))
-    for (auto [scores, other] : bothOrders(add))
-      if (!product &&
-          nn::getShape(other).size() <= nn::getShape(scores).size() &&
-          (!narrowing || narrowing.getType() == scores.getType())) {
-        product = match.takeProduct(scores);
-        mask = other;
-      }
+  nn::MatMulOp product = match.takeMasked(softmax.getInput());
   if (!product)
     return rewriter.notifyMatchFailure(
         root, "the softmax is not of a scaled product plus a mask");
@@ -169,9 +189,24 @@ static LogicalResult fuseAttention(nn::MatMulOp root,
       own.insert(own.begin(), 4 - rank, 1);
       operand = graph.reshape(operand, own);
     }
+  SmallVector<Value> extras;
+  if (nn::SelectOp select = match.select) {
+    auto getTerm = [&](Value side) {
+      return nn::getFloatSplat(side) ? side : graph.scalar(0, rewriter.getF32Type());
+    };
+    Value onTrue = getTerm(select.getOnTrue());
+    extras.push_back(graph.create<nn::SelectOp>(select.getCondition(), onTrue,
+                                                getTerm(select.getOnFalse())));
+  } else if (match.mask) {
+    extras.push_back(match.mask);
+  }
+  if (llvm::is_contained(extras, Value()))
+    return failure();
   Value result = graph.create<nn::AttentionOp>(
-      operands[0], operands[1], operands[2], nn::ifPresent(mask), match.scale,
-      /*heads_inner=*/std::array<bool, 4>{}, match.nanToZero);
+      operands[0], operands[1], operands[2], extras, match.scale,
+      /*heads_inner=*/std::array<bool, 4>{}, match.nanToZero,
+      match.cap > 0 ? rewriter.getF64FloatAttr(match.cap) : FloatAttr(),
+      /*mask_replaces=*/match.select != nullptr);
   return replaceIfBuilt(rewriter, root, graph.reshape(result, shape));
 }
 
@@ -207,6 +242,49 @@ static LogicalResult absorbHeadSwaps(nn::AttentionOp op,
                         }));
 }
 
+/// The tensor whose heads `repeated` has each several times in a row, or null.
+static Value findSharedHeads(Value repeated) {
+  auto merge = repeated.getDefiningOp<nn::ReshapeOp>();
+  auto copy = merge ? merge.getInput().getDefiningOp<nn::BroadcastOp>() : nullptr;
+  auto split = copy ? copy.getInput().getDefiningOp<nn::ReshapeOp>() : nullptr;
+  if (!split || !llvm::all_of(ArrayRef<Operation *>{split, copy, merge}, needsNoCheck))
+    return {};
+  nn::Shape shape = nn::getShape(split.getInput()), wide = nn::getShape(copy);
+  if (shape.size() != 4 || wide.size() != 5 || !nn::getStatic({wide[1], wide[2]}))
+    return {};
+  nn::Shape copies{shape[0], shape[1], 1, shape[2], shape[3]};
+  if (nn::getShape(split) != copies)
+    return {};
+  copies[2] = wide[2];
+  shape[1] = shape[1] * wide[2];
+  return wide == copies && nn::getShape(repeated) == shape ? split.getInput()
+                                                           : Value();
+}
+
+static LogicalResult shareHeads(nn::AttentionOp op, PatternRewriter &rewriter) {
+  SmallVector<Value> operands(op->getOperands());
+  std::array<nn::BroadcastOp, 3> stretches;
+  for (unsigned i : {1, 2}) {
+    stretches[i] = operands[i].getDefiningOp<nn::BroadcastOp>();
+    Value repeated = stretches[i] ? stretches[i].getInput() : operands[i];
+    operands[i] = findSharedHeads(repeated);
+    if (!operands[i] || op.getHeadsInner()[i] ||
+        nn::getShape(repeated)[1] != op.getHeadsShape(i)[1])
+      return failure();
+  }
+  if (nn::getShape(operands[1])[1] != nn::getShape(operands[2])[1])
+    return rewriter.notifyMatchFailure(
+        op, "the key and the value repeat different numbers of heads");
+  nn::GraphBuilder graph(rewriter, op.getLoc());
+  for (unsigned i : {1, 2})
+    if (stretches[i]) {
+      nn::Shape shape = nn::getShape(stretches[i]);
+      shape[1] = nn::getShape(operands[i])[1];
+      operands[i] = stretch(graph, operands[i], shape);
+    }
+  return replaceIfBuilt(rewriter, op, graph.rebuild(op, operands));
+}
+
 void tenon::registerAttentionFusions(Registry &registry) {
   registry.fusions.add(
       {"AttentionFusion",
@@ -216,4 +294,9 @@ void tenon::registerAttentionFusions(Registry &registry) {
       {"AttentionLayoutFusion",
        "Takes the transposes that split and join heads into the attention",
        [](RewritePatternSet &patterns) { patterns.add(&absorbHeadSwaps); }});
+  addFusion(registry, "GroupedAttentionFusion",
+            "Lets heads of the query share a key and a value that the graph "
+            "repeats",
+            &shareHeads);
+  registerAttentionMaskFusions(registry);
 }

@@ -1,7 +1,9 @@
 tenon_add_passes(Transforms Transform)
 
 tenon_add_library(TenonTransforms
+  AppendState.cpp
   AttentionFusion.cpp
+  AttentionMasks.cpp
   ChannelsLast.cpp
   ConstantFolding.cpp
   Fuse.cpp

@@ -100,6 +100,7 @@ void registerLinearFusions(Registry &registry);
 void registerLayerNormFusions(Registry &registry);
 void registerGeluFusions(Registry &registry);
 void registerAttentionFusions(Registry &registry);
+void registerAttentionMaskFusions(Registry &registry);
 
 } // namespace tenon
 

@@ -1,6 +1,8 @@
 // Clean-ups that change no result, NaN and infinity included.
 
 #include "Rewriting.h"
+#include "tenon/Dialect/NN/ControlFlow.h"
+#include "tenon/Dialect/NN/Substitution.h"
 #include "tenon/Transforms/Passes.h"
 
 namespace tenon {
@@ -89,9 +91,30 @@ static LogicalResult splitWideConcat(nn::ConcatOp concat,
   return replaceIfBuilt(rewriter, concat, join(groups));
 }
 
+/// Layers that read a size from one tensor then share what they compute of it.
+static void mergeBinds(ModuleOp module) {
+  DenseMap<Value, nn::BindOp> firsts;
+  nn::Substitution substitution;
+  bool isChanged = false;
+  module.walk([&](nn::BindOp bind) {
+    auto [first, isNew] = firsts.try_emplace(bind.getInput(), bind);
+    if (isNew)
+      return;
+    for (auto [own, earlier] : llvm::zip(nn::getBoundSymbols(bind),
+                                         nn::getBoundSymbols(first->second)))
+      substitution.add(nn::Extent::symbol(own), nn::Extent::symbol(earlier));
+    bind.erase();
+    isChanged = true;
+  });
+  if (isChanged)
+    for (Operation &graph : module.getOps())
+      substitution.apply(&graph);
+}
+
 namespace {
 struct SimplifyPass : tenon::impl::SimplifyPassBase<SimplifyPass> {
   void runOnOperation() override {
+    mergeBinds(getOperation());
     RewritePatternSet patterns(&getContext());
     patterns.add(&expandSquare);
     patterns.add(&dropFactorOfOne);

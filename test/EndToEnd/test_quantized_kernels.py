@@ -10,6 +10,7 @@ from harness import (
     CPU_FLAGS,
     TARGETS,
     Graph,
+    assert_matches,
     compile_model,
     floats,
     integers,
@@ -240,3 +241,51 @@ def test_portable_files_keep_codes(tmp_path):
     outputs = zip(run_model(again, feeds), run_reference(path, feeds), strict=True)
     for found, wanted in outputs:
         np.testing.assert_array_equal(found, wanted)
+
+
+def multiply_rounded(x, weights, block):
+    """With each block of `x` rounded to int8, as ONNX Runtime's level 4 does."""
+    depth = x.shape[-1]
+    parts = np.pad(x, [(0, 0), (0, -depth % block)]).reshape(len(x), -1, block)
+    largest = abs(parts).max(-1, keepdims=True)
+    with np.errstate(all="ignore"):
+        steps = np.where(largest > 0, np.round(parts * (F32(127) / largest)), 0)
+        rounded = (np.float64(steps) * largest / 127).reshape(len(x), -1)
+        return F32(rounded @ weights.T)
+
+
+def test_weight_only_with_int8_inputs(tmp_path, flags):
+    g, layers = Graph(), []
+    for bits, block, depth, columns, has_zeros in [
+        (4, 32, 96, 70, False),
+        (4, 16, 40, 5, True),
+        (4, 256, 600, 33, True),
+        (8, 32, 64, 64, True),
+        (8, 128, 130, 19, False),
+    ]:
+        blocks = -(-depth // block)
+        fields = integers(0, 1 << bits, columns, blocks, block, dtype=U8)
+        # The largest sums that an instruction must not saturate.
+        fields[0] = (1 << bits) - 1
+        zeros = integers(0, 1 << bits, columns, blocks + blocks % 2 * (bits == 4), dtype=U8)
+        steps = abs(floats(columns, blocks)) / (1 << bits)
+        packed = [x if bits == 8 else x[..., ::2] | x[..., 1::2] << 4 for x in (fields, zeros)]
+        middle = zeros[:, :blocks, None] if has_zeros else 1 << (bits - 1)
+        weights = (np.float64(fields) - middle) * steps[..., None]
+        layers.append((depth, weights.reshape(columns, -1), block))
+        inputs = g.input(f"x{depth}", ["n", depth]), packed[0], steps
+        sizes = {"K": depth, "N": columns, "bits": bits, "block_size": block}
+        inputs += (packed[1],) if has_zeros else ()
+        g.result("MatMulNBits", *inputs, accuracy_level=4, **sizes, **MS)
+    path = save_model(g, tmp_path)
+    files = compile_model(path, *flags), compile_model(path, "-O0", name="plain")
+    for rows in (1, 150):
+        feeds = {f"x{depth}": floats(rows, depth) for depth, _, _ in layers}
+        for x in feeds.values():
+            x[1:2], x[2:3, 7], x[3:4] = 0, np.nan, -3
+        peer = run_reference(path, feeds)
+        for compiled in files:
+            found = run_model(compiled, feeds)
+            for y, other, (depth, *layer) in zip(found, peer, layers, strict=True):
+                assert_matches(y, multiply_rounded(feeds[f"x{depth}"], *layer), atol=1e-4)
+                assert_matches(y[4:], other[4:], atol=0.05)

@@ -15,7 +15,7 @@ extern "C" {
 #endif
 
 /// Raised whenever the table grows.
-#define TENON_HOST_API_VERSION 2
+#define TENON_HOST_API_VERSION 3
 
 /// One run of a model. Opaque to generated code.
 typedef struct TenonCall TenonCall;
@@ -38,6 +38,7 @@ enum {
 };
 
 #define TENON_ALL_STREAMS (-1)
+#define TENON_NEW_STATE (-1)
 
 /// Memory from the table is 64-byte aligned, and not null even for 0 bytes. On
 /// a negative size, an overflow or a lack of memory the runtime records an
@@ -122,6 +123,15 @@ typedef struct TenonHostApi {
   int32_t (*launchWork)(TenonCall *call, int64_t index, TenonKernel kernel,
                         const int64_t *args, int64_t tasks, int64_t operations,
                         int64_t bytes);
+
+  // Since version 3.
+
+  /// Sets the shape of the next value of state `index`, with its length axis
+  /// first, and returns its storage. If `kept` is TENON_NEW_STATE, that is apart
+  /// from the last value. Otherwise it starts with that many bytes of the last
+  /// value, whose address is then no longer valid. Called once per run.
+  void *(*state)(TenonCall *call, int64_t index, const int64_t *shape,
+                 int64_t kept);
 } TenonHostApi;
 
 /// `tenon_init`: called once after loading, with a table that outlives the
@@ -130,7 +140,8 @@ typedef int32_t (*TenonInitFunction)(const TenonHostApi *api);
 
 /// `tenon_main`: runs the model. `weights` is 64-byte aligned. `inputs` holds
 /// the address of each input, aligned to its element, and `extents` holds all
-/// their shapes one after another, already checked against the signature.
+/// their shapes one after another, already checked against the signature. The
+/// states follow the inputs in both, each with its length axis first.
 /// Returns 0, or nonzero after an error was recorded.
 typedef int32_t (*TenonMainFunction)(TenonCall *call, const void *weights,
                                      const void *const *inputs,

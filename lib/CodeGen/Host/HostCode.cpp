@@ -2,6 +2,7 @@
 
 #include "../Summary.h"
 #include "HostEmitter.h"
+#include "tenon/Dialect/NN/State.h"
 #include "tenon/Runtime/HostApi.h"
 #include "tenon/Support/Origin.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -74,6 +75,15 @@ Value HostEmitter::allocate(Expr slot, Expr bytes, Expr kept) {
 Value HostEmitter::allocate(Expr slot, Type type) {
   Expr bytes = evaluate(nn::getByteSize(type));
   return allocate(slot, bytes, b.integer(0));
+}
+
+Value HostEmitter::writeShape(Type type) {
+  // The runtime would refuse an overflow too, but knows no node.
+  evaluate(nn::getByteSize(type));
+  SmallVector<Value> shape;
+  for (const Extent &extent : nn::getShape(type))
+    shape.push_back(evaluate(extent));
+  return writeList(shape);
 }
 
 Value HostEmitter::writeList(ValueRange values) {
@@ -208,14 +218,47 @@ void HostEmitter::emitOutput(plan::OutputOp op) {
     addresses[op] = allocate(scope.outputSlots[op.getIndex()], op.getType());
     return;
   }
-  // The runtime would refuse an overflow too, but knows no node.
-  evaluate(nn::getByteSize(op.getType()));
-  SmallVector<Value> shape;
-  for (const Extent &extent : nn::getShape(op.getType()))
-    shape.push_back(evaluate(extent));
-  addresses[op] =
-      obtain(offsetof(TenonHostApi, output),
-             {b.integer(op.getIndexAttr().getInt()), writeList(shape)});
+  int64_t index = op.getIndexAttr().getInt(),
+          state = index - nn::getFirstStateResult(main);
+  if (state >= 0)
+    addresses[op] = obtain(
+        offsetof(TenonHostApi, state),
+        {b.integer(state), writeShape(op.getType()), b.integer(TENON_NEW_STATE)});
+  else
+    addresses[op] = obtain(offsetof(TenonHostApi, output),
+                           {b.integer(index), writeShape(op.getType())});
+}
+
+void HostEmitter::emitAlloc(plan::AllocOp op) {
+  // The buffer may move, so an upload from it must have ended.
+  finishStream(TENON_ALL_STREAMS);
+  auto [pool, isNew] = pools.try_emplace(getPool(op), slots);
+  slots += isNew;
+  addresses[op] = allocate(b.integer(pool->second), op.getType());
+}
+
+void HostEmitter::emitAppend(nn::AppendOp op) {
+  auto copy = [&](Value to, Value tensor, Expr bytes) {
+    b.create<LLVM::MemcpyOp>(to, getAddress(tensor), Value(bytes),
+                             /*isVolatile=*/false);
+  };
+  Shape shape = nn::getShape(op.getResult());
+  shape[0] = op.getKept().getValues()[0];
+  Expr kept = evaluate(
+      nn::product(shape) *
+      nn::getElementBytes(getElementTypeOrSelf(op.getResult())));
+  finishStream(TENON_ALL_STREAMS);
+  Value address;
+  if (IntegerAttr state = op.getStateAttr()) {
+    address = obtain(offsetof(TenonHostApi, state),
+                     {b.integer(state.getInt()), writeShape(op.getType()), kept});
+  } else {
+    address = allocate(takeSlots(1), op.getType());
+    copy(address, op.getInput(), kept);
+  }
+  Value end = b.addBytes(address, kept);
+  copy(end, op.getRows(), evaluate(nn::getByteSize(op.getRows().getType())));
+  addresses[op] = address;
 }
 
 void HostEmitter::emit(Operation *op) {
@@ -250,9 +293,8 @@ void HostEmitter::emit(Operation *op) {
           addresses[slot] = b.addBytes(
               scope.arena, evaluate(slot.getOffset().getValues()[0]));
       })
-      .Case([&](plan::AllocOp alloc) {
-        addresses[alloc] = allocate(takeSlots(1), alloc.getType());
-      })
+      .Case([&](plan::AllocOp alloc) { emitAlloc(alloc); })
+      .Case([&](nn::AppendOp append) { emitAppend(append); })
       .Case([&](plan::OutputOp output) { emitOutput(output); })
       .Default([&](Operation *) {
         reject("it is not part of a plan, so it cannot run");

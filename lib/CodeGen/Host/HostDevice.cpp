@@ -20,10 +20,9 @@ void HostEmitter::finishStream(int64_t stream) {
     callDevice(offsetof(TenonHostApi, finish), {b.integer(stream)});
 }
 
-int64_t HostEmitter::reserve(const Extent &bytes) {
+void HostEmitter::reserve(int64_t buffer, const Extent &bytes) {
   callDevice(offsetof(TenonHostApi, reserve),
-             {b.integer(deviceBuffers), evaluate(bytes)});
-  return deviceBuffers++;
+             {b.integer(buffer), evaluate(bytes)});
 }
 
 HostEmitter::Place HostEmitter::getPlace(ElementsAttr constant) {
@@ -109,14 +108,18 @@ void HostEmitter::emitOnDevice(Operation *op) {
   llvm::TypeSwitch<Operation *>(op)
       .Case([&](plan::KernelOp kernel) { emitDeviceKernel(kernel); })
       .Case([&](plan::ArenaOp arena) {
-        scope.deviceArena = reserve(arena.getBytes().getValues()[0]);
+        scope.deviceArena = deviceBuffers;
+ reserve(deviceBuffers++, arena.getBytes().getValues()[0]);
       })
       .Case([&](plan::SlotOp slot) {
         if (scope.deviceArena)
           places[slot] = {*scope.deviceArena, slot.getOffset().getValues()[0]};
       })
       .Case([&](plan::AllocOp alloc) {
-        places[alloc] = {reserve(nn::getByteSize(alloc.getType())), 0};
+        auto [pool, isNew] = pools.try_emplace(getPool(alloc), deviceBuffers);
+deviceBuffers += isNew;
+reserve(pool->second, nn::getByteSize(alloc.getType()));
+places[alloc] = {pool->second, 0};
       })
       .Default([&](Operation *) { reject("only the host can run it"); });
 }

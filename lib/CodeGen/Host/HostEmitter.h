@@ -54,6 +54,12 @@ private:
   /// The stack variable of each symbol that a branch or a loop binds.
   using Variables = llvm::MapVector<StringRef, Value>;
 
+  /// The graph, the device and the number of a `plan.alloc`'s pool.
+  using Pool = std::tuple<Operation *, StringRef, uint64_t>;
+  static Pool getPool(plan::AllocOp op) {
+    return {op->getParentOp(), plan::getDevice(op), op.getPool()};
+  }
+
   void readInputs();
   void emitGraph(func::FuncOp graph);
   void emit(Operation *op);
@@ -64,6 +70,8 @@ private:
   void emitCustomCall(plan::KernelOp op);
   void emitArena(plan::ArenaOp op);
   void emitOutput(plan::OutputOp op);
+  void emitAlloc(plan::AllocOp op);
+  void emitAppend(nn::AppendOp op);
 
   /// Adds a function that returns the status which `emitBody` gives.
   LLVM::LLVMFuncOp emitFunction(StringRef name, ArrayRef<Type> arguments,
@@ -84,8 +92,7 @@ private:
   /// Calls a function of the runtime that drives the accelerator, or fails.
   void callDevice(size_t function, ValueRange arguments);
   void finishStream(int64_t stream);
-  /// Gives the number of a new buffer of the accelerator.
-  int64_t reserve(const Extent &bytes);
+  void reserve(int64_t buffer, const Extent &bytes);
   Place getPlace(Value tensor);
   Place getPlace(ElementsAttr constant);
   Place getPlace(plan::KernelOp op, Attribute parameter);
@@ -116,6 +123,7 @@ private:
     return b.integer(std::exchange(slots, slots + count));
   }
   Value writeList(ValueRange values);
+  Value writeShape(Type type);
 
   Expr evaluate(const Extent &extent);
   Expr evaluate(const Extent::Atom &atom);
@@ -158,6 +166,8 @@ private:
   LLVM::AllocaOp list;
   int64_t listLength = 1, slots = 0;
   int64_t deviceBuffers = TENON_FIRST_FREE_BUFFER;
+  /// The slot of each, or its buffer on the accelerator.
+  DenseMap<Pool, int64_t> pools;
   DenseMap<Value, Value> addresses;
   DenseMap<Value, Place> places;
   DenseMap<Operation *, int64_t> kernelNumbers;

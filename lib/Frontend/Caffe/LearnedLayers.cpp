@@ -233,18 +233,16 @@ static Value buildRecurrent(Layer &layer) {
 }
 
 std::vector<LayerEntry> caffe_frontend::getLearnedLayers() {
-  constexpr StringLiteral stateless =
-      "Each run starts from a state of 0, unless `expose_hidden` passes one.";
   return {
       {"BatchNorm", "batch_norm", buildBatchNorm, 1},
       {"Bias", "bias", buildAffine},
       {"Embed", "embed", buildEmbed},
       {"InnerProduct", "inner_product", buildInnerProduct, 1},
-      {"LSTM", "recurrent", buildRecurrent, 2, 2, stateless},
+      {"LSTM", "recurrent", buildRecurrent, 2, 2},
       {"Normalize", "norm", buildNormalize, 2},
       {"PReLU", "prelu", buildPReLU, 2},
       {"Parameter", "parameter", buildParameter, 0, 0},
-      {"RNN", "recurrent", buildRecurrent, 2, 2, stateless},
+      {"RNN", "recurrent", buildRecurrent, 2, 2},
       {"Scale", "scale", buildAffine},
   };
 }

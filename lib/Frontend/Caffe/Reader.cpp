@@ -210,6 +210,7 @@ private:
   Result<> readAttributes(const Field &layer, const Blobs &blobs,
                           NamedAttrList &attributes);
   Result<> connect();
+  void addHiddenStates();
 
   Builder builder;
   Field net;
@@ -427,6 +428,39 @@ Result<> NetReader::connect() {
   return {};
 }
 
+/// A recurrent layer that does not expose its hidden state keeps it from one
+/// run to the next. So it is exposed here, as a session's state.
+void NetReader::addHiddenStates() {
+  llvm::StringSet<> taken;
+  for (const SourceNode &node : graph.nodes)
+    taken.insert_range(llvm::concat<const StringRef>(node.inputs, node.outputs));
+  auto claim = [&](std::string name) -> StringRef {
+    while (!taken.insert(name).second)
+      name += '_';
+    return builder.getStringAttr(name);
+  };
+  for (SourceNode &node : graph.nodes) {
+    // An exposed state has tops of its own.
+    if ((node.opType != "LSTM" && node.opType != "RNN") ||
+        node.outputs.size() != 1 || node.inputs.size() < 2)
+      continue;
+    for (char part : StringRef(node.opType == "LSTM" ? "hc" : "h")) {
+      std::string stem = (node.name + "/" + Twine(part)).str();
+      node.inputs.push_back(claim(stem + "_0"));
+      node.outputs.push_back(claim(stem + "_T"));
+      graph.inputs.push_back({node.inputs.back(), "float32", {{{1}, {}, {}}}});
+      graph.states.push_back({node.inputs.back(), node.outputs.back()});
+    }
+    node.readAttributes = [this, read = node.readAttributes](
+                              Node::Description &description) {
+      Result<> result = read(description);
+      description.attributes.set("recurrent_param.expose_hidden",
+                                 builder.getI64IntegerAttr(1));
+      return result;
+    };
+  }
+}
+
 Result<SourceGraph> NetReader::read(const ImportRequest &request) {
   StringRef content = request.content.value_or("");
   if (isCaffeModel(content))
@@ -462,6 +496,8 @@ Result<SourceGraph> NetReader::read(const ImportRequest &request) {
   }
   if (Result<> connected = connect(); !connected)
     return connected.failure();
+  if (!request.dropsStates)
+    addHiddenStates();
   return std::move(graph);
 }
 

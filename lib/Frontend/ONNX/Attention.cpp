@@ -2,6 +2,9 @@
 
 #include "Attention.h"
 
+#include "tenon/Dialect/NN/Algorithms.h"
+#include "tenon/Dialect/NN/NN.h"
+
 using namespace tenon;
 using namespace tenon::onnx_frontend;
 
@@ -51,57 +54,106 @@ static TensorExpr multiplyHeads(Node &node, TensorExpr lhs, TensorExpr rhs) {
       .reshape({left[0], left[1], left[2], right[3]});
 }
 
-TensorExpr onnx_frontend::scoreKeys(Node &node, TensorExpr query,
-                                    TensorExpr key,
-                                    std::optional<double> scale) {
-  if (!query)
-    return query;
-  Extent size = query.shape()[3];
-  if (!scale && size.isStatic())
-    scale = 1 / std::sqrt(static_cast<double>(size.getConstantTerm()));
-  query = scale ? query * *scale : query / query.like(size).apply("sqrt");
-  return multiplyHeads(node, query, key.transpose({0, 1, 3, 2}));
+TensorExpr KeySpans::contains(const Extent &keys) const {
+  TensorExpr key = TensorExpr::iota(first.getGraph(), keys);
+  auto spread = [](TensorExpr bound) {
+    Shape shape = bound.broadcast({1, 1}).shape();
+    return bound ? bound.reshape({shape[0], 1, shape[1], 1}) : bound;
+  };
+  TensorExpr hasBegun = spread(first) <= key;
+  return hasBegun & (key < spread(end));
 }
 
-TensorExpr onnx_frontend::capScores(TensorExpr scores, double cap) {
-  return cap > 0 ? (scores / cap).apply("tanh") * cap : scores;
+Shape Attention::getScoreShape() const {
+  Shape shape = query.shape();
+  shape[3] = key.shape()[2];
+  return shape;
 }
 
-TensorExpr onnx_frontend::addScoreBias(Node &node, TensorExpr scores,
-                                       size_t index) {
-  if (!scores || !node.hasInput(index))
-    return scores;
-  if (failed(requireBroadcastsTo(node, index, scores.shape())))
-    return {node.getGraph(), {}};
-  return (scores + node.getInput(index)).reshape(scores.shape());
+LogicalResult Attention::readBias(size_t index) {
+  if (!node.hasInput(index))
+    return success();
+  bias = query.like(node.getInput(index));
+  return requireBroadcastsTo(node, index, getScoreShape());
 }
 
-TensorExpr onnx_frontend::getCausalMask(TensorExpr scores,
-                                        const TensorExpr::Operand &past) {
-  if (!scores)
-    return scores;
-  GraphBuilder &graph = scores.getGraph();
-  Shape shape = scores.shape();
-  return TensorExpr::iota(graph, shape[3]) <=
-         TensorExpr::iota(graph, shape[2]).appendAxes(1) + past;
+void Attention::hideFrom(TensorExpr end) {
+  spans = {spans ? spans->first : end.like(0), spans ? spans->end.min(end) : end};
 }
 
-TensorExpr onnx_frontend::softmaxOverKeys(TensorExpr scores) {
-  return scores.apply("softmax", {}, scores.getGraph().intAttr("axis", 3));
+void Attention::hideBefore(TensorExpr first) {
+  spans = {spans ? spans->first.max(first) : first,
+           spans ? spans->end : first.like(key.shape()[2])};
 }
 
-TensorExpr onnx_frontend::weighValues(Node &node, TensorExpr weights,
-                                      TensorExpr value) {
-  return multiplyHeads(node, weights, value.to(weights.type()));
+static std::optional<double> findScale(const Attention &attention) {
+  std::optional<int64_t> size = attention.query.shape()[3].getStatic();
+  if (attention.scale || !size)
+    return attention.scale;
+  return 1 / std::sqrt(static_cast<double>(*size));
+}
+
+std::array<TensorExpr, 4> Attention::getStages() const {
+  Shape shape = getScoreShape();
+  std::optional<double> factor = findScale(*this);
+  TensorExpr products = multiplyHeads(
+      node,
+      factor ? query * *factor
+             : query / query.like(query.shape()[3]).apply("sqrt"),
+      key.transpose({0, 1, 3, 2}));
+  TensorExpr capped = cap > 0 ? (products / cap).apply("tanh") * cap : products;
+  TensorExpr masked = bias ? (capped + *bias).reshape(shape) : capped;
+  if (spans)
+    masked = spans->contains(shape[3]).select(masked, minusInfinity);
+  TensorExpr all = isWide ? masked.toFloat64() : masked;
+  if (sinks)
+    all = all.concat(
+        3, {sinks->appendAxes(2).broadcast({shape[0], shape[1], shape[2], 1})});
+  TensorExpr weights =
+      all.apply("softmax", {}, node.getGraph().intAttr("axis", 3));
+  if (sinks)
+    weights = weights.slice(3, 0, shape[3]);
+  return {products, capped, masked, weights.to(masked.type())};
+}
+
+TensorExpr Attention::apply() const {
+  std::optional<double> factor = findScale(*this);
+  Shape own = query.shape(), shared = key.shape();
+  // The tuned kernels of `nn.attention` need these.
+  if (isWide || !factor || !query.type().isF32() || !value.type().isF32() ||
+      !nn::getStatic({own[3], shared[3], value.shape()[3]}) ||
+      (own[1] != shared[1] && !nn::getStatic({own[1], shared[1]}))) {
+    TensorExpr weights = getStages().back();
+    return multiplyHeads(node, weights, value.to(weights.type()));
+  }
+  GraphBuilder &graph = node.getGraph();
+  SmallVector<Value> extras;
+  if (bias)
+    extras.push_back(*bias);
+  if (spans)
+    extras.push_back(nn::joinSpans(spans->first, spans->end));
+  if (sinks)
+    extras.push_back(sinks->broadcast(own[1]));
+  if (llvm::is_contained(extras, Value()))
+    return query.like(Value());
+  return query.apply<nn::AttentionOp>(
+      key, value, extras, *factor, /*heads_inner=*/std::array<bool, 4>{},
+      /*nan_to_zero=*/false,
+      cap > 0 ? graph.getBuilder().getF64FloatAttr(cap) : FloatAttr(),
+      /*mask_replaces=*/false, spans.has_value(), sinks.has_value());
+}
+
+TensorExpr onnx_frontend::getCache(Node &node, size_t index, TensorExpr recent) {
+  Shape shape = recent.shape();
+  shape[2] = anyExtent;
+  return getShapedInput(node, index, shape);
 }
 
 TensorExpr onnx_frontend::extendCache(Node &node, size_t index,
                                       TensorExpr recent) {
   if (!recent || !node.hasInput(index))
     return recent;
-  Shape shape = recent.shape();
-  shape[2] = anyExtent;
-  return getShapedInput(node, index, shape).concat(2, {recent});
+  return getCache(node, index, recent).concat(2, {recent});
 }
 
 TensorExpr onnx_frontend::rotateHeads(TensorExpr heads, TensorExpr cos,

@@ -16,22 +16,50 @@ constexpr double minusInfinity = -std::numeric_limits<double>::infinity();
 TensorExpr splitHeads(Node &node, TensorExpr packed, const Extent &heads);
 TensorExpr joinHeads(TensorExpr heads);
 
-/// The scaled products of all queries with all keys, as [batch, heads, queries,
-/// keys]. Neighbouring heads of `query` may share one of `key`. With no `scale`
-/// it is one over the root of a head's size.
-TensorExpr scoreKeys(Node &node, TensorExpr query, TensorExpr key,
-                     std::optional<double> scale);
-/// Squeezes scores smoothly into (-cap, cap), if `cap` is positive.
-TensorExpr capScores(TensorExpr scores, double cap);
-/// Adds input `index`, if the node has it, which must not widen `scores`.
-TensorExpr addScoreBias(Node &node, TensorExpr scores, size_t index);
-/// Whether each key comes no later than each query, as [..., queries, keys],
-/// where `past` keys precede the first query.
-TensorExpr getCausalMask(TensorExpr scores, const TensorExpr::Operand &past);
-TensorExpr softmaxOverKeys(TensorExpr scores);
-/// The weighted sums of values, whose heads may be shared as those of keys.
-TensorExpr weighValues(Node &node, TensorExpr weights, TensorExpr value);
+/// The keys [first, end) that each query reads. Both broadcast to [batch,
+/// queries].
+struct KeySpans {
+  /// Whether each key is in its query's span, with the rank of the scores.
+  TensorExpr contains(const Extent &keys) const;
 
+  TensorExpr first, end;
+};
+
+/// Softmax attention on tensors of heads. Neighbouring heads of `query` may share
+/// one of `key` and `value`.
+struct Attention {
+  /// [batch, heads, queries, keys].
+  Shape getScoreShape() const;
+  /// Sets `bias` to input `index`, if the node has it. It must not widen the
+  /// scores.
+  LogicalResult readBias(size_t index);
+  /// Narrows the spans. `positions` gives the place of each query among the keys.
+  void hideFuture(TensorExpr positions) { hideFrom(positions + 1); }
+  void hideFrom(TensorExpr end);
+  void hideBefore(TensorExpr first);
+
+  /// The scaled products, those after the cap, those after the bias and the
+  /// spans, and the weights. Unlike `apply`, this builds them whole.
+  std::array<TensorExpr, 4> getStages() const;
+  /// The weighted sums of the values.
+  TensorExpr apply() const;
+
+  Node &node;
+  TensorExpr query, key, value;
+  /// By default, one over the root of a head's size.
+  std::optional<double> scale;
+  /// If positive, scores are squeezed smoothly into (-cap, cap).
+  double cap = 0;
+  std::optional<TensorExpr> bias;
+  std::optional<KeySpans> spans;
+  /// For each head, the score of one more key, which has no value.
+  std::optional<TensorExpr> sinks;
+  /// Whether the softmax is in float64.
+  bool isWide = false;
+};
+
+/// Input `index`, which must have the shape of `recent` but for its length.
+TensorExpr getCache(Node &node, size_t index, TensorExpr recent);
 /// Appends `recent` to the tensor of heads in input `index`, if there is one.
 TensorExpr extendCache(Node &node, size_t index, TensorExpr recent);
 

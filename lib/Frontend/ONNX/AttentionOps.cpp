@@ -41,13 +41,13 @@ static LogicalResult setHeads(Node &node, TensorExpr heads,
 }
 
 /// What `attn_mask` adds to the scores.
-static TensorExpr getMaskBias(Node &node, TensorExpr scores) {
+static TensorExpr getMaskBias(Node &node, TensorExpr query, const Extent &keys) {
   TensorExpr mask(node.getGraph(), node.getInput(3));
-  mask = mask.type().isInteger(1) ? mask.select(scores.like(0), minusInfinity)
-                                  : mask.to(scores.type());
+  mask = mask.type().isInteger(1) ? mask.select(query.like(0), minusInfinity)
+                                  : mask.to(query.type());
   if (node.getVersion() < 24 || !mask || getRank(mask) == 0)
     return mask;
-  Extent missing = Extent::max(scores.shape()[3] - mask.shape().back(), 0);
+  Extent missing = Extent::max(keys - mask.shape().back(), 0);
   return mask.pad(getRank(mask) - 1, 0, missing, minusInfinity);
 }
 
@@ -61,36 +61,41 @@ static std::optional<Extent> getWindowSize(Node &node, StringRef name) {
   return Extent(size);
 }
 
-/// Which keys `is_causal`, the window and `nonpad_kv_seqlen` leave to each
-/// query, if the node has any of them. `past` keys come from the cache.
-static std::optional<TensorExpr> getVisibleKeys(Node &node, TensorExpr scores,
-                                                const Extent &past) {
-  GraphBuilder &graph = node.getGraph();
-  std::optional<TensorExpr> visible;
-  auto keepOnly = [&](TensorExpr keys) {
-    visible = visible ? *visible & keys : keys;
-  };
-  Shape shape = scores.shape();
-  auto offset = TensorExpr::of(graph, past, graph.getBuilder().getI64Type());
+/// Hides the keys that `is_causal`, the window and `nonpad_kv_seqlen` leave out.
+/// `past` keys come from the cache.
+static void hideKeys(Attention &attention, const Extent &past) {
+  Node &node = attention.node;
+  Shape shape = attention.getScoreShape();
+  TensorExpr first = TensorExpr::iota(node.getGraph(), shape[2]),
+             positions = first + past;
   if (node.hasInput(6)) {
-    TensorExpr valid = getShapedInput(node, 6, {shape[0]}).appendAxes(3);
-    keepOnly(TensorExpr::iota(graph, shape[3]) < valid);
+    TensorExpr valid = getShapedInput(node, 6, {shape[0]}).appendAxes(1);
+    attention.hideFrom(valid);
     // With no cache of the op's own, the queries are the last valid tokens.
     if (!node.hasInput(4))
-      offset = valid - shape[2];
+      positions = first + (valid - shape[2]);
   }
   if (node.getInt("is_causal"))
-    keepOnly(getCausalMask(scores, offset));
+    attention.hideFuture(positions);
   if (std::optional<Extent> right = getWindowSize(node, "right_window_size"))
-    keepOnly(getCausalMask(scores, offset + *right));
+    attention.hideFuture(positions + *right);
   if (std::optional<Extent> left = getWindowSize(node, "left_window_size"))
-    keepOnly(~getCausalMask(scores, offset - (*left + 1)));
-  return visible;
+    attention.hideBefore(positions - *left);
 }
 
-/// Whether `bias` hides all keys from each query, with the rank of the scores.
+/// Whether all keys are hidden from each query, with the rank of the scores.
 /// The scores do not decide that, so a NaN among them still propagates.
-static TensorExpr findEmptyRows(TensorExpr bias) {
+static TensorExpr findEmptyRows(const Attention &attention) {
+  Extent keys = attention.key.shape()[2];
+  const std::optional<KeySpans> &spans = attention.spans;
+  // A span is empty unless it has its first key, so that key can stand for all.
+  if (spans && !attention.bias) {
+    TensorExpr first = spans->first.max(0);
+    return ~KeySpans{first.like(0), spans->end.min(keys) - first}.contains(1);
+  }
+  TensorExpr bias = attention.bias.value_or(attention.query.like(0));
+  if (spans)
+    bias = spans->contains(keys).select(bias, minusInfinity);
   return bias.broadcast({1, 1, 1, 1})
       .reduce("max", {3}, /*keepDims=*/true)
       .equals(minusInfinity);
@@ -111,46 +116,38 @@ static LogicalResult parseAttention(Node &node) {
   TensorExpr value =
       extendCache(node, 5, getHeads(node, 2, "kv_num_heads", batch, length));
 
-  std::optional<double> scale;
-  if (node.hasAttribute("scale"))
-    scale = node.getFloat("scale");
-  TensorExpr products = scoreKeys(node, query, key, scale);
-  TensorExpr capped = capScores(products, node.getFloat("softcap"));
-  if (!capped)
+  if (!key || !value)
     return failure();
-  TensorExpr masked = capped, bias = capped.like(0);
-  if (node.hasInput(3)) {
-    bias = getMaskBias(node, capped);
-    masked = (capped + bias).reshape(capped.shape());
-  }
-  if (std::optional<TensorExpr> visible =
-          getVisibleKeys(node, capped, key.shape()[2] - length)) {
-    bias = visible->select(bias, minusInfinity);
-    masked = visible->select(masked, minusInfinity);
-  }
+
+  Attention attention{node, query, key, value};
+  if (node.hasAttribute("scale"))
+    attention.scale = node.getFloat("scale");
+  attention.cap = node.getFloat("softcap");
+  attention.isWide =
+      getDataTypeName(node.getInt("softmax_precision", 0)) == "float64";
+  if (node.hasInput(3))
+    attention.bias = getMaskBias(node, query, key.shape()[2]);
+  hideKeys(attention, key.shape()[2] - length);
   // `is_causal` alone leaves the first key to every query.
   Value isEmpty;
-  if (masked && (node.hasInput(3) || node.hasInput(6) ||
-                 node.getInt("left_window_size", -1) >= 0))
-    isEmpty = findEmptyRows(bias);
+  if (node.hasInput(3) || node.hasInput(6) ||
+      node.getInt("left_window_size", -1) >= 0)
+    isEmpty = findEmptyRows(attention);
 
-  bool isWide =
-      getDataTypeName(node.getInt("softmax_precision", 0)) == "float64";
-  TensorExpr weights =
-      softmaxOverKeys(isWide ? masked.toFloat64() : masked).to(masked.type());
-
-  std::array stages = {products, capped, masked,
-                       isEmpty ? weights.like(isEmpty).select(0, weights)
-                               : weights};
   int64_t stage = node.getInt("qk_matmul_output_mode");
-  if (stage < 0 || stage >= std::ssize(stages))
+  if (stage < 0 || stage > 3)
     return node.error() << "'qk_matmul_output_mode' must be 0 to 3, but is "
                         << stage;
-  return success(
-      succeeded(setHeads(node, weighValues(node, weights, value), isEmpty)) &&
-      succeeded(node.setOutput(1, key)) &&
-      succeeded(node.setOutput(2, value)) &&
-      succeeded(node.setOutput(3, stages[stage])));
+  if (node.isOutputUsed(3)) {
+    TensorExpr scores = attention.getStages()[stage];
+    if (failed(node.setOutput(3, stage == 3 && isEmpty
+                                     ? scores.like(isEmpty).select(0, scores)
+                                     : scores)))
+      return failure();
+  }
+  return success(succeeded(setHeads(node, attention.apply(), isEmpty)) &&
+                 succeeded(node.setOutput(1, key)) &&
+                 succeeded(node.setOutput(2, value)));
 }
 
 static LogicalResult parseRotaryEmbedding(Node &node) {

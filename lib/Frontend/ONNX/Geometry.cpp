@@ -2,6 +2,7 @@
 
 #include "Geometry.h"
 
+#include "tenon/Dialect/NN/Algorithms.h"
 #include "tenon/Dialect/NN/NN.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSwitch.h"
@@ -52,8 +53,7 @@ TensorExpr onnx_frontend::getShapedInput(Node &node, size_t index,
   for (auto [found, extent] : llvm::zip_equal(shape, wanted)) {
     if (!extent.isValid())
       continue;
-    if (failed(requireAtMost(node, Extent::max(found - extent, extent - found),
-                             0, message)))
+    if (failed(nn::requireEqual(node.getGraph(), found, extent, message)))
       return input.like(Value());
     found = extent;
   }

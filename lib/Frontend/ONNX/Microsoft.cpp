@@ -189,5 +189,5 @@ TensorExpr BlockWeights::multiply(TensorExpr x, Value codes, Value scales,
       "qnn.block_matmul",
       {graph.reshape(codes, {columns, bytes}),
        graph.reshape(scales, {columns, blocks}), zeroPoints},
-      {graph.intAttr("bits", bits), graph.intAttr("block_size", block)});
+      {graph.intAttr("bits", bits), graph.intAttr("block_size", block), graph.flagAttr("rounds_input", roundsInput)});
 }

@@ -71,6 +71,8 @@ struct BlockWeights {
                       Value zeroPoints) const;
 
   int64_t columns, depth, bits, block;
+  /// Whether `multiply` rounds `x` to int8, in the same blocks.
+  bool roundsInput = false;
 };
 
 } // namespace tenon::onnx_frontend

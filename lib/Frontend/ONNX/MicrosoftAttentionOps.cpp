@@ -43,26 +43,23 @@ struct Ports {
 /// Sets the first output. The last keys are those of the queries.
 static LogicalResult attend(Node &node, TensorExpr query, TensorExpr key,
                             TensorExpr value, const Ports &ports) {
-  TensorExpr scores = scoreKeys(node, query, key, getScoreScale(node));
-  if (ports.scoreBias)
-    scores = addScoreBias(node, scores, *ports.scoreBias);
-  if (!scores)
+  if (!query || !key || !value)
     return failure();
-  Shape shape = scores.shape();
-  // Both penalties are finite, so a row with no key left is no NaN.
+  Attention attention{node, query, key, value, getScoreScale(node)};
+  if (ports.scoreBias && failed(attention.readBias(*ports.scoreBias)))
+    return failure();
+  Shape shape = attention.getScoreShape();
+  // The penalty is finite, so a row with no key left is no NaN.
   double padding = node.getFloat("mask_filter_value", -10000);
-  double future = std::numeric_limits<float>::lowest();
-  TensorExpr penalty = scores.like(0);
-  if (node.hasInput(ports.mask))
-    penalty = getPaddingMask(node, ports.mask, shape).select(penalty, padding);
-  bool isCausal = node.getInt("unidirectional", 0);
-  if (isCausal)
-    penalty =
-        getCausalMask(scores, shape[3] - shape[2]).select(penalty, future);
-  if (isCausal || node.hasInput(ports.mask))
-    scores = (scores + penalty).reshape(shape);
-  return node.setOutput(
-      joinHeads(weighValues(node, softmaxOverKeys(scores), value)));
+  if (node.hasInput(ports.mask)) {
+    TensorExpr penalty =
+        getPaddingMask(node, ports.mask, shape).select(query.like(0), padding);
+    attention.bias = attention.bias ? *attention.bias + penalty : penalty;
+  }
+  if (node.getInt("unidirectional", 0))
+    attention.hideFuture(TensorExpr::iota(node.getGraph(), shape[2]) +
+                         (shape[3] - shape[2]));
+  return node.setOutput(joinHeads(attention.apply()));
 }
 
 /// The rest of Attention and QAttention. `all` is the product of the input and

@@ -100,24 +100,32 @@ static LogicalResult parseMultimodalRotaryEmbedding(Node &node) {
 
 /// A cache with `capacity` places for each head. Sequence `b` has the tokens
 /// from `first[b]` on of: the first `kept[b]` of input `index`, then those of
-/// `recent`, then zeros.
+/// `recent`, then zeros. The first `common` places stay as they are in all
+/// sequences, so a session that keeps the cache does not copy them.
 static TensorExpr updateCache(Node &node, size_t index, TensorExpr recent,
                               TensorExpr kept, TensorExpr first,
-                              const Extent &capacity) {
+                              const Extent &common, const Extent &capacity) {
   GraphBuilder &graph = node.getGraph();
-  TensorExpr joined = extendCache(node, index, recent.pad(2, 0, 1));
+  TensorExpr joined = recent.pad(2, 0, 1), old = joined;
+  if (joined && node.hasInput(index)) {
+    old = getCache(node, index, recent);
+    joined = old ? old.slice(2, common, old.shape()[2] - common).concat(2, {joined})
+                 : old;
+  }
   if (!joined)
     return joined;
   Shape shape = joined.shape();
   Extent zeros = shape[2] - 1, past = zeros - recent.shape()[2];
-  TensorExpr place = first.appendAxes(2) + TensorExpr::iota(graph, capacity);
-  kept = kept.appendAxes(2);
+  TensorExpr place =
+      first.appendAxes(2) + TensorExpr::iota(graph, capacity - common);
+  kept = kept.appendAxes(2) - common;
   TensorExpr source =
       (place < kept).select(place, (place - kept + past).min(zeros));
   TensorExpr head = TensorExpr::iota(graph, shape[0] * shape[1])
                         .reshape({shape[0], shape[1], 1});
-  return joined.reshape({shape[0] * shape[1] * shape[2], shape[3]})
-      .gather(0, head * shape[2] + source);
+  TensorExpr rest = joined.reshape({shape[0] * shape[1] * shape[2], shape[3]})
+                        .gather(0, head * shape[2] + source);
+  return common == 0 ? rest : old.slice(2, 0, common).concat(2, {rest});
 }
 
 /// How many of the first `count` tokens have left a sliding window's cache.
@@ -126,19 +134,6 @@ static TensorExpr countEvicted(TensorExpr count, const Extent &capacity,
                                int64_t window) {
   Extent step = Extent::max(capacity - window, 0) + 1;
   return ((count - capacity).max(0) + Extent(step - 1)) / step * step;
-}
-
-/// The softmax, with one more key that has no value if the node asks for it.
-static TensorExpr softmaxWithSink(Node &node, TensorExpr scores) {
-  bool isSmooth = node.getInt("smooth_softmax", 0) == 1;
-  if (!scores || (!isSmooth && !node.hasInput(11)))
-    return softmaxOverKeys(scores);
-  Shape shape = scores.shape();
-  TensorExpr sink = node.hasInput(11)
-                        ? getShapedInput(node, 11, {shape[1]}).appendAxes(2)
-                        : scores.like(0);
-  sink = sink.broadcast({shape[0], shape[1], shape[2], 1});
-  return softmaxOverKeys(scores.concat(3, {sink})).slice(3, 0, shape[3]);
 }
 
 /// Input 6, as int64. Builders narrow an extent of the attention mask to int32
@@ -229,31 +224,41 @@ static LogicalResult parseGroupQueryAttention(Node &node) {
   // A prompt may push keys out of a sliding window's cache that it still reads.
   Extent keys = slides ? past + length : total->front();
   Extent capacity = slides ? keys : Extent::max(keys, past);
+  FailureOr<Shape> common = Shape{0};
+  if (!slides && past != 0)
+    common = graph.toExtents(kept.reduce("min", {0}).min(longest));
+  if (failed(common))
+    return failure();
   for (auto [index, recent] : {std::pair(3, &key), std::pair(4, &value)}) {
     TensorExpr all =
-        updateCache(node, index, *recent, kept, end.like(0), capacity);
+        updateCache(node, index, *recent, kept, end.like(0), common->front(), capacity);
     TensorExpr present =
         slides ? updateCache(node, index, *recent, kept,
-                             countEvicted(end, past, window) - evicted, past)
+                             countEvicted(end, past, window) - evicted, 0, past)
                : all;
     if (failed(node.setOutput(index - 2, present)))
       return failure();
     *recent = all.slice(2, 0, keys);
   }
 
-  TensorExpr scores = scoreKeys(node, query, key, getScoreScale(node));
-  scores =
-      addScoreBias(node, capScores(scores, node.getFloat("softcap", 0)), 10);
-  TensorExpr place = evicted.appendAxes(3) + TensorExpr::iota(graph, keys);
-  TensorExpr last = end.appendAxes(3) - 1;
+  if (!query || !key || !value)
+    return failure();
+  Attention attention{node, query, key, value, getScoreScale(node),
+                      node.getFloat("softcap", 0)};
+  if (failed(attention.readBias(10)))
+    return failure();
+  TensorExpr last = end.appendAxes(1) - 1;
   if (node.getInt("causal", 1))
-    last = last.min(position.reshape({batch, 1, length, 1}));
-  TensorExpr visible = place <= last;
+    last = last.min(position);
+  last = last - evicted.appendAxes(1);
+  attention.hideFuture(last);
   if (window >= 0)
-    visible = visible & (last - place < Extent(window));
-  TensorExpr weights =
-      softmaxWithSink(node, visible.select(scores, minusInfinity));
-  TensorExpr heard = weighValues(node, weights, value);
+    attention.hideBefore(last - Extent(window - 1));
+  if (node.getInt("smooth_softmax", 0) == 1)
+    attention.sinks = query.like(0);
+  if (node.hasInput(11))
+    attention.sinks = getShapedInput(node, 11, {heads});
+  TensorExpr heard = attention.apply();
   // Such a window holds no key, not even the query's own.
   if (window == 0 && heard)
     heard = heard.like(0).broadcast(heard.shape());

@@ -3,6 +3,8 @@
 
 #include "Microsoft.h"
 
+#include "tenon/Dialect/QNN/QNN.h"
+
 using namespace tenon;
 using namespace tenon::onnx_frontend;
 
@@ -39,14 +41,18 @@ static TensorExpr readPackedWeights(Node &node) {
 static LogicalResult parseMatMulNBits(Node &node) {
   BlockWeights layout{node.getInt("N"), node.getInt("K"),
                       node.getInt("bits", 4), node.getInt("block_size")};
-  // It allows less precision, and does not demand it.
-  node.ignoreAttribute("accuracy_level");
   requireOff(node, {"weight_prepacked"});
   if (failed(layout.check(node)))
     return failure();
   TensorExpr codes = readPackedWeights(node), scales = readInput(node, 2);
   TensorExpr zeroPoints = layout.getZeroPoints(
       node.getGraph(), nn::ifPresent(node.getOptionalInput(3)));
+  // Level 4 allows int8, which ONNX Runtime then uses in these same cases. The
+  // others allow narrow floats, and do not demand them.
+  layout.roundsInput =
+      node.getInt("accuracy_level", 0) == 4 && zeroPoints &&
+      isa<IntegerType>(zeroPoints.type()) &&
+      qnn::BlockMatMulOp::canRoundInput(layout.bits, layout.block);
 
   // With `g_idx`, any row may belong to any block, which no kernel reads.
   auto dequantizeGroups = [&] {

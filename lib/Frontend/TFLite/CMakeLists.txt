@@ -32,6 +32,7 @@ tenon_add_library(TenonTFLite
   Sliding.cpp
   TensorFlowOps.cpp
   TensorReader.cpp
+  Variables.cpp
   LINK TenonFormat TenonTensorFlow)
 # A fused multiply-add would give tables that differ from TFLite's, and between hosts.
 set_source_files_properties(FunctionKernels.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)

@@ -140,8 +140,17 @@ static LogicalResult parseAssert(Node &node) {
   return node.getGraph().require(condition, "the assertion failed");
 }
 
+/// The reader has left the variable's value as the only input.
+static LogicalResult parseVariableAccess(Node &node) {
+  return node.setOutput(node.getInput(0));
+}
+
 std::vector<OpEntry> tflite_frontend::getAllOps() {
-  std::vector<OpEntry> ops{{"FlexAssert", 1, parseAssert, "", customDomain},
+  StringRef variable = "Not in a branch or a loop. `CALL_ONCE` may give the "
+                       "variable of a `VAR_HANDLE` a constant first value.";
+  std::vector<OpEntry> ops{{"ASSIGN_VARIABLE", 1, parseVariableAccess, variable},
+  {"READ_VARIABLE", 1, parseVariableAccess, variable},
+  {"FlexAssert", 1, parseAssert, "", customDomain},
                            {"IF", 1, parseIf},
                            {"WHILE", 1, parseWhile}};
   for (auto getOps : {getDetectionOps, getElementwiseOps, getIndexingOps,

@@ -7,6 +7,7 @@
 #include "TensorFlow/Complex.h"
 #include "TensorFlow/Lists.h"
 #include "TensorFlow/Loops.h"
+#include "Variables.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/StringSaver.h"
 
@@ -35,7 +36,16 @@ private:
   using Tensors =
       const flatbuffers::Vector<flatbuffers::Offset<schema::Tensor>>;
 
-  Result<SourceGraph> readGraph(const EntryPoint &entry, int depth);
+  /// The name of the variable behind the output of each VAR_HANDLE.
+  using Handles = llvm::StringMap<std::string>;
+
+  /// Resource variables are supported where there are `handles` to fill in.
+  Result<SourceGraph> readGraph(const EntryPoint &entry, int depth,
+                                Handles *handles = nullptr);
+  Result<SourceGraph> readMainGraph(const EntryPoint &entry);
+  Result<> addVariableTensor(SourceGraph &graph, const schema::Tensor &tensor,
+                             size_t position, DenseSet<StringRef> &taken);
+  Result<ElementsAttr> readConstant(const schema::Tensor &tensor);
   std::vector<StringRef> nameTensors(const schema::Subgraph &source,
                                      const EntryPoint &entry);
   bool hasRequestedNames(const EntryPoint &entry);
@@ -197,7 +207,56 @@ Result<> ModelReader::readKind(const schema::Operator &op, SourceNode &node,
   return {};
 }
 
-Result<SourceGraph> ModelReader::readGraph(const EntryPoint &entry, int depth) {
+Result<ElementsAttr> ModelReader::readConstant(const schema::Tensor &tensor) {
+  Result<StringRef> bytes = getBytes(tensor);
+  if (!bytes)
+    return bytes.failure();
+  return readTensor(context, tensor, *bytes, expansion);
+}
+
+static StringRef claimName(std::string name, DenseSet<StringRef> &taken,
+                           llvm::StringSaver &saver) {
+  while (taken.contains(name))
+    name += '_';
+  return *taken.insert(saver.save(name)).first;
+}
+
+/// Makes a state of the variable tensor that is input `position` of the last
+/// node, which gets one more output for its next value.
+Result<> ModelReader::addVariableTensor(SourceGraph &graph,
+                                        const schema::Tensor &tensor,
+                                        size_t position,
+                                        DenseSet<StringRef> &taken) {
+  SourceNode &node = graph.nodes.back();
+  StringRef name = node.inputs[position];
+  Result<ElementsAttr> initial = readConstant(tensor);
+  if (!initial)
+    return Failure("variable '", name.str(), "': ", initial.message());
+  DeclaredTensor &input = graph.inputs.emplace_back(declare(tensor, name));
+  // The file's batch may be another than that of the run.
+  Result<StringRef> bytes = getBytes(tensor);
+  if (bytes && bytes->empty() && input.shape && input.shape->size() == 2 &&
+      !initial->empty()) {
+    input.shape->front() = {};
+    Type element = initial->getElementType();
+    initial = nn::makeElements(
+        RankedTensorType::get({}, element),
+        nn::getBytes(*initial).take_front(nn::getElementBytes(element)));
+  }
+  node.readAttributes = [read = node.readAttributes, this, position,
+                         output = node.outputs.size()](Node::Description &all) {
+    all.defaults.set(getNextStateAttr(position),
+                     Builder(&context).getI64IntegerAttr(output));
+    return read(all);
+  };
+  node.outputs.push_back(claimName((name + ":next").str(), taken, saver));
+  graph.states.push_back(
+      {name, node.outputs.back(), [initial] { return initial; }});
+  return {};
+}
+
+Result<SourceGraph> ModelReader::readGraph(const EntryPoint &entry, int depth,
+                                           Handles *handles) {
   int64_t index = entry.subgraph;
   const schema::Subgraph *source = lookUp(model.subgraphs(), index);
   if (!source)
@@ -253,12 +312,9 @@ Result<SourceGraph> ModelReader::readGraph(const EntryPoint &entry, int depth) {
     }
     // An operator with no outputs is there for its effect, so it must run.
     bool isEffect = node.outputs.empty();
-    if (isEffect) {
-      std::string name = joinText("operator_", graph.nodes.size() - 1);
-      while (taken.contains(name))
-        name += '_';
-      node.outputs.push_back(saver.save(name));
-    }
+    if (isEffect)
+      node.outputs.push_back(claimName(
+          joinText("operator_", graph.nodes.size() - 1), taken, saver));
     node.name = node.outputs.front();
     for (int input : toList(op->inputs())) {
       node.inputs.push_back(input < 0 ? "" : names[input]);
@@ -275,10 +331,44 @@ Result<SourceGraph> ModelReader::readGraph(const EntryPoint &entry, int depth) {
     };
     if (Result<> read = readKind(*op, node, depth); !read)
       return read.failure();
+    bool isBuiltin = node.domain.empty(),
+         isResourceOp = isBuiltin && llvm::is_contained<StringRef>(
+                                         {"ASSIGN_VARIABLE", "CALL_ONCE",
+                                          "READ_VARIABLE", "VAR_HANDLE"},
+                                         node.opType);
+    auto refuse = [&](StringRef what) {
+      return Failure("node '", node.name.str(), "' (", node.opType.str(), "): ",
+                     what.str(), " is not supported");
+    };
+    if (isResourceOp && !handles)
+      return refuse("a resource variable in a branch or a loop");
+    if (isResourceOp && node.opType == "VAR_HANDLE")
+      if (const schema::VarHandle *options = op->options_as_VarHandle()) {
+        StringRef container = toText(options->container());
+        (*handles)[node.name] =
+            joinText(container.str(), container.empty() ? "" : "/",
+                     toText(options->shared_name()).str());
+      }
+    // Of the built-in ops, only recurrent layers write to a variable tensor.
+    bool writes = !isBuiltin || node.opType == "SVDF" ||
+                  node.opType.ends_with("LSTM") || node.opType.ends_with("RNN");
+    for (auto [position, input] : llvm::enumerate(toList(op->inputs()))) {
+      if (input < 0 || !tensors[input]->is_variable() || isDefined[input] ||
+          !writes || request.dropsStates)
+        continue;
+      if (depth > 0 || !isBuiltin)
+        return refuse("unless --state is none, a variable tensor in a subgraph "
+                      "or of a custom op");
+      isDefined[input] = true;
+      if (Result<> added =
+              addVariableTensor(graph, *tensors[input], position, taken);
+          !added)
+        return added.failure();
+    }
     // The rest only shape its message, and are often strings.
     if (node.opType == "FlexAssert" && !node.inputs.empty())
       node.inputs.truncate(1);
-    if (isEffect || llvm::any_of(node.subgraphs, [](const SourceGraph &inner) {
+    if ((isEffect && !isResourceOp) || llvm::any_of(node.subgraphs, [](const SourceGraph &inner) {
           return !inner.checks.empty();
         }))
       graph.checks.push_back(node.name);
@@ -293,12 +383,40 @@ Result<SourceGraph> ModelReader::readGraph(const EntryPoint &entry, int depth) {
   for (auto [position, tensor] : llvm::enumerate(tensors))
     if (!isDefined[position])
       graph.constants.push_back(
-          {names[position], [this, tensor = tensor]() -> Result<ElementsAttr> {
-             Result<StringRef> bytes = getBytes(*tensor);
-             if (!bytes)
-               return bytes.failure();
-             return readTensor(context, *tensor, *bytes, expansion);
-           }});
+          {names[position],
+           [this, tensor = tensor] { return readConstant(*tensor); }});
+  return graph;
+}
+
+Result<SourceGraph> ModelReader::readMainGraph(const EntryPoint &entry) {
+  Handles handles;
+  Result<SourceGraph> graph = readGraph(entry, 0, &handles);
+  if (!graph)
+    return graph;
+  const schema::Subgraph &source = *lookUp(model.subgraphs(), entry.subgraph);
+  ResourceVariables variables(context, *graph);
+  for (auto [op, node] : llvm::zip(toList(source.operators()), graph->nodes)) {
+    if (!node.domain.empty() || node.opType != "CALL_ONCE")
+      continue;
+    const schema::CallOnce *options = op->options_as_CallOnce();
+    Handles own;
+    Result<SourceGraph> initializer =
+        readGraph({options ? options->init_subgraph_index() : -1}, 1, &own);
+    if (!initializer)
+      return initializer;
+    if (Result<> read = variables.initialize(*initializer, own); !read)
+      return read.failure();
+  }
+  llvm::StringMap<const schema::Tensor *> tensors;
+  for (auto [name, tensor] :
+       llvm::zip(nameTensors(source, entry), toList(source.tensors())))
+    tensors[name] = tensor;
+  Result<> rewritten = variables.rewrite(handles, [&](StringRef name) {
+    return tensors.contains(name) ? declare(*tensors[name], name)
+                                  : DeclaredTensor{name};
+  });
+  if (!rewritten)
+    return rewritten.failure();
   return graph;
 }
 
@@ -322,7 +440,7 @@ Result<SourceGraph> ModelReader::read() {
   auto found = llvm::find_if(*entries, [&](const EntryPoint &entry) {
     return hasRequestedNames(entry);
   });
-  return readGraph(found == entries->end() ? entries->front() : *found, 0);
+  return readMainGraph(found == entries->end() ? entries->front() : *found);
 }
 
 static bool isTFLite(StringRef content) {

@@ -1,7 +1,8 @@
-// TFLite's recurrent layers. Their state is an input, which the reader makes a
-// constant of zeros.
+// TFLite's recurrent layers. Their state is an input. If that is a variable
+// tensor, the reader has added an output for its next value.
 
 #include "FixedPoint.h"
+#include "Variables.h"
 #include "tenon/Dialect/NN/ControlFlow.h"
 
 #include <cmath>
@@ -25,9 +26,23 @@ static TensorExpr activateState(Node &node, TensorExpr x) {
 using Step = function_ref<SmallVector<Value>(ArrayRef<TensorExpr> inputs,
                                              ArrayRef<TensorExpr> state)>;
 
+/// The output for the next value of input `index`, or -1 if it is no variable.
+static int64_t findNextState(Node &node, size_t index) {
+  return node.getInt(getNextStateAttr(index), -1);
+}
+
+static LogicalResult writeState(Node &node, size_t index, TensorExpr next) {
+  int64_t output = findNextState(node, index);
+  TensorExpr old = readInput(node, index);
+  return output < 0 ? success()
+                    : node.setOutput(output,
+                                     next.to(old.type()).reshape(old.shape()));
+}
+
 /// Runs `step` along the first axis of `sequences`, and stacks its outputs.
-static TensorExpr scan(ArrayRef<TensorExpr> sequences, ArrayRef<Value> state,
-                       Step step) {
+/// `state` is the node's inputs from `firstState` on.
+static TensorExpr scan(Node &node, ArrayRef<TensorExpr> sequences,
+                       size_t firstState, ArrayRef<Value> state, Step step) {
   TensorExpr none = sequences[0].like(Value());
   if (llvm::any_of(sequences, std::logical_not()) ||
       llvm::is_contained(state, Value()))
@@ -48,21 +63,25 @@ static TensorExpr scan(ArrayRef<TensorExpr> sequences, ArrayRef<Value> state,
   TensorExpr count = TensorExpr::of(graph, sequences[0].shape()[0],
                                     graph.getBuilder().getI64Type());
   auto results = nn::buildLoop(graph, count, {}, state, body);
+  for (size_t i = 0; succeeded(results) && i < state.size(); ++i)
+    if (failed(writeState(node, firstState + i, none.like((*results)[i]))))
+      return none;
   return failed(results) ? none : none.like(results->back());
 }
 
 /// Input `index` as `[batch, units]`. The file's batch may be another than that
-/// of the run, and a variable's rows are all alike.
-static TensorExpr readState(Node &node, size_t index, TensorExpr sequence,
+/// of the run, and the rows of a constant state are all alike.
+static TensorExpr readState(Node &node, size_t index, const Extent &batch,
                             const Extent &units) {
-  TensorExpr state = readInput(node, index);
-  if (!sequence || !state)
+  TensorExpr state = readInput(node, index).reshape({-1, units});
+  if (!state || (findNextState(node, index) >= 0 &&
+                 failed(nn::requireEqual(
+                     node.getGraph(), state.shape()[0], batch,
+                     "the state has a batch of {0}, but the input has {1}"))))
     return state.like(Value());
-  state = state.reshape({-1, units});
-  if (state && nn::getConstant(state) &&
-      state.shape()[0] != sequence.shape()[1])
+  if (nn::getConstant(state) && state.shape()[0] != batch)
     state = state.slice(0, 0, 1);
-  return state.broadcast({sequence.shape()[1], units});
+  return state.broadcast({batch, units});
 }
 
 /// One direction of a layer, on `[time, batch, features]`.
@@ -92,18 +111,18 @@ static Parser overSequence(const Layer &layer, bool isBidirectional = false) {
         reorder(nn::flip(layer(node, nn::flip(x, 0), true), 0));
     if (node.getInt("merge_outputs", 0))
       return node.setOutput(forward.concat(2, {backward}));
-    return setOutputs(node, SmallVector<Value>{forward, backward});
+    return node.setOutputs(SmallVector<Value>{forward, backward});
   };
 }
 
 static TensorExpr runRNN(Node &node, TensorExpr x, bool isBackward) {
   size_t first = isBackward ? 5 : 1;
   TensorExpr recurrent = readRanked(node, first + 1, 2);
-  if (!recurrent)
-    return recurrent;
-  return scan(
-      {project(x, node.getInput(first)) + node.getInput(first + 2)},
-      {readState(node, first + 3, x, recurrent.shape()[0])},
+  if (!recurrent || !x)
+    return x.like(Value());
+  return scan(node,
+      {project(x, node.getInput(first)) + node.getInput(first + 2)}, first + 3,
+      {readState(node, first + 3, x.shape()[1], recurrent.shape()[0])},
       [&](auto inputs, auto state) -> SmallVector<Value> {
         return {activateState(node, inputs[0] + project(state[0], recurrent))};
       });
@@ -121,12 +140,13 @@ static TensorExpr filterHistory(Node &node, TensorExpr features) {
   Type type = features.type();
   Extent batch = features.shape()[0], count = filters.shape()[0];
   Extent memory = filters.shape()[1];
-  TensorExpr history = readInput(node, 4)
+  TensorExpr history = readState(node, 4, batch, count * memory)
                            .to(type)
-                           .reshape({-1, count, memory})
-                           .broadcast({batch, count, memory})
+                           .reshape({batch, count, memory})
                            .slice(2, 1, memory - 1)
                            .concat(2, {features.appendAxes(1)});
+  if (failed(writeState(node, 4, history)))
+    return features.like(Value());
   TensorExpr y =
       (history * filters.to(type))
           .reshape({batch, Extent::floorDiv(count, rank), memory * rank})
@@ -206,8 +226,8 @@ static TensorExpr runLSTM(Node &node, TensorExpr x, bool isBackward) {
   if (isBidirectional)
     at = isBackward ? LSTMInputs{18, 37} : LSTMInputs{1, 35};
   TensorExpr last = readRanked(node, at.recurrent(Output), 2);
-  if (!last)
-    return last;
+  if (!last || !x)
+    return x.like(Value());
   SmallVector<TensorExpr> sequences;
   for (Gate gate : at.getGates(node))
     sequences.push_back(project(x, node.getInput(at.weights + gate)));
@@ -244,9 +264,9 @@ static TensorExpr runLSTM(Node &node, TensorExpr x, bool isBackward) {
       y = y + bias;
     return {clip(node, y, "proj_clip"), cell};
   };
-  return scan(sequences,
-              {readState(node, at.state, x, last.shape()[1]),
-               readState(node, at.state + 1, x, last.shape()[0])},
+  return scan(node, sequences, at.state,
+              {readState(node, at.state, x.shape()[1], last.shape()[1]),
+               readState(node, at.state + 1, x.shape()[1], last.shape()[0])},
               step);
 }
 
@@ -322,7 +342,7 @@ static TensorExpr runIntegerLSTM(Node &node, TensorExpr x, bool) {
   auto stateScale = Quantization::readUniform(node, "input", at.state);
   auto cellScale = Quantization::readUniform(node, "input", at.state + 1);
   auto hidden = Quantization::readUniform(node, "intermediate", 4);
-  if (!last || failed(from) || failed(stateScale) || failed(cellScale) ||
+  if (!last || !x || failed(from) || failed(stateScale) || failed(cellScale) ||
       failed(hidden))
     return none;
   auto cellBits =
@@ -397,9 +417,9 @@ static TensorExpr runIntegerLSTM(Node &node, TensorExpr x, bool) {
     y = clipTo(y + stateScale->zeroPoint(), "proj_clip", stateScale->scale());
     return {saturate(y, x.type()).to(x.type()), cell};
   };
-  return scan(sequences,
-              {readState(node, at.state, x, last.shape()[1]),
-               readState(node, at.state + 1, x, last.shape()[0]).toInt64()},
+  return scan(node, sequences, at.state,
+              {readState(node, at.state, x.shape()[1], last.shape()[1]),
+               readState(node, at.state + 1, x.shape()[1], last.shape()[0]).toInt64()},
               step);
 }
 

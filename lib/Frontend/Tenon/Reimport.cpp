@@ -3,9 +3,9 @@
 
 #include "Reimport.h"
 
-#include "SourceGraph.h"
+#include "StatePairs.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "tenon/Dialect/NN/NN.h"
+#include "tenon/Dialect/NN/State.h"
 #include "tenon/Dialect/NN/Substitution.h"
 #include "tenon/Frontend/Overridable.h"
 #include "tenon/Support/Origin.h"
@@ -45,6 +45,7 @@ public:
 private:
   StringRef claimName(StringRef wanted);
   void describeSignature();
+  void keepStates();
   void describeOp(Operation &op);
   LogicalResult copyOp(Node &node);
   void learnSymbols(Type before, Type after);
@@ -66,6 +67,7 @@ private:
   /// What the new inputs make of each stored symbol, and of whole formulas
   /// where an inner tensor has become an input.
   nn::Substitution substitution;
+  Block *target = nullptr;
 };
 } // namespace
 
@@ -133,6 +135,27 @@ void Reimporter::describeSignature() {
         names[result] = claimName(getResultName(result));
 }
 
+/// The importer takes stored states for inputs and outputs. They have to stay in
+/// a graph that is cut, and to follow the new shapes of the other inputs.
+void Reimporter::keepStates() {
+  int64_t count = nn::countStates(main);
+  if (!request.outputs.empty())
+    for (StringRef name : ArrayRef(graph.outputs).take_back(count))
+      request.outputs.push_back(name.str());
+  llvm::StringMap<Dimension> changes;
+  for (const InputShape &shape : request.inputShapes)
+    for (const DeclaredTensor &input : graph.inputs)
+      if (input.name == shape.name && input.shape)
+        for (auto [old, now] : llvm::zip(*input.shape, shape.dimensions))
+          if (!old.size && (now.size || !now.name.empty()))
+            changes.try_emplace(old.name, now);
+  for (DeclaredTensor &state : MutableArrayRef(graph.inputs).take_back(count))
+    if (state.shape)
+      for (Dimension &dimension : *state.shape)
+        if (changes.contains(dimension.name))
+          dimension = changes[dimension.name];
+}
+
 void Reimporter::describeOp(Operation &op) {
   if (auto constant = dyn_cast<nn::ConstantOp>(op))
     return graph.constants.push_back({names[constant], [constant]() mutable {
@@ -195,6 +218,9 @@ LogicalResult Reimporter::copyOp(Node &node) {
 
   nn::GraphBuilder &within = node.getGraph();
   OpBuilder &builder = within.getBuilder();
+  // A graph with state is imported twice.
+  if (std::exchange(target, builder.getBlock()) != builder.getBlock())
+    substitution = {};
   for (BlockArgument input : builder.getBlock()->getArguments())
     for (BlockArgument old : main.getArguments())
       if (names[old] == getTensorName(input))
@@ -246,7 +272,8 @@ LogicalResult Reimporter::finish(ModuleOp module) {
     for (Attribute &port : list)
       for (Attribute old :
            oldPorts ? oldPorts.getValue() : ArrayRef<Attribute>())
-        if (getName(old) == getName(port))
+        if (getName(old) == getName(port) &&
+            cast<DictionaryAttr>(old).size() > 1)
           port = old;
     return list;
   };
@@ -254,6 +281,7 @@ LogicalResult Reimporter::finish(ModuleOp module) {
       restoreParts(copy.getArgAttrsAttr(), main.getArgAttrsAttr()));
   copy.setAllResultAttrs(
       restoreParts(copy.getResAttrsAttr(), main.getResAttrsAttr()));
+  moveStatesLast(copy);
 
   // Only the bodies that are still run come along.
   llvm::SetVector<Operation *> functions;
@@ -275,7 +303,10 @@ LogicalResult Reimporter::finish(ModuleOp module) {
 }
 
 OwningOpRef<ModuleOp> Reimporter::run() {
+  if (request.editGraph)
+    nn::exposeStates(main);
   describeSignature();
+  keepStates();
   for (Operation &op : main.front().without_terminator())
     describeOp(op);
   llvm::StringSet<> defined;
@@ -313,7 +344,13 @@ OwningOpRef<ModuleOp> Reimporter::run() {
 OwningOpRef<ModuleOp> tenon::reimport(OwningOpRef<ModuleOp> stored,
                                       const ImportRequest &request) {
   addMissingShapeRules(*stored);
-  if (request.inputShapes.empty() && request.frozenInputs.empty() &&
+  if (nn::countStates(stored->lookupSymbol<func::FuncOp>(nn::mainFunctionName)) &&
+      (asksForStates(request) || request.dropsStates)) {
+    emitError(stored->getLoc()) << "--state does not apply: the graph was "
+                                   "stored with its state; compile its source";
+    return {};
+  }
+  if (!asksForStates(request) && request.inputShapes.empty() && request.frozenInputs.empty() &&
       request.outputs.empty() && request.overridable.empty() &&
       !request.foldsInitializers && !request.editGraph)
     return stored;

@@ -8,6 +8,7 @@
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/IRMapping.h"
 #include "tenon/Dialect/NN/ControlFlow.h"
+#include "tenon/Dialect/NN/State.h"
 #include "tenon/Dialect/NN/Weights.h"
 #include "tenon/Dialect/Plan/Placement.h"
 #include "tenon/Dialect/Plan/Prologue.h"
@@ -81,12 +82,14 @@ SmallVector<Value> verifying::inlineKernels(ModuleOp module) {
 }
 
 Value verifying::addInput(func::FuncOp main, Type type, Location loc) {
+  nn::exposeStates(main);
   unsigned index = main.getNumArguments();
   (void)main.insertArgument(index, type, /*argAttrs=*/nullptr, loc);
   return main.getArgument(index);
 }
 
 void verifying::addOutputs(func::FuncOp main, ValueRange values) {
+  nn::exposeStates(main);
   Operation *exit = main.front().getTerminator();
   SmallVector<unsigned> places(values.size(), exit->getNumOperands());
   exit->insertOperands(exit->getNumOperands(), values);

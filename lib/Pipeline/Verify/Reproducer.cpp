@@ -3,6 +3,7 @@
 #include "Reproducer.h"
 
 #include "mlir/IR/IRMapping.h"
+#include "tenon/Dialect/NN/State.h"
 #include "tenon/Dialect/NN/ControlFlow.h"
 #include "tenon/Dialect/NN/NN.h"
 #include "tenon/Support/DataTypes.h"
@@ -101,6 +102,7 @@ OwningOpRef<ModuleOp> verifying::cutOut(const Trace &trace,
   IRMapping mapping;
   OwningOpRef<ModuleOp> module = cast<ModuleOp>(trace.module->clone(mapping));
   func::FuncOp main = getMain(*module);
+  nn::exposeStates(main);
   main.front().getTerminator()->setOperands({});
   (void)main.eraseResults(BitVector(main.getNumResults(), true));
   Tensors sample = inputs;

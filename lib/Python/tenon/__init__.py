@@ -3,6 +3,7 @@
 from tenon import _native
 from tenon._builder import GraphBuilder
 from tenon._errors import CompileWarning, Error
+from tenon._generate import Generator, generate
 from tenon._model import Model, compile, load
 from tenon._paths import get_cmake_dir, get_include
 from tenon._session import (
@@ -14,6 +15,7 @@ from tenon._session import (
     SessionOptions,
     get_available_providers,
 )
+from tenon._state import Session
 from tenon._values import ValueInfo
 from tenon.plugin import Plugin
 
@@ -23,6 +25,7 @@ __all__ = [
     "CompileWarning",
     "Error",
     "ExecutionMode",
+    "Generator",
     "GraphBuilder",
     "GraphOptimizationLevel",
     "InferenceSession",
@@ -30,9 +33,11 @@ __all__ = [
     "NodeArg",
     "Plugin",
     "RunOptions",
+    "Session",
     "SessionOptions",
     "ValueInfo",
     "compile",
+    "generate",
     "get_available_providers",
     "get_cmake_dir",
     "get_include",

@@ -5,6 +5,7 @@ import functools
 import logging
 import os
 import warnings
+import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias
 
@@ -13,6 +14,7 @@ import numpy as np
 from tenon import _native
 from tenon._errors import CompileWarning, Error
 from tenon._options import Options, as_list, parse_options, suggest
+from tenon._state import Session
 from tenon._tensors import Array, Tensor, from_tensor, to_tensor
 from tenon._values import (
     Port,
@@ -34,8 +36,9 @@ class Message(Protocol):
 
 FilePath: TypeAlias = str | os.PathLike[str]
 Source: TypeAlias = FilePath | bytes | bytearray | memoryview | Message
-# The required inputs, those with a default, the outputs, and all overridable initializers.
-Signature: TypeAlias = tuple[list[Port], list[Port], list[Port], list[Port]]
+# The required inputs, those with a default, the outputs, all overridable initializers,
+# and the states.
+Signature: TypeAlias = tuple[list[Port], list[Port], list[Port], list[Port], list[Port]]
 
 
 class Model:
@@ -48,6 +51,8 @@ class Model:
     outputs: list[ValueInfo]
     overridable: list[ValueInfo]
     """The initializers that a run may be given too."""
+    states: list[ValueInfo]
+    """What a session keeps from one run to the next."""
     targets: list[str]
     """Those that the file holds."""
 
@@ -57,7 +62,7 @@ class Model:
         signature, self.targets = (
             (native, []) if isinstance(native, tuple) else native.describe()
         )
-        self.inputs, self._defaults, self.outputs, self.overridable = map(
+        self.inputs, self._defaults, self.outputs, self.overridable, self.states = map(
             group_ports, signature
         )
         self._names = {info.name for info in self.inputs + self._defaults}
@@ -74,6 +79,8 @@ class Model:
         self._variants: Variants[Model] | None = None
         # The variant of the latest run.
         self._latest: Model | None = None
+        # It has the state of `run`. A weak reference lets a model's memory go at once.
+        self._session = Session(weakref.proxy(self), 0) if self.states else None
 
     def _describe_choice(self) -> tuple[str, str, str]:
         if self._native is not None:
@@ -129,15 +136,15 @@ class Model:
                 hint = suggest(str(name), own)
                 raise self._refuse(f"the model has no {role} named '{name}'{hint}")
 
-    def _pack(self, info: ValueInfo, value: Any) -> list[Tensor]:
+    def _pack(self, info: ValueInfo, value: Any, role: str = "input") -> list[Tensor]:
         if value is None and not info.is_optional:
-            raise self._refuse(f"input '{info.name}' is missing")
+            raise self._refuse(f"{role} '{info.name}' is missing")
         try:
             if type(value) is np.ndarray and info.name in self._plain_inputs:
                 return [to_tensor(value)]
             return [to_tensor(array) for array in pack(info, value)]
         except (TypeError, ValueError, OverflowError, BufferError) as error:
-            raise self._refuse(f"input '{info.name}': {error}") from error
+            raise self._refuse(f"{role} '{info.name}': {error}") from error
 
     def _find_demand(self, inputs: Mapping[str, Any]) -> Demand:
         fed = [info for info in self.overridable if inputs.get(info.name) is not None]
@@ -165,6 +172,36 @@ class Model:
                 )
         return False
 
+    def _prepare(
+        self, inputs: Mapping[str, Any], is_cancelled: Callable[[], object] | None
+    ) -> tuple["Model", list[Tensor | None]]:
+        """The compilation that takes these inputs, and their tensors."""
+        if not isinstance(inputs, (dict, Mapping)):
+            raise TypeError("the inputs must be a dict, by name")
+        if not self._names.issuperset(inputs):
+            self._check_names(inputs, self.inputs + self.overridable, "input")
+        if self._native is None or (self._settled and self._needs_variant(inputs)):
+            assert self._variants
+            variant, frozen = self._variants.find(self._find_demand(inputs))
+            self._latest = variant._choose_device(self._device)
+            rest = {name: value for name, value in inputs.items() if name not in frozen}
+            return variant._prepare(rest, is_cancelled)
+        tensors: list[Tensor | None] = []
+        for info in self.inputs:
+            tensors += self._pack(info, inputs.get(info.name))
+        for info in self._defaults:
+            value = inputs.get(info.name)
+            tensors += [None] if value is None else self._pack(info, value)
+        if is_cancelled is not None and is_cancelled():
+            raise self._refuse("the run was cancelled")
+        return self, tensors
+
+    def _name_outputs(self, tensors: list[Tensor]) -> dict[str, Any]:
+        results = map(from_tensor, tensors)
+        if self._has_plain_outputs:
+            return dict(zip(self._output_names, results, strict=True))
+        return unpack(self.outputs, results)
+
     def run(
         self,
         inputs: Mapping[str, Any],
@@ -180,29 +217,18 @@ class Model:
 
         `is_cancelled`, such as a `threading.Event`'s `is_set`, is called at the start and then
         ten times a second. Once it returns true, the run raises `Error`.
+
+        If the model has state, these runs share one copy of it, and take turns.
         """
-        if not isinstance(inputs, (dict, Mapping)):
-            raise TypeError("the inputs must be a dict, by name")
-        if not self._names.issuperset(inputs):
-            self._check_names(inputs, self.inputs + self.overridable, "input")
-        if self._native is None or (self._settled and self._needs_variant(inputs)):
-            assert self._variants
-            variant, frozen = self._variants.find(self._find_demand(inputs))
-            self._latest = variant._choose_device(self._device)
-            rest = {name: value for name, value in inputs.items() if name not in frozen}
-            return variant.run(rest, threads=threads, is_cancelled=is_cancelled)
-        tensors: list[Tensor | None] = []
-        for info in self.inputs:
-            tensors += self._pack(info, inputs.get(info.name))
-        for info in self._defaults:
-            value = inputs.get(info.name)
-            tensors += [None] if value is None else self._pack(info, value)
-        if is_cancelled is not None and is_cancelled():
-            raise self._refuse("the run was cancelled")
-        results = map(from_tensor, self._native.run(tensors, threads, is_cancelled))
-        if self._has_plain_outputs:
-            return dict(zip(self._output_names, results, strict=True))
-        return unpack(self.outputs, results)
+        if self._session:
+            return self._session._run(inputs, threads, is_cancelled)
+        code, tensors = self._prepare(inputs, is_cancelled)
+        assert code._native
+        return code._name_outputs(code._native.run(tensors, threads, is_cancelled))
+
+    def session(self, *, threads: int = 0) -> Session:
+        """A new session, whose state starts anew. `threads` is as in `run`."""
+        return Session(self, threads)
 
     def save(self, path: FilePath) -> None:
         """Writes the `.tenon` file. A failure leaves an existing file as it was."""

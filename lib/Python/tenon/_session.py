@@ -132,7 +132,7 @@ def _find_cache() -> str:
     return os.path.join(base, "tenon", "sessions") if os.path.isabs(base) else ""
 
 
-def _open(source: Source, options: Options, fuses: bool, device: str) -> Model:
+def _open(source: Source, options: Options, device: str, fuses: bool) -> Model:
     path, content = split_source(source)
     if content is None and not (os.path.isfile(path) and os.access(path, os.R_OK)):
         # A pipe can be read only once, and the compiler says best what else is wrong.
@@ -145,6 +145,15 @@ def _open(source: Source, options: Options, fuses: bool, device: str) -> Model:
             return model
     options.flags += [] if fuses else ["--disable-fusion"]
     return compile_source(path, content, options, _find_cache())
+
+
+def open_cached(
+    source: Source, options: Options, device: str, fuses: bool = True
+) -> Model:
+    """Loads a `.tenon` file, or compiles any other model through the cache."""
+    model = _open(source, options, device, fuses)._choose_device(device)
+    model._load()
+    return model
 
 
 class InferenceSession:
@@ -175,8 +184,7 @@ class InferenceSession:
             if CUDA_PROVIDER in asked:
                 device = f"cuda:{asked[CUDA_PROVIDER].get('device_id', 0)},auto"
         fuses = int(self._options.graph_optimization_level) != 0
-        self.model = _open(path_or_bytes, parse_options(options), fuses, device)
-        self.model._choose_device(device)._load()
+        self.model = open_cached(path_or_bytes, parse_options(options), device, fuses)
         for name in asked:
             # A model that is not compiled yet has no target to judge by.
             if name not in self.get_providers() and (

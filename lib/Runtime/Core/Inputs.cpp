@@ -13,13 +13,13 @@ static Text &printShape(Text &text, const int64_t *shape, int32_t rank,
   return text;
 }
 
-static Text &nameInput(Text &text, const TenonTensorInfo &info) {
-  return text << "input '" << info.name << "' ";
+static Text &nameTensor(Text &text, const TenonTensorInfo &info, const char *role) {
+  return text << role << " '" << info.name << "' ";
 }
 
 static Text &describeShape(Text &text, const TenonTensor &tensor,
-                           const TenonTensorInfo &info) {
-  return printShape(nameInput(text, info) << "has shape ", tensor.shape,
+                           const TenonTensorInfo &info, const char *role) {
+  return printShape(nameTensor(text, info, role) << "has shape ", tensor.shape,
                     tensor.rank);
 }
 
@@ -33,11 +33,17 @@ static bool hasShape(const TenonTensor &tensor, const TenonTensorInfo &info) {
   return true;
 }
 
-static bool checkInput(const TenonTensor &tensor, const TenonTensorInfo &info,
+Text &core::describeExtent(Text &text, const TenonTensor &tensor,
+                           const TenonTensorInfo &info, const char *role, size_t axis) {
+  return describeShape(text, tensor, info, role)
+         << " (" << info.symbols[axis] << " = " << tensor.shape[axis] << ")";
+}
+
+bool core::checkTensor(const TenonTensor &tensor, const TenonTensorInfo &info, const char *role,
                        Text &error) {
   const DataTypeInfo &type = *findDataType(info.dtype);
   if (tensor.dtype != info.dtype) {
-    nameInput(error, info) << "has type ";
+    nameTensor(error, info, role) << "has type ";
     if (const DataTypeInfo *found = findDataType(tensor.dtype))
       error << found->name;
     else
@@ -46,22 +52,22 @@ static bool checkInput(const TenonTensor &tensor, const TenonTensorInfo &info,
     return false;
   }
   if (tensor.rank < 0 || (tensor.rank > 0 && !tensor.shape)) {
-    nameInput(error, info) << "has a negative rank or a null shape";
+    nameTensor(error, info, role) << "has a negative rank or a null shape";
     return false;
   }
   if (!hasShape(tensor, info)) {
-    describeShape(error, tensor, info) << ", but the model expects ";
+    describeShape(error, tensor, info, role) << ", but the model expects ";
     printShape(error, info.shape, info.rank, info.symbols);
     return false;
   }
 
   int64_t bytes = countTensorBytes(tensor.shape, tensor.rank, type.bytes);
   if (bytes < 0)
-    describeShape(error, tensor, info) << ", which is too large";
+    describeShape(error, tensor, info, role) << ", which is too large";
   else if (bytes && !tensor.data)
-    nameInput(error, info) << "has a null pointer for its data";
+    nameTensor(error, info, role) << "has a null pointer for its data";
   else if (bytes && reinterpret_cast<uintptr_t>(tensor.data) % type.bytes)
-    nameInput(error, info) << "is not aligned to " << type.bytes << " bytes";
+    nameTensor(error, info, role) << "is not aligned to " << type.bytes << " bytes";
   else
     return true;
   return false;
@@ -81,14 +87,11 @@ bool core::checkInputs(const InputSignature &signature,
     return signature.pick(input, tensors, count);
   };
   for (size_t i = 0; i < signature.inputCount; ++i)
-    if (!checkInput(get(i), signature.inputs[i], error))
+    if (!checkTensor(get(i), signature.inputs[i], "input", error))
       return false;
 
   auto describe = [&](size_t input, size_t axis) -> Text & {
-    const TenonTensorInfo &info = signature.inputs[input];
-    return describeShape(error, get(input), info)
-           << " (" << info.symbols[axis] << " = " << get(input).shape[axis]
-           << ")";
+    return describeExtent(error, get(input), signature.inputs[input], "input", axis);
   };
   for (size_t i = 0; i < signature.equalityCount; ++i) {
     auto [input, axis, earlierInput, earlierAxis] = signature.equalities[i];

@@ -4,8 +4,8 @@
 #ifndef TENON_LIB_STANDALONE_HOST_DESCRIPTION_H
 #define TENON_LIB_STANDALONE_HOST_DESCRIPTION_H
 
-#include "tenon/Runtime/Core/Inputs.h"
 #include "tenon/Runtime/Core/KernelInstance.h"
+#include "tenon/Runtime/Core/States.h"
 
 namespace tenon::standalone {
 
@@ -33,15 +33,16 @@ struct Variant {
 
 struct Description {
   core::InputSignature signature;
+  core::StateSignature states;
   const TenonTensorInfo *outputs;
   const Variant *variants;
   size_t outputCount, variantCount;
-  /// The sum of the inputs' ranks.
+  /// The sum of the ranks of the inputs and states.
   size_t extentCount;
   size_t scratchBytes;
   /// What a session takes for its custom ops, in whole blocks.
   size_t customBytes;
-  /// What a run takes at most, or 0 if that is not known.
+  /// What a run and the states' values take at most, or 0 if that is not known.
   size_t runBytes;
   /// The program defines these. Null if the model has no custom op.
   TenonPluginVersionFunction getPluginVersion;
@@ -57,10 +58,14 @@ constexpr size_t roundToBlocks(size_t bytes) {
 
 /// What a session takes before any run: its own state, with room to align it,
 /// and then what each thread and each custom op needs.
-inline constexpr size_t sessionBytes = 1280;
+inline constexpr size_t sessionBytes = 1408;
 
 constexpr size_t getThreadBytes(size_t scratchBytes) {
   return core::ThreadPool::bytesPerThread + scratchBytes;
+}
+
+constexpr size_t getStateRecordBytes(size_t states) {
+  return states ? roundToBlocks(states * sizeof(core::States::State)) : 0;
 }
 
 constexpr size_t getCustomOpBytes(size_t tensors) {

@@ -96,6 +96,13 @@ TenonStatus startSession(Session &session, const Options &options,
   size_t scratchBytes = tenon_description.scratchBytes;
   session.pool.setScratch(take(options.threads * scratchBytes), scratchBytes);
   char *custom = take(tenon_description.customBytes);
+  const core::StateSignature &states = tenon_description.states;
+  session.states.start(
+      states,
+      reinterpret_cast<core::States::State *>(take(getStateRecordBytes(states.count))),
+      {[](void *memory, size_t size) { return static_cast<Memory *>(memory)->takeLasting(size); },
+       [](void *memory, void *address) { static_cast<Memory *>(memory)->freeLasting(address); },
+       &session.memory});
   session.memory.start(next, bytes - session.fixedBytes,
                        /*mayGrow=*/!options.memory);
   if (session.pool.start() != 0)
@@ -125,11 +132,17 @@ const TenonTensorInfo *tenon_library_model_output(size_t index) {
              : nullptr;
 }
 
+const TenonTensorInfo *tenon_library_model_state(size_t index) {
+  const core::StateSignature &states = tenon_description.states;
+  return index < states.count ? &states.infos[index] : nullptr;
+}
+
 void tenon_library_session_free(Session *session) {
   if (!session)
     return;
   session->customOps.stop();
   session->pool.stop();
+  session->states.stop();
   session->memory.release();
   if (session->allocation)
     core::free(session->allocation);
@@ -148,7 +161,7 @@ TenonStatus tenon_library_session_create(const Options *given,
 
   size_t threadBytes = getThreadBytes(tenon_description.scratchBytes);
   size_t fixedBytes = sessionBytes + options.threads * threadBytes +
-                      tenon_description.customBytes;
+                      tenon_description.customBytes + getStateRecordBytes(tenon_description.states.count);
   size_t needed = fixedBytes + tenon_description.runBytes;
   if (options.memory && options.memoryBytes < needed)
     return Error(TENON_INVALID_ARGUMENT)
@@ -194,10 +207,36 @@ const TenonTensor *tenon_library_session_output(const Session *session,
              : nullptr;
 }
 
+TenonStatus tenon_library_session_get_state(Session *session, size_t index,
+                                            const TenonTensor **state) {
+  if (!session || !state)
+    return refuseNull(session ? "state" : "session");
+  Error error(TENON_OK);
+  return session->states.get(index, *state, error);
+}
+
+TenonStatus tenon_library_session_set_state(Session *session, size_t index,
+                                            const TenonTensor *state) {
+  if (!session || !state)
+    return refuseNull(session ? "state" : "session");
+  Error error(TENON_OK);
+  return session->states.set(index, *state, error);
+}
+
+void tenon_library_session_reset(Session *session) {
+  if (session)
+    session->states.reset();
+}
+
+TenonStatus tenon_library_session_truncate(Session *session, int64_t length) {
+  Error error(TENON_OK);
+  return session ? session->states.truncate(length, error) : refuseNull("session");
+}
+
 size_t tenon_library_session_memory_bytes(const Session *session) {
   if (!session)
     return 0;
-  size_t peak = session->memory.peak, least = tenon_description.runBytes;
+  size_t peak = session->memory.peak + session->memory.lasting, least = tenon_description.runBytes;
   return session->fixedBytes + (peak > least ? peak : least);
 }
 }

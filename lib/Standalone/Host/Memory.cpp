@@ -6,9 +6,12 @@
 
 using namespace tenon::standalone;
 
+/// More than any address space, and little enough that sums do not wrap.
+constexpr size_t limit = size_t{1} << 60;
+
 void Memory::start(char *begin, size_t bytes, bool mayGrow) {
   region = begin;
-  regionBytes = bytes;
+  regionBytes = bytes & ~(blockBytes - 1);
   grows = mayGrow;
 }
 
@@ -44,8 +47,6 @@ void Memory::reset() {
 }
 
 void *Memory::take(size_t bytes) {
-  // More than any address space, and little enough that sums do not wrap.
-  constexpr size_t limit = size_t{1} << 60;
   bytes = roundToBlocks(bytes < limit ? bytes : limit);
   used += bytes;
   char *address = used <= regionBytes ? region + (used - bytes)
@@ -77,6 +78,24 @@ void *Memory::takeSlot(int64_t number, size_t bytes, size_t kept) {
     __builtin_memcpy(getContents(slot), getContents(old),
                      kept < old->bytes ? kept : old->bytes);
   return getContents(slot);
+}
+
+void *Memory::takeLasting(size_t bytes) {
+  bytes = roundToBlocks(bytes < limit ? bytes : limit);
+  char *address = nullptr;
+  if (void *allocation = grows ? core::malloc(bytes + 2 * blockBytes) : nullptr) {
+    address = alignUp(allocation, blockBytes) + blockBytes;
+    reinterpret_cast<Chunk *>(address - blockBytes)->allocation = allocation;
+  } else if (!grows && used + bytes <= regionBytes) {
+    address = region + (regionBytes -= bytes);
+  }
+  lasting += address ? bytes : 0;
+  return address;
+}
+
+void Memory::freeLasting(void *address) const {
+  if (grows && address)
+    core::free(reinterpret_cast<Chunk *>(static_cast<char *>(address) - blockBytes)->allocation);
 }
 
 bool Memory::contains(const void *address) const {

@@ -44,7 +44,7 @@ TenonStatus Session::run(const TenonTensor *inputs, size_t count,
   cancellation = given;
   memory.reset();
   auto *addresses = static_cast<const void **>(
-      take(model.signature.inputCount * sizeof(void *)));
+      take((model.signature.inputCount + model.states.count) * sizeof(void *)));
   auto *extents =
       static_cast<int64_t *>(take(model.extentCount * sizeof(int64_t)));
   auto *results =
@@ -52,6 +52,8 @@ TenonStatus Session::run(const TenonTensor *inputs, size_t count,
   if (status)
     return status;
   core::flattenInputs(model.signature, inputs, count, addresses, extents);
+  if (Error error(TENON_OK); (status = states.beginRun(model.signature, inputs, count, addresses, extents, error)))
+    return status;
 
   outputs = results;
   int64_t result = code->main(reinterpret_cast<TenonCall *>(this),
@@ -62,6 +64,7 @@ TenonStatus Session::run(const TenonTensor *inputs, size_t count,
   if (result && !status)
     status = Error(TENON_RUN_FAILED)
              << "the model stopped with status " << result;
+  states.endRun(/*hasSucceeded=*/!status);
   if (status)
     outputs = nullptr;
   return status;
@@ -79,7 +82,7 @@ void *Session::obtain(int64_t bytes, auto take) {
   else
     status = Error(TENON_OUT_OF_RESOURCES)
              << "there is not enough memory: this run needs at least "
-             << fixedBytes + memory.used << " bytes";
+             << fixedBytes + memory.used + memory.lasting << " bytes";
   return nullptr;
 }
 
@@ -97,6 +100,16 @@ void *Session::setOutput(int64_t index, const int64_t *shape) {
   TenonTensor &tensor = outputs[index] = {info.dtype, info.rank, kept};
   void *data = take(countBytes(tensor));
   tensor.data = data;
+  return data;
+}
+
+void *Session::setState(int64_t index, const int64_t *shape, int64_t kept) {
+  // The sizes may come from a kernel that was skipped.
+  if (cancellation.hasHappened())
+    return nullptr;
+  void *data = states.update(index, shape, kept);
+  if (!data && !status)
+    status = Error(TENON_OUT_OF_RESOURCES) << core::stateMemoryMessage;
   return data;
 }
 
@@ -149,4 +162,7 @@ constinit const TenonHostApi Session::api = {
           Session &session = getSession(call);
           return session.cancellation.launch(session.pool, kernel, args, tasks,
                                              operations, bytes);
-        }};
+        },
+    .state = [](TenonCall *call, int64_t index, const int64_t *shape, int64_t kept) {
+      return getSession(call).setState(index, shape, kept);
+    }};

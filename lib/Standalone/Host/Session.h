@@ -21,6 +21,7 @@ struct Session {
   core::ThreadPool pool;
   CustomOps customOps;
   Memory memory;
+  core::States states;
   const Variant *code = nullptr;
   /// What came from malloc, or null in the caller's memory.
   void *allocation = nullptr;
@@ -35,6 +36,7 @@ private:
   void *obtain(int64_t bytes, auto take);
   void *take(int64_t bytes);
   void *setOutput(int64_t index, const int64_t *shape);
+  void *setState(int64_t index, const int64_t *shape, int64_t kept);
   void fail(const char *pattern, int64_t first, int64_t second);
 
   TenonStatus status = TENON_OK;

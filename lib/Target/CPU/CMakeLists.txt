@@ -3,7 +3,10 @@ tenon_add_emitters(emitters Target/CPU)
 tenon_add_emitters(microkernels Target/CPU Microkernels)
 
 tenon_add_library(TenonCPU
+  AttentionParts.cpp
+  AttentionStep.cpp
   Backend.cpp
+  BlockWeights.cpp
   ConvertToLLVM.cpp
   ElementMap.cpp
   ElementMapLoops.cpp
@@ -21,6 +24,7 @@ tenon_add_library(TenonCPU
   Quantized.cpp
   Reducer.cpp
   RegisterTile.cpp
+  RoundingMicrokernel.cpp
   SortingNetwork.cpp
   Target.cpp
   Tuning.cpp

@@ -196,6 +196,13 @@ Expr cpu::callIntrinsic(KernelBuilder &b, StringRef name,
                     .getResult(0));
 }
 
+Expr cpu::multiplyHalfWords(KernelBuilder &b, Expr lhs, Expr rhs) {
+  return callIntrinsic(b,
+                       b.target.lanes == 16 ? "llvm.x86.avx512.pmaddw.d.512"
+                                            : "llvm.x86.avx2.pmadd.wd",
+                       {lhs, rhs});
+}
+
 Expr cpu::asWords(KernelBuilder &b, Expr vector) {
   return b.wrap(b.createOrFold<LLVM::BitcastOp>(b.getVectorType(b.getI32Type()),
                                                 Value(vector)));

@@ -25,6 +25,8 @@ MicrokernelEntry describeIntegerMicrokernel(StringRef features, int benefit,
 
 /// Calls an intrinsic of LLVM's that gives a vector of int32.
 Expr callIntrinsic(KernelBuilder &b, StringRef name, ArrayRef<Value> operands);
+/// AVX's `vpmaddwd`: multiplies int16, and adds neighbours as int32.
+Expr multiplyHalfWords(KernelBuilder &b, Expr lhs, Expr rhs);
 /// The bits of a whole register as a vector of int32.
 Expr asWords(KernelBuilder &b, Expr vector);
 

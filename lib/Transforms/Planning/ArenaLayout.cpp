@@ -161,7 +161,7 @@ int64_t Occupancy::take(const Slot &slot, int64_t bytes,
 }
 
 static Fit getFit(const Slot &slot, const ArenaBuffer &buffer,
-                  const StreamOrder &order) {
+                  const StreamOrder &order, size_t mostSizes) {
   // Packing shares static memory more tightly, but only once every stream has
   // waited for its uses. Until then, the streams that have may reuse it here.
   unsigned start = buffer.uses.front();
@@ -179,13 +179,14 @@ static Fit getFit(const Slot &slot, const ArenaBuffer &buffer,
         return size.isAtMost(buffer.bytes);
       }))
     return Fit::Smaller;
-  return slot.sizes.size() < maxSizesPerSlot ? Fit::Unknown : Fit::None;
+  return slot.sizes.size() < mostSizes ? Fit::Unknown : Fit::None;
 }
 
 /// Gives each buffer the free slot that suits it best, and among equals the one
 /// freed last, which is the likeliest to be in cache.
 static std::deque<Slot> fillSlots(ArrayRef<ArenaBuffer *> buffers,
-                                  const StreamOrder &order) {
+                                  const StreamOrder &order,
+ size_t mostSizes = maxSizesPerSlot) {
   std::deque<Slot> slots;
   std::multimap<unsigned, Slot *> byLastUse;
   for (ArenaBuffer *buffer : buffers) {
@@ -196,11 +197,14 @@ static std::deque<Slot> fillSlots(ArrayRef<ArenaBuffer *> buffers,
          i < searchLimit && entry != byLastUse.begin() && bestFit != Fit::Equal;
          ++i) {
       --entry;
-      if (Fit fit = getFit(*entry->second, *buffer, order); fit < bestFit)
+      if (Fit fit = getFit(*entry->second, *buffer, order, mostSizes); fit < bestFit)
         std::tie(best, bestFit) = std::tie(entry, fit);
     }
     Slot *slot = bestFit == Fit::None ? &slots.emplace_back()
                                       : byLastUse.extract(best).mapped();
+    // Only a pool has more, and there the sizes merely guide this choice.
+    if (slot->sizes.size() > maxSizesPerSlot)
+      slot->sizes.erase(slot->sizes.begin());
     slot->addBuffer(*buffer, order);
     byLastUse.emplace(buffer->last, slot);
   }
@@ -269,4 +273,15 @@ FailureOr<Extent> plan::layOutArena(MutableArrayRef<ArenaBuffer> buffers,
     return failure();
   return stackSlots(fillSlots(symbolic, order),
                     packSlots(fixedSlots, order.getNumSteps()));
+}
+
+std::vector<SmallVector<ArenaBuffer *, 1>>
+plan::formPools(MutableArrayRef<ArenaBuffer> buffers,
+                const StreamOrder &order) {
+  std::vector<SmallVector<ArenaBuffer *, 1>> pools;
+  for (Slot &slot :
+       fillSlots(llvm::to_vector(llvm::make_pointer_range(buffers)), order,
+                 /*mostSizes=*/SIZE_MAX))
+    pools.push_back(std::move(slot.buffers));
+  return pools;
 }

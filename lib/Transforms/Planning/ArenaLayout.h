@@ -36,6 +36,11 @@ struct SlotSize {
 FailureOr<nn::Extent> layOutArena(MutableArrayRef<ArenaBuffer> buffers,
                                   const StreamOrder &order);
 
+/// Groups `buffers`, which are in the order of their kernels, so that those of a
+/// group can take turns in one allocation.
+std::vector<SmallVector<ArenaBuffer *, 1>>
+formPools(MutableArrayRef<ArenaBuffer> buffers, const StreamOrder &order);
+
 } // namespace tenon::plan
 
 #endif // TENON_LIB_TRANSFORMS_PLANNING_ARENALAYOUT_H

@@ -1,8 +1,9 @@
 // Gives each result of each kernel a buffer: an output of the model, a slot in
-// the arena of its device, or an allocation of its own.
+// the arena of its device, or a pool outside it.
 
 #include "ArenaLayout.h"
 
+#include "tenon/Dialect/NN/State.h"
 #include "tenon/Support/Origin.h"
 #include "llvm/ADT/StringMap.h"
 
@@ -24,6 +25,7 @@ public:
 private:
   LogicalResult checkOp(Operation *op);
   bool canWriteInPlace(Value owner, Type outputType) const;
+  bool appendInPlace(OpOperand &output);
   void claimOutputs();
   bool dependsOnData(const nn::Extent &bytes) const;
   void findLifetimes();
@@ -40,6 +42,7 @@ private:
   std::vector<ArenaBuffer> buffers;
   DenseMap<Value, size_t> bufferIndices;
   DenseMap<Value, nn::Extent> offsets;
+  DenseMap<Value, int64_t> pools;
 };
 } // namespace
 
@@ -81,6 +84,30 @@ bool MemoryPlanner::canWriteInPlace(Value owner, Type outputType) const {
   return bound;
 }
 
+/// Whether anything uses the memory of `value` after `op`.
+static bool isUsedAfter(Value value, Operation *op) {
+  return llvm::any_of(value.getUsers(), [&](Operation *user) {
+    return isa<nn::ReshapeOp>(user) ? isUsedAfter(user->getResult(0), op)
+                                    : op->isBeforeInBlock(user);
+  });
+}
+
+/// Marks the `nn.append` that makes a state's next value, if the last value is
+/// no longer needed by then.
+bool MemoryPlanner::appendInPlace(OpOperand &output) {
+  auto function = cast<func::FuncOp>(graph.getParentOp());
+  auto append = output.get().getDefiningOp<nn::AppendOp>();
+  int64_t state = output.getOperandNumber() - nn::getFirstStateResult(function);
+  if (!append || state < 0)
+    return false;
+  Value old = graph.getArgument(nn::getFirstStateArgument(function) + state);
+  if (aliases.getOwner(append.getInput()) != old ||
+      aliases.getOwner(append.getRows()) == old || isUsedAfter(old, append))
+    return false;
+  append.setState(state);
+  return true;
+}
+
 void MemoryPlanner::claimOutputs() {
   Operation *terminator = graph.getTerminator();
   SmallVector<OpOperand *> copied;
@@ -88,7 +115,7 @@ void MemoryPlanner::claimOutputs() {
     Value owner = aliases.getOwner(output.get());
     if (canWriteInPlace(owner, output.get().getType()))
       outputs[owner] = &output;
-    else
+    else if (!appendInPlace(output))
       copied.push_back(&output);
   }
 
@@ -148,7 +175,7 @@ void MemoryPlanner::findLifetimes() {
     unsigned step = order.getStep(kernel);
     for (OpResult result : kernel->getResults()) {
       nn::Extent bytes = nn::getByteSize(result.getType());
-      if (outputs.contains(result) || dependsOnData(bytes))
+      if (outputs.contains(result))
         continue;
       bufferIndices[result] = buffers.size();
       buffers.push_back({result, bytes, {step}, step});
@@ -157,16 +184,24 @@ void MemoryPlanner::findLifetimes() {
 }
 
 LogicalResult MemoryPlanner::createArena(StringRef device) {
-  std::vector<ArenaBuffer> own;
+  std::vector<ArenaBuffer> own, outside;
   for (const ArenaBuffer &buffer : buffers)
     if (getDevice(buffer.value.getOwner()) == device)
-      own.push_back(buffer);
+      (dependsOnData(buffer.bytes) ? outside : own).push_back(buffer);
   FailureOr<nn::Extent> bytes = layOutArena(own, order);
   if (failed(bytes))
     return failure();
   for (const ArenaBuffer &buffer : own)
     if (buffer.offset)
       offsets[buffer.value] = *buffer.offset;
+    else
+      outside.push_back(buffer);
+  llvm::stable_sort(outside, [](const ArenaBuffer &a, const ArenaBuffer &b) {
+    return a.uses.front() < b.uses.front();
+  });
+  for (auto [pool, sharers] : llvm::enumerate(formPools(outside, order)))
+    for (const ArenaBuffer *buffer : sharers)
+      pools[buffer->value] = static_cast<int64_t>(pool);
   Location loc = graph.getParentOp()->getLoc();
   setDevice(OpBuilder::atBlockBegin(&graph).create<ArenaOp>(
                 loc, nn::ExtentsAttr::get(loc.getContext(), {*bytes})),
@@ -192,7 +227,7 @@ Value MemoryPlanner::createBuffer(OpResult result) {
     buffer = builder.create<SlotOp>(
         loc, type, nn::ExtentsAttr::get(loc.getContext(), {offset->second}));
   else
-    buffer = builder.create<AllocOp>(loc, type);
+    buffer = builder.create<AllocOp>(loc, type, pools.at(result));
   setDevice(buffer, getDevice(result.getOwner()));
   return buffer->getResult(0);
 }

@@ -8,6 +8,7 @@
 #include "tenon/Dialect/NN/Learned.h"
 #include "tenon/Dialect/Plan/FilterProfile.h"
 #include "tenon/Dialect/Plan/Prologue.h"
+#include "tenon/Dialect/QNN/QNN.h"
 #include "tenon/Registry/FindEmitter.h"
 
 using namespace tenon;
@@ -19,6 +20,7 @@ constexpr StringLiteral concatFusion = "ConcatConvFusion";
 constexpr StringLiteral reduceFusion = "MapReduceFusion";
 constexpr StringLiteral mapConcatFusion = "MapConcatFusion";
 constexpr StringLiteral viewFusion = "ViewFusion";
+constexpr StringLiteral tiedFusion = "TiedEmbeddingFusion";
 constexpr StringLiteral winograd = "Winograd";
 
 void plan::registerPrologueFusions(Registry &registry) {
@@ -34,6 +36,8 @@ void plan::registerPrologueFusions(Registry &registry) {
   add(mapConcatFusion, "Stores the results of elementwise ops straight into "
                        "the concatenation that reads them");
   add(viewFusion, "Reads slices and transposes through strides, with no copy");
+  add(tiedFusion, "Reads a quantized embedding from the packed weights of the "
+                  "output layer that shares it");
   add(winograd, "Computes 3x3 convolutions by Winograd's minimal filtering");
 }
 
@@ -185,6 +189,29 @@ static void prepend(KernelGroup &first, KernelGroup &second) {
   first.ops.clear();
 }
 
+/// Marks the gathers from a table that a weight-only GEMM packs. They would
+/// otherwise keep it a second time, in its first order.
+static void tieEmbeddings(ArrayRef<KernelGroup> groups,
+                          const Emitters &emitters) {
+  auto identify = [](Value table) {
+    ElementsAttr constant = nn::getConstant(table);
+    return std::pair(constant ? nn::getBytes(constant).data() : nullptr,
+                     table.getType());
+  };
+  DenseSet<std::pair<const char *, Type>> packed;
+  for (const KernelGroup &group : groups)
+    if (auto op = dyn_cast<qnn::BlockMatMulOp>(group.ops.front());
+        op && emitters.find(group))
+      packed.insert_range(
+          std::array{identify(op.getCodes()), identify(op.getScales())});
+  for (const KernelGroup &group : groups)
+    if (auto op = dyn_cast<nn::GatherOp>(group.ops.front());
+        op && isOnCPU(op) && packed.contains(identify(op.getInput()))) {
+      op->setAttr(tiedAttrName, UnitAttr::get(op.getContext()));
+      recordFusion(op, tiedFusion);
+    }
+}
+
 void plan::formPrologues(MutableArrayRef<KernelGroup> groups,
                          const Registry &registry,
                          function_ref<bool(StringRef)> allows) {
@@ -198,6 +225,8 @@ void plan::formPrologues(MutableArrayRef<KernelGroup> groups,
   };
 
   Emitters emitters{registry};
+  if (allows(tiedFusion))
+    tieEmbeddings(groups, emitters);
   for (KernelGroup &group : groups) {
     auto conv =
         group.prologue ? nullptr : dyn_cast<nn::ConvOp>(group.ops.front());

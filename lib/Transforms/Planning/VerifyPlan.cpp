@@ -58,6 +58,8 @@ private:
   Aliases aliases;
   StreamOrder order;
   DenseMap<Operation *, Span> slots;
+  /// The first op of each pool of each device, which stands for its memory.
+  DenseMap<std::pair<StringRef, uint64_t>, Operation *> pools;
   DenseMap<Value, Tensor> tensors;
   /// In each memory, the end and the holder of each piece, by its start.
   DenseMap<const void *, std::map<int64_t, std::pair<int64_t, Value>>> memories;
@@ -139,7 +141,10 @@ FailureOr<Span> PlanVerifier::getSpan(KernelOp kernel, Value buffer) {
     return refuse(kernel) << " writes to what is not a buffer of its device";
   if (auto output = dyn_cast<OutputOp>(source))
     return Span{output.getIndexAttr().getAsOpaquePointer()};
-  return isa<SlotOp>(source) ? slots.lookup(source) : Span{source};
+  if (auto alloc = dyn_cast<AllocOp>(source))
+    return Span{pools.try_emplace({getDevice(alloc), alloc.getPool()}, alloc)
+                    .first->second};
+  return slots.lookup(source);
 }
 
 LogicalResult PlanVerifier::checkDevices(Operation *op) {

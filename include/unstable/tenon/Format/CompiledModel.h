@@ -43,6 +43,8 @@ struct TensorSignature {
   std::optional<DefaultValue> defaultValue;
   /// Only what a source model declares can lack a rank.
   bool hasRank = true;
+  /// For a state: the axis along which it grows, or -1.
+  int32_t lengthAxis = -1;
 };
 
 /// A custom op, whose kernel the runtime takes from a plugin.
@@ -147,6 +149,9 @@ struct CompiledModel {
   /// The source's overridable initializers. Those that are not among `inputs`
   /// have been compiled as constants.
   std::vector<TensorSignature> overridable;
+  /// What a session keeps between runs. A default is repeated to fill a state's
+  /// first value.
+  std::vector<TensorSignature> states;
 };
 
 } // namespace tenon

@@ -8,7 +8,7 @@
 namespace tenon {
 class ModelFile;
 
-/// Fills in only `inputs`, `outputs` and `overridable`.
+/// Fills in only `inputs`, `outputs`, `overridable` and `states`.
 CompiledModel readSignature(const ModelFile &file);
 
 /// The number of inputs that have no default.

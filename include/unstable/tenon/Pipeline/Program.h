@@ -23,7 +23,8 @@ public:
   /// state from one to the next.
   void forgetBetweenRuns() { forgets = true; }
 
-  /// Gives the outputs, which are valid until the next run.
+  /// Gives the outputs, which are valid until the next run. As in `@main`, the
+  /// states follow both the inputs and the outputs.
   Result<std::vector<TenonTensor>> run(std::span<const TenonTensor> inputs);
   TenonStatus getLastStatus() const { return status; }
   /// Gives up the memory that holds an output of the latest run.

@@ -38,6 +38,11 @@ struct FrozenInput {
   std::optional<HostTensor> tensor;
 };
 
+/// Makes `output` the next run's `input`.
+struct StatePair {
+  std::string input, output;
+};
+
 /// A kind of node that no registered parser reads.
 struct UnsupportedOp {
   /// The domain is empty for a format's standard ops.
@@ -71,6 +76,15 @@ struct ImportRequest {
   /// Tensors to compute in place of the model's own outputs. If any is an inner
   /// one, the inputs that they do not need leave the signature.
   std::vector<std::string> outputs;
+
+  /// What a session keeps between runs, besides the format's own state.
+  std::vector<StatePair> states;
+  /// Whether inputs and outputs with the usual names are such pairs too.
+  bool findsStates = false;
+  /// Whether the format's own state starts anew in every run.
+  bool dropsStates = false;
+  /// Whether the logits are computed only for the last token.
+  bool keepsLastToken = false;
 
   /// If set, the ops that no parser reads are listed here and not reported as
   /// errors. The import fails all the same.

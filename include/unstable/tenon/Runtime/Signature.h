@@ -5,7 +5,7 @@
 #define TENON_RUNTIME_SIGNATURE_H
 
 #include "tenon/Format/ModelSignature.h"
-#include "tenon/Runtime/Core/Inputs.h"
+#include "tenon/Runtime/Core/States.h"
 
 #include <algorithm>
 
@@ -43,6 +43,18 @@ findEqualities(const std::vector<TensorSignature> &inputs) {
         equalities.push_back(
             {input, axis, use->second.first, use->second.second});
     }
+  return equalities;
+}
+
+/// Those of `core::StateSignature`.
+inline std::vector<core::Equality> findStateEqualities(const CompiledModel &model) {
+  std::vector<TensorSignature> all = model.inputs;
+  for (const TensorSignature &state : model.states)
+    all.push_back(state);
+  std::vector<core::Equality> equalities = findEqualities(all);
+  std::erase_if(equalities, [&](const core::Equality &equality) {
+    return equality.input < model.inputs.size();
+  });
   return equalities;
 }
 

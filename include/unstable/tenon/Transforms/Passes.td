@@ -30,7 +30,8 @@ def SimplifyPass : Pass<"tenon-simplify", "::mlir::ModuleOp"> {
   let summary = "Apply clean-ups that change no result";
   let description = [{
     Turns `pow(x, 2)` into a product, and removes factors and divisors of 1 and
-    broadcasts that their elementwise users would do anyway.
+    broadcasts that their elementwise users would do anyway. Two `nn.bind` ops of
+    one tensor become one.
   }];
 }
 
@@ -42,6 +43,14 @@ def ChannelsLastPass : Pass<"tenon-channels-last", "::mlir::ModuleOp"> {
     `resample`, `batch_norm` and `reduce`. A value is transposed back, once, only if
     another op needs it so. Transposes that the graph already has cancel against
     these, and two that are left with only a reshape between them become one.
+  }];
+}
+
+def AppendStatePass : Pass<"tenon-append-state", "::mlir::ModuleOp"> {
+  let summary = "Let a growing state keep its old rows where they are";
+  let description = [{
+    Turns a concatenation into an `nn.append` if it makes the next value of a state
+    from the first rows of the last, as the update of a KV cache does.
   }];
 }
 

@@ -1,85 +1,64 @@
-// Attention a block of keys at a time, so that the scores never exist whole.
-//
-// Each query keeps its largest score so far, the sum of its weights and its
-// weighted values, and rescales the last two when the first grows. Queries lie
-// along the lanes. So the softmax needs no step across lanes, and the keys need
-// no transposing.
+// Flash attention for many queries, which lie along the lanes. So the softmax
+// needs no step across lanes, and the keys need no transposing. The heads of a
+// group count as more queries. A tile of queries skips the keys that all their
+// spans leave out.
 
+#include "../AttentionParts.h"
 #include "../Emitters.h"
-#include "tenon/Target/CPU/RegisterTile.h"
 
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 using namespace tenon;
 using namespace tenon::cpu;
 using Values = KernelBuilder::Values;
 
-/// With 48 queries, the weights of a block take 24 KiB: most of level 1.
-constexpr int64_t keyBlock = 128;
 /// The most tiles of queries that share one copy of a block of values.
 constexpr int64_t mostTiles = 4;
-/// Up to this many queries, as in decoding, the lanes go to features instead.
-constexpr int64_t fewQueries = 3;
+/// Up to this many positions, as in decoding, the lanes go to keys instead.
+constexpr int64_t fewPositions = 3;
 
 namespace {
-/// A matrix of one head.
-struct Matrix {
-  Value start;
-  Extent rowStride, columnStride;
-};
-
-class AttentionEmitter {
+class AttentionEmitter : AttentionParts {
 public:
   AttentionEmitter(KernelBuilder &b, nn::AttentionOp op);
   void emit();
 
 private:
-  struct Head {
-    Matrix query, key, value, mask, result;
-  };
+  /// The keys that some row of a tile reads, and those that all of them do.
+  enum Bound : uint8_t { AnyFirst, AnyEnd, AllFirst, AllEnd, BoundCount };
 
-  Head locate(Expr batch, Expr head);
-  Value getRow(const Matrix &matrix, Expr row, Expr column);
-  Expr loadRow(const Matrix &matrix, Expr row, Expr column, Value mask);
-  void loadAcross(const Matrix &matrix, Expr firstQuery, Expr firstColumn,
+  void loadAcross(const HeadRows &matrix, Expr firstRow, Expr firstColumn,
                   Expr columns, Value to, double factor);
   Value getSlot(Value buffer, Expr row, int64_t vector);
   Expr loadSum(Expr offset);
   void storeSum(Expr offset, Expr sum);
-  Expr addBlock(Expr sum, Expr decay, Expr block);
+  Expr loadBound(Bound bound);
+  bool hasOneMaskRow() const {
+    return head.mask.positionStride == 0 && head.mask.memberStride == 0;
+  }
+  Expr addMask(Expr score, Expr firstKey, Expr key, int64_t vector);
 
-  Expr weigh(Expr score, Expr largest);
-  Expr dropNaN(Expr weight);
-  Expr getFactor(Expr total);
-
-  Values scoreBlock(const Head &head, Expr firstKey, Expr count,
-                    const Values &largest);
-  void fetch(const Head &head, Expr firstKey, Expr key);
+  Values scoreBlock(Expr firstKey, Expr count, const Values &largest);
+  Values adjustBlock(Expr firstKey, Expr count, const Values &largest);
+  void fetch(Expr firstKey, Expr key);
   Values weighBlock(Expr count, const Values &largest);
-  void addValues(Expr count, const Values &decays);
-  void startTile(const Head &head, Expr firstQuery);
-  void addKeys(const Head &head, Expr firstQuery, Expr firstKey, Expr count);
-  void finishTile(const Head &head, Expr firstQuery);
-  void emitQueryBlock(const Head &head, Expr firstQuery, Expr tiles);
-  void emitOneQuery(const Head &head, Expr query);
+  void addValues(Value block, Expr count, const Values &decays);
+  void readSpans(Expr firstRow);
+  void startTile(Expr firstRow);
+  void addKeys(Expr firstRow, Expr firstKey, Expr count, Value block);
+  void finishTile(Expr firstRow);
+  void emitTiles(Expr firstRow, Expr tiles);
 
-  KernelBuilder &b;
-  nn::AttentionOp op;
-  /// As [batch, heads, positions, features].
-  Shape query, value;
-  int64_t depth, features, lanes;
-  double scale;
-  /// The type of the sums that go from one block of keys to the next.
-  Type sumType;
+  AttentionHead head;
+  /// Those of one head of the keys.
+  Extent rows;
   Tile tile;
   int64_t width;
-  /// Each tile of queries has its own `queries`, `sums` and `largests`. Its
-  /// totals are the row of `sums` at `totalsRow`.
-  Value queries, sums, largests, weights, masks, values;
+  /// Each tile of queries has its own `queries`, `sums`, `largests` and
+  /// `spans`. Its totals are the row of `sums` at `totalsRow`. Its spans are
+  /// int32: a row of first keys, a row of ends, and then the bounds.
+  Value queries, sums, largests, spans, weights, masks, values;
   int64_t totalsRow, tileBytes;
-  /// The floats from one row of `values` to the next.
-  int64_t pitch;
 };
 } // namespace
 
@@ -96,61 +75,21 @@ static Tile chooseTile(const Target &target, const Extent &queries,
 }
 
 AttentionEmitter::AttentionEmitter(KernelBuilder &b, nn::AttentionOp op)
-    : b(b), op(op), query(op.swapLayout(0, nn::getShape(op.getQuery()))),
-      value(op.swapLayout(2, nn::getShape(op.getValue()))),
-      depth(query[3].getConstantTerm()), features(value[3].getConstantTerm()),
-      lanes(b.target.lanes), scale(op.getScale().convertToDouble()),
-      sumType(value[2].isAtMost(keyBlock * nn::sumGroupBlocks)
-                  ? b.getF32Type()
-                  : b.getF64Type()),
-      tile(chooseTile(b.target, query[2], features)),
-      width(tile.vectors * lanes),
-      pitch(llvm::divideCeilSigned(features, lanes) * lanes) {
+    : AttentionParts(b, op), rows(query[2] * group),
+      tile(chooseTile(b.target, rows, features)), width(tile.vectors * lanes) {
   // Whole vectors and tiles may reach past the end.
   int64_t slack = std::max(lanes, tile.rows), rowBytes = width * floatBytes;
   totalsRow = features + slack;
   int64_t queryBytes = (depth + slack) * rowBytes,
           sumBytes = (totalsRow + 1) * width * nn::getElementBytes(sumType);
-  tileBytes = queryBytes + sumBytes + rowBytes;
+  tileBytes = queryBytes + sumBytes + 4 * rowBytes;
   queries = b.getScratch(mostTiles * tileBytes);
   sums = b.advance(queries, queryBytes, b.getI8Type());
   largests = b.advance(sums, sumBytes, b.getI8Type());
+  spans = b.advance(largests, width);
   weights = b.getScratch((keyBlock + slack) * rowBytes);
   masks = b.getScratch((keyBlock + slack) * rowBytes);
   values = b.getScratch(keyBlock * pitch * floatBytes);
-}
-
-AttentionEmitter::Head AttentionEmitter::locate(Expr batch, Expr head) {
-  auto find = [&](Value start, const Shape &strides) {
-    return Matrix{b.advance(start, batch * b.extent(strides[0]) +
-                                       head * b.extent(strides[1])),
-                  strides[2], strides[3]};
-  };
-  auto findOperand = [&](unsigned index) {
-    Value operand = op.getOperand(index);
-    return find(b.getInput(operand),
-                op.swapLayout(index, plan::getView(operand).strides));
-  };
-  Head found{findOperand(0), findOperand(1), findOperand(2)};
-  if (Value mask = op.getMask())
-    found.mask = find(
-        b.getInput(mask),
-        plan::broadcastStrides(nn::getShape(mask), plan::getView(mask).strides,
-                               {query[0], query[1], query[2], value[2]}));
-  found.result =
-      find(b.getOutput(),
-           op.swapLayout(3, nn::getStrides(nn::getShape(op.getResult()))));
-  return found;
-}
-
-Value AttentionEmitter::getRow(const Matrix &matrix, Expr row, Expr column) {
-  return b.advance(matrix.start, row * b.extent(matrix.rowStride) +
-                                     column * b.extent(matrix.columnStride));
-}
-
-Expr AttentionEmitter::loadRow(const Matrix &matrix, Expr row, Expr column,
-                               Value mask) {
-  return b.loadOrRepeat(getRow(matrix, row, column), matrix.columnStride, mask);
 }
 
 Value AttentionEmitter::getSlot(Value buffer, Expr row, int64_t vector) {
@@ -165,57 +104,48 @@ void AttentionEmitter::storeSum(Expr offset, Expr sum) {
   b.storeVector(b.advance(sums, offset, sumType), sum.to(sumType));
 }
 
-/// Each block is summed from zero, so that many keys do not stall a sum.
-Expr AttentionEmitter::addBlock(Expr sum, Expr decay, Expr block) {
-  return b.fma(sum, decay.to(sumType), block.to(sumType));
+Expr AttentionEmitter::loadBound(Bound bound) {
+  if (!op.getSpans())
+    return bound == AnyFirst || bound == AllFirst ? b.index(0)
+                                                  : b.extent(value[2]);
+  return b.loadScalar(b.advance(spans, 2 * width + bound), b.getI32Type())
+      .to(b.getIndexType());
 }
 
-/// Copies the rows of a block of queries to the lanes of the buffer `to`. A
-/// query past the end repeats the last one.
-void AttentionEmitter::loadAcross(const Matrix &matrix, Expr firstQuery,
+/// Copies the rows of a tile to the lanes of the buffer `to`. A row past the
+/// end repeats the last one.
+void AttentionEmitter::loadAcross(const HeadRows &matrix, Expr firstRow,
                                   Expr firstColumn, Expr columns, Value to,
                                   double factor) {
   b.repeat(b.index(0), b.index(width), lanes, [&](Expr lane) {
     b.repeat(b.index(0), columns, lanes, [&](Expr column) {
       Value mask = b.getMask(columns - column);
-      Values rows;
-      for (int64_t i = 0; i < lanes; ++i)
-        rows.push_back(
-            loadRow(matrix, (firstQuery + lane + i).min(b.extent(query[2] - 1)),
-                    firstColumn + column, mask) *
+      Values square;
+      for (int64_t i = 0; i < lanes; ++i) {
+        Expr row = (firstRow + lane + i).min(b.extent(rows - 1));
+        square.push_back(
+            b.loadOrRepeat(getQueryRow(matrix, row, firstColumn + column),
+                           matrix.columnStride, mask) *
             factor);
-      for (auto [i, row] : llvm::enumerate(b.transpose(rows)))
+      }
+      for (auto [i, row] : llvm::enumerate(b.transpose(square)))
         b.storeVector(b.advance(to, (column + i) * width + lane), row);
     });
   });
 }
 
-/// While every score has been minus infinity, all weights are 0. A
-/// subnormal weight would change nothing, and slow down each product with it.
-Expr AttentionEmitter::weigh(Expr score, Expr largest) {
-  return codegen::expOfNegative(
-      b, score - largest.equals(-HUGE_VAL).select(largest.like(0), largest),
-      /*flush=*/true);
+Expr AttentionEmitter::addMask(Expr score, Expr firstKey, Expr key,
+                               int64_t vector) {
+  if (!op.getMask())
+    return score;
+  return op.maskScore(
+      score, hasOneMaskRow()
+                 ? b.splat(b.loadScalar(
+                       getKeyRow(head.mask, b.index(0), firstKey + key)))
+                 : b.loadVector(getSlot(masks, key, vector)));
 }
 
-Expr AttentionEmitter::dropNaN(Expr weight) {
-  return op.getNanToZero() ? weight.equals(weight).select(weight, 0) : weight;
-}
-
-/// A total of 0 or NaN stands for a softmax that is NaN throughout, unless
-/// there are no keys, whose sum is 0.
-Expr AttentionEmitter::getFactor(Expr total) {
-  Expr otherwise = (b.extent(value[2]) > 0)
-                       .select(total.like(op.getNanToZero() ? 0 : NAN), 0);
-  return (total > 0).select(total.like(1) / total, otherwise);
-}
-
-/// May skip a NaN, which reaches the result through the total.
-static Expr larger(Expr score, Expr largest) {
-  return (score > largest).select(score, largest);
-}
-
-Values AttentionEmitter::scoreBlock(const Head &head, Expr firstKey, Expr count,
+Values AttentionEmitter::scoreBlock(Expr firstKey, Expr count,
                                     const Values &largest) {
   return b.forRange(
       b.index(0), count, tile.rows, largest, [&](Expr first, Values most) {
@@ -227,7 +157,7 @@ Values AttentionEmitter::scoreBlock(const Head &head, Expr firstKey, Expr count,
         for (int64_t i = 0; i < tile.rows; ++i) {
           keys.push_back((first + i).min(count - 1));
           operands.rows.push_back(
-              getRow(head.key, firstKey + keys.back(), b.index(0)));
+              getKeyRow(head.key, firstKey + keys.back(), b.index(0)));
         }
         Values scores = multiply(
             b, operands, depth,
@@ -235,11 +165,8 @@ Values AttentionEmitter::scoreBlock(const Head &head, Expr firstKey, Expr count,
         for (auto [i, score] : llvm::enumerate(scores)) {
           Expr key = keys[i / tile.vectors];
           int64_t v = static_cast<int64_t>(i) % tile.vectors;
-          if (op.getMask())
-            score = score + (head.mask.rowStride == 0
-                                 ? b.splat(b.loadScalar(getRow(
-                                       head.mask, b.index(0), firstKey + key)))
-                                 : b.loadVector(getSlot(masks, key, v)));
+          if (!op.getSoftcap())
+            score = addMask(score, firstKey, key, v);
           b.storeVector(getSlot(weights, key, v), score);
           most[v] = larger(score, most[v]);
         }
@@ -247,20 +174,46 @@ Values AttentionEmitter::scoreBlock(const Head &head, Expr firstKey, Expr count,
       });
 }
 
+/// Applies the soft cap and the spans, and finds the largest scores again.
+Values AttentionEmitter::adjustBlock(Expr firstKey, Expr count,
+                                     const Values &largest) {
+  return b.forRange(b.index(0), count, 1, largest, [&](Expr key, Values most) {
+    for (int64_t v = 0; v < tile.vectors; ++v) {
+      Expr score = b.loadVector(getSlot(weights, key, v));
+      if (op.getSoftcap())
+        score = addMask(op.capScore(score), firstKey, key, v);
+      if (op.getSpans()) {
+        auto load = [&](int64_t side) {
+          return b.loadVector(getSlot(spans, b.index(side), v), {},
+                              b.getI32Type());
+        };
+        Expr own = b.splat((firstKey + key).to(b.getI32Type()));
+        Expr hasBegun = load(0) <= own;
+        score = (hasBegun & (own < load(1))).select(score, -HUGE_VAL);
+      }
+      b.storeVector(getSlot(weights, key, v), score);
+      most[v] = larger(score, most[v]);
+    }
+    return most;
+  });
+}
+
 /// The rows of one head lie far apart, where they share few sets of the cache
 /// and the hardware does not prefetch them. So this copies a value, and asks
 /// for the next block.
-void AttentionEmitter::fetch(const Head &head, Expr firstKey, Expr key) {
+void AttentionEmitter::fetch(Expr firstKey, Expr key) {
   for (int64_t at = 0; at < features; at += lanes)
-    b.storeVector(b.advance(values, key * pitch + at),
-                  loadRow(head.value, firstKey + key, b.index(at),
-                          at + lanes <= features
-                              ? Value()
-                              : b.getMask(b.index(features - at))));
+    b.storeVector(
+        b.advance(values, key * pitch + at),
+        b.loadOrRepeat(getKeyRow(head.value, firstKey + key, b.index(at)),
+                       head.value.columnStride,
+                       at + lanes <= features
+                           ? Value()
+                           : b.getMask(b.index(features - at))));
   for (const auto &[matrix, length] :
        {std::pair(head.key, depth), std::pair(head.value, features)})
     for (int64_t at = 0; at < length; at += lineBytes / floatBytes)
-      b.prefetch(getRow(matrix, firstKey + key + keyBlock, b.index(at)),
+      b.prefetch(getKeyRow(matrix, firstKey + key + keyBlock, b.index(at)),
                  /*soon=*/false);
 }
 
@@ -289,7 +242,10 @@ Values AttentionEmitter::weighBlock(Expr count, const Values &largest) {
   return b.forRange(b.index(0), count, batch, Values(tile.vectors, zero), step);
 }
 
-void AttentionEmitter::addValues(Expr count, const Values &decays) {
+void AttentionEmitter::addValues(Value block, Expr count,
+                                 const Values &decays) {
+  // With spans, a block may have any number of keys.
+  Extent typical = op.getSpans() ? keyBlock - 1 : value[2];
   b.repeat(b.index(0), b.index(features), tile.rows, [&](Expr first) {
     TileOperands operands{.panel = weights,
                           .panelStride = width,
@@ -298,37 +254,71 @@ void AttentionEmitter::addValues(Expr count, const Values &decays) {
     for (int64_t i = 0; i < tile.rows; ++i) {
       Expr feature =
           features % tile.rows ? (first + i).min(features - 1) : first + i;
-      operands.rows.push_back(b.advance(values, feature));
+      operands.rows.push_back(b.advance(block, feature));
     }
-    Values block = multiplyBlock(
-        b, operands, b.index(0), count, value[2],
+    Values added = multiplyBlock(
+        b, operands, b.index(0), count, typical,
         Values(tile.rows * tile.vectors, b.constant(b.getVectorType(), 0)));
-    for (auto [i, sum] : llvm::enumerate(block)) {
+    for (auto [i, sum] : llvm::enumerate(added)) {
       Expr at = first * width + i * lanes;
       storeSum(at, addBlock(loadSum(at), decays[i % tile.vectors], sum));
     }
   });
 }
 
-void AttentionEmitter::startTile(const Head &head, Expr firstQuery) {
-  Expr zero = b.constant(b.getVectorType(), 0);
-  loadAcross(head.query, firstQuery, b.index(0), b.index(depth), queries,
-             scale);
-  b.repeat(b.index(0), b.index((totalsRow + 1) * width), lanes,
-           [&](Expr at) { storeSum(at, zero); });
-  for (int64_t at = 0; at < width; at += lanes)
-    b.storeVector(b.advance(largests, at), zero.like(-HUGE_VAL));
+void AttentionEmitter::readSpans(Expr firstRow) {
+  auto store = [&](Expr at, Expr key) {
+    b.storeScalar(b.advance(spans, at), key.to(b.getI32Type()));
+  };
+  Expr zero = b.index(0), keys = b.extent(value[2]);
+  Values bounds = b.forRange(
+      zero, b.index(width), 1, {keys, zero, zero, keys},
+      [&](Expr lane, const Values &sofar) {
+        Expr row = (firstRow + lane).min(b.extent(rows - 1));
+        auto [first, end] = op.loadSpan(b, head.batch, row / group);
+        store(lane, first);
+        store(lane + width, end);
+        return Values{sofar[AnyFirst].min(first), sofar[AnyEnd].max(end),
+                      sofar[AllFirst].max(first), sofar[AllEnd].min(end)};
+      });
+  for (int64_t bound = 0; bound < BoundCount; ++bound)
+    store(b.index(2 * width + bound), bounds[bound]);
 }
 
-void AttentionEmitter::addKeys(const Head &head, Expr firstQuery, Expr firstKey,
-                               Expr count) {
-  if (op.getMask() && head.mask.rowStride != 0)
-    loadAcross(head.mask, firstQuery, firstKey, count, masks, 1);
+void AttentionEmitter::startTile(Expr firstRow) {
+  Expr zero = b.constant(b.getVectorType(), 0);
+  loadAcross(head.query, firstRow, b.index(0), b.index(depth), queries, scale);
+  b.repeat(b.index(0), b.index((totalsRow + 1) * width), lanes,
+           [&](Expr at) { storeSum(at, zero); });
+  b.repeat(b.index(0), b.index(width), 1, [&](Expr lane) {
+    b.storeScalar(b.advance(largests, lane), loadSink(head, firstRow + lane));
+  });
+  for (int64_t at = 0; op.getSinks() && at < width; at += lanes) {
+    Expr sink = b.loadVector(b.advance(largests, at));
+    storeSum(b.index(totalsRow * width + at), weigh(sink, sink));
+  }
+  if (op.getSpans())
+    readSpans(firstRow);
+}
+
+void AttentionEmitter::addKeys(Expr firstRow, Expr firstKey, Expr count,
+                               Value block) {
+  if (op.getMask() && !hasOneMaskRow())
+    loadAcross(head.mask, firstRow, firstKey, count, masks, 1);
   Values old = llvm::map_to_vector(llvm::seq(tile.vectors), [&](int64_t v) {
     return b.loadVector(b.advance(largests, v * lanes));
   });
-  Values largest = scoreBlock(head, firstKey, count, old),
-         totals = weighBlock(count, largest), decays;
+  Values largest = scoreBlock(firstKey, count, old);
+  if (op.getSoftcap()) {
+    largest = adjustBlock(firstKey, count, old);
+  } else if (op.getSpans()) {
+    Expr startsEarly = firstKey < loadBound(AllFirst), end = firstKey + count;
+    largest = b.choose(
+        startsEarly | (end > loadBound(AllEnd)),
+        [&] { return adjustBlock(firstKey, count, old); },
+        [&] { return largest; });
+  }
+  Values totals = weighBlock(count, largest), decays;
   for (int64_t v = 0; v < tile.vectors; ++v) {
     Expr decay = weigh(old[v], largest[v]),
          at = b.index(totalsRow * width + v * lanes);
@@ -336,152 +326,123 @@ void AttentionEmitter::addKeys(const Head &head, Expr firstQuery, Expr firstKey,
     b.storeVector(b.advance(largests, v * lanes), largest[v]);
     decays.push_back(dropNaN(decay));
   }
-  addValues(count, decays);
+  addValues(block, count, decays);
 }
 
-void AttentionEmitter::emitQueryBlock(const Head &head, Expr firstQuery,
-                                      Expr tiles) {
-  auto forTiles = [&](function_ref<void(Expr)> body) {
-    b.repeat(b.index(0), tiles, 1, [&](Expr number) {
-      auto own = [&](Value &buffer) {
-        return llvm::SaveAndRestore(
-            buffer, b.advance(buffer, number * tileBytes, b.getI8Type()));
-      };
-      auto ownQueries = own(queries), ownSums = own(sums),
-           ownLargests = own(largests);
-      body(firstQuery + number * width);
-    });
-  };
-  forTiles([&](Expr first) { startTile(head, first); });
-  Expr keys = b.extent(value[2]);
-  b.repeat(b.index(0), keys, keyBlock, [&](Expr firstKey) {
-    Expr count = (keys - firstKey).min(keyBlock);
-    b.repeat(b.index(0), count, 1,
-             [&](Expr key) { fetch(head, firstKey, key); });
-    forTiles([&](Expr first) { addKeys(head, first, firstKey, count); });
-  });
-  forTiles([&](Expr first) { finishTile(head, first); });
-}
-
-void AttentionEmitter::finishTile(const Head &head, Expr firstQuery) {
-  Expr count = (b.extent(query[2]) - firstQuery).min(width);
+void AttentionEmitter::finishTile(Expr firstRow) {
+  Expr count = (b.extent(rows) - firstRow).min(width);
   b.repeat(b.index(0), count, lanes, [&](Expr lane) {
     Expr factor =
         getFactor(loadSum(lane + totalsRow * width).to(b.getF32Type()));
     b.forVectors(features, {}, [&](Expr feature, Value mask, Values none) {
-      Values rows;
+      Values square;
       for (int64_t i = 0; i < lanes; ++i)
-        rows.push_back(
+        square.push_back(
             loadSum((feature + i) * width + lane).to(b.getF32Type()) * factor);
       // Backwards, so that the last query overwrites its repeats.
-      rows = b.transpose(rows);
+      square = b.transpose(square);
       for (int64_t i = lanes; i-- > 0;)
-        b.storeVector(getRow(head.result,
-                             firstQuery + (lane + i).min(count - 1), feature),
-                      rows[i], mask);
+        b.storeVector(getQueryRow(head.result,
+                                  firstRow + (lane + i).min(count - 1), feature),
+                      square[i], mask);
       return none;
     });
   });
+  if (!op.getSpans())
+    return;
+  // A weight of 0 does not keep out a value that is not finite. A row that has
+  // NaN is therefore computed again, from the keys of its own span alone.
+  b.repeat(firstRow, firstRow + count, 1, [&](Expr row) {
+    Expr poison = b.forVectors(
+        features, b.constant(b.getVectorType(), 0),
+        [&](Expr feature, Value mask, const Values &sofar) {
+          Expr x = b.loadVector(getQueryRow(head.result, row, feature), mask);
+          return Values{b.fma(x, 0.0, sofar[0])};
+        })[0];
+    b.when(b.isAnySet(!poison.equals(poison)),
+           [&] { emitAttentionStep(*this, head, row, 1); });
+  });
 }
 
-void AttentionEmitter::emitOneQuery(const Head &head, Expr position) {
-  using vector::CombiningKind;
-  auto across = [&](CombiningKind kind, Expr x) {
-    return b.wrap(
-        b.create<vector::ReductionOp>(kind, x, arith::FastMathFlags::reassoc));
+void AttentionEmitter::emitTiles(Expr firstRow, Expr tiles) {
+  auto forTiles = [&](const Values &initial,
+                      function_ref<Values(Expr, Values)> body) {
+    return b.forRange(
+        b.index(0), tiles, 1, initial, [&](Expr number, Values carried) {
+          auto own = [&](Value &buffer) {
+            return llvm::SaveAndRestore(
+                buffer, b.advance(buffer, number * tileBytes, b.getI8Type()));
+          };
+          auto ownQueries = own(queries), ownSums = own(sums),
+               ownLargests = own(largests), ownSpans = own(spans);
+          return body(firstRow + number * width, std::move(carried));
+        });
   };
-  auto forFeatures = [&](function_ref<Expr(Expr, Value, Expr)> update) {
-    b.forVectors(features, {}, [&](Expr feature, Value mask, Values none) {
-      storeSum(feature, update(feature, mask, loadSum(feature)));
+  Values read = forTiles(
+      {b.extent(value[2]), b.index(0)}, [&](Expr row, const Values &sofar) {
+        startTile(row);
+        return Values{sofar[0].min(loadBound(AnyFirst)),
+                      sofar[1].max(loadBound(AnyEnd))};
+      });
+  // Blocks start at fixed keys, so that a result does not depend on which tiles
+  // a thread has.
+  b.repeat(read[0] & -keyBlock, read[1], keyBlock, [&](Expr block) {
+    Expr blockEnd = (block + keyBlock).min(read[1]);
+    b.repeat((read[0] - block).max(0), blockEnd - block, 1,
+             [&](Expr key) { fetch(block, key); });
+    forTiles({}, [&](Expr row, Values none) {
+      Expr first = block.max(loadBound(AnyFirst)),
+           end = blockEnd.min(loadBound(AnyEnd));
+      b.when(first < end, [&] {
+        Expr skipped = first - block;
+        addKeys(row, first, end - first, b.advance(values, skipped * pitch));
+      });
       return none;
     });
-  };
-  Expr zero = b.constant(b.getVectorType(), 0), keys = b.extent(value[2]);
-  forFeatures([&](Expr, Value, Expr) { return zero; });
-
-  Values state = b.forRange(
-      b.index(0), keys, keyBlock,
-      {b.constant(b.getF32Type(), -HUGE_VAL), zero.to(sumType)},
-      [&](Expr first, Values old) {
-        Expr count = (keys - first).min(keyBlock);
-        Expr most =
-            b.forRange(b.index(0), count, 1, old[0], [&](Expr i, Values sofar) {
-              Expr dot = b.forVectors(
-                  depth, zero, [&](Expr at, Value mask, Values sum) {
-                    return Values{
-                        b.fma(loadRow(head.query, position, at, mask) * scale,
-                              loadRow(head.key, first + i, at, mask), sum[0])};
-                  })[0];
-              Expr score = across(CombiningKind::ADD, dot);
-              if (op.getMask())
-                score = score +
-                        b.loadScalar(getRow(head.mask, position, first + i));
-              b.storeScalar(b.advance(weights, i), score);
-              return Values{larger(score, sofar[0])};
-            })[0];
-
-        Expr largest = b.splat(most), decay = weigh(b.splat(old[0]), largest);
-        Expr total = b.forVectors(
-            count, std::nullopt, zero, [&](Expr i, Value mask, Values sum) {
-              Value slot = b.advance(weights, i);
-              Expr weight = weigh(b.loadVector(slot, mask), largest);
-              b.storeVector(slot, dropNaN(weight));
-              return Values{sum[0] +
-                            (mask ? b.wrap(mask).select(weight, 0) : weight)};
-            })[0];
-        forFeatures([&](Expr feature, Value mask, Expr sum) {
-          Expr block =
-              b.forRange(b.index(0), count, 1, zero, [&](Expr i, Values sofar) {
-                return Values{b.fma(
-                    b.splat(b.loadScalar(b.advance(weights, i))),
-                    loadRow(head.value, first + i, feature, mask), sofar[0])};
-              })[0];
-          return addBlock(sum, dropNaN(decay), block);
-        });
-        return Values{most, addBlock(old[1], decay, total)};
-      });
-
-  Expr factor = getFactor(
-      b.splat(across(CombiningKind::ADD, state[1]).to(b.getF32Type())));
-  forFeatures([&](Expr feature, Value mask, Expr sum) {
-    b.storeVector(getRow(head.result, position, feature),
-                  sum.to(b.getF32Type()) * factor, mask);
-    return sum;
+  });
+  forTiles({}, [&](Expr row, Values none) {
+    finishTile(row);
+    return none;
   });
 }
 
 void AttentionEmitter::emit() {
-  const Extent &count = query[2];
-  Extent tiles = Extent::ceilDiv(count, width);
+  const Extent &positions = query[2];
+  // A step is one unit. A head has `tiles` of them otherwise.
+  Extent isLong = Extent::min(Extent::max(positions - fewPositions, 0), 1);
+  Extent tiles = Extent::max(isLong * Extent::ceilDiv(rows, width), 1);
   auto emitShare = [&](Expr run, Expr begin, Expr end) {
-    nn::Indices at = b.delinearize({query[0], query[1]}, run);
-    Head head = locate(at[0], at[1]);
+    nn::Indices at = b.delinearize({value[0], value[1]}, run);
+    head = locate(at[0], at[1]);
     auto few = [&] {
-      b.repeat(b.index(0), b.extent(count), 1,
-               [&](Expr position) { emitOneQuery(head, position); });
+      b.repeat(b.index(0), b.extent(rows), group,
+               [&](Expr row) { emitAttentionStep(*this, head, row, group); });
     };
     auto many = [&] {
+      if (op.getSpans())
+        b.check(b.extent(value[2]) <= INT32_MAX, "there are too many keys");
       b.repeat(begin, end, mostTiles, [&](Expr first) {
-        emitQueryBlock(head, first * width, (end - first).min(mostTiles));
+        emitTiles(first * width, (end - first).min(mostTiles));
       });
     };
-    if (count.isStatic())
-      return count.isAtMost(fewQueries) ? few() : many();
-    b.when(b.extent(count) <= fewQueries, few, many);
+    if (positions.isStatic())
+      return positions.isAtMost(fewPositions) ? few() : many();
+    b.when(b.extent(positions) <= fewPositions, few, many);
   };
-  b.parallelRuns(query[0] * query[1] * tiles, tiles,
+  b.parallelRuns(value[0] * value[1] * tiles, tiles,
                  value[2] * ((depth + features) * tile.vectors), emitShare);
 }
 
 static bool matchAttention(const KernelOps &kernel) {
-  // Any more features would make the scratch larger than the L2 cache.
-  constexpr int64_t maxFeatures = 1024;
+  // Any more would make the scratch larger than the L2 cache.
+  constexpr int64_t mostFeatures = 1024, mostMembers = 128;
+  auto isWithin = [](const Extent &extent, int64_t most) {
+    return extent.isStatic() && extent.isAtMost(most);
+  };
   auto op = dyn_cast<nn::AttentionOp>(kernel.anchor);
-  return op && computesFloats(kernel) &&
+  return op && computesFloats(kernel) && isWithin(op.getGroup(), mostMembers) &&
          llvm::all_of(op->getOperands().take_front(3), [&](Value operand) {
-           std::optional<int64_t> features =
-               nn::getShape(operand)[3].getStatic();
-           return features && *features <= maxFeatures;
+           return isWithin(nn::getShape(operand)[3], mostFeatures);
          });
 }
 

@@ -1,6 +1,6 @@
 // 8-bit GEMMs with AVX-512 VNNI: four unsigned bytes by four signed ones.
 
-#include "../IntegerMicrokernel.h"
+#include "../RoundingMicrokernel.h"
 
 using namespace tenon;
 using namespace tenon::cpu;
@@ -12,6 +12,7 @@ static Expr multiplyAdd(KernelBuilder &b, Expr sums, Expr inputs,
 }
 
 void cpu::addAVX512VNNIMicrokernels(Microkernels &microkernels) {
-  microkernels.push_back(describeIntegerMicrokernel(
-      "avx512vnni", /*benefit=*/3, {.multiplyAdd = multiplyAdd}));
+  DotProduct instruction{.multiplyAdd = multiplyAdd};
+  microkernels.push_back(describeIntegerMicrokernel("avx512vnni", /*benefit=*/3, instruction));
+  microkernels.push_back(describeRoundingMicrokernel("avx512vnni", /*benefit=*/3, instruction));
 }

@@ -1,6 +1,6 @@
 // 8-bit GEMMs with AVX-VNNI: four unsigned bytes by four signed ones.
 
-#include "../IntegerMicrokernel.h"
+#include "../RoundingMicrokernel.h"
 
 using namespace tenon;
 using namespace tenon::cpu;
@@ -13,6 +13,7 @@ static Expr multiplyAdd(KernelBuilder &b, Expr sums, Expr inputs,
 }
 
 void cpu::addAVXVNNIMicrokernels(Microkernels &microkernels) {
-  microkernels.push_back(describeIntegerMicrokernel(
-      "avxvnni", /*benefit=*/2, {.multiplyAdd = multiplyAdd}));
+  DotProduct instruction{.multiplyAdd = multiplyAdd};
+  microkernels.push_back(describeIntegerMicrokernel("avxvnni", /*benefit=*/2, instruction));
+  microkernels.push_back(describeRoundingMicrokernel("avxvnni", /*benefit=*/2, instruction));
 }

@@ -1,6 +1,6 @@
 // 8-bit GEMMs with Arm's `sdot`: four signed bytes by four signed ones.
 
-#include "../IntegerMicrokernel.h"
+#include "../RoundingMicrokernel.h"
 
 using namespace tenon;
 using namespace tenon::cpu;
@@ -11,7 +11,7 @@ static Expr multiplyAdd(KernelBuilder &b, Expr sums, Expr inputs,
 }
 
 void cpu::addArmDotProductMicrokernels(Microkernels &microkernels) {
-  microkernels.push_back(describeIntegerMicrokernel(
-      "dotprod", /*benefit=*/1,
-      {.isInputSigned = true, .multiplyAdd = multiplyAdd}));
+  DotProduct instruction{.isInputSigned = true, .multiplyAdd = multiplyAdd};
+  microkernels.push_back(describeIntegerMicrokernel("dotprod", /*benefit=*/1, instruction));
+  microkernels.push_back(describeRoundingMicrokernel("dotprod", /*benefit=*/1, instruction));
 }

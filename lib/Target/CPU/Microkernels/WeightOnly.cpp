@@ -1,11 +1,10 @@
 // Float32 by quantized weights, which become floats in registers.
 //
-// Each lane of a vector holds a 32-bit word of one column. Magic-number
-// conversion: OR a field of it into the mantissa of a power of two, and one
-// subtraction both converts the field and takes off the zero point.
+// Magic-number conversion: OR a field of a word into the mantissa of a power of
+// two, and one subtraction both converts the field and takes off the zero point.
 
+#include "../BlockWeights.h"
 #include "../Microkernels.h"
-#include "../Quantized.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
 #include <cmath>
@@ -14,106 +13,36 @@ using namespace tenon;
 using namespace tenon::cpu;
 using Values = KernelBuilder::Values;
 
-constexpr int64_t wordBits = 32, fractionBits = 23;
-/// One row's sums for this many vectors hide the latency of an FMA, as each
-/// also needs two other instructions.
-constexpr int64_t loneRowVectors = 4;
-/// Several rows share each converted vector, and leave room for only two.
-constexpr int64_t tallVectors = 2;
+constexpr int64_t fractionBits = 23;
 /// The rows that use one panel while it is in the cache.
 constexpr int64_t blockRows = 64;
-/// How far ahead a single row asks for weights, to cover the latency of memory.
-constexpr int64_t prefetchBytes = 1024;
 
 namespace {
-class WeightOnlyMicrokernel final : public Microkernel {
+class WeightOnlyMicrokernel final : public BlockMicrokernel {
 public:
   WeightOnlyMicrokernel(KernelBuilder &b, const GemmProblem &p);
   Values multiply(const GemmTile &place, const TileOperands &operands,
                   const GemmRange &, Values sums) override;
 
 private:
-  /// The addresses of the rows of a tile, and the numbers of its vectors.
-  struct Strip {
-    SmallVector<Value> rows;
-    Values vectors;
-  };
-  /// The scale and the zero point of each vector of a tile, in one block.
-  struct Block {
-    Values scales, zeros;
-  };
-
-  Interleaving getLayout(Value tensor, int64_t run) const;
-  Value locate(Value tensor, int64_t run, Expr vector, Expr step);
-  Block loadBlock(const Strip &strip, Expr block);
   Expr decode(Expr word, int64_t field, int64_t span, Expr zero);
   Values addStep(const Strip &strip, const Block &block, Expr step,
                  int64_t count, Values sums);
   Values addBlock(const Strip &strip, const Block &block, const Values &sums,
                   function_ref<Values(Values)> addSteps);
-
-  qnn::BlockMatMulOp op;
-  int64_t bits, fields, depth;
 };
 } // namespace
 
 WeightOnlyMicrokernel::WeightOnlyMicrokernel(KernelBuilder &b,
                                              const GemmProblem &p)
-    : Microkernel(b, p), op(cast<qnn::BlockMatMulOp>(b.anchor)),
-      bits(static_cast<int64_t>(op.getBits())), fields(wordBits / bits),
-      depth(p.depth.getConstantTerm()) {
-  // The sums take half of the registers. Tiles are equal, so that the last
-  // repeats few rows.
-  int64_t most = b.target.registers / 2 / tallVectors,
-          height = std::min(p.rows.getStatic().value_or(blockRows), blockRows);
-  tile = {llvm::divideCeilSigned(height, llvm::divideCeilSigned(height, most)),
-          tallVectors};
-  loneRowTile = {1, loneRowVectors};
-  panelVectors = loneRowVectors;
-  weights.edge = GemmWeights::Edge::Overlap;
-
+    : BlockMicrokernel(b, p) {
+  // The sums take half of the registers.
+  int64_t most = b.target.registers / 4, tiles = blockRows / most;
+  chooseTiles(most);
   // Converting the weights takes about as long as one more row.
-  int64_t tiles = blockRows / most;
   blocking = {.block = {.leastTiles = tiles, .mostTiles = tiles},
               .tileCycles =
                   (Extent::min(p.rows, tile.rows) + 1) * depth * panelVectors};
-}
-
-/// Each vector is a panel of its own, so that tiles of any width can read it.
-Interleaving WeightOnlyMicrokernel::getLayout(Value tensor, int64_t run) const {
-  auto type = cast<ShapedType>(tensor.getType());
-  return {.columns = type.getDimSize(0),
-          .depth = type.getDimSize(1),
-          .lanes = b.target.lanes,
-          .run = run,
-          .elementBytes = nn::getElementBytes(type.getElementType())};
-}
-
-Value WeightOnlyMicrokernel::locate(Value tensor, int64_t run, Expr vector,
-                                    Expr step) {
-  Interleaving layout = getLayout(tensor, run);
-  Value packed = b.getPacked(tensor, layout);
-  return advanceBytes(
-      b, packed, (vector * layout.getSteps() + step) * layout.getStepBytes());
-}
-
-WeightOnlyMicrokernel::Block
-WeightOnlyMicrokernel::loadBlock(const Strip &strip, Expr block) {
-  auto load = [&](Value tensor, Expr vector) {
-    Type type = getElementTypeOrSelf(tensor);
-    Expr x = nn::getShape(tensor).empty()
-                 ? b.splat(b.load(tensor, {}))
-                 : b.loadVector(locate(tensor, 1, vector, block), {}, type);
-    return type.isF32()
-               ? x
-               : extendUnsigned(b, x, b.getI32Type()).to(b.getF32Type());
-  };
-  Block loaded;
-  for (Expr vector : strip.vectors) {
-    loaded.scales.push_back(load(op.getScales(), vector));
-    loaded.zeros.push_back(load(op.getZeros(), vector));
-  }
-  return loaded;
 }
 
 /// One field of each lane, less `zero`. The fields within `span` bits share a
@@ -135,12 +64,7 @@ Expr WeightOnlyMicrokernel::decode(Expr word, int64_t field, int64_t span,
 Values WeightOnlyMicrokernel::addStep(const Strip &strip, const Block &block,
                                       Expr step, int64_t count, Values sums) {
   bool isTall = strip.rows.size() > 1;
-  Values words;
-  for (Expr vector : strip.vectors) {
-    Value at = locate(op.getCodes(), wordBits / 8, vector, step);
-    words.push_back(b.loadVector(at, {}, b.getI32Type()));
-    b.prefetch(advanceBytes(b, at, prefetchBytes), /*soon=*/true);
-  }
+  Values words = loadWords(strip, step);
   for (int64_t field = 0; field < count; ++field) {
     Values weights;
     for (auto [word, scale, zero] : llvm::zip(words, block.scales, block.zeros))
@@ -173,23 +97,8 @@ Values WeightOnlyMicrokernel::addBlock(const Strip &strip, const Block &block,
 Values WeightOnlyMicrokernel::multiply(const GemmTile &place,
                                        const TileOperands &operands,
                                        const GemmRange &, Values sums) {
-  Interleaving layout = getLayout(op.getScales(), 1);
-  Strip strip{operands.rows};
-  // Each row keeps a pointer of its own. LLVM would reach them all from the
-  // first, by offsets that are too large for AArch64's loads.
-  for (Value &row : llvm::drop_begin(strip.rows))
-    row =
-        b.create<LLVM::InlineAsmOp>(
-             TypeRange{row.getType()}, ValueRange{row},
-             ArrayRef<NamedAttribute>{{"asm_string", b.getStringAttr("")},
-                                      {"constraints", b.getStringAttr("=r,0")}})
-            .getRes();
-  // A vector past the end repeats the last.
-  for (size_t v = 0; v < place.columns.starts.size(); ++v)
-    strip.vectors.push_back(
-        (place.firstVector + v).min(layout.getPanels() - 1));
-
-  int64_t blocks = layout.depth, steps = depth / fields;
+  Strip strip = getStrip(place, operands);
+  int64_t steps = depth / fields;
   int64_t blockSteps =
       blocks == 1 ? steps : static_cast<int64_t>(op.getBlockSize()) / fields;
   // One row sums each block apart, and so adds one term for it.

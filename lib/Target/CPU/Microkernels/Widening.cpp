@@ -23,11 +23,7 @@ static Expr addPortably(KernelBuilder &b, Expr sums, Expr inputs,
 }
 
 static Expr addWithAVX(KernelBuilder &b, Expr sums, Expr inputs, Expr weights) {
-  return sums + callIntrinsic(b,
-                              b.target.lanes == 16
-                                  ? "llvm.x86.avx512.pmaddw.d.512"
-                                  : "llvm.x86.avx2.pmadd.wd",
-                              {inputs, weights});
+  return sums + multiplyHalfWords(b, inputs, weights);
 }
 
 void cpu::addWideningMicrokernels(Microkernels &microkernels) {

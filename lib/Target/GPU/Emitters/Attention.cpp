@@ -3,7 +3,8 @@
 // A block takes 16 queries of one head and 64 features of their result. For 64
 // keys at a time it computes the scores, then their weights against the largest
 // score so far, and rescales its sums whenever that one grows. A thread has one
-// query, and a quad of the keys or of the features.
+// query, and a quad of the keys or of the features. A block skips the keys that
+// the spans of all its queries leave out.
 
 #include "../Emitters.h"
 #include "../Sums.h"
@@ -34,9 +35,15 @@ private:
   /// The numbers of the op's tensors.
   enum Tensor : uint8_t { Queries, Keys, Contents, Result };
 
-  void stage(Tensor tensor, Expr position, int64_t positions, Expr feature,
+  void stage(Tensor tensor, Expr first, int64_t positions, Expr feature,
              int64_t features);
-  Expr multiply(Expr sum, int64_t depth);
+  Expr multiply(Expr sum, int64_t depth,
+                function_ref<Expr(Expr)> counts = nullptr);
+  Expr isInSpan(Expr key) {
+    Expr hasBegun = span.first <= key;
+    return hasBegun & (key < span.second);
+  }
+  std::pair<Expr, Expr> findKeys();
   Expr computeScores(Expr firstKey);
   Expr foldRow(Expr initial, function_ref<Expr(Expr, Expr)> combine);
 
@@ -47,6 +54,9 @@ private:
   Expr thread, batch, head, firstQuery, firstFeature;
   /// This thread's query in the block, and the start of its quad.
   Expr row, column;
+  /// That query's position, or the last one, and its keys.
+  Expr position;
+  std::pair<Expr, Expr> span;
   /// Rows of queries, scores or weights; and of key features or of values.
   Value left, right;
 };
@@ -69,15 +79,32 @@ AttentionEmitter::AttentionEmitter(DeviceBuilder &b, nn::AttentionOp op)
   firstQuery = block[2] * queries;
   firstFeature = block[3] * width;
   std::tie(row, column) = b.divide(thread * quadLanes, width);
+  position = (firstQuery + row).min(b.extent(query[2]) - 1);
+  span = op.loadSpan(b, batch, position);
+}
+
+/// The keys that any query of the block reads.
+std::pair<Expr, Expr> AttentionEmitter::findKeys() {
+  if (!op.getSpans())
+    return span;
+  Expr end = (firstQuery + queries).min(b.extent(shapes[Queries][2]));
+  Values all = b.forRange(
+      firstQuery, end, 1, {b.extent(shapes[Contents][2]), b.index(0)},
+      [&](Expr query, const Values &sofar) {
+        auto [first, last] = op.loadSpan(b, batch, query);
+        return Values{sofar[0].min(first), sofar[1].max(last)};
+      });
+  return {all[0], all[1]};
 }
 
 /// Copies a box of a tensor to shared memory, with zeros past its ends. Keys
 /// are transposed.
-void AttentionEmitter::stage(Tensor tensor, Expr position, int64_t positions,
+void AttentionEmitter::stage(Tensor tensor, Expr first, int64_t positions,
                              Expr feature, int64_t features) {
+  Expr own = tensor == Queries ? head : head / b.extent(op.getGroup());
   b.loop(Extent(positions * features / blockThreads), [&](ArrayRef<Expr> turn) {
     auto [i, j] = b.divide(turn[0] * blockThreads + thread, features);
-    Indices at{batch, head, position + i, feature + j};
+    Indices at{batch, own, first + i, feature + j};
     Expr inside = at[2] < b.extent(shapes[tensor][2]);
     inside = inside & (at[3] < b.extent(shapes[tensor][3]));
     Expr x = b.orZero(inside, /*isQuad=*/false, [&] {
@@ -88,12 +115,19 @@ void AttentionEmitter::stage(Tensor tensor, Expr position, int64_t positions,
   });
 }
 
-/// Adds this thread's quad of `left` times `right` to `sum`.
-Expr AttentionEmitter::multiply(Expr sum, int64_t depth) {
+/// Adds this thread's quad of `left` times `right` to `sum`, but only for the
+/// positions that `counts`, if it is set.
+Expr AttentionEmitter::multiply(Expr sum, int64_t depth,
+                                function_ref<Expr(Expr)> counts) {
   return b.accumulate(Extent(depth), sum, [&](ArrayRef<Expr> k, Expr partial) {
-    Expr x = b.splat(b.loadShared(left, row * pitch + k[0]));
-    return b.fma(x, b.loadShared(right, k[0] * pitch + column, quadLanes),
-                 partial);
+    auto add = [&] {
+      Expr x = b.splat(b.loadShared(left, row * pitch + k[0]));
+      return b.fma(x, b.loadShared(right, k[0] * pitch + column, quadLanes),
+                   partial);
+    };
+    return counts ? b.branch(counts(k[0]), partial.getType(), add,
+                             [&] { return partial; })
+                  : add();
   });
 }
 
@@ -121,28 +155,33 @@ Expr AttentionEmitter::computeScores(Expr firstKey) {
   dots = dots * op.getScale().convertToDouble();
 
   const Extent &keys = shapes[Contents][2];
-  Expr position = (firstQuery + row).min(b.extent(query[2]) - 1);
   return b.makeQuad([&](int64_t lane) {
     Expr key = firstKey + column + lane, score = b.getLane(dots, lane);
     auto masked = [&] {
+      Expr capped = op.capScore(score);
       if (!op.getMask())
-        return score;
-      return score + b.loadBroadcast(op.getMask(),
+        return capped;
+      return op.maskScore(capped, b.loadBroadcast(op.getMask(),
                                      {query[0], query[1], query[2], keys},
-                                     {batch, head, position, key});
+                                     {batch, head, position, key}));
     };
-    return b.branch(key < b.extent(keys), score.getType(), masked,
+    return b.branch(isInSpan(key), score.getType(), masked,
                     [&] { return score.like(-HUGE_VAL); });
   });
 }
 
 void AttentionEmitter::emit() {
-  Expr begin = b.index(0), keys = b.extent(shapes[Contents][2]);
+  Expr keys = b.extent(shapes[Contents][2]);
+  auto [begin, end] = findKeys();
   Expr zero = b.constant(b.getF32Type(), 0), lowest = zero.like(-HUGE_VAL);
   Expr zeros = b.constant(b.getQuadType(), 0);
   // The largest score, the sums of the weights and of the weighted values, and
   // what rounding has lost of those two.
   Values initial{lowest, zero, zeros, zero, zeros};
+  if (op.getSinks()) {
+    Expr sink = initial[0] = b.load(op.getSinks(), head);
+    initial[1] = sink.equals(lowest).select(zero, sink * 0.0 + 1);
+  }
   auto step = [&](Expr firstKey, const Values &old) {
     Expr scores = computeScores(firstKey), own = row * pitch + column;
     b.storeShared(left, own, scores);
@@ -161,12 +200,15 @@ void AttentionEmitter::emit() {
     Expr decay = weight(old[0]), decays = b.splat(decay);
     Expr added = foldRow(old[3] * decay, [](Expr x, Expr y) { return x + y; });
     auto [total, lostTotal] = addCompensated(b, old[1] * decay, added);
-    added = multiply(old[4] * decays, width);
+    // A weight of 0 would not keep out a value that is not finite.
+    auto isOwn = [&](Expr k) { return isInSpan(firstKey + k); };
+    added = op.getSpans() ? multiply(old[4] * decays, width, isOwn)
+                          : multiply(old[4] * decays, width);
     auto [sums, lostSums] = addCompensated(b, old[2] * decays, added);
     b.barrier();
     return Values{largest, total, sums, lostTotal, lostSums};
   };
-  Values last = b.forRange(begin, keys, width, initial, step);
+  Values last = b.forRange(begin, end, width, initial, step);
 
   Expr total = last[1], means = last[2] / b.splat(total);
   Expr isZero = op.getNanToZero() ? !(total > 0) : keys.equals(0);
@@ -185,5 +227,11 @@ static void emitAttention(DeviceBuilder &b, nn::AttentionOp op) {
 }
 
 void accel::addAttentionEmitters(Emitters &emitters) {
-  emitters.add(forAnchor("attention", emitAttention));
+  GPUEmitter emitter = forAnchor("attention", emitAttention);
+  // Its spans are integers.
+  emitter.match = [](const KernelOps &kernel) {
+    auto op = dyn_cast<nn::AttentionOp>(kernel.anchor);
+    return op && getElementTypeOrSelf(op.getResult()).isF32();
+  };
+  emitters.add(emitter);
 }

@@ -40,9 +40,14 @@ def Exec_TargetAttr : Exec_Attr<"Target", "target", "what the code is for"> {
 }
 
 def Exec_PortAttr : Exec_Attr<"Port", "port", "a named input or output"> {
-  let description = "`part` is for one tensor of a sequence, an optional or strings.";
+  let description = [{
+    `part` is for one tensor of a sequence, an optional or strings. `state` and
+    `initial` are the port's `nn.state` and `nn.initial`.
+  }];
   let parameters = (ins "::mlir::StringAttr":$name, "::mlir::RankedTensorType":$type,
-                        OptionalParameter<"::mlir::StringAttr">:$part);
+                        OptionalParameter<"::mlir::StringAttr">:$part,
+                        OptionalParameter<"::mlir::IntegerAttr">:$state,
+                        OptionalParameter<"::mlir::DenseElementsAttr">:$initial);
 }
 
 def Exec_CustomAttr : Exec_Attr<"Custom", "custom", "the call of a plugin's kernel"> {

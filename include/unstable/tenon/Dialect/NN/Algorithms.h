@@ -64,6 +64,10 @@ TensorExpr findExtreme(TensorExpr x, StringRef kind, size_t axis,
 /// list whose length only a run knows.
 TensorExpr findNonZero(TensorExpr x);
 
+/// The spans of an `nn.attention`, from the first key of each query and the end
+/// of its keys. Both broadcast to `[batch, queries]`.
+TensorExpr joinSpans(TensorExpr first, TensorExpr end);
+
 } // namespace tenon::nn
 
 #endif // TENON_DIALECT_NN_ALGORITHMS_H

@@ -24,11 +24,18 @@ def NN_Dialect : Dialect {
     An argument or result that is a part of a sequence, an optional or strings
     names that part in `nn.part`. The module's `nn.next_name` is the number of
     the next symbol or function that a `GraphBuilder` makes.
+
+    The last arguments and results of `@main` may be a session's state: each such
+    result is the matching argument of the next run. Both have `nn.state`, which is
+    -1, or the source's axis that has been moved to the front because the state
+    grows along it. The argument's `nn.initial` is repeated to fill its first value.
   }];
   let dependentDialects = ["::tenon::TenonDialect"];
   let discardableAttrs = (ins
     "::mlir::StringAttr":$name,
     "::mlir::StringAttr":$part,
+    "::mlir::IntegerAttr":$state,
+    "::mlir::DenseElementsAttr":$initial,
     "::mlir::IntegerAttr":$next_name
   );
   let hasOperationAttrVerify = 1;

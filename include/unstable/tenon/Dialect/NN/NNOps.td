@@ -273,19 +273,41 @@ def NN_MatMulOp : NN_KernelOp<"matmul", "Matrix product",
   let arguments = (ins NN_Tensor:$lhs, NN_Tensor:$rhs, Optional<NN_Tensor>:$bias);
 }
 
+//===----------------------------------------------------------------------===//
+// AttentionOp.cpp
+//===----------------------------------------------------------------------===//
+
 def NN_AttentionOp : NN_KernelOp<"attention", "softmax(scale * query * key' + mask) * value",
     with = [DeclareOpInterfaceMethods<NN_ReadsViews>]> {
   let description = [{
     The query, the key, the value and the result are each
     `[batch, heads, positions, features]`, or `[batch, positions, heads, features]`
-    where their entry of `heads_inner` is true. `mask` broadcasts to
-    `[batch, heads, query positions, key positions]`. With `nan_to_zero`, a weight
-    that the softmax makes NaN, as in a row that is masked whole, counts as 0.
+    where their entry of `heads_inner` is true. Neighbouring heads of the query may
+    share one of the key and the value. With `nan_to_zero`, a weight that the softmax
+    makes NaN, as in a row that is masked whole, counts as 0. A positive `softcap`
+    turns each scaled product `x` into `softcap * tanh(x / softcap)`.
+
+    `extras` are those of these that the op has, in this order:
+
+    - The mask broadcasts to `[batch, heads, queries, keys]`. With `mask_replaces`,
+      minus infinity in it replaces the score, even if that is NaN.
+    - With `has_spans`, the int64 spans broadcast to `[batch, queries, 2]`. A query
+      reads only the keys and values from its first number up to, but not including,
+      its second. That covers causal masks, windows and valid lengths.
+    - With `has_sinks`, a list has one more score for each head, which has no value.
   }];
-  let arguments = (ins NN_Tensor:$query, NN_Tensor:$key, NN_Tensor:$value, Optional<NN_Tensor>:$mask,
+  let arguments = (ins NN_Tensor:$query, NN_Tensor:$key, NN_Tensor:$value, Variadic<NN_Tensor>:$extras,
                        F64Attr:$scale, ConfinedAttr<DenseBoolArrayAttr, [DenseArrayCount<4>]>:$heads_inner,
-                       UnitAttr:$nan_to_zero);
+                       UnitAttr:$nan_to_zero, OptionalAttr<F64Attr>:$softcap, UnitAttr:$mask_replaces,
+                       UnitAttr:$has_spans, UnitAttr:$has_sinks);
   let extraClassDeclaration = [{
+    // Each is null if the op lacks it.
+    Value getMask();
+    Value getSpans();
+    Value getSinks();
+    /// 0 for none.
+    double getCap() { return getSoftcap() ? getSoftcap()->convertToDouble() : 0; }
+
     /// Reorders four values from `[batch, heads, positions, features]` to the layout of
     /// operand `index` (3 for the result), or back.
     template <typename List>
@@ -294,7 +316,18 @@ def NN_AttentionOp : NN_KernelOp<"attention", "softmax(scale * query * key' + ma
         std::swap(values[1], values[2]);
       return values;
     }
+    /// The shape of one of the first three operands, with the heads before the positions.
+    Shape getHeadsShape(unsigned index) { return swapLayout(index, getShape(getOperand(index))); }
+    /// The heads of the query that share one of the key.
+    Extent getGroup();
+
+    /// The keys [first, end) that one query reads. Both lie within the keys.
+    std::pair<Expr, Expr> loadSpan(LoopBuilder &builder, Expr batch, Expr position);
+    /// Each takes scalars or vectors.
+    Expr capScore(Expr score);
+    Expr maskScore(Expr score, Expr mask);
   }];
+  let hasVerifier = 1;
 }
 
 //===----------------------------------------------------------------------===//
@@ -437,6 +470,16 @@ def NN_RequireOp : NN_HostOp<"require", "Ends the run with `message` unless a bo
 def NN_DrawOp : NN_HostOp<"draw", "Gives each symbol a new random value of 62 bits"> {
   let arguments = (ins StrArrayAttr:$symbols);
   let results = (outs);
+}
+
+def NN_AppendOp : NN_HostOp<"append", "Puts rows after the first `kept` of a tensor"> {
+  let description = [{
+    `kept` is one extent, and rows are slices of the first axis. Planning makes this
+    op of a concatenation, and sets `state` if the input and the result are that
+    state of the session. The kept rows then stay where they are.
+  }];
+  let arguments = (ins NN_Tensor:$input, NN_Tensor:$rows, NN_ExtentsAttr:$kept,
+                       OptionalAttr<ConfinedAttr<I64Attr, [IntNonNegative]>>:$state);
 }
 
 def NN_IfOp : NN_HostOp<"if", "Runs one of two functions", ["inferElementType"]> {

@@ -30,6 +30,7 @@ constexpr StringLiteral
     pinsAttrName = PlanDialect::PinsAttrHelper::getNameStr(),
     pairedAttrName = PlanDialect::PairedAttrHelper::getNameStr(),
     winogradAttrName = PlanDialect::WinogradAttrHelper::getNameStr(),
+    tiedAttrName = PlanDialect::TiedAttrHelper::getNameStr(),
     plainAttrName = PlanDialect::PlainAttrHelper::getNameStr(),
     layoutsAttrName = PlanDialect::LayoutsAttrHelper::getNameStr();
 } // namespace tenon::plan

@@ -32,6 +32,8 @@ def Plan_Dialect : Dialect {
     "::mlir::IntegerAttr":$winograd,
     // On a kernel's anchor: its weights suit the paired GEMM microkernel.
     "::mlir::UnitAttr":$paired,
+    // On a gather: a `qnn.block_matmul` has the same table, so it reads that op's packed copy.
+    "::mlir::UnitAttr":$tied,
     // On a kernel's anchor: it gets its plain lowering even in tuned code.
     "::mlir::UnitAttr":$plain,
     // On the function that a partition has become: its `#plan.partition`.
@@ -178,8 +180,12 @@ def Plan_SlotOp : Plan_BufferOp<"slot", "A buffer in the arena"> {
 }
 
 def Plan_AllocOp : Plan_BufferOp<"alloc", "A buffer whose size depends on data"> {
-  let description = "It lives outside the arena, until the host comes to this op again.";
-  let assemblyFormat = "attr-dict `->` type($result)";
+  let description = [{
+    It lies outside the arena. Those of one graph and device that have the same
+    `pool` take turns in one buffer, which grows as needed.
+  }];
+  let arguments = (ins ConfinedAttr<I64Attr, [IntNonNegative]>:$pool);
+  let assemblyFormat = "`in` $pool attr-dict `->` type($result)";
 }
 
 def Plan_OutputOp : Plan_BufferOp<"output", "The buffer of one of the model's outputs"> {

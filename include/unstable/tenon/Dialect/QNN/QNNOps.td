@@ -86,10 +86,24 @@ def QNN_BlockMatMulOp : QNN_Op<"block_matmul", "Product of floats and quantized 
     `bits`, the lowest first. Each run of `block_size` fields has its own entry in
     `scales`, which is float32 `[N, blocks]`, and in `zeros`, which is uint8 or
     float32 and has that shape too or is a scalar.
+
+    With `rounds_input`, each block of a row of the input is first rounded to the
+    nearest multiples of 1/127 of its largest magnitude. That needs whole blocks of
+    16 to 256 fields, of 4 or 8 bits.
   }];
   let arguments = (ins NN_Tensor:$input, NN_Tensor:$codes, NN_Tensor:$scales, NN_Tensor:$zeros,
                        ConfinedAttr<I64Attr, [QNN_FieldWidth]>:$bits,
-                       ConfinedAttr<I64Attr, [IntPositive]>:$block_size);
+                       ConfinedAttr<I64Attr, [IntPositive]>:$block_size, UnitAttr:$rounds_input);
+  let extraClassDeclaration = [{
+    static bool canRoundInput(int64_t bits, int64_t blockSize) {
+      return bits >= 4 && llvm::is_contained({16, 32, 64, 128, 256}, blockSize);
+    }
+    /// The scale of a block whose largest magnitude is `largest`, and the factor for
+    /// `roundInput`.
+    static std::pair<nn::Expr, nn::Expr> scaleInput(nn::Expr largest);
+    /// The int8 value of `x`, as a float. It takes scalars or vectors.
+    static nn::Expr roundInput(nn::Expr x, nn::Expr factor);
+  }];
 }
 
 #endif // TENON_QNN_OPS_TD

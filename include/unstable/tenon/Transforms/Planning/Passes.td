@@ -99,8 +99,9 @@ def PlanMemory : PlanningPass<"tenon-plan-memory"> {
   let summary = "Gives each result of each kernel a buffer";
   let description = [{
     A result of the model is a `plan.output`, a buffer whose size depends on data
-    is a `plan.alloc`, and any other is a `plan.slot` in its device's arena. Two slots
-    share memory only where streams and waits order all their uses.
+    is a `plan.alloc`, and any other is a `plan.slot` in its device's arena. Two
+    buffers share memory only where streams and waits order all their uses. An
+    `nn.append` works in place if nothing reads the old state after it.
 
     The kernel that computes an output writes it in place. A copy is added for an
     input, a constant or a repeated output, and for an output whose shape is not

@@ -1,0 +1,1 @@
+"""utils/bench-generation: language models against their own runtimes."""

@@ -1,0 +1,71 @@
+"""Usage: whisper.py FOLDER THREADS. Transcribes a sentence with Tenon and with optimum.
+
+It runs in the environment of optimum, and prints JSON. Piper speaks the sentence.
+"""
+
+import json
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+import numpy as np
+import onnxruntime
+import tenon
+import torch
+import transformers
+from optimum.onnxruntime import ORTModelForSpeechSeq2Seq
+
+VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+RATE, ROUNDS = 16000, 5
+PHONEMES = (
+    "ðə kwˈɪk bɹˈaʊn fˈɑːks dʒˈʌmps ˌoʊvɚ ðə lˈeɪzi dˈɑːɡ. "  # noqa: RUF001
+    "ɐ kəmpˈaɪlɚ ɹˈiːdz ɐ mˈɑːdəl ænd ɹˈaɪts fˈæst kˈoʊd fɔːɹ ðə məʃˈiːn. "  # noqa: RUF001
+    "ðˈɛn wiː mˈɛʒɚ hˌaʊ lˈɔŋ ɪt tˈeɪks, ænd tɹˈaɪ tə mˌeɪk ɪt fˈæstɚ."  # noqa: RUF001
+)
+
+
+def speak() -> Any:
+    model, text = (
+        huggingface_hub.hf_hub_download("rhasspy/piper-voices", name)
+        for name in (VOICE, VOICE + ".json")
+    )
+    config = json.loads(Path(text).read_bytes())
+    ids = [config["phoneme_id_map"][c][0] for c in f"^_{'_'.join(PHONEMES)}_$"]
+    feed = {"input": np.array([ids]), "input_lengths": np.array([len(ids)])}
+    feed["scales"] = np.array([0, 1, 0], np.float32)
+    sound = onnxruntime.InferenceSession(model).run(None, feed)[0].ravel()
+    times = np.arange(0, len(sound), config["audio"]["sample_rate"] / RATE)
+    return np.interp(times, np.arange(len(sound)), sound)
+
+
+def main() -> None:
+    folder, threads = sys.argv[1], int(sys.argv[2])
+    processor = transformers.WhisperProcessor.from_pretrained(folder)
+    features = processor(speak(), sampling_rate=RATE, return_tensors="pt").input_features
+    marks = ["startoftranscript", "en", "transcribe", "notimestamps"]
+    prompt = processor.tokenizer.convert_tokens_to_ids([f"<|{m}|>" for m in marks])
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    torch.set_num_threads(threads)
+    peer = ORTModelForSpeechSeq2Seq.from_pretrained(folder, session_options=options)
+    own = tenon.Generator(folder, threads=threads)
+    inputs = {"input_features": features.numpy()}
+    runs = {
+        "own": lambda: list(tenon.generate(own, prompt, inputs=inputs)),
+        "peer": lambda: peer.generate(features, language="en", task="transcribe")[0],
+    }
+    results: dict[str, Any] = dict.fromkeys(runs, np.inf)
+    for name, run in [*runs.items()] * ROUNDS:
+        # Lets the other's workers stop spinning.
+        time.sleep(0.5)
+        start = time.perf_counter()
+        tokens = run()
+        results[name] = min(results[name], time.perf_counter() - start)
+        results[f"{name} text"] = processor.decode(tokens, skip_special_tokens=True)
+    print(json.dumps(results))
+
+
+main()
