@@ -146,9 +146,9 @@ void AttentionOp::lower(LoopBuilder &b) {
           });
       Expr scaled = capScore((dot * getScale().convertToDouble()).to(type));
       if (getMask())
-        scaled = maskScore(scaled,
-                           b.loadBroadcast(getMask(), scores,
-                                           {at[0], at[1], at[2], position}));
+        scaled =
+            maskScore(scaled, b.loadBroadcast(getMask(), scores,
+                                              {at[0], at[1], at[2], position}));
       return scaled.to(wide);
     };
     auto [first, end] = loadSpan(b, at[0], at[2]);

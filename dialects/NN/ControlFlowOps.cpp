@@ -167,7 +167,8 @@ LogicalResult AppendOp::inferShapes(ShapeContext &context) {
   (void)context.requireAtMost(kept, input[0], "it keeps {0} of {1} rows");
   for (auto [old, added] : llvm::drop_begin(llvm::zip(input, rows)))
     (void)context.requireEqual(
-        old, added, "the old rows have an extent of {0} where the new have {1}");
+        old, added,
+        "the old rows have an extent of {0} where the new have {1}");
   rows[0] = kept + rows[0];
   return context.addResult(rows, inferElementType());
 }

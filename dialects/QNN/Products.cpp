@@ -168,8 +168,8 @@ LogicalResult BlockMatMulOp::inferShapes(nn::ShapeContext &context) {
   }
   auto bits = static_cast<int64_t>(getBits()),
        size = static_cast<int64_t>(getBlockSize());
-  if (getRoundsInput() && (!canRoundInput(bits, size) ||
-                           codes[1] != blocks[1] * (size * bits / 8)))
+  if (getRoundsInput() &&
+      (!canRoundInput(bits, size) || codes[1] != blocks[1] * (size * bits / 8)))
     return context.fail("to round the input, it needs whole blocks of 16 to "
                         "256 fields, of 4 or 8 bits");
   shape.back() = codes[0];

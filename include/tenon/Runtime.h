@@ -259,8 +259,8 @@ const TenonTensor *tenon_session_output(const TenonSession *session,
                                         size_t index);
 
 /// Gives a copy of a state, which is valid until the next run or the next call
-/// for that state. It may not be an input of this session's run. A run that fails
-/// or is cancelled leaves every state as it was.
+/// for that state. It may not be an input of this session's run. A run that
+/// fails or is cancelled leaves every state as it was.
 TenonStatus tenon_session_get_state(TenonSession *session, size_t index,
                                     const TenonTensor **state);
 
@@ -271,8 +271,9 @@ TenonStatus tenon_session_set_state(TenonSession *session, size_t index,
 /// Makes every state as it was in the new session.
 void tenon_session_reset(TenonSession *session);
 
-/// Cuts every state back to its first `length` positions on the axis along which
-/// it grows. If one is shorter, or has no such axis, this fails and changes none.
+/// Cuts every state back to its first `length` positions on the axis along
+/// which it grows. If one is shorter, or has no such axis, this fails and
+/// changes none.
 TenonStatus tenon_session_truncate(TenonSession *session, int64_t length);
 
 /// The seconds that the latest run spent in a kernel, if the session profiles.

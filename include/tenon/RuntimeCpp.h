@@ -138,7 +138,9 @@ public:
     return list(tenon_model_overridable);
   }
   /// Those that each session keeps between runs.
-  std::vector<TenonTensorInfo> states() const { return list(tenon_model_state); }
+  std::vector<TenonTensorInfo> states() const {
+    return list(tenon_model_state);
+  }
   const char *target() const { return tenon_model_target(get()); }
 
   /// For the rest of the C interface.

@@ -74,7 +74,7 @@ static exec::CustomAttr describeCustom(plan::KernelOp kernel,
           names[first + i].empty() ? b.getStringAttr(prefix + Twine(i))
                                    : b.getStringAttr(names[first + i]),
           cast<RankedTensorType>(tensor.getType()), /*part=*/nullptr,
-/*state=*/nullptr, /*initial=*/nullptr));
+          /*state=*/nullptr, /*initial=*/nullptr));
     return b.getArrayAttr(ports);
   };
   return exec::CustomAttr::get(

@@ -177,7 +177,8 @@ std::optional<SmallVector<int64_t>> codegen::findSlots(ModuleOp module) {
     for (Operation &op : graph.getOps()) {
       if (auto arena = dyn_cast<plan::ArenaOp>(op); arena && isBody)
         add(arena.getBytes().getValues()[0]);
-      if (isa<plan::AllocOp, nn::AppendOp>(op) || (isBody && isa<plan::OutputOp>(op)))
+      if (isa<plan::AllocOp, nn::AppendOp>(op) ||
+          (isBody && isa<plan::OutputOp>(op)))
         add(nn::getByteSize(op.getResult(0).getType()));
       if (auto loop = dyn_cast<nn::LoopOp>(op))
         for (auto [i, type] : llvm::enumerate(loop.getResultTypes()))

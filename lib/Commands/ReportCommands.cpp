@@ -287,11 +287,12 @@ static void inspectAsText(StringRef format, const CompiledModel &model) {
   printCounts("Ops", model.ops);
   printCounts("Fusions", model.fusions);
   for (const Executable &code : model.executables) {
-    print(joinText("\nTarget: ", code.target, " (", code.architecture, ")\n",
-                   "Code: ", code.code.size(), " bytes\n",
-                   "Weights: ", code.weightBytes, " bytes\n",
-                   "Arena: ", code.arenaFormula, " bytes",
- code.slots ? "" : ", and more memory whose size only a run knows", "\n"));
+    print(joinText(
+        "\nTarget: ", code.target, " (", code.architecture, ")\n",
+        "Code: ", code.code.size(), " bytes\n", "Weights: ", code.weightBytes,
+        " bytes\n", "Arena: ", code.arenaFormula, " bytes",
+        code.slots ? "" : ", and more memory whose size only a run knows",
+        "\n"));
     if (const std::optional<DevicePart> &device = code.device)
       print(joinText("On ", device->kind, ": ", device->code.size(),
                      " bytes of code, ", device->weightBytes,

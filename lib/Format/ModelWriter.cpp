@@ -192,7 +192,8 @@ Result<Offset<schema::Executable>> buildExecutable(FlatBufferBuilder &builder,
   auto formula = builder.CreateString(executable.arenaFormula);
   return schema::CreateExecutable(
       builder, target, architecture, features, &*code, &*weights, kernels,
-      executable.arenaBytes, formula, executable.scratchBytes, *device, !executable.slots && !executable.kernels.empty());
+      executable.arenaBytes, formula, executable.scratchBytes, *device,
+      !executable.slots && !executable.kernels.empty());
 }
 
 /// Widens the buffer's first eight bytes into a Preamble. Offsets inside a
@@ -240,9 +241,10 @@ Result<std::string> layOut(const CompiledModel &model, Body &body) {
   decltype(inputs) states;
   if (!model.states.empty())
     states = buildTensors(builder, model.states, &body);
-  schema::FinishModelBuffer(
-      builder, schema::CreateModel(builder, inputs, outputs, ops, fusions,
-                                   options, executables, graph, overridable, states));
+  schema::FinishModelBuffer(builder,
+                            schema::CreateModel(builder, inputs, outputs, ops,
+                                                fusions, options, executables,
+                                                graph, overridable, states));
   return finishHeader(builder, body.size);
 }
 

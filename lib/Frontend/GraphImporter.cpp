@@ -622,7 +622,8 @@ OwningOpRef<ModuleOp> tenon::importGraph(MLIRContext &context,
       !graph.overridable.empty() ||
       llvm::any_of(graph.inputs, std::mem_fn(&DeclaredTensor::lacksRank));
   bool hasStates = !graph.states.empty() || asksForStates(request);
-  if (!isOpen && !hasStates && !request.editGraph && request.inputShapes.empty())
+  if (!isOpen && !hasStates && !request.editGraph &&
+      request.inputShapes.empty())
     return GraphImporter(context, graph, request).run();
   SourceGraph edited = graph;
   if (request.editGraph && !request.editGraph(edited))

@@ -114,7 +114,8 @@ std::vector<cli::Flag> tenon::getImportFlags(ImportRequest &request) {
        "model's outputs.",
        {{cli::Kind::Text, cli::Form::List}, addNames(request.outputs)},
        cli::Occurs::Repeated},
-      {"--state", "INPUT=OUTPUT",
+      {"--state",
+       "INPUT=OUTPUT",
        "Keep an output in the session, as an input of the next run. `auto` "
        "finds such pairs by name, as for a KV cache. With `none`, even a "
        "TFLite or Caffe model's own state starts anew in each run.",

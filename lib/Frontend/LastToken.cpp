@@ -79,11 +79,13 @@ LogicalResult tenon::keepLastToken(ModuleOp module) {
     if (!narrowed.contains(&use) || rows.contains(value))
       return narrowed.contains(&use) ? rows[value] : value;
     nn::GraphBuilder graph(builder, value.getLoc());
-    return rows[value] = nn::TensorExpr(graph, value)
-                             .slice(nn::getShape(value).size() - 2, tokens - 1, 1);
+    return rows[value] =
+               nn::TensorExpr(graph, value)
+                   .slice(nn::getShape(value).size() - 2, tokens - 1, 1);
   };
   for (Operation *op : llvm::reverse(ops)) {
-    SmallVector<Value> operands = llvm::map_to_vector(op->getOpOperands(), narrow);
+    SmallVector<Value> operands =
+        llvm::map_to_vector(op->getOpOperands(), narrow);
     rows[op->getResult(0)] =
         nn::GraphBuilder(builder, op->getLoc()).rebuild(op, operands);
   }

@@ -1,10 +1,10 @@
 // Imports a graph that has state.
 //
 // A first import gives each dynamic extent of a state a symbol of its own, to
-// learn what the graph needs of it. It may have to be a number, such as the size
-// of a head, or an extent of an input, such as the batch. Any other starts at 0.
-// The axis along which a state grows is moved to the front, so that new rows go
-// after the old ones in memory.
+// learn what the graph needs of it. It may have to be a number, such as the
+// size of a head, or an extent of an input, such as the batch. Any other starts
+// at 0. The axis along which a state grows is moved to the front, so that new
+// rows go after the old ones in memory.
 
 #include "StatePairs.h"
 
@@ -129,7 +129,8 @@ private:
   ImportRequest &request;
   /// The name that the model gives the extent behind each symbol.
   llvm::StringMap<std::string> labels;
-  /// The extents of the other inputs, by their symbols and by the model's names.
+  /// The extents of the other inputs, by their symbols and by the model's
+  /// names.
   llvm::StringMap<Extent> given;
   /// Symbols that must be equal or broadcast, and what some of them must match.
   llvm::EquivalenceClasses<StringRef> alike;
@@ -146,7 +147,8 @@ ShapeSolver::ShapeSolver(const SourceGraph &graph, ImportRequest &request)
     std::optional<std::vector<Dimension>> dimensions =
         stated != request.inputShapes.end()
             ? stated->dimensions
-            : std::ranges::find(graph.inputs, state.input, &DeclaredTensor::name)
+            : std::ranges::find(graph.inputs, state.input,
+                                &DeclaredTensor::name)
                   ->shape;
     if (!dimensions)
       continue;
@@ -154,10 +156,14 @@ ShapeSolver::ShapeSolver(const SourceGraph &graph, ImportRequest &request)
     for (auto [axis, dimension] : llvm::enumerate(*dimensions)) {
       // A stored graph relies on the equalities that its symbols state.
       bool isStored = graph.format == "tenon" && !dimension.name.empty();
-      std::string symbol = isStored ? dimension.name : joinText(state.input.str(), "_dim", axis);
-      shape.push_back(dimension.size ? *dimension.size : Extent::symbol(symbol));
+      std::string symbol =
+          isStored ? dimension.name : joinText(state.input.str(), "_dim", axis);
+      shape.push_back(dimension.size ? *dimension.size
+                                     : Extent::symbol(symbol));
       if (!dimension.size)
-        alike.insert(labels.try_emplace(symbol, nn::splitSymbol(dimension.name).first).first->getKey());
+        alike.insert(
+            labels.try_emplace(symbol, nn::splitSymbol(dimension.name).first)
+                .first->getKey());
     }
     setShape(request, state.input, shape);
   }
@@ -166,7 +172,8 @@ ShapeSolver::ShapeSolver(const SourceGraph &graph, ImportRequest &request)
 void ShapeSolver::readInputs(func::FuncOp main) {
   for (BlockArgument input : main.getArguments()) {
     StringRef name = getName(main, input);
-    auto declared = std::ranges::find(graph.inputs, name, &DeclaredTensor::name);
+    auto declared =
+        std::ranges::find(graph.inputs, name, &DeclaredTensor::name);
     if (declared == graph.inputs.end() || !declared->isPlain() ||
         std::ranges::count(graph.states, name, &SourceState::input))
       continue;
@@ -186,7 +193,9 @@ void ShapeSolver::readCondition(const nn::Condition &condition) {
   using Kind = nn::Condition::Kind;
   auto findSymbol = [&](const Extent &extent) {
     auto found = labels.find(extent.getSymbol().value_or(""));
-    return found == labels.end() || given.contains(found->getKey()) ? StringRef() : found->getKey();
+    return found == labels.end() || given.contains(found->getKey())
+               ? StringRef()
+               : found->getKey();
   };
   if (condition.kind == Kind::AtMost) {
     if (StringRef symbol = findSymbol(condition.rhs);
@@ -294,8 +303,8 @@ static FailureOr<DenseElementsAttr> readInitial(const Ports &ports) {
   if (llvm::all_of(bytes, std::logical_not()))
     return DenseElementsAttr();
   if (!dense && type.getElementType().isInteger(1))
-    dense = DenseElementsAttr::get(type,
-                                   SmallVector<bool>(bytes.begin(), bytes.end()));
+    dense = DenseElementsAttr::get(
+        type, SmallVector<bool>(bytes.begin(), bytes.end()));
   else if (!dense)
     dense = DenseElementsAttr::getFromRawBuffer(type, bytes);
   return dense.isSplat() ? dense.resizeSplat(type.clone(ArrayRef<int64_t>()))
@@ -323,7 +332,8 @@ static FailureOr<int64_t> fixExtents(nn::GraphBuilder &graph,
     if (failed(graph.require(
             graph.create<nn::EqualOp>(graph.extents(old), graph.extents(next)),
             "axis " + Twine(axis) +
-                " of a state has an extent of {0}, but its next value has {1}")))
+                " of a state has an extent of {0}, but its next value has "
+                "{1}")))
       return failure();
   }
   return lengthAxis;
@@ -342,7 +352,8 @@ static LogicalResult moveAxisFirst(const Ports &ports, int64_t axis) {
   applyPermutationToVector(shape, toStored);
   old.setType(nn::getTensorType(shape, getElementTypeOrSelf(old)));
   auto builder = OpBuilder::atBlockBegin(old.getOwner());
-  Value source = nn::GraphBuilder(builder, old.getLoc()).transpose(old, toSource);
+  Value source =
+      nn::GraphBuilder(builder, old.getLoc()).transpose(old, toSource);
   if (!source)
     return failure();
   for (OpOperand *use : uses)
@@ -366,9 +377,9 @@ static LogicalResult moveAxisFirst(const Ports &ports, int64_t axis) {
         applyPermutation(slice.getSizes().getValues(), toStored),
         applyPermutation(slice.getSteps(), toStored));
   };
-  Value stored = graph.rebuild(
-      concat, llvm::map_to_vector(concat->getOperands(), store),
-      [](nn::ConcatOp copy) { copy.setAxis(0); });
+  Value stored =
+      graph.rebuild(concat, llvm::map_to_vector(concat->getOperands(), store),
+                    [](nn::ConcatOp copy) { copy.setAxis(0); });
   Value whole = graph.transpose(stored, toSource);
   whole = graph.reshape(whole, nn::getShape(next));
   if (!whole)
@@ -494,9 +505,8 @@ OwningOpRef<ModuleOp> tenon::importStates(const SourceGraph &graph,
     });
     states = importPorts();
   }
-  if (failed(states) ||
-      failed((request.dropsStates ? dropStates : markStates)(getMain(*module),
-                                                             *states)))
+  if (failed(states) || failed((request.dropsStates ? dropStates : markStates)(
+                            getMain(*module), *states)))
     return {};
   return module;
 }

@@ -11,7 +11,9 @@ using namespace tenon;
 /// What exporters call the output that updates `input`.
 static SmallVector<std::string> guessOutputs(StringRef input) {
   std::string lower = input.lower();
-  auto mentions = [&](StringRef word) { return StringRef(lower).contains(word); };
+  auto mentions = [&](StringRef word) {
+    return StringRef(lower).contains(word);
+  };
   // The cache of a cross-attention is the encoder's result. A decoder's step
   // only reads it, and gives a placeholder.
   if (mentions("past") && (mentions(".encoder.") || mentions("cross")))
@@ -72,7 +74,8 @@ static LogicalResult addNamedPair(MLIRContext &context, SourceGraph &graph,
     return emitError(getTensorLoc(&context, pair.input))
            << "--state '" << pair.input << "': ";
   };
-  auto input = std::ranges::find(graph.inputs, pair.input, &DeclaredTensor::name);
+  auto input =
+      std::ranges::find(graph.inputs, pair.input, &DeclaredTensor::name);
   if (input == graph.inputs.end())
     return fail() << "the model has no such input"
                   << suggest(pair.input,
@@ -81,7 +84,8 @@ static LogicalResult addNamedPair(MLIRContext &context, SourceGraph &graph,
                                                    return own.name.str();
                                                  }));
   if (!input->isPlain())
-    return fail() << "a sequence, an optional, a map or strings cannot be state";
+    return fail()
+           << "a sequence, an optional, a map or strings cannot be state";
   if (llvm::count_if(request.frozenInputs, [&](const FrozenInput &frozen) {
         return frozen.name == pair.input;
       }))
@@ -135,7 +139,9 @@ LogicalResult tenon::pairStates(MLIRContext &context, SourceGraph &graph,
   llvm::append_range(roots, graph.checks);
   llvm::StringSet<> needed = findNeeded(graph, roots);
   std::erase_if(graph.states, [&](const SourceState &state) {
-    auto isItsInput = [&](const auto &input) { return input.name == state.input; };
+    auto isItsInput = [&](const auto &input) {
+      return input.name == state.input;
+    };
     if (llvm::any_of(request.frozenInputs, isItsInput))
       return true;
     if (!isCut || needed.contains(state.input))

@@ -62,7 +62,8 @@ Program::run(std::span<const TenonTensor> inputs) {
   size_t states = tenon_model_state_count(model.get()),
          count = inputs.size() - std::min(states, inputs.size());
   for (size_t i = count; i < inputs.size(); ++i)
-    if ((status = tenon_session_set_state(session.get(), i - count, &inputs[i])))
+    if ((status =
+             tenon_session_set_state(session.get(), i - count, &inputs[i])))
       return Failure(tenon_last_error());
   status = tenon_session_run_cancellable(
       session.get(), inputs.data(), count,

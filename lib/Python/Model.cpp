@@ -33,10 +33,10 @@ static nb::list describePorts(std::span<const TensorSignature> ports) {
 nb::tuple python::describeSignature(const CompiledModel &model) {
   std::span inputs = model.inputs;
   size_t required = countRequired(inputs);
-  return nb::make_tuple(describePorts(inputs.first(required)),
-                        describePorts(inputs.subspan(required)),
-                        describePorts(model.outputs),
-                        describePorts(model.overridable), describePorts(model.states));
+  return nb::make_tuple(
+      describePorts(inputs.first(required)),
+      describePorts(inputs.subspan(required)), describePorts(model.outputs),
+      describePorts(model.overridable), describePorts(model.states));
 }
 
 nb::tuple Model::describe() const {
@@ -139,7 +139,7 @@ nb::tuple Model::takeOutput(TenonSession &session, size_t index) {
 }
 
 Result<nb::list> Model::runOn(TenonSession &running, const nb::list &inputs,
-                    nb::handle isCancelled) {
+                              nb::handle isCancelled) {
   std::vector<TensorArgument> arguments;
   std::vector<TenonTensor> tensors;
   for (nb::handle input : inputs)
@@ -246,7 +246,12 @@ void python::bindModel(nb::module_ &module) {
       .def("describe_choice", &Model::describeChoice)
       .def("load", &Model::load)
       .def("run", &Model::run, nb::arg(), nb::arg(), nb::arg().none())
-      .def("open_session", [](Model &model, int64_t threads) { return new OwnSession(model, threads); }, nb::keep_alive<0, 1>())
+      .def(
+          "open_session",
+          [](Model &model, int64_t threads) {
+            return new OwnSession(model, threads);
+          },
+          nb::keep_alive<0, 1>())
       .def("save", &Model::save);
   nb::class_<OwnSession>(module, "Session")
       .def("run", &OwnSession::run, nb::arg(), nb::arg().none())

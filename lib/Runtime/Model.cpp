@@ -108,8 +108,9 @@ Outcome Model::loadStates() {
   for (const TensorSignature &state : signature.states) {
     if (std::ssize(state.shape) > core::mostStateAxes)
       return {TENON_UNSUPPORTED, "state '", state.name, "' has too many axes"};
-    std::span<const char> initial =
-        state.defaultValue ? state.defaultValue->bytes : std::span<const char>();
+    std::span<const char> initial = state.defaultValue
+                                        ? state.defaultValue->bytes
+                                        : std::span<const char>();
     stateLayouts.push_back({state.lengthAxis, initial.data(), initial.size()});
   }
   return {};

@@ -205,7 +205,8 @@ size_t tenon_model_state_count(const TenonModel *model) {
   return model ? model->loaded->states.size() : 0;
 }
 
-const TenonTensorInfo *tenon_model_state(const TenonModel *model, size_t index) {
+const TenonTensorInfo *tenon_model_state(const TenonModel *model,
+                                         size_t index) {
   return model ? elementOf(model->loaded->states, index) : nullptr;
 }
 

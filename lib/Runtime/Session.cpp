@@ -66,7 +66,7 @@ const TenonHostApi &Session::hostApi() {
       .wait = forwardToDevice<&DeviceSession::wait>,
       .finish = forwardToDevice<&DeviceSession::finish>,
       .launchWork = forward<&Session::launchWork>,
- .state = forward<&Session::setState>};
+      .state = forward<&Session::setState>};
   return api;
 }
 
@@ -77,7 +77,8 @@ static MappedBytes &findState(void *memory, void *address) {
 
 static void *allocateState(void *memory, size_t bytes) {
   Result<MappedBytes> made = MappedBytes::allocate(bytes);
-  return made ? (findState(memory, nullptr) = std::move(*made)).data() : nullptr;
+  return made ? (findState(memory, nullptr) = std::move(*made)).data()
+              : nullptr;
 }
 
 static void releaseState(void *memory, void *address) {
@@ -87,7 +88,8 @@ static void releaseState(void *memory, void *address) {
 
 Session::Session(std::shared_ptr<const Model> loaded, size_t threads,
                  bool profile)
-    : pool(threads), model(std::move(loaded)), stateRecords(model->states.size()),
+    : pool(threads), model(std::move(loaded)),
+      stateRecords(model->states.size()),
       // Each has two, and one more exists while a buffer grows.
       stateMemory(2 * model->states.size() + 1), outputs(model->outputs.size()),
       addresses(model->inputs.size() + model->states.size()),
@@ -179,10 +181,12 @@ Outcome Session::run(std::span<const TenonTensor> inputs,
   return outcome;
 }
 
-Outcome Session::execute(const Model &code, std::span<const TenonTensor> inputs) {
+Outcome Session::execute(const Model &code,
+                         std::span<const TenonTensor> inputs) {
   Message refusal;
-  if (TenonStatus begun = states.beginRun(model->getInputSignature(), inputs.data(), inputs.size(),
-                                          addresses.data(), extents.data(), refusal))
+  if (TenonStatus begun = states.beginRun(
+          model->getInputSignature(), inputs.data(), inputs.size(),
+          addresses.data(), extents.data(), refusal))
     return {begun, refusal.text};
   error = {};
   // The states are settled even if there is no memory for the outcome.

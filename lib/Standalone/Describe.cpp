@@ -31,7 +31,8 @@ std::string standalone::formatShape(const TensorSignature &tensor) {
 
 static size_t countExtents(const CompiledModel &model) {
   size_t count = 0;
-  for (const TensorSignature &input : llvm::concat<const TensorSignature>(model.inputs, model.states))
+  for (const TensorSignature &input :
+       llvm::concat<const TensorSignature>(model.inputs, model.states))
     count += input.shape.size();
   return count;
 }
@@ -46,7 +47,8 @@ static size_t getSlotBytes(const SlotUse &slot) {
 
 // It follows Session::run and Session::setOutput.
 size_t standalone::getRunBytes(const CompiledModel &model) {
-  size_t ports = roundToBlocks((model.inputs.size() + model.states.size()) * sizeof(void *)) +
+  size_t ports = roundToBlocks((model.inputs.size() + model.states.size()) *
+                               sizeof(void *)) +
                  roundToBlocks(countExtents(model) * sizeof(int64_t)) +
                  roundToBlocks(model.outputs.size() * sizeof(TenonTensor));
   auto countBytes = [](const TensorSignature &tensor) {
@@ -59,7 +61,8 @@ size_t standalone::getRunBytes(const CompiledModel &model) {
     ports += roundToBlocks(output.shape.size() * sizeof(int64_t)) +
              roundToBlocks(*bytes);
   }
-  // Each has two buffers. The second may first hold a part of it, and then double.
+  // Each has two buffers. The second may first hold a part of it, and then
+  // double.
   for (const TensorSignature &state : model.states) {
     std::optional<size_t> bytes = countBytes(state);
     if (!bytes)
@@ -245,7 +248,8 @@ static void describeStates(DataObject &object, Address signature,
           model.states, [&](Address layout, const TensorSignature &state) {
             std::span<const char> bytes =
                 state.defaultValue.value_or(DefaultValue()).bytes;
-            object.set(layout, StateLayout{state.lengthAxis, nullptr, bytes.size()});
+            object.set(layout,
+                       StateLayout{state.lengthAxis, nullptr, bytes.size()});
             object.point(layout + offsetof(StateLayout, initial),
                          object.addString({bytes.data(), bytes.size()}));
           }));

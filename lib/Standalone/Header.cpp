@@ -56,7 +56,8 @@ static std::string describeMemory(const CompiledModel &model,
   return joinText("/// The `memoryBytes` that are enough for any run on this "
                   "many threads.\n#define ",
                   macroPrefix, "_MEMORY_BYTES(threads) ((size_t)",
-                  sessionBytes + getCustomBytes(model) + getStateRecordBytes(model.states.size()) + runBytes,
+                  sessionBytes + getCustomBytes(model) +
+                      getStateRecordBytes(model.states.size()) + runBytes,
                   " + (size_t)(threads) * ",
                   getThreadBytes(getScratchBytes(model)), ")\n");
 }
@@ -98,7 +99,8 @@ std::string standalone::printHeader(const CompiledModel &model,
       {"signature",
        describePorts("Input", inputs.take_front(required)) +
            describePorts("Overridable input", inputs.drop_front(required)) +
-           describePorts("Output", model.outputs) + describePorts("State", model.states)},
+           describePorts("Output", model.outputs) +
+           describePorts("State", model.states)},
       {"plugins", describeCustomOps(model)},
       {"types", getSharedTypes()},
       {"inputs", std::to_string(required)},

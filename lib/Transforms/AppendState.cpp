@@ -19,7 +19,8 @@ static bool isPrefix(Value part, Value whole) {
   return slice.getInput() == whole &&
          llvm::all_of(slice.getStarts().getValues(),
                       [](const nn::Extent &start) { return start == 0; }) &&
-         llvm::all_of(slice.getSteps(), [](int64_t step) { return step == 1; }) &&
+         llvm::all_of(slice.getSteps(),
+                      [](int64_t step) { return step == 1; }) &&
          ArrayRef(nn::getShape(part)).drop_front() ==
              ArrayRef(nn::getShape(whole)).drop_front();
 }

@@ -106,8 +106,9 @@ nn::MatMulOp AttentionMatch::takeMasked(Value sum) {
       if (nn::MatMulOp product = takeBeside(scores, mask = other))
         return product;
   if ((select = take<nn::SelectOp>(sum)))
-    for (auto [scores, other] : {std::pair(select.getOnTrue(), select.getOnFalse()),
-                                 std::pair(select.getOnFalse(), select.getOnTrue())})
+    for (auto [scores, other] :
+         {std::pair(select.getOnTrue(), select.getOnFalse()),
+          std::pair(select.getOnFalse(), select.getOnTrue())})
       if (getScalarFor(other, scores) == -HUGE_VAL)
         return takeBeside(scores, select.getCondition());
   return nullptr;
@@ -192,7 +193,8 @@ static LogicalResult fuseAttention(nn::MatMulOp root,
   SmallVector<Value> extras;
   if (nn::SelectOp select = match.select) {
     auto getTerm = [&](Value side) {
-      return nn::getFloatSplat(side) ? side : graph.scalar(0, rewriter.getF32Type());
+      return nn::getFloatSplat(side) ? side
+                                     : graph.scalar(0, rewriter.getF32Type());
     };
     Value onTrue = getTerm(select.getOnTrue());
     extras.push_back(graph.create<nn::SelectOp>(select.getCondition(), onTrue,
@@ -245,12 +247,15 @@ static LogicalResult absorbHeadSwaps(nn::AttentionOp op,
 /// The tensor whose heads `repeated` has each several times in a row, or null.
 static Value findSharedHeads(Value repeated) {
   auto merge = repeated.getDefiningOp<nn::ReshapeOp>();
-  auto copy = merge ? merge.getInput().getDefiningOp<nn::BroadcastOp>() : nullptr;
+  auto copy =
+      merge ? merge.getInput().getDefiningOp<nn::BroadcastOp>() : nullptr;
   auto split = copy ? copy.getInput().getDefiningOp<nn::ReshapeOp>() : nullptr;
-  if (!split || !llvm::all_of(ArrayRef<Operation *>{split, copy, merge}, needsNoCheck))
+  if (!split ||
+      !llvm::all_of(ArrayRef<Operation *>{split, copy, merge}, needsNoCheck))
     return {};
   nn::Shape shape = nn::getShape(split.getInput()), wide = nn::getShape(copy);
-  if (shape.size() != 4 || wide.size() != 5 || !nn::getStatic({wide[1], wide[2]}))
+  if (shape.size() != 4 || wide.size() != 5 ||
+      !nn::getStatic({wide[1], wide[2]}))
     return {};
   nn::Shape copies{shape[0], shape[1], 1, shape[2], shape[3]};
   if (nn::getShape(split) != copies)

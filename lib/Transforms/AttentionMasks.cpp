@@ -117,7 +117,8 @@ void MaskReader::readTerm(Term term) {
   Operation *op = --stepsLeft > 0 ? term.condition.getDefiningOp() : nullptr;
   if (isa_and_present<nn::NotOp>(op))
     return readTerm({op->getOperand(0), !term.wanted});
-  if (term.wanted ? isa_and_present<nn::AndOp>(op) : isa_and_present<nn::OrOp>(op))
+  if (term.wanted ? isa_and_present<nn::AndOp>(op)
+                  : isa_and_present<nn::OrOp>(op))
     for (Value operand : op->getOperands())
       readTerm({operand, term.wanted});
   else if (!readBound(term) &&
@@ -155,8 +156,9 @@ Value MaskReader::buildSpans(nn::GraphBuilder &graph) {
   TensorExpr end = first.like(scores[3]);
   for (auto [key, isFirst, offset] : bounds) {
     Shape shape = getAlignedShape(key);
-    TensorExpr bound = first.like(key).reshape({shape[0], shape[2]}).min(scores[3]) +
-                       Extent(offset);
+    TensorExpr bound =
+        first.like(key).reshape({shape[0], shape[2]}).min(scores[3]) +
+        Extent(offset);
     (isFirst ? first : end) = isFirst ? first.max(bound) : end.min(bound);
   }
   return nn::joinSpans(first, end);
@@ -170,8 +172,10 @@ static Value measureSpans(TensorExpr mask) {
   TensorExpr isHidden =
       mask < mask.reduce(nn::Combiner::Max, {2}, /*keepDims=*/true) - 0x1p126;
   TensorExpr key = TensorExpr::iota(mask.getGraph(), shape[3]);
-  TensorExpr first = isHidden.select(shape[3], key).reduce(nn::Combiner::Min, {2});
-  return nn::joinSpans(first, isHidden.select(0, key + 1).reduce(nn::Combiner::Max, {2}));
+  TensorExpr first =
+      isHidden.select(shape[3], key).reduce(nn::Combiner::Min, {2});
+  return nn::joinSpans(
+      first, isHidden.select(0, key + 1).reduce(nn::Combiner::Max, {2}));
 }
 
 static LogicalResult findSpans(nn::AttentionOp op, PatternRewriter &rewriter) {
@@ -193,7 +197,8 @@ static LogicalResult findSpans(nn::AttentionOp op, PatternRewriter &rewriter) {
   TensorExpr whole(graph, mask);
   if (shape[3] != scores[3])
     whole = whole.broadcast(scores[3]);
-  return whole ? replaceMask(op, rewriter, mask, measureSpans(whole)) : failure();
+  return whole ? replaceMask(op, rewriter, mask, measureSpans(whole))
+               : failure();
 }
 
 void tenon::registerAttentionMaskFusions(Registry &registry) {

@@ -68,7 +68,9 @@ def split_heads(g, x, weights):
 
 
 def repeat_heads(g, x):
-    copies = g.node("Expand", g.node("Unsqueeze", x, [2]), [1, 1, HEADS // SHARED, 1, 1])
+    copies = g.node(
+        "Expand", g.node("Unsqueeze", x, [2]), [1, 1, HEADS // SHARED, 1, 1]
+    )
     shape = g.node("Shape", x)
     ends = [g.node("Slice", shape, [start], [end]) for start, end in ((0, 1), (2, 4))]
     wanted = g.node("Concat", ends[0], [HEADS], ends[1], axis=0)
@@ -80,7 +82,9 @@ def attend(g, query, key, value, mask=None):
     scores = g.node("Mul", g.node("MatMul", query, key), 0.25)
     weights = g.node("Softmax", g.node("Add", scores, mask) if mask else scores)
     heard = g.node("MatMul", weights, repeat_heads(g, value))
-    return g.node("Reshape", g.node("Transpose", heard, perm=[0, 2, 1, 3]), [0, 0, WIDTH])
+    return g.node(
+        "Reshape", g.node("Transpose", heard, perm=[0, 2, 1, 3]), [0, 0, WIDTH]
+    )
 
 
 def spelt_decoder(has_past=True, crosses=False):
@@ -106,7 +110,9 @@ def spelt_decoder(has_past=True, crosses=False):
     keys = g.node("Range", 0, total, 1)
     visible = g.node("LessOrEqual", keys, g.node("Unsqueeze", queries, [1]))
     mask = g.node("Where", visible, 0.0, -np.inf)
-    x = g.node("Add", x, attend(g, split_heads(g, x, draw(WIDTH, WIDTH)), key, value, mask))
+    x = g.node(
+        "Add", x, attend(g, split_heads(g, x, draw(WIDTH, WIDTH)), key, value, mask)
+    )
     presents = {f"{part}key": key, f"{part}value": value}
     if crosses:
         weights, names = draw(2, WIDTH, SHARED * SIZE), ("encoder.key", "encoder.value")

@@ -40,7 +40,9 @@ def declare(g, heads, shared, depth, features):
 
 
 @pytest.mark.parametrize("flags", FLAGS, ids=lambda flags: flags[-1])
-@pytest.mark.parametrize("sizes", [(6, 2, 64, 64), (5, 1, 12, 70), (2, 2, 8, 3)], ids=str)
+@pytest.mark.parametrize(
+    "sizes", [(6, 2, 64, 64), (5, 1, 12, 70), (2, 2, 8, 3)], ids=str
+)
 def test_spans_groups_caps_and_masks(tmp_path, flags, sizes):
     g, (heads, shared, depth, features) = Graph(25), sizes
     inputs, valid = declare(g, *sizes), g.input("valid", ["b"], np.int64)
@@ -53,13 +55,26 @@ def test_spans_groups_caps_and_masks(tmp_path, flags, sizes):
         q, lengths = floats(2, heads, queries, depth), np.array([keys, keys // 2])
         k, v = floats(2, shared, keys, depth), floats(2, shared, keys, features)
         # What a query does not read must not reach it.
-        k[1, :, keys // 2 :], v[1, :, keys // 2 :], v[0, :, -1, 0] = np.nan, np.inf, np.nan
-        feed = {"q": q, "k": k, "v": v, "valid": lengths, "bias": floats(heads, queries, keys)}
+        k[1, :, keys // 2 :], v[1, :, keys // 2 :], v[0, :, -1, 0] = (
+            np.nan,
+            np.inf,
+            np.nan,
+        )
+        feed = {
+            "q": q,
+            "k": k,
+            "v": v,
+            "valid": lengths,
+            "bias": floats(heads, queries, keys),
+        }
         ends = lengths.reshape(2, 1, 1, 1)
         ahead = np.arange(keys) - (np.arange(queries)[:, None] + ends - queries)
         near = (np.arange(keys) < ends) & (ahead >= -20) & (ahead <= 2)
         with np.errstate(invalid="ignore"):
-            causal, windowed = attend(q, k, v, ahead <= 0), attend(q, k, v, near, feed["bias"], 1.5)
+            causal, windowed = (
+                attend(q, k, v, ahead <= 0),
+                attend(q, k, v, near, feed["bias"], 1.5),
+            )
         alone, together = (list(model.run(feed, threads=n).values()) for n in (1, 3))
         assert_matches(alone[0], causal, f"{queries} by {keys}")
         assert_matches(alone[1], windowed, f"{queries} by {keys}")
@@ -69,14 +84,19 @@ def test_spans_groups_caps_and_masks(tmp_path, flags, sizes):
 @pytest.mark.parametrize("flags", FLAGS, ids=lambda flags: flags[-1])
 def test_sinks(tmp_path, flags):
     g, sinks = Graph(), np.float32([0.5, -np.inf, 6, -2])
-    inputs = [g.input(name, [1, "s", 16 * n]) for name, n in zip("qkv", (4, 2, 2), strict=True)]
+    inputs = [
+        g.input(name, [1, "s", 16 * n])
+        for name, n in zip("qkv", (4, 2, 2), strict=True)
+    ]
     lengths = g.input("last", [1], np.int32), g.input("total", [], np.int32)
     operands = *inputs, None, None, *lengths, *[None] * 4, sinks
     heads = {"num_heads": 4, "kv_num_heads": 2, "domain": "com.microsoft"}
     g.result("GroupQueryAttention", *operands, **heads)
     model = tenon.load(compile_model(save_model(g, tmp_path), *flags))
     for length in (2, 150):
-        feed = {n: floats(1, length, 16 * h) for n, h in zip("qkv", (4, 2, 2), strict=True)}
+        feed = {
+            n: floats(1, length, 16 * h) for n, h in zip("qkv", (4, 2, 2), strict=True)
+        }
         split = [x.reshape(1, length, -1, 16).swapaxes(1, 2) for x in feed.values()]
         wanted = attend(*split, np.tri(length, dtype=bool), sinks=sinks).swapaxes(1, 2)
         (found,) = model.run(feed | {"last": [length - 1], "total": length}).values()
@@ -107,13 +127,17 @@ def hide_by_input(g, scores):
     return g.node("Add", capped, g.node("Where", visible, np.float32(0), lowest))
 
 
-@pytest.mark.parametrize(("hide", "cap"), [(hide_by_comparisons, 0), (hide_by_input, 50)])
+@pytest.mark.parametrize(
+    ("hide", "cap"), [(hide_by_comparisons, 0), (hide_by_input, 50)]
+)
 def test_spelt_out_masks_become_spans(tmp_path, hide, cap):
     g = Graph()
     spell(g, lambda scores: hide(g, scores))
     compiled = compile_model(save_model(g, tmp_path))
     report = json.loads(tool("tenon", "inspect", compiled, "--json").stdout)
-    assert report["fusions"]["AttentionMaskFusion"] == 1 and "softmax" not in report["ops"]
+    assert (
+        report["fusions"]["AttentionMaskFusion"] == 1 and "softmax" not in report["ops"]
+    )
     model = tenon.load(compiled)
     for length in (2, 400):
         visible = np.tri(length, dtype=bool) & ~np.tri(length, k=-140, dtype=bool)

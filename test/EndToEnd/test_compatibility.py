@@ -67,6 +67,10 @@ def test_a_stored_file_opens_whole(stored, plugin, tmp_path):
         targets = model.targets
     if "portable" in targets:
         check_outputs(tenon.compile(stored, plugins=plugins), stored)
+    if stored.stem == "state":
+        # The cache then holds x twice, and the sum of the first run is kept too.
+        tensors = np.load(stored.with_suffix(".npz"))
+        assert_matches(model.run({"x": tensors["x"]})["y"], 3 * tensors["y"])
     if stored.stem in ("dynamic", "opencl"):
         with pytest.raises(tenon.Error, match=r"node 'pick' \(Gather\): .*range"):
             model.run({"x": np.ones((1, 9), np.float32), "rows": [1]})

@@ -61,7 +61,9 @@ def test_a_generator_keeps_what_prompts_share(decoder, monkeypatch):
         ([WORDS - 1, 3], 2),
     ]:
         counts.clear()
-        assert generate(model, prompt, max_new_tokens=4) == decode_greedily(decoder, prompt, 4)
+        assert generate(model, prompt, max_new_tokens=4) == decode_greedily(
+            decoder, prompt, 4
+        )
         assert counts == [fresh, 1, 1, 1]
 
     earlier = tenon.generate(model, first)
@@ -102,7 +104,8 @@ def test_samples_follow_the_distribution(decoder, options):
 
     model, count = tenon.Generator(decoder, threads=1), 3000
     drawn = [
-        next(tenon.generate(model, [4, 9], seed=seed, **options)) for seed in range(count)
+        next(tenon.generate(model, [4, 9], seed=seed, **options))
+        for seed in range(count)
     ]
     deviations = abs(np.bincount(drawn, minlength=WORDS) - count * shares)
     assert (deviations <= 4 * np.sqrt(count * shares) + 2 * (shares > 0)).all()
@@ -112,11 +115,15 @@ def test_samples_follow_the_distribution(decoder, options):
 
 def test_an_encoder_and_a_decoder(tmp_path):
     g = Graph()
-    name_output(g, g.node("Tanh", g.input("features", ["batch", "frames", WIDTH])), "hidden")
+    name_output(
+        g, g.node("Tanh", g.input("features", ["batch", "frames", WIDTH])), "hidden"
+    )
     onnx.save(g.model(), tmp_path / "encoder_model.onnx")
     first = tmp_path / "decoder_model.onnx"
     onnx.save(spelt_decoder(has_past=False, crosses=True).model(), first)
-    onnx.save(spelt_decoder(crosses=True).model(), tmp_path / "decoder_with_past_model.onnx")
+    onnx.save(
+        spelt_decoder(crosses=True).model(), tmp_path / "decoder_with_past_model.onnx"
+    )
     (tmp_path / "config.json").write_text('{"decoder_start_token_id": 3}')
     model = tenon.Generator(tmp_path)
     for frames, prompt in itertools.product((11, 40), ([], [3, 8, 1])):
@@ -156,4 +163,6 @@ def test_the_chat_in_c(decoder):
         text=True,
     )
     answers = [[*map(int, line.split())] for line in printed.splitlines()]
-    assert answers[0] == first and [*answers[1], stop][:5] == second[: len(answers[1]) + 1]
+    assert (
+        answers[0] == first and [*answers[1], stop][:5] == second[: len(answers[1]) + 1]
+    )

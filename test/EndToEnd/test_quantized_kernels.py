@@ -267,9 +267,13 @@ def test_weight_only_with_int8_inputs(tmp_path, flags):
         fields = integers(0, 1 << bits, columns, blocks, block, dtype=U8)
         # The largest sums that an instruction must not saturate.
         fields[0] = (1 << bits) - 1
-        zeros = integers(0, 1 << bits, columns, blocks + blocks % 2 * (bits == 4), dtype=U8)
+        zeros = integers(
+            0, 1 << bits, columns, blocks + blocks % 2 * (bits == 4), dtype=U8
+        )
         steps = abs(floats(columns, blocks)) / (1 << bits)
-        packed = [x if bits == 8 else x[..., ::2] | x[..., 1::2] << 4 for x in (fields, zeros)]
+        packed = [
+            x if bits == 8 else x[..., ::2] | x[..., 1::2] << 4 for x in (fields, zeros)
+        ]
         middle = zeros[:, :blocks, None] if has_zeros else 1 << (bits - 1)
         weights = (np.float64(fields) - middle) * steps[..., None]
         layers.append((depth, weights.reshape(columns, -1), block))
@@ -287,5 +291,7 @@ def test_weight_only_with_int8_inputs(tmp_path, flags):
         for compiled in files:
             found = run_model(compiled, feeds)
             for y, other, (depth, *layer) in zip(found, peer, layers, strict=True):
-                assert_matches(y, multiply_rounded(feeds[f"x{depth}"], *layer), atol=1e-4)
+                assert_matches(
+                    y, multiply_rounded(feeds[f"x{depth}"], *layer), atol=1e-4
+                )
                 assert_matches(y[4:], other[4:], atol=0.05)

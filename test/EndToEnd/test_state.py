@@ -27,7 +27,9 @@ from harness import (
 
 HEAD = '<ir_version: 8, opset_import: ["" : 17]>\n'
 # The history grows along its second axis, and the run fails after both updates.
-COUNTER = HEAD + """
+COUNTER = (
+    HEAD
+    + """
 g (float[n, t] x, int64 pick, float[n, past] history, float[?, 1] sum)
     => (y, longer, next) {
   longer = Concat <axis = 1> (history, x)
@@ -38,6 +40,7 @@ g (float[n, t] x, int64 pick, float[n, past] history, float[?, 1] sum)
   column = Unsqueeze (picked, axes)
   y = Add (next, column)
 }"""
+)
 PAIRS = {"history": "longer", "sum": "next"}
 FLAGS = [f"--state={name}={output}" for name, output in PAIRS.items()]
 
@@ -58,14 +61,18 @@ def counter(tmp_path):
 @pytest.mark.parametrize("flags", [*LEVELS.values(), ["--target=opencl"], ["--verify"]])
 def test_state_is_kept_read_set_cut_and_reset(counter, flags):
     model = tenon.load(compile_model(counter, *FLAGS, *flags))
-    assert [[port.name for port in ports] for ports in (model.inputs, model.outputs)] == [
+    assert [
+        [port.name for port in ports] for ports in (model.inputs, model.outputs)
+    ] == [
         ["x", "pick"],
         ["y"],
     ]
     session, x = model.session(threads=1), floats(3, 700)
     for start, end in [(0, 2), (2, 3), (3, 3), (3, 90), (90, 700)]:
         y = step(session, x[:, start:end], end // 2)
-        assert_matches(y, x[:, :end].sum(1, keepdims=True) + x[:, [end // 2]], atol=1e-4)
+        assert_matches(
+            y, x[:, :end].sum(1, keepdims=True) + x[:, [end // 2]], atol=1e-4
+        )
     state = session.get_state()
     assert_matches(state["history"], x, rtol=0, atol=0)
 
@@ -159,7 +166,9 @@ def test_prompts_of_different_lengths_share_a_cache(tmp_path):
     path, tokens = save_model(group_query_decoder(), tmp_path), integers(0, WORDS, 2, 9)
     session, expected = tenon.compile(path, state="auto"), get_logits(path, tokens)
     lengths = np.array([[6], [3]])
-    session.run({"input_ids": tokens[:, :6], "attention_mask": 1 * (np.arange(6) < lengths)})
+    session.run(
+        {"input_ids": tokens[:, :6], "attention_mask": 1 * (np.arange(6) < lengths)}
+    )
     for total in (7, 8, 9):
         ids, lengths = np.take_along_axis(tokens, lengths, 1), lengths + 1
         feed = {"input_ids": ids, "attention_mask": 1 * (np.arange(total) < lengths)}
@@ -233,7 +242,10 @@ def test_the_usual_names_are_found(tmp_path, name, output):
       audio_out = Neg ("{output}")
     }}"""
     model = tenon.compile(save_model(HEAD + text, tmp_path), state="auto")
-    assert [model.run({"audio_in": [1.0, 2.0]})["audio_out"][1] for _ in "ab"] == [-2, -4]
+    assert [model.run({"audio_in": [1.0, 2.0]})["audio_out"][1] for _ in "ab"] == [
+        -2,
+        -4,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -254,7 +266,9 @@ def test_errors(counter, flags, message):
 
 def test_a_tenonfile_takes_states(counter, monkeypatch):
     monkeypatch.chdir(counter.parent)
-    rule = 'model(name = "m", src = "model.onnx", state = ["history=longer", "sum=next"])'
+    rule = (
+        'model(name = "m", src = "model.onnx", state = ["history=longer", "sum=next"])'
+    )
     counter.with_name("Tenonfile").write_text(rule)
     tool("tenon", "build")
     assert len(inspect(next(counter.parent.glob("*/m.tenon")))["states"]) == 2
@@ -322,4 +336,6 @@ def test_sizes_that_depend_on_data_share_memory(tmp_path):
     assert plan.count("plan.alloc") >= 20 and "plan.alloc in 2" not in plan
     assert inspect(compiled)["has_run_time_buffers"]
     feeds = {"x": floats(9), "keep": floats(9) > 0}
-    assert_matches(tenon.load(compiled).run(feeds)["v20"], run_reference(path, feeds)[0])
+    assert_matches(
+        tenon.load(compiled).run(feeds)["v20"], run_reference(path, feeds)[0]
+    )

@@ -75,7 +75,11 @@ def resource_variables(m):
     frame = m.op("MUL", [m.feed(reals(1, 3)), read(gain, "gain")], zeros(1, 3), "Mul")
     parts = [read(ring, "ring"), frame]
     window = m.op("CONCATENATION", parts, zeros(5, 3), "Concatenation", axis=0)
-    m.op("ASSIGN_VARIABLE", [ring, m.op("SLICE", [window, [1, 0], [4, 3]], zeros(4, 3))], ())
+    m.op(
+        "ASSIGN_VARIABLE",
+        [ring, m.op("SLICE", [window, [1, 0], [4, 3]], zeros(4, 3))],
+        (),
+    )
     before = read(count, "count")
     m.op("ASSIGN_VARIABLE", [count, m.op("ADD", [before, [2]], [0], "Add")], ())
     m.returns(window, before, read(count, "count"))
@@ -106,7 +110,9 @@ def open_tflite(path):
         for port in tflite.get_input_details():
             tflite.set_tensor(port["index"], feeds[port["name"]])
         tflite.invoke()
-        return [tflite.get_tensor(port["index"]) for port in tflite.get_output_details()]
+        return [
+            tflite.get_tensor(port["index"]) for port in tflite.get_output_details()
+        ]
 
     return run
 
@@ -116,7 +122,9 @@ def main():
         m = Model()
         build(m)
         with tempfile.TemporaryDirectory() as folder:
-            for name, index, *sums in summarize(build, m, open_tflite(m.save(Path(folder)))):
+            for name, index, *sums in summarize(
+                build, m, open_tflite(m.save(Path(folder)))
+            ):
                 print(name, index, *(f"{x:.3f}" for x in sums))
 
 

@@ -1,7 +1,7 @@
 // A chat over token ids: chat MODEL.tenon STOP_TOKEN
 //
-// Each line of the input is the ids of a turn. The answer's ids follow on a line
-// of the output. The session keeps the conversation as its KV cache.
+// Each line of the input is the ids of a turn. The answer's ids follow on a
+// line of the output. The session keeps the conversation as its KV cache.
 
 #include <tenon/Runtime.h>
 

@@ -127,9 +127,9 @@ typedef struct TenonHostApi {
   // Since version 3.
 
   /// Sets the shape of the next value of state `index`, with its length axis
-  /// first, and returns its storage. If `kept` is TENON_NEW_STATE, that is apart
-  /// from the last value. Otherwise it starts with that many bytes of the last
-  /// value, whose address is then no longer valid. Called once per run.
+  /// first, and returns its storage. If `kept` is TENON_NEW_STATE, that is
+  /// apart from the last value. Otherwise it starts with that many bytes of the
+  /// last value, whose address is then no longer valid. Called once per run.
   void *(*state)(TenonCall *call, int64_t index, const int64_t *shape,
                  int64_t kept);
 } TenonHostApi;

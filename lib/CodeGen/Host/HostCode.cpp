@@ -221,9 +221,9 @@ void HostEmitter::emitOutput(plan::OutputOp op) {
   int64_t index = op.getIndexAttr().getInt(),
           state = index - nn::getFirstStateResult(main);
   if (state >= 0)
-    addresses[op] = obtain(
-        offsetof(TenonHostApi, state),
-        {b.integer(state), writeShape(op.getType()), b.integer(TENON_NEW_STATE)});
+    addresses[op] = obtain(offsetof(TenonHostApi, state),
+                           {b.integer(state), writeShape(op.getType()),
+                            b.integer(TENON_NEW_STATE)});
   else
     addresses[op] = obtain(offsetof(TenonHostApi, output),
                            {b.integer(index), writeShape(op.getType())});
@@ -244,14 +244,15 @@ void HostEmitter::emitAppend(nn::AppendOp op) {
   };
   Shape shape = nn::getShape(op.getResult());
   shape[0] = op.getKept().getValues()[0];
-  Expr kept = evaluate(
-      nn::product(shape) *
-      nn::getElementBytes(getElementTypeOrSelf(op.getResult())));
+  Expr kept =
+      evaluate(nn::product(shape) *
+               nn::getElementBytes(getElementTypeOrSelf(op.getResult())));
   finishStream(TENON_ALL_STREAMS);
   Value address;
   if (IntegerAttr state = op.getStateAttr()) {
-    address = obtain(offsetof(TenonHostApi, state),
-                     {b.integer(state.getInt()), writeShape(op.getType()), kept});
+    address =
+        obtain(offsetof(TenonHostApi, state),
+               {b.integer(state.getInt()), writeShape(op.getType()), kept});
   } else {
     address = allocate(takeSlots(1), op.getType());
     copy(address, op.getInput(), kept);

@@ -109,7 +109,7 @@ void HostEmitter::emitOnDevice(Operation *op) {
       .Case([&](plan::KernelOp kernel) { emitDeviceKernel(kernel); })
       .Case([&](plan::ArenaOp arena) {
         scope.deviceArena = deviceBuffers;
- reserve(deviceBuffers++, arena.getBytes().getValues()[0]);
+        reserve(deviceBuffers++, arena.getBytes().getValues()[0]);
       })
       .Case([&](plan::SlotOp slot) {
         if (scope.deviceArena)
@@ -117,9 +117,9 @@ void HostEmitter::emitOnDevice(Operation *op) {
       })
       .Case([&](plan::AllocOp alloc) {
         auto [pool, isNew] = pools.try_emplace(getPool(alloc), deviceBuffers);
-deviceBuffers += isNew;
-reserve(pool->second, nn::getByteSize(alloc.getType()));
-places[alloc] = {pool->second, 0};
+        deviceBuffers += isNew;
+        reserve(pool->second, nn::getByteSize(alloc.getType()));
+        places[alloc] = {pool->second, 0};
       })
       .Default([&](Operation *) { reject("only the host can run it"); });
 }

@@ -433,7 +433,8 @@ Result<> NetReader::connect() {
 void NetReader::addHiddenStates() {
   llvm::StringSet<> taken;
   for (const SourceNode &node : graph.nodes)
-    taken.insert_range(llvm::concat<const StringRef>(node.inputs, node.outputs));
+    taken.insert_range(
+        llvm::concat<const StringRef>(node.inputs, node.outputs));
   auto claim = [&](std::string name) -> StringRef {
     while (!taken.insert(name).second)
       name += '_';
@@ -451,13 +452,13 @@ void NetReader::addHiddenStates() {
       graph.inputs.push_back({node.inputs.back(), "float32", {{{1}, {}, {}}}});
       graph.states.push_back({node.inputs.back(), node.outputs.back()});
     }
-    node.readAttributes = [this, read = node.readAttributes](
-                              Node::Description &description) {
-      Result<> result = read(description);
-      description.attributes.set("recurrent_param.expose_hidden",
-                                 builder.getI64IntegerAttr(1));
-      return result;
-    };
+    node.readAttributes =
+        [this, read = node.readAttributes](Node::Description &description) {
+          Result<> result = read(description);
+          description.attributes.set("recurrent_param.expose_hidden",
+                                     builder.getI64IntegerAttr(1));
+          return result;
+        };
   }
 }
 

@@ -78,7 +78,8 @@ LogicalResult Attention::readBias(size_t index) {
 }
 
 void Attention::hideFrom(TensorExpr end) {
-  spans = {spans ? spans->first : end.like(0), spans ? spans->end.min(end) : end};
+  spans = {spans ? spans->first : end.like(0),
+           spans ? spans->end.min(end) : end};
 }
 
 void Attention::hideBefore(TensorExpr first) {
@@ -96,11 +97,11 @@ static std::optional<double> findScale(const Attention &attention) {
 std::array<TensorExpr, 4> Attention::getStages() const {
   Shape shape = getScoreShape();
   std::optional<double> factor = findScale(*this);
-  TensorExpr products = multiplyHeads(
-      node,
-      factor ? query * *factor
-             : query / query.like(query.shape()[3]).apply("sqrt"),
-      key.transpose({0, 1, 3, 2}));
+  TensorExpr products =
+      multiplyHeads(node,
+                    factor ? query * *factor
+                           : query / query.like(query.shape()[3]).apply("sqrt"),
+                    key.transpose({0, 1, 3, 2}));
   TensorExpr capped = cap > 0 ? (products / cap).apply("tanh") * cap : products;
   TensorExpr masked = bias ? (capped + *bias).reshape(shape) : capped;
   if (spans)
@@ -143,7 +144,8 @@ TensorExpr Attention::apply() const {
       /*mask_replaces=*/false, spans.has_value(), sinks.has_value());
 }
 
-TensorExpr onnx_frontend::getCache(Node &node, size_t index, TensorExpr recent) {
+TensorExpr onnx_frontend::getCache(Node &node, size_t index,
+                                   TensorExpr recent) {
   Shape shape = recent.shape();
   shape[2] = anyExtent;
   return getShapedInput(node, index, shape);

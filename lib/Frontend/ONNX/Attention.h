@@ -25,15 +25,16 @@ struct KeySpans {
   TensorExpr first, end;
 };
 
-/// Softmax attention on tensors of heads. Neighbouring heads of `query` may share
-/// one of `key` and `value`.
+/// Softmax attention on tensors of heads. Neighbouring heads of `query` may
+/// share one of `key` and `value`.
 struct Attention {
   /// [batch, heads, queries, keys].
   Shape getScoreShape() const;
   /// Sets `bias` to input `index`, if the node has it. It must not widen the
   /// scores.
   LogicalResult readBias(size_t index);
-  /// Narrows the spans. `positions` gives the place of each query among the keys.
+  /// Narrows the spans. `positions` gives the place of each query among the
+  /// keys.
   void hideFuture(TensorExpr positions) { hideFrom(positions + 1); }
   void hideFrom(TensorExpr end);
   void hideBefore(TensorExpr first);

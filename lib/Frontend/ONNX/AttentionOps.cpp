@@ -41,7 +41,8 @@ static LogicalResult setHeads(Node &node, TensorExpr heads,
 }
 
 /// What `attn_mask` adds to the scores.
-static TensorExpr getMaskBias(Node &node, TensorExpr query, const Extent &keys) {
+static TensorExpr getMaskBias(Node &node, TensorExpr query,
+                              const Extent &keys) {
   TensorExpr mask(node.getGraph(), node.getInput(3));
   mask = mask.type().isInteger(1) ? mask.select(query.like(0), minusInfinity)
                                   : mask.to(query.type());
@@ -61,8 +62,8 @@ static std::optional<Extent> getWindowSize(Node &node, StringRef name) {
   return Extent(size);
 }
 
-/// Hides the keys that `is_causal`, the window and `nonpad_kv_seqlen` leave out.
-/// `past` keys come from the cache.
+/// Hides the keys that `is_causal`, the window and `nonpad_kv_seqlen` leave
+/// out. `past` keys come from the cache.
 static void hideKeys(Attention &attention, const Extent &past) {
   Node &node = attention.node;
   Shape shape = attention.getScoreShape();

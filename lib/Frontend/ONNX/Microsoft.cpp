@@ -185,9 +185,10 @@ TensorExpr BlockWeights::multiply(TensorExpr x, Value codes, Value scales,
   GraphBuilder &graph = x.getGraph();
   int64_t blocks = countBlocks();
   int64_t bytes = llvm::divideCeilSigned(blocks * block * bits, 8);
-  return x.apply(
-      "qnn.block_matmul",
-      {graph.reshape(codes, {columns, bytes}),
-       graph.reshape(scales, {columns, blocks}), zeroPoints},
-      {graph.intAttr("bits", bits), graph.intAttr("block_size", block), graph.flagAttr("rounds_input", roundsInput)});
+  return x.apply("qnn.block_matmul",
+                 {graph.reshape(codes, {columns, bytes}),
+                  graph.reshape(scales, {columns, blocks}), zeroPoints},
+                 {graph.intAttr("bits", bits),
+                  graph.intAttr("block_size", block),
+                  graph.flagAttr("rounds_input", roundsInput)});
 }

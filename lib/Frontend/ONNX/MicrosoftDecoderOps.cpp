@@ -109,8 +109,9 @@ static TensorExpr updateCache(Node &node, size_t index, TensorExpr recent,
   TensorExpr joined = recent.pad(2, 0, 1), old = joined;
   if (joined && node.hasInput(index)) {
     old = getCache(node, index, recent);
-    joined = old ? old.slice(2, common, old.shape()[2] - common).concat(2, {joined})
-                 : old;
+    joined =
+        old ? old.slice(2, common, old.shape()[2] - common).concat(2, {joined})
+            : old;
   }
   if (!joined)
     return joined;
@@ -230,8 +231,8 @@ static LogicalResult parseGroupQueryAttention(Node &node) {
   if (failed(common))
     return failure();
   for (auto [index, recent] : {std::pair(3, &key), std::pair(4, &value)}) {
-    TensorExpr all =
-        updateCache(node, index, *recent, kept, end.like(0), common->front(), capacity);
+    TensorExpr all = updateCache(node, index, *recent, kept, end.like(0),
+                                 common->front(), capacity);
     TensorExpr present =
         slides ? updateCache(node, index, *recent, kept,
                              countEvicted(end, past, window) - evicted, 0, past)
@@ -243,7 +244,11 @@ static LogicalResult parseGroupQueryAttention(Node &node) {
 
   if (!query || !key || !value)
     return failure();
-  Attention attention{node, query, key, value, getScoreScale(node),
+  Attention attention{node,
+                      query,
+                      key,
+                      value,
+                      getScoreScale(node),
                       node.getFloat("softcap", 0)};
   if (failed(attention.readBias(10)))
     return failure();

@@ -148,11 +148,12 @@ static LogicalResult parseVariableAccess(Node &node) {
 std::vector<OpEntry> tflite_frontend::getAllOps() {
   StringRef variable = "Not in a branch or a loop. `CALL_ONCE` may give the "
                        "variable of a `VAR_HANDLE` a constant first value.";
-  std::vector<OpEntry> ops{{"ASSIGN_VARIABLE", 1, parseVariableAccess, variable},
-  {"READ_VARIABLE", 1, parseVariableAccess, variable},
-  {"FlexAssert", 1, parseAssert, "", customDomain},
-                           {"IF", 1, parseIf},
-                           {"WHILE", 1, parseWhile}};
+  std::vector<OpEntry> ops{
+      {"ASSIGN_VARIABLE", 1, parseVariableAccess, variable},
+      {"READ_VARIABLE", 1, parseVariableAccess, variable},
+      {"FlexAssert", 1, parseAssert, "", customDomain},
+      {"IF", 1, parseIf},
+      {"WHILE", 1, parseWhile}};
   for (auto getOps : {getDetectionOps, getElementwiseOps, getIndexingOps,
                       getLayerOps, getMediaPipeOps, getRecurrentOps,
                       getReductionOps, getShapeOps, getSignalOps})

@@ -337,8 +337,8 @@ Result<SourceGraph> ModelReader::readGraph(const EntryPoint &entry, int depth,
                                           "READ_VARIABLE", "VAR_HANDLE"},
                                          node.opType);
     auto refuse = [&](StringRef what) {
-      return Failure("node '", node.name.str(), "' (", node.opType.str(), "): ",
-                     what.str(), " is not supported");
+      return Failure("node '", node.name.str(), "' (", node.opType.str(),
+                     "): ", what.str(), " is not supported");
     };
     if (isResourceOp && !handles)
       return refuse("a resource variable in a branch or a loop");
@@ -368,7 +368,8 @@ Result<SourceGraph> ModelReader::readGraph(const EntryPoint &entry, int depth,
     // The rest only shape its message, and are often strings.
     if (node.opType == "FlexAssert" && !node.inputs.empty())
       node.inputs.truncate(1);
-    if ((isEffect && !isResourceOp) || llvm::any_of(node.subgraphs, [](const SourceGraph &inner) {
+    if ((isEffect && !isResourceOp) ||
+        llvm::any_of(node.subgraphs, [](const SourceGraph &inner) {
           return !inner.checks.empty();
         }))
       graph.checks.push_back(node.name);
@@ -382,9 +383,9 @@ Result<SourceGraph> ModelReader::readGraph(const EntryPoint &entry, int depth,
 
   for (auto [position, tensor] : llvm::enumerate(tensors))
     if (!isDefined[position])
-      graph.constants.push_back(
-          {names[position],
-           [this, tensor = tensor] { return readConstant(*tensor); }});
+      graph.constants.push_back({names[position], [this, tensor = tensor] {
+                                   return readConstant(*tensor);
+                                 }});
   return graph;
 }
 

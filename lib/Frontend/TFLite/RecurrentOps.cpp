@@ -34,9 +34,9 @@ static int64_t findNextState(Node &node, size_t index) {
 static LogicalResult writeState(Node &node, size_t index, TensorExpr next) {
   int64_t output = findNextState(node, index);
   TensorExpr old = readInput(node, index);
-  return output < 0 ? success()
-                    : node.setOutput(output,
-                                     next.to(old.type()).reshape(old.shape()));
+  return output < 0
+             ? success()
+             : node.setOutput(output, next.to(old.type()).reshape(old.shape()));
 }
 
 /// Runs `step` along the first axis of `sequences`, and stacks its outputs.
@@ -120,8 +120,9 @@ static TensorExpr runRNN(Node &node, TensorExpr x, bool isBackward) {
   TensorExpr recurrent = readRanked(node, first + 1, 2);
   if (!recurrent || !x)
     return x.like(Value());
-  return scan(node,
-      {project(x, node.getInput(first)) + node.getInput(first + 2)}, first + 3,
+  return scan(
+      node, {project(x, node.getInput(first)) + node.getInput(first + 2)},
+      first + 3,
       {readState(node, first + 3, x.shape()[1], recurrent.shape()[0])},
       [&](auto inputs, auto state) -> SmallVector<Value> {
         return {activateState(node, inputs[0] + project(state[0], recurrent))};
@@ -417,10 +418,11 @@ static TensorExpr runIntegerLSTM(Node &node, TensorExpr x, bool) {
     y = clipTo(y + stateScale->zeroPoint(), "proj_clip", stateScale->scale());
     return {saturate(y, x.type()).to(x.type()), cell};
   };
-  return scan(node, sequences, at.state,
-              {readState(node, at.state, x.shape()[1], last.shape()[1]),
-               readState(node, at.state + 1, x.shape()[1], last.shape()[0]).toInt64()},
-              step);
+  return scan(
+      node, sequences, at.state,
+      {readState(node, at.state, x.shape()[1], last.shape()[1]),
+       readState(node, at.state + 1, x.shape()[1], last.shape()[0]).toInt64()},
+      step);
 }
 
 std::vector<OpEntry> tflite_frontend::getRecurrentOps() {

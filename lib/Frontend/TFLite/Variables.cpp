@@ -74,7 +74,8 @@ ResourceVariables::rewrite(const llvm::StringMap<std::string> &handles,
       for (StringRef input : node.inputs)
         if (handles.contains(input))
           return refuse(node, "only READ_VARIABLE and ASSIGN_VARIABLE may take "
-                              "the variable '" + handles.at(input) + "'");
+                              "the variable '" +
+                                  handles.at(input) + "'");
       continue;
     }
     Result<StringRef> name = findVariable(context, node, handles);

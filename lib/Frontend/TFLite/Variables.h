@@ -26,7 +26,8 @@ public:
   Result<> initialize(const SourceGraph &initializer,
                       const llvm::StringMap<std::string> &handles);
   /// Leaves only copies in place of the ops. A variable that the graph assigns
-  /// becomes a state, and any other a constant. `declare` gives a tensor's type.
+  /// becomes a state, and any other a constant. `declare` gives a tensor's
+  /// type.
   Result<> rewrite(const llvm::StringMap<std::string> &handles,
                    function_ref<DeclaredTensor(StringRef)> declare);
 

@@ -135,8 +135,8 @@ void Reimporter::describeSignature() {
         names[result] = claimName(getResultName(result));
 }
 
-/// The importer takes stored states for inputs and outputs. They have to stay in
-/// a graph that is cut, and to follow the new shapes of the other inputs.
+/// The importer takes stored states for inputs and outputs. They have to stay
+/// in a graph that is cut, and to follow the new shapes of the other inputs.
 void Reimporter::keepStates() {
   int64_t count = nn::countStates(main);
   if (!request.outputs.empty())
@@ -344,15 +344,17 @@ OwningOpRef<ModuleOp> Reimporter::run() {
 OwningOpRef<ModuleOp> tenon::reimport(OwningOpRef<ModuleOp> stored,
                                       const ImportRequest &request) {
   addMissingShapeRules(*stored);
-  if (nn::countStates(stored->lookupSymbol<func::FuncOp>(nn::mainFunctionName)) &&
+  if (nn::countStates(
+          stored->lookupSymbol<func::FuncOp>(nn::mainFunctionName)) &&
       (asksForStates(request) || request.dropsStates)) {
     emitError(stored->getLoc()) << "--state does not apply: the graph was "
                                    "stored with its state; compile its source";
     return {};
   }
-  if (!asksForStates(request) && request.inputShapes.empty() && request.frozenInputs.empty() &&
-      request.outputs.empty() && request.overridable.empty() &&
-      !request.foldsInitializers && !request.editGraph)
+  if (!asksForStates(request) && request.inputShapes.empty() &&
+      request.frozenInputs.empty() && request.outputs.empty() &&
+      request.overridable.empty() && !request.foldsInitializers &&
+      !request.editGraph)
     return stored;
   return Reimporter(*stored, request).run();
 }

@@ -3,9 +3,9 @@
 #include "Reproducer.h"
 
 #include "mlir/IR/IRMapping.h"
-#include "tenon/Dialect/NN/State.h"
 #include "tenon/Dialect/NN/ControlFlow.h"
 #include "tenon/Dialect/NN/NN.h"
+#include "tenon/Dialect/NN/State.h"
 #include "tenon/Support/DataTypes.h"
 #include "tenon/Support/Origin.h"
 #include "llvm/Support/FileSystem.h"

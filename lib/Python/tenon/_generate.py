@@ -28,7 +28,9 @@ def _feed(
             feed[info.name] = np.ones((1, end), info.dtype)
         elif name in ("position_ids", "cache_position"):
             shape = [e if isinstance(e, int) else 1 for e in (info.shape or ())[:-1]]
-            feed[info.name] = np.tile(np.arange(past, end, dtype=info.dtype), [*shape, 1])
+            feed[info.name] = np.tile(
+                np.arange(past, end, dtype=info.dtype), [*shape, 1]
+            )
     return feed
 
 
@@ -128,7 +130,9 @@ class Generator:
     ) -> tuple[Array, dict[str, Any]]:
         """Runs the prompt. Gives its logits, and the inputs that stay the same."""
         step, first = self._parts.step, self._parts.first
-        known = self._encode(inputs or {}) if self._parts.encoder else dict(inputs or {})
+        known = (
+            self._encode(inputs or {}) if self._parts.encoder else dict(inputs or {})
+        )
         if not self._parts.encoder:
             step._check_names(known, step.inputs, "input")
         self._rewind([] if known or self._had_inputs else prompt)
@@ -138,12 +142,15 @@ class Generator:
         # A merged decoder has the inputs of its other branch too.
         empty = {
             info.name: np.zeros(
-                [1, *(0 if isinstance(e, str) else e for e in info.shape[1:])], info.dtype
+                [1, *(0 if isinstance(e, str) else e for e in info.shape[1:])],
+                info.dtype,
             )
             for info in first.inputs
             if info.name.startswith("past") and info.shape
         }
-        outputs = first.run(_feed(first, prompt, 0, empty | known), threads=self._threads)
+        outputs = first.run(
+            _feed(first, prompt, 0, empty | known), threads=self._threads
+        )
         known |= _name_as_inputs(outputs)
         self._session.set_state({info.name: known[info.name] for info in step.states})
         self._tokens = list(prompt)

@@ -9,7 +9,9 @@ _Tensor: TypeAlias = tuple[int, NDArray[Any]]
 _Extent: TypeAlias = tuple[int, int]
 _Attribute: TypeAlias = tuple[str, int, list[Any]]
 _Port: TypeAlias = tuple[str, str, list[int | str] | None, str]
-_Signature: TypeAlias = tuple[list[_Port], list[_Port], list[_Port], list[_Port], list[_Port]]
+_Signature: TypeAlias = tuple[
+    list[_Port], list[_Port], list[_Port], list[_Port], list[_Port]
+]
 _Extension: TypeAlias = tuple[
     int, str, str, str, str, int, Callable[[Scope], str | None] | None
 ]

@@ -13,7 +13,8 @@ static Text &printShape(Text &text, const int64_t *shape, int32_t rank,
   return text;
 }
 
-static Text &nameTensor(Text &text, const TenonTensorInfo &info, const char *role) {
+static Text &nameTensor(Text &text, const TenonTensorInfo &info,
+                        const char *role) {
   return text << role << " '" << info.name << "' ";
 }
 
@@ -34,13 +35,14 @@ static bool hasShape(const TenonTensor &tensor, const TenonTensorInfo &info) {
 }
 
 Text &core::describeExtent(Text &text, const TenonTensor &tensor,
-                           const TenonTensorInfo &info, const char *role, size_t axis) {
+                           const TenonTensorInfo &info, const char *role,
+                           size_t axis) {
   return describeShape(text, tensor, info, role)
          << " (" << info.symbols[axis] << " = " << tensor.shape[axis] << ")";
 }
 
-bool core::checkTensor(const TenonTensor &tensor, const TenonTensorInfo &info, const char *role,
-                       Text &error) {
+bool core::checkTensor(const TenonTensor &tensor, const TenonTensorInfo &info,
+                       const char *role, Text &error) {
   const DataTypeInfo &type = *findDataType(info.dtype);
   if (tensor.dtype != info.dtype) {
     nameTensor(error, info, role) << "has type ";
@@ -67,7 +69,8 @@ bool core::checkTensor(const TenonTensor &tensor, const TenonTensorInfo &info, c
   else if (bytes && !tensor.data)
     nameTensor(error, info, role) << "has a null pointer for its data";
   else if (bytes && reinterpret_cast<uintptr_t>(tensor.data) % type.bytes)
-    nameTensor(error, info, role) << "is not aligned to " << type.bytes << " bytes";
+    nameTensor(error, info, role)
+        << "is not aligned to " << type.bytes << " bytes";
   else
     return true;
   return false;
@@ -91,7 +94,8 @@ bool core::checkInputs(const InputSignature &signature,
       return false;
 
   auto describe = [&](size_t input, size_t axis) -> Text & {
-    return describeExtent(error, get(input), signature.inputs[input], "input", axis);
+    return describeExtent(error, get(input), signature.inputs[input], "input",
+                          axis);
   };
   for (size_t i = 0; i < signature.equalityCount; ++i) {
     auto [input, axis, earlierInput, earlierAxis] = signature.equalities[i];

@@ -61,7 +61,8 @@ int64_t States::countBytes(size_t index, const int64_t *shape) const {
 
 TenonTensor States::getTensor(size_t index) const {
   const TenonTensorInfo &info = signature.infos[index];
-  return {info.dtype, info.rank, states[index].shape, states[index].current.data};
+  return {info.dtype, info.rank, states[index].shape,
+          states[index].current.data};
 }
 
 /// Gives a state its first value, in the shape that it has been given.
@@ -202,7 +203,8 @@ TenonStatus States::beginRun(const InputSignature &inputs,
   for (size_t i = 0; i < signature.count; ++i) {
     addresses[inputs.inputCount + i] = states[i].current.data;
     for (int32_t position = 0; position < signature.infos[i].rank; ++position)
-      *extents++ = states[i].shape[getSourceAxis(signature.layouts[i], position)];
+      *extents++ =
+          states[i].shape[getSourceAxis(signature.layouts[i], position)];
   }
   return TENON_OK;
 }
@@ -225,7 +227,8 @@ void *States::update(size_t index, const int64_t *storedShape,
         !reserve(state.current, bytes, keptBytes + replaced))
       return nullptr;
     if (replaced)
-      __builtin_memcpy(state.spare.data, state.current.data + keptBytes, replaced);
+      __builtin_memcpy(state.spare.data, state.current.data + keptBytes,
+                       replaced);
   }
   state.hasNext = true;
   state.keptBytes = keptBytes;

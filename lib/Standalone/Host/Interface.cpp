@@ -97,12 +97,17 @@ TenonStatus startSession(Session &session, const Options &options,
   session.pool.setScratch(take(options.threads * scratchBytes), scratchBytes);
   char *custom = take(tenon_description.customBytes);
   const core::StateSignature &states = tenon_description.states;
-  session.states.start(
-      states,
-      reinterpret_cast<core::States::State *>(take(getStateRecordBytes(states.count))),
-      {[](void *memory, size_t size) { return static_cast<Memory *>(memory)->takeLasting(size); },
-       [](void *memory, void *address) { static_cast<Memory *>(memory)->freeLasting(address); },
-       &session.memory});
+  session.states.start(states,
+                       reinterpret_cast<core::States::State *>(
+                           take(getStateRecordBytes(states.count))),
+                       {[](void *memory, size_t size) {
+                          return static_cast<Memory *>(memory)->takeLasting(
+                              size);
+                        },
+                        [](void *memory, void *address) {
+                          static_cast<Memory *>(memory)->freeLasting(address);
+                        },
+                        &session.memory});
   session.memory.start(next, bytes - session.fixedBytes,
                        /*mayGrow=*/!options.memory);
   if (session.pool.start() != 0)
@@ -161,7 +166,8 @@ TenonStatus tenon_library_session_create(const Options *given,
 
   size_t threadBytes = getThreadBytes(tenon_description.scratchBytes);
   size_t fixedBytes = sessionBytes + options.threads * threadBytes +
-                      tenon_description.customBytes + getStateRecordBytes(tenon_description.states.count);
+                      tenon_description.customBytes +
+                      getStateRecordBytes(tenon_description.states.count);
   size_t needed = fixedBytes + tenon_description.runBytes;
   if (options.memory && options.memoryBytes < needed)
     return Error(TENON_INVALID_ARGUMENT)
@@ -230,13 +236,15 @@ void tenon_library_session_reset(Session *session) {
 
 TenonStatus tenon_library_session_truncate(Session *session, int64_t length) {
   Error error(TENON_OK);
-  return session ? session->states.truncate(length, error) : refuseNull("session");
+  return session ? session->states.truncate(length, error)
+                 : refuseNull("session");
 }
 
 size_t tenon_library_session_memory_bytes(const Session *session) {
   if (!session)
     return 0;
-  size_t peak = session->memory.peak + session->memory.lasting, least = tenon_description.runBytes;
+  size_t peak = session->memory.peak + session->memory.lasting,
+         least = tenon_description.runBytes;
   return session->fixedBytes + (peak > least ? peak : least);
 }
 }

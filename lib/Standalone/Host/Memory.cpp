@@ -83,7 +83,8 @@ void *Memory::takeSlot(int64_t number, size_t bytes, size_t kept) {
 void *Memory::takeLasting(size_t bytes) {
   bytes = roundToBlocks(bytes < limit ? bytes : limit);
   char *address = nullptr;
-  if (void *allocation = grows ? core::malloc(bytes + 2 * blockBytes) : nullptr) {
+  if (void *allocation =
+          grows ? core::malloc(bytes + 2 * blockBytes) : nullptr) {
     address = alignUp(allocation, blockBytes) + blockBytes;
     reinterpret_cast<Chunk *>(address - blockBytes)->allocation = allocation;
   } else if (!grows && used + bytes <= regionBytes) {
@@ -95,7 +96,9 @@ void *Memory::takeLasting(size_t bytes) {
 
 void Memory::freeLasting(void *address) const {
   if (grows && address)
-    core::free(reinterpret_cast<Chunk *>(static_cast<char *>(address) - blockBytes)->allocation);
+    core::free(
+        reinterpret_cast<Chunk *>(static_cast<char *>(address) - blockBytes)
+            ->allocation);
 }
 
 bool Memory::contains(const void *address) const {

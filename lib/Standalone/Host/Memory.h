@@ -26,8 +26,8 @@ public:
   void *take(size_t bytes);
   /// As the table's `allocate`. A slot that grows at least doubles.
   void *takeSlot(int64_t number, size_t bytes, size_t kept);
-  /// For a state, whose memory outlives the run. Without `mayGrow` it comes from
-  /// the end of the region, and is never used again once it is freed.
+  /// For a state, whose memory outlives the run. Without `mayGrow` it comes
+  /// from the end of the region, and is never used again once it is freed.
   void *takeLasting(size_t bytes);
   void freeLasting(void *address) const;
   bool contains(const void *address) const;

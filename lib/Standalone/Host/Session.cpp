@@ -52,7 +52,9 @@ TenonStatus Session::run(const TenonTensor *inputs, size_t count,
   if (status)
     return status;
   core::flattenInputs(model.signature, inputs, count, addresses, extents);
-  if (Error error(TENON_OK); (status = states.beginRun(model.signature, inputs, count, addresses, extents, error)))
+  if (Error error(TENON_OK);
+      (status = states.beginRun(model.signature, inputs, count, addresses,
+                                extents, error)))
     return status;
 
   outputs = results;
@@ -163,6 +165,7 @@ constinit const TenonHostApi Session::api = {
           return session.cancellation.launch(session.pool, kernel, args, tasks,
                                              operations, bytes);
         },
-    .state = [](TenonCall *call, int64_t index, const int64_t *shape, int64_t kept) {
-      return getSession(call).setState(index, shape, kept);
-    }};
+    .state =
+        [](TenonCall *call, int64_t index, const int64_t *shape, int64_t kept) {
+          return getSession(call).setState(index, shape, kept);
+        }};

@@ -88,8 +88,8 @@ void StepEmitter::start(Expr row) {
   b.storeVector(b.advance(largests, row * lanes), sink);
 }
 
-/// Gives in each lane the sum of one of `vectors`. As far as they can, the steps
-/// stay within groups of four lanes, where shuffles are cheapest.
+/// Gives in each lane the sum of one of `vectors`. As far as they can, the
+/// steps stay within groups of four lanes, where shuffles are cheapest.
 Expr StepEmitter::addEach(Values vectors) {
   for (int64_t level = 0; vectors.size() > 1; ++level) {
     int64_t unit = level < 2 ? 1 : 4, span = level < 2 ? 4 : lanes;
@@ -131,9 +131,9 @@ void StepEmitter::score(Expr firstKey, Expr keys) {
                       dot);
         return dots;
       };
-      Expr scores = p.op.capScore(addEach(b.forVectors(
-          p.depth, Values(lanes, b.constant(b.getVectorType(), 0)),
-          addProducts)));
+      Expr scores = p.op.capScore(addEach(
+          b.forVectors(p.depth, Values(lanes, b.constant(b.getVectorType(), 0)),
+                       addProducts)));
       if (p.op.getMask())
         scores = p.op.maskScore(
             scores, b.loadOrRepeat(p.getQueryRow(head.mask, firstRow + row,
@@ -166,20 +166,23 @@ void StepEmitter::weigh(Expr row, Expr keys) {
     total = total + weight;
     b.storeVector(b.advance(own, i * lanes), p.dropNaN(weight));
   }
-  b.storeVector(getTotal(row), p.addBlock(loadSum(getTotal(row)), decay, total));
+  b.storeVector(getTotal(row),
+                p.addBlock(loadSum(getTotal(row)), decay, total));
   b.storeVector(b.advance(largests, row * lanes), largest);
   b.storeVector(b.advance(decays, row * lanes), p.dropNaN(decay));
 }
 
-void StepEmitter::addValues(Expr first, int64_t rows, Expr firstKey, Expr keys) {
+void StepEmitter::addValues(Expr first, int64_t rows, Expr firstKey,
+                            Expr keys) {
   // The sums leave registers for the weights and one vector of values.
-  auto batch = static_cast<int64_t>(
-      std::bit_floor<uint64_t>(std::min<int64_t>((b.target.registers - 1) / rows - 1, 8)));
+  auto batch = static_cast<int64_t>(std::bit_floor<uint64_t>(
+      std::min<int64_t>((b.target.registers - 1) / rows - 1, 8)));
   b.forSpans(p.features, batch, {}, [&](const Span &span, Values none) {
     Expr zero = b.splat(b.constant(b.getF32Type(), 0), span.vectors);
     Values blocks = b.forRange(
         b.index(0), keys, 1, Values(rows, zero), [&](Expr key, Values sofar) {
-          prefetch(head.value, firstKey + key, span.first, span.vectors * lanes);
+          prefetch(head.value, firstKey + key, span.first,
+                   span.vectors * lanes);
           Expr x = b.loadOrRepeat(
               p.getKeyRow(head.value, firstKey + key, b.index(0)),
               head.value.columnStride, span, b.getF32Type());

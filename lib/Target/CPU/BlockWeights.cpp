@@ -41,12 +41,14 @@ BlockMicrokernel::BlockMicrokernel(KernelBuilder &b, const GemmProblem &p)
 
 void BlockMicrokernel::chooseTiles(int64_t mostRows) {
   int64_t height = problem.rows.getStatic().value_or(mostRows);
-  tile = {llvm::divideCeilSigned(height, llvm::divideCeilSigned(height, mostRows)),
-          tallVectors};
+  tile = {
+      llvm::divideCeilSigned(height, llvm::divideCeilSigned(height, mostRows)),
+      tallVectors};
 }
 
 BlockMicrokernel::Strip
-BlockMicrokernel::getStrip(const GemmTile &place, const TileOperands &operands) {
+BlockMicrokernel::getStrip(const GemmTile &place,
+                           const TileOperands &operands) {
   Strip strip{operands.rows};
   // Each row keeps a pointer of its own. LLVM would reach them all from the
   // first, by offsets that are too large for AArch64's loads.

@@ -11,8 +11,8 @@ namespace tenon::cpu {
 
 constexpr int64_t wordBits = 32;
 
-/// For `[columns, K]` of codes or of scales, with `run` elements in a lane. Each
-/// vector is a panel of its own, so that tiles of any width can read it.
+/// For `[columns, K]` of codes or of scales, with `run` elements in a lane.
+/// Each vector is a panel of its own, so that tiles of any width can read it.
 Interleaving getBlockLayout(KernelBuilder &b, Value tensor, int64_t run);
 
 /// The address of one step of one vector of such a tensor.

@@ -38,7 +38,8 @@ private:
   Expr asBytes(Expr words);
   /// Calls `add` with the number of each sum of the tile, and its factors, for
   /// the chunk at `first`. Of 8 bits, it takes `nibble` alone if that is set.
-  void forProducts(const Strip &strip, Expr first, std::optional<int64_t> nibble,
+  void forProducts(const Strip &strip, Expr first,
+                   std::optional<int64_t> nibble,
                    function_ref<void(size_t, Expr, Expr)> add);
   Values addChunk(const Strip &strip, Expr first, Values sums);
 
@@ -67,7 +68,9 @@ RoundingMicrokernel::RoundingMicrokernel(KernelBuilder &b, const GemmProblem &p,
   staging = {.element = b.getI8Type(),
              .rowBytes = blocks * (size + 2 * floatBytes)};
   // A vector of products and its share of the rest take about a cycle.
-  blocking = {.block = {.bytes = b.target.cacheBytes / 4, .leastTiles = 2, .mostTiles = 32},
+  blocking = {.block = {.bytes = b.target.cacheBytes / 4,
+                        .leastTiles = 2,
+                        .mostTiles = 32},
               .tileCycles = (Extent::min(p.rows, tile.rows) + 1) *
                             (depth / wordBytes + 1) * panelVectors};
 }
@@ -85,19 +88,21 @@ void RoundingMicrokernel::stageRow(Value row, Value, CopyRow copy) {
   b.repeat(b.index(0), b.index(blocks), 1, [&](Expr block) {
     auto foldChunks = [&](function_ref<Expr(Expr, Expr, Expr)> step) {
       Expr first = block * size;
-      return b.forRange(first, first + size, chunk, b.constant(integers, 0),
-                        [&](Expr k, const Values &sofar) {
-                          Value at = b.advance(floats, k);
-                          return Values{step(k, b.loadElements(at, chunk, real),
-                                             sofar[0])};
-                        })[0];
+      return b.forRange(
+          first, first + size, chunk, b.constant(integers, 0),
+          [&](Expr k, const Values &sofar) {
+            Value at = b.advance(floats, k);
+            return Values{step(k, b.loadElements(at, chunk, real), sofar[0])};
+          })[0];
     };
     // The bits of magnitudes are in their order, with NaN above all.
     Expr largest = foldChunks([&](Expr, Expr x, Expr most) {
-      return most.max(b.wrap(b.create<arith::BitcastOp>(integers, x)) & INT32_MAX);
+      return most.max(b.wrap(b.create<arith::BitcastOp>(integers, x)) &
+                      INT32_MAX);
     });
-    auto [scale, factor] = qnn::BlockMatMulOp::scaleInput(b.wrap(
-        b.create<arith::BitcastOp>(real, reduce(vector::CombiningKind::MAXSI, largest))));
+    auto [scale, factor] =
+        qnn::BlockMatMulOp::scaleInput(b.wrap(b.create<arith::BitcastOp>(
+            real, reduce(vector::CombiningKind::MAXSI, largest))));
     Expr total = foldChunks([&](Expr k, Expr x, Expr sofar) {
       Expr factors = b.wrap(b.create<vector::BroadcastOp>(x.getType(), factor));
       Expr values = b.wrap(b.create<arith::FPToSIOp>(
@@ -119,7 +124,8 @@ void RoundingMicrokernel::stageRow(Value row, Value, CopyRow copy) {
 
 Expr RoundingMicrokernel::asBytes(Expr words) {
   return b.wrap(b.create<LLVM::BitcastOp>(
-      VectorType::get(b.target.lanes * wordBytes, b.getI8Type()), Value(words)));
+      VectorType::get(b.target.lanes * wordBytes, b.getI8Type()),
+      Value(words)));
 }
 
 void RoundingMicrokernel::forProducts(
@@ -178,11 +184,12 @@ Values RoundingMicrokernel::multiply(const GemmTile &place,
   auto addBlock = [&](Expr i, Values sofar) {
     Expr first = i * size;
     Values dots(sofar.size(), b.constant(b.getVectorType(b.getI32Type()), 0));
-    dots = size == chunk ? addChunk(strip, first, dots)
-                         : b.forRange(first, first + size, chunk, dots,
-                                      [&](Expr k, Values carried) {
-                                        return addChunk(strip, k, std::move(carried));
-                                      });
+    dots = size == chunk
+               ? addChunk(strip, first, dots)
+               : b.forRange(first, first + size, chunk, dots,
+                            [&](Expr k, Values carried) {
+                              return addChunk(strip, k, std::move(carried));
+                            });
     Block block = loadBlock(strip, i);
     size_t at = 0;
     for (Value row : strip.rows) {
@@ -212,9 +219,11 @@ static MicrokernelEntry describe(StringRef features, int benefit,
               [](const GemmProblem &p, const Target &) {
                 return cast<qnn::BlockMatMulOp>(p.anchor).getRoundsInput();
               },
-          .create = [=](KernelBuilder &b, const GemmProblem &problem) {
-            return std::make_unique<RoundingMicrokernel>(b, problem, dot, pairs);
-          }};
+          .create =
+              [=](KernelBuilder &b, const GemmProblem &problem) {
+                return std::make_unique<RoundingMicrokernel>(b, problem, dot,
+                                                             pairs);
+              }};
 }
 
 MicrokernelEntry cpu::describeRoundingMicrokernel(StringRef features,

@@ -15,7 +15,8 @@ struct PairProduct {
   Expr (*widen)(KernelBuilder &b, Expr sums, int64_t factor);
 };
 
-/// The weights take the place of the instruction's row, and the other way round.
+/// The weights take the place of the instruction's row, and the other way
+/// round.
 MicrokernelEntry describeRoundingMicrokernel(StringRef features, int benefit,
                                              DotProduct instruction);
 MicrokernelEntry describeRoundingMicrokernel(StringRef features, int benefit,

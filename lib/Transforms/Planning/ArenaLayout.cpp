@@ -186,7 +186,7 @@ static Fit getFit(const Slot &slot, const ArenaBuffer &buffer,
 /// freed last, which is the likeliest to be in cache.
 static std::deque<Slot> fillSlots(ArrayRef<ArenaBuffer *> buffers,
                                   const StreamOrder &order,
- size_t mostSizes = maxSizesPerSlot) {
+                                  size_t mostSizes = maxSizesPerSlot) {
   std::deque<Slot> slots;
   std::multimap<unsigned, Slot *> byLastUse;
   for (ArenaBuffer *buffer : buffers) {
@@ -197,7 +197,8 @@ static std::deque<Slot> fillSlots(ArrayRef<ArenaBuffer *> buffers,
          i < searchLimit && entry != byLastUse.begin() && bestFit != Fit::Equal;
          ++i) {
       --entry;
-      if (Fit fit = getFit(*entry->second, *buffer, order, mostSizes); fit < bestFit)
+      if (Fit fit = getFit(*entry->second, *buffer, order, mostSizes);
+          fit < bestFit)
         std::tie(best, bestFit) = std::tie(entry, fit);
     }
     Slot *slot = bestFit == Fit::None ? &slots.emplace_back()

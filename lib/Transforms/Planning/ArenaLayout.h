@@ -36,8 +36,8 @@ struct SlotSize {
 FailureOr<nn::Extent> layOutArena(MutableArrayRef<ArenaBuffer> buffers,
                                   const StreamOrder &order);
 
-/// Groups `buffers`, which are in the order of their kernels, so that those of a
-/// group can take turns in one allocation.
+/// Groups `buffers`, which are in the order of their kernels, so that those of
+/// a group can take turns in one allocation.
 std::vector<SmallVector<ArenaBuffer *, 1>>
 formPools(MutableArrayRef<ArenaBuffer> buffers, const StreamOrder &order);
 

@@ -641,3 +641,19 @@ func.func @main(%a: tensor<1x3x2xf32>) {
   %0 = nn.max_pool %a {strides = array<i64: 2>, dilations = array<i64: 1>, pads = #nn.extents<0, 0>, window_shape = array<i64: 5>, ceil_mode} : (tensor<1x3x2xf32>) -> tensor<*xf32>
   return
 }
+
+// -----
+
+func.func @main(%x: tensor<1x2x4x8xf32>) {
+  // expected-error @+1 {{needs 4 operands, or one more for a mask, but has 3}}
+  %0 = nn.attention %x, %x, %x {scale = 1.0, heads_inner = array<i1: false, false, false, false>, has_spans} : (tensor<1x2x4x8xf32>, tensor<1x2x4x8xf32>, tensor<1x2x4x8xf32>) -> tensor<*xf32>
+  return
+}
+
+// -----
+
+func.func @main(%q: tensor<1x3x4x8xf32>, %k: tensor<1x2x4x8xf32>) {
+  // expected-error @+1 {{the query has 3 heads, which is no multiple of the key's}}
+  %0 = nn.attention %q, %k, %k {scale = 1.0, heads_inner = array<i1: false, false, false, false>} : (tensor<1x3x4x8xf32>, tensor<1x2x4x8xf32>, tensor<1x2x4x8xf32>) -> tensor<*xf32>
+  return
+}

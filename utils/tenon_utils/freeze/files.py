@@ -22,10 +22,15 @@ FILES = {
     "flow": ("flow", "--target=x86-64,portable"),
     "plain": ("math", "--target=x86-64,portable -O0"),
     "custom": ("custom", "--target=x86-64,portable --plugin=plugin.so"),
+    "state": ("state", "--target=x86-64,portable --state=auto"),
     "portable": ("layers", "--target=portable"),
     "opencl": ("dynamic", "--target=opencl+x86-64"),
     "cuda": ("layers", "--target=cuda+x86-64"),
 }
+
+
+# The first values of the states of that model, which come after its other ports.
+STATES = {"past": np.zeros((2, 0, 3), np.float32), "h": np.zeros((2, 1, 3), np.float32)}
 
 
 def draw_inputs(model: onnx.ModelProto) -> dict[str, Array]:
@@ -41,7 +46,7 @@ def draw_inputs(model: onnx.ModelProto) -> dict[str, Array]:
             weight = onnx.numpy_helper.from_array(value / 4, info.name)
             model.graph.initializer.append(weight)
             model.graph.input.remove(info)
-        else:
+        elif info.name not in STATES:
             inputs[info.name] = value
     return inputs
 
@@ -54,6 +59,8 @@ def compute_outputs(model: onnx.ModelProto, inputs: dict[str, Array]) -> list[Ar
         onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     )
     session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    if model.graph.name == "state":
+        return list(session.run(["y"], inputs | STATES))
     return [
         y.astype(str) if y.dtype == object else y for y in session.run(None, inputs)
     ]
@@ -75,7 +82,7 @@ def write_files(folder: Path) -> None:
             notes.append(f"tenon {command}")
             file = Path(shutil.copy(scratch / f"{name}.tenon", folder))
             names = [info.name for info in model.graph.output]
-            outputs = dict(zip(names, compute_outputs(model, inputs), strict=True))
+            outputs = dict(zip(names, compute_outputs(model, inputs), strict=False))
             np.savez(file.with_suffix(".npz"), allow_pickle=False, **inputs, **outputs)
             report = capture(tenon, "inspect", file.name, "--json", folder=folder)
             file.with_suffix(".json").write_text(report)

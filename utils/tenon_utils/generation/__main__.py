@@ -33,7 +33,14 @@ def run_script(name: str, *arguments: object, family: str = "onnxruntime") -> An
 
 def time_llama_cpp(model: str, threads: int) -> dict[str, float]:
     bench = [prepare.get_llama_cpp() / "build/bin/llama-bench", "-o", "json"]
-    bench += ["-m", prepare.get_gguf(model), "-t", str(threads), "-r", str(speed.REPEATS)]
+    bench += [
+        "-m",
+        prepare.get_gguf(model),
+        "-t",
+        str(threads),
+        "-r",
+        str(speed.REPEATS),
+    ]
     contexts = ",".join(map(str, speed.CONTEXTS))
     rows = read_json(*bench, "-p", speed.PROMPT, "-n", 0)
     rows += read_json(*bench, "-p", 0, "-n", speed.STEPS, "-d", contexts)
@@ -61,7 +68,10 @@ def measure_bandwidth(folder: Path, threads: int) -> float:
 def report_speed(args: argparse.Namespace, folder: Path) -> bool:
     rows = []
     for model in args.models:
-        source, compiled = prepare.get_genai(model, "int4"), compile_decoder(model, folder)
+        source, compiled = (
+            prepare.get_genai(model, "int4"),
+            compile_decoder(model, folder),
+        )
         row_bytes = run_script("memory", compiled, 1)["row"]
         for threads in args.threads:
             own = run_script("speed", "tenon", compiled, threads)
@@ -102,7 +112,9 @@ def report_accuracy(_: argparse.Namespace, __: Path) -> bool:
     folders = [prepare.get_genai("smollm2", kind) for kind in ("fp32", "int4")]
     found = run_script("accuracy", *folders, ROOT / "LICENSE.TXT")
     print(f"float32: {found['same']} of {found['of']} greedy tokens are ONNX Runtime's")
-    print(f"int4: perplexity {found['own']:.3f}, and {found['peer']:.3f} in ONNX Runtime")
+    print(
+        f"int4: perplexity {found['own']:.3f}, and {found['peer']:.3f} in ONNX Runtime"
+    )
     is_close = abs(found["own"] / found["peer"] - 1) <= 0.01
     return bool(is_close and found["same"] == found["of"])
 

@@ -32,7 +32,9 @@ class Reference:
 
     def run(self, feed: dict[str, Any]) -> dict[str, Any]:
         names = [port.name for port in self.session.get_outputs()]
-        outputs = dict(zip(names, self.session.run(None, feed | self.cache), strict=True))
+        outputs = dict(
+            zip(names, self.session.run(None, feed | self.cache), strict=True)
+        )
         for name in self.cache:
             self.cache[name] = outputs[name.replace("past_key_values", "present")]
         return outputs

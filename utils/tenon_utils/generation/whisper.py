@@ -43,7 +43,9 @@ def speak() -> Any:
 def main() -> None:
     folder, threads = sys.argv[1], int(sys.argv[2])
     processor = transformers.WhisperProcessor.from_pretrained(folder)
-    features = processor(speak(), sampling_rate=RATE, return_tensors="pt").input_features
+    features = processor(
+        speak(), sampling_rate=RATE, return_tensors="pt"
+    ).input_features
     marks = ["startoftranscript", "en", "transcribe", "notimestamps"]
     prompt = processor.tokenizer.convert_tokens_to_ids([f"<|{m}|>" for m in marks])
 

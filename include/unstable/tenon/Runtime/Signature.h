@@ -47,7 +47,8 @@ findEqualities(const std::vector<TensorSignature> &inputs) {
 }
 
 /// Those of `core::StateSignature`.
-inline std::vector<core::Equality> findStateEqualities(const CompiledModel &model) {
+inline std::vector<core::Equality>
+findStateEqualities(const CompiledModel &model) {
   std::vector<TensorSignature> all = model.inputs;
   for (const TensorSignature &state : model.states)
     all.push_back(state);

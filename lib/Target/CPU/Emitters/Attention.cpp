@@ -138,11 +138,10 @@ Expr AttentionEmitter::addMask(Expr score, Expr firstKey, Expr key,
                                int64_t vector) {
   if (!op.getMask())
     return score;
-  return op.maskScore(
-      score, hasOneMaskRow()
-                 ? b.splat(b.loadScalar(
-                       getKeyRow(head.mask, b.index(0), firstKey + key)))
-                 : b.loadVector(getSlot(masks, key, vector)));
+  return op.maskScore(score, hasOneMaskRow()
+                                 ? b.splat(b.loadScalar(getKeyRow(
+                                       head.mask, b.index(0), firstKey + key)))
+                                 : b.loadVector(getSlot(masks, key, vector)));
 }
 
 Values AttentionEmitter::scoreBlock(Expr firstKey, Expr count,
@@ -343,7 +342,8 @@ void AttentionEmitter::finishTile(Expr firstRow) {
       square = b.transpose(square);
       for (int64_t i = lanes; i-- > 0;)
         b.storeVector(getQueryRow(head.result,
-                                  firstRow + (lane + i).min(count - 1), feature),
+                                  firstRow + (lane + i).min(count - 1),
+                                  feature),
                       square[i], mask);
       return none;
     });
@@ -378,12 +378,12 @@ void AttentionEmitter::emitTiles(Expr firstRow, Expr tiles) {
           return body(firstRow + number * width, std::move(carried));
         });
   };
-  Values read = forTiles(
-      {b.extent(value[2]), b.index(0)}, [&](Expr row, const Values &sofar) {
-        startTile(row);
-        return Values{sofar[0].min(loadBound(AnyFirst)),
-                      sofar[1].max(loadBound(AnyEnd))};
-      });
+  Values read = forTiles({b.extent(value[2]), b.index(0)},
+                         [&](Expr row, const Values &sofar) {
+                           startTile(row);
+                           return Values{sofar[0].min(loadBound(AnyFirst)),
+                                         sofar[1].max(loadBound(AnyEnd))};
+                         });
   // Blocks start at fixed keys, so that a result does not depend on which tiles
   // a thread has.
   b.repeat(read[0] & -keyBlock, read[1], keyBlock, [&](Expr block) {

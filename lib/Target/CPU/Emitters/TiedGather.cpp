@@ -1,5 +1,5 @@
-// Reads an embedding from the packed weights of the output layer that is tied to
-// it, so that the file holds the table once.
+// Reads an embedding from the packed weights of the output layer that is tied
+// to it, so that the file holds the table once.
 
 #include "../BlockWeights.h"
 #include "../Emitters.h"

@@ -13,6 +13,8 @@ static Expr multiplyAdd(KernelBuilder &b, Expr sums, Expr inputs,
 
 void cpu::addAVX512VNNIMicrokernels(Microkernels &microkernels) {
   DotProduct instruction{.multiplyAdd = multiplyAdd};
-  microkernels.push_back(describeIntegerMicrokernel("avx512vnni", /*benefit=*/3, instruction));
-  microkernels.push_back(describeRoundingMicrokernel("avx512vnni", /*benefit=*/3, instruction));
+  microkernels.push_back(
+      describeIntegerMicrokernel("avx512vnni", /*benefit=*/3, instruction));
+  microkernels.push_back(
+      describeRoundingMicrokernel("avx512vnni", /*benefit=*/3, instruction));
 }

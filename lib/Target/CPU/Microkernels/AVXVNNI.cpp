@@ -14,6 +14,8 @@ static Expr multiplyAdd(KernelBuilder &b, Expr sums, Expr inputs,
 
 void cpu::addAVXVNNIMicrokernels(Microkernels &microkernels) {
   DotProduct instruction{.multiplyAdd = multiplyAdd};
-  microkernels.push_back(describeIntegerMicrokernel("avxvnni", /*benefit=*/2, instruction));
-  microkernels.push_back(describeRoundingMicrokernel("avxvnni", /*benefit=*/2, instruction));
+  microkernels.push_back(
+      describeIntegerMicrokernel("avxvnni", /*benefit=*/2, instruction));
+  microkernels.push_back(
+      describeRoundingMicrokernel("avxvnni", /*benefit=*/2, instruction));
 }

@@ -12,6 +12,8 @@ static Expr multiplyAdd(KernelBuilder &b, Expr sums, Expr inputs,
 
 void cpu::addArmDotProductMicrokernels(Microkernels &microkernels) {
   DotProduct instruction{.isInputSigned = true, .multiplyAdd = multiplyAdd};
-  microkernels.push_back(describeIntegerMicrokernel("dotprod", /*benefit=*/1, instruction));
-  microkernels.push_back(describeRoundingMicrokernel("dotprod", /*benefit=*/1, instruction));
+  microkernels.push_back(
+      describeIntegerMicrokernel("dotprod", /*benefit=*/1, instruction));
+  microkernels.push_back(
+      describeRoundingMicrokernel("dotprod", /*benefit=*/1, instruction));
 }

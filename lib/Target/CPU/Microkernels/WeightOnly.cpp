@@ -1,7 +1,8 @@
 // Float32 by quantized weights, which become floats in registers.
 //
 // Magic-number conversion: OR a field of a word into the mantissa of a power of
-// two, and one subtraction both converts the field and takes off the zero point.
+// two, and one subtraction both converts the field and takes off the zero
+// point.
 
 #include "../BlockWeights.h"
 #include "../Microkernels.h"

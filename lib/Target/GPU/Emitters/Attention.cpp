@@ -161,9 +161,10 @@ Expr AttentionEmitter::computeScores(Expr firstKey) {
       Expr capped = op.capScore(score);
       if (!op.getMask())
         return capped;
-      return op.maskScore(capped, b.loadBroadcast(op.getMask(),
-                                     {query[0], query[1], query[2], keys},
-                                     {batch, head, position, key}));
+      return op.maskScore(capped,
+                          b.loadBroadcast(op.getMask(),
+                                          {query[0], query[1], query[2], keys},
+                                          {batch, head, position, key}));
     };
     return b.branch(isInSpan(key), score.getType(), masked,
                     [&] { return score.like(-HUGE_VAL); });

@@ -261,3 +261,25 @@ def weight_only_product(b: Builder, x: str) -> str:
     w = b.node("DequantizeLinear", draw(shape), scale, draw(own), **attributes)
     y = b.node("MatMul", x, swap_last_axes(b, w) if is_turned else w)
     return b.either("Add", y, b.weights(columns)) if b.chance(0.4) else y
+
+
+@recipe("TiedEmbeddingFusion", weight=0.5)
+def tied_embedding(b: Builder, x: str) -> str:
+    flaw = b.choose_flaw("two tables")
+    words, blocks, block = b.size(), b.between(1, 3), b.pick(16, 32, 64)
+    depth = blocks * block
+
+    def draw_table() -> tuple[str, str]:
+        codes = b.numbers.integers(0, 256, (words, blocks, block // 2), np.uint8)
+        scales = 2.0 ** b.numbers.integers(-6, -3, (words, blocks))
+        return b.constant(codes), b.constant(scales, np.float32)
+
+    codes, scales = table = draw_table()
+    tokens = b.feed(
+        [b.extent(least=1)], lambda sizes, _: b.numbers.integers(0, words, sizes)
+    )
+    attributes: dict[str, Any] = {"domain": "com.microsoft", "block_size": block}
+    flat = b.node("Reshape", codes, [words, depth // 2])
+    y = b.node("GatherBlockQuantized", flat, tokens, scales, exact=True, **attributes)
+    table = draw_table() if flaw else table
+    return b.node("MatMulNBits", y, *table, K=depth, N=words, bits=4, **attributes)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tenon_utils.graphs.builder import Builder, Shape, least, static
+from tenon_utils.graphs.builder import Builder, Extent, Shape, least, static
 from tenon_utils.graphs.layers import (
     activate,
     broadcast_shape,
@@ -84,6 +84,35 @@ def start_cell(b: Builder, x: str) -> tuple[str, str, str]:
     x = rows(b, x, [2, 3])
     state = b.input([*b.shape(x)[:-1], b.size(33)], b.dtype(x))
     return x, state, b.node("Concat", x, state, axis=-1)
+
+
+@recipe("GroupedAttentionFusion", "AttentionMaskFusion")
+def attend_as_a_decoder(b: Builder, x: str) -> str:
+    flaw = b.choose_flaw("tiled heads", "mask of each head")
+    batch, shared, group = b.pick(1, 2), b.between(2, 3), b.between(2, 4)
+    queries, keys, depth = b.extent(40, 1), b.extent(280, 1), b.size()
+
+    def repeat_heads(features: int) -> str:
+        heads = b.input([batch, shared, keys, features])
+        axis = 1 if flaw == "tiled heads" else 2
+        copies = [group if i == axis else 1 for i in range(5)]
+        heads = b.node("Expand", b.node("Unsqueeze", heads, [axis]), copies)
+        return b.reshape(heads, [batch, shared * group, keys, features])
+
+    def count(extent: Extent) -> str:
+        return b.node("Range", 0, b.node("Squeeze", b.sizes([extent]), [0]), 1)
+
+    query = b.input([batch, shared * group, queries, depth])
+    scores = b.node("MatMul", query, swap_last_axes(b, repeat_heads(depth)))
+    scores = b.node("Mul", scores, depth**-0.5)
+    if b.chance(0.3):
+        scores = b.node("Mul", b.node("Tanh", b.node("Div", scores, 2.0)), 2.0)
+    last = b.node("Add", b.node("Unsqueeze", count(queries), [1]), b.between(0, 200))
+    if flaw == "mask of each head":
+        last = b.node("Add", last, np.arange(shared * group).reshape(-1, 1, 1))
+    mask = b.node("Where", b.node("LessOrEqual", count(keys), last), 0.0, -np.inf)
+    scores = b.node("Add", scores, mask)
+    return b.node("MatMul", b.node("Softmax", scores, axis=-1), repeat_heads(b.size()))
 
 
 @recipe("TfLstmCellFusion", "TfliteLstmCellFusion", weight=0.7)

@@ -8,9 +8,10 @@
 
 namespace tenon::nn {
 
-constexpr StringLiteral
-    stateAttrName = NNDialect::StateAttrHelper::getNameStr(),
-    initialAttrName = NNDialect::InitialAttrHelper::getNameStr();
+constexpr StringLiteral stateAttrName =
+                            NNDialect::StateAttrHelper::getNameStr(),
+                        initialAttrName =
+                            NNDialect::InitialAttrHelper::getNameStr();
 
 /// The states are that many last arguments, and as many last results.
 int64_t countStates(func::FuncOp function);

@@ -45,7 +45,8 @@ bool checkTensor(const TenonTensor &tensor, const TenonTensorInfo &info,
                  const char *role, Text &error);
 /// As in "input 'x' has shape 2x3 (batch = 2)".
 Text &describeExtent(Text &text, const TenonTensor &tensor,
-                     const TenonTensorInfo &info, const char *role, size_t axis);
+                     const TenonTensorInfo &info, const char *role,
+                     size_t axis);
 
 /// Returns false, and says why, unless the tensors fit.
 bool checkInputs(const InputSignature &signature, const TenonTensor *tensors,
