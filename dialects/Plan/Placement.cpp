@@ -34,8 +34,35 @@ Value plan::skipReshapes(Value tensor) {
   return tensor;
 }
 
+/// The device of result `index` of `graph`.
+static StringRef getResultDevice(func::FuncOp graph, unsigned index) {
+  return readDevice(graph && index < graph.getNumResults()
+                        ? graph.getResultAttr(index, deviceAttrName)
+                        : nullptr);
+}
+
+/// The body gives the condition first.
+static StringRef getCarriedDevice(nn::LoopOp loop, unsigned index) {
+  return getResultDevice(nn::getBodies(loop).front(), index + 1);
+}
+
+StringRef plan::getNeededDevice(OpOperand &use) {
+  Operation *op = use.getOwner();
+  if (isa<func::ReturnOp>(op))
+    return getResultDevice(op->getParentOfType<func::FuncOp>(),
+                           use.getOperandNumber());
+  if (auto loop = dyn_cast<nn::LoopOp>(op))
+    for (auto [i, input] : llvm::enumerate(loop.getInputsMutable()))
+      if (&input == &use && i < loop.getNumCarried())
+        return getCarriedDevice(loop, i);
+  return getDevice(op);
+}
+
 bool plan::livesOn(Value tensor, StringRef device) {
   tensor = skipReshapes(tensor);
+  if (auto loop = tensor.getDefiningOp<nn::LoopOp>())
+    return getCarriedDevice(loop, cast<OpResult>(tensor).getResultNumber()) ==
+           device;
   if (Operation *source = tensor.getDefiningOp())
     return isa<nn::ConstantOp>(source) || getDevice(source) == device;
   auto argument = cast<BlockArgument>(tensor);

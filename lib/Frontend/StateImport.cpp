@@ -13,8 +13,8 @@
 #include "tenon/Dialect/NN/State.h"
 #include "tenon/Dialect/NN/Substitution.h"
 #include "tenon/Dialect/NN/TensorExpr.h"
-#include "tenon/Runtime/Core/States.h"
 #include "tenon/Support/Origin.h"
+#include "tenon/Support/StateLimits.h"
 #include "llvm/ADT/EquivalenceClasses.h"
 #include "llvm/ADT/StringSet.h"
 
@@ -71,10 +71,9 @@ static FailureOr<SmallVector<Ports>> findPorts(const SourceGraph &graph,
       return ports.error() << "it is " << nn::describeType(old)
                            << ", but its next value '" << state.output
                            << "' is " << nn::describeType(next);
-    if (old.getRank() > core::mostStateAxes)
+    if (old.getRank() > mostStateAxes)
       return ports.error() << "it has " << old.getRank()
-                           << " axes, but a state may have "
-                           << core::mostStateAxes;
+                           << " axes, but a state may have " << mostStateAxes;
     all.push_back(ports);
   }
   std::ranges::reverse(all);
@@ -492,7 +491,8 @@ OwningOpRef<ModuleOp> tenon::importStates(const SourceGraph &graph,
   ShapeSolver solver(graph, shaped);
   OwningOpRef<ModuleOp> module;
   auto importPorts = [&]() -> FailureOr<SmallVector<Ports>> {
-    if (!(module = import(shaped)))
+    module = import(shaped);
+    if (!module)
       return failure();
     return findPorts(graph, getMain(*module));
   };

@@ -81,6 +81,7 @@ public:
   Outcome checkProcess() const;
   const char *getName() const { return name.c_str(); }
   bool canCapture() const { return driver.api->beginCapture; }
+  bool canCopy() const { return driver.api->version >= 3 && driver.api->copy; }
 
   /// All of the model's, also those on the CPU.
   const flatbuffers::Vector<flatbuffers::Offset<schema::Kernel>> &kernels;

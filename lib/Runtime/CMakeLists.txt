@@ -8,7 +8,8 @@ tenon_add_plain_library(TenonRuntimeCore
   LINK Threads::Threads)
 
 tenon_add_plain_library(TenonRuntime
-  Accelerator.cpp DeviceGraphs.cpp DeviceSession.cpp Drivers.cpp CUDA/Driver.cpp OpenCL/Driver.cpp
+  Accelerator.cpp DeviceGraphs.cpp DeviceSession.cpp DeviceStates.cpp Drivers.cpp
+  CUDA/Driver.cpp OpenCL/Driver.cpp
   Candidates.cpp CustomKernels.cpp Model.cpp Runtime.cpp Session.cpp SharedObject.cpp
   LINK TenonFiles TenonFormat TenonPluginLibrary TenonRuntimeCore ${CMAKE_DL_LIBS})
 

@@ -152,6 +152,61 @@ Outcome DeviceSession::download(int64_t index, int64_t buffer, int64_t offset,
   return mayHaveFailed ? readStatuses(number) : finish(number);
 }
 
+template <typename Function, typename... Arguments>
+Outcome DeviceSession::copyAlone(std::string_view action, Function function,
+                                 Arguments... arguments) {
+  TenonDeviceStream *stream = nullptr;
+  TENON_TRY(finish(TENON_ALL_STREAMS));
+  TENON_TRY(use(0, stream));
+  TENON_TRY(device.call(action, function, stream, arguments...));
+  return finish(0);
+}
+
+Outcome DeviceSession::copyBetween(TenonDeviceBuffer *to, int64_t toOffset,
+                                   TenonDeviceBuffer *from, int64_t fromOffset,
+                                   int64_t bytes) {
+  constexpr std::string_view action = "copy a tensor";
+  if (bytes == 0)
+    return {};
+  if (device.canCopy())
+    return copyAlone(action, &Api::copy, to, toOffset, from, fromOffset, bytes);
+  std::vector<char> staged(bytes);
+  TENON_TRY(copyAlone(action, &Api::download, staged.data(), from, fromOffset,
+                      bytes));
+  return copyAlone(action, &Api::upload, to, toOffset, staged.data(), bytes);
+}
+
+Outcome DeviceSession::copy(int64_t to, int64_t toOffset, int64_t from,
+                            int64_t fromOffset, int64_t bytes) {
+  return copyBetween(getBuffer(to), toOffset, getBuffer(from), fromOffset,
+                     bytes);
+}
+
+Outcome DeviceSession::grow(int64_t number, int64_t bytes, int64_t kept) {
+  if (kept == 0 || bytes <= buffers[number].bytes)
+    return reserve(number, bytes);
+  Buffer larger{.bytes = std::max(bytes, 2 * buffers[number].bytes)};
+  if (device.allocate(larger.handle, larger.bytes).failed())
+    TENON_TRY(device.allocate(larger.handle, larger.bytes = bytes));
+  TENON_TRY(copyBetween(larger.handle.get(), 0, getBuffer(number), 0, kept));
+  batches.clear();
+  buffers[number] = std::move(larger);
+  return {};
+}
+
+Outcome DeviceSession::write(int64_t number, const void *from, int64_t bytes) {
+  TENON_TRY(reserve(number, bytes));
+  return bytes ? copyAlone("upload a state", &Api::upload, getBuffer(number), 0,
+                           from, bytes)
+               : Outcome();
+}
+
+Outcome DeviceSession::read(int64_t number, void *to, int64_t bytes) {
+  return bytes ? copyAlone("download a state", &Api::download, to,
+                           getBuffer(number), 0, bytes)
+               : Outcome();
+}
+
 //===----------------------------------------------------------------------===//
 // Kernels
 //===----------------------------------------------------------------------===//

@@ -32,6 +32,14 @@ public:
   Outcome record(int64_t index);
   Outcome wait(int64_t stream, int64_t index);
   Outcome finish(int64_t stream);
+  Outcome copy(int64_t to, int64_t toOffset, int64_t from, int64_t fromOffset,
+               int64_t bytes);
+
+  // These too wait for all streams, before and after their work.
+  /// As `reserve`, but keeps the first `kept` bytes.
+  Outcome grow(int64_t buffer, int64_t bytes, int64_t kept);
+  Outcome write(int64_t buffer, const void *from, int64_t bytes);
+  Outcome read(int64_t buffer, void *to, int64_t bytes);
 
 private:
   struct Stream {
@@ -75,6 +83,13 @@ private:
   Outcome awaitEvent(int64_t stream, const Owned<TenonDeviceEvent> &event);
   /// Later work in stream `later` starts after all so far in `earlier`.
   Outcome order(int64_t earlier, int64_t later);
+  /// Calls a function of the driver that copies, while no other work goes on.
+  template <typename Function, typename... Arguments>
+  Outcome copyAlone(std::string_view action, Function function,
+                    Arguments... arguments);
+  Outcome copyBetween(TenonDeviceBuffer *to, int64_t toOffset,
+                      TenonDeviceBuffer *from, int64_t fromOffset,
+                      int64_t bytes);
   Outcome drain(Stream &stream);
   Outcome readStatuses(int64_t stream);
 

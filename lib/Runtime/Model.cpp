@@ -106,7 +106,7 @@ Outcome Model::loadStates() {
   TENON_TRY(readInfos(*file.root().states(), states));
   stateEqualities = findStateEqualities(signature);
   for (const TensorSignature &state : signature.states) {
-    if (std::ssize(state.shape) > core::mostStateAxes)
+    if (std::ssize(state.shape) > mostStateAxes)
       return {TENON_UNSUPPORTED, "state '", state.name, "' has too many axes"};
     std::span<const char> initial = state.defaultValue
                                         ? state.defaultValue->bytes

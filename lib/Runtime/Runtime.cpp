@@ -86,17 +86,6 @@ Outcome load(std::string_view bytes, MappedBytes storage,
   return {};
 }
 
-/// `call` takes the session's states and a message, and gives a status.
-TenonStatus callStates(TenonSession *session, bool hasTensor, auto call) {
-  return guard([&]() -> Outcome {
-    if (!session || !hasTensor)
-      return nullArgument(session ? "state" : "session");
-    Message refusal;
-    TenonStatus status = call(session->states, refusal);
-    return {status, refusal.text};
-  });
-}
-
 template <typename T>
 const T *elementOf(const std::vector<T> &list, size_t index) {
   return index < list.size() ? &list[index] : nullptr;
@@ -271,26 +260,28 @@ const TenonTensor *tenon_session_output(const TenonSession *session,
 
 TenonStatus tenon_session_get_state(TenonSession *session, size_t index,
                                     const TenonTensor **state) {
-  return callStates(session, state, [&](core::States &all, Message &refusal) {
-    return all.get(index, *state, refusal);
+  return guard([&] {
+    return session && state ? session->getState(index, *state)
+                            : nullArgument(session ? "state" : "session");
   });
 }
 
 TenonStatus tenon_session_set_state(TenonSession *session, size_t index,
                                     const TenonTensor *state) {
-  return callStates(session, state, [&](core::States &all, Message &refusal) {
-    return all.set(index, *state, refusal);
+  return guard([&] {
+    return session && state ? session->setState(index, *state)
+                            : nullArgument(session ? "state" : "session");
   });
 }
 
 void tenon_session_reset(TenonSession *session) {
   if (session)
-    session->states.reset();
+    session->reset();
 }
 
 TenonStatus tenon_session_truncate(TenonSession *session, int64_t length) {
-  return callStates(session, true, [&](core::States &all, Message &refusal) {
-    return all.truncate(length, refusal);
+  return guard([&] {
+    return session ? session->truncate(length) : nullArgument("session");
   });
 }
 

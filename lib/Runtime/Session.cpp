@@ -28,7 +28,15 @@ int32_t Session::forwardToDevice(TenonCall *call,
                                  Arguments... arguments) noexcept {
   auto &session = *reinterpret_cast<Session *>(call);
   try {
-    session.record((*session.device.*Method)(arguments...));
+    if constexpr (std::is_invocable_v<decltype(Method), DeviceStates &,
+                                      Arguments...>) {
+      // The sizes may come from a kernel that was skipped.
+      if (session.cancellation.hasHappened())
+        return 0;
+      session.record((*session.deviceStates.*Method)(arguments...));
+    } else {
+      session.record((*session.device.*Method)(arguments...));
+    }
   } catch (...) {
     session.error.status = TENON_OUT_OF_RESOURCES;
   }
@@ -66,7 +74,10 @@ const TenonHostApi &Session::hostApi() {
       .wait = forwardToDevice<&DeviceSession::wait>,
       .finish = forwardToDevice<&DeviceSession::finish>,
       .launchWork = forward<&Session::launchWork>,
-      .state = forward<&Session::setState>};
+      .state = forward<&Session::updateState>,
+      .copy = forwardToDevice<&DeviceSession::copy>,
+      .loadState = forwardToDevice<&DeviceStates::load>,
+      .keepState = forwardToDevice<&DeviceStates::keep>};
   return api;
 }
 
@@ -128,10 +139,12 @@ Outcome Session::start() {
     return {};
   Outcome started =
       device.emplace(*model->accelerator, !seconds.empty()).start();
-  if (!canUseStandby(started))
-    return started;
-  device.reset();
-  return {};
+  if (canUseStandby(started)) {
+    device.reset();
+    return {};
+  }
+  deviceStates.emplace(states, *device);
+  return started;
 }
 
 /// Whether the device has met a limit that the CPU may not have. A profile
@@ -175,8 +188,10 @@ Outcome Session::run(std::span<const TenonTensor> inputs,
   cancellation = given;
   Outcome outcome =
       execute(model->standby && !device ? *model->standby : *model, inputs);
-  if (device && canUseStandby(outcome))
+  if (device && canUseStandby(outcome)) {
+    TENON_TRY(leaveDevice());
     outcome = execute(*model->standby, inputs);
+  }
   succeeded = !outcome.failed();
   return outcome;
 }
@@ -197,8 +212,45 @@ Outcome Session::execute(const Model &code,
   if (device && &code == model.get())
     record(device->endRun(error.failed() || cancellation.hasHappened()));
   Outcome outcome = judge(status);
+  if (deviceStates)
+    if (Outcome kept = deviceStates->endRun(!outcome.failed()); kept.failed()) {
+      states.reset();
+      return {TENON_RUN_FAILED, kept.message, "; the session has been reset"};
+    }
   states.endRun(!outcome.failed());
   return outcome;
+}
+
+Outcome Session::leaveDevice() {
+  for (size_t i = 0; i < states.size(); ++i) {
+    if (Outcome fetched = deviceStates->fetch(i); fetched.failed())
+      return {fetched.status, fetched.message, "; the session must be reset"};
+    deviceStates->forget(i);
+  }
+  return {};
+}
+
+Outcome Session::getState(size_t index, const TenonTensor *&tensor) {
+  tensor = nullptr;
+  if (deviceStates)
+    TENON_TRY(deviceStates->fetch(index));
+  Message refusal;
+  TenonStatus status = states.get(index, tensor, refusal);
+  return {status, refusal.text};
+}
+
+Outcome Session::setState(size_t index, const TenonTensor &tensor) {
+  Message refusal;
+  TenonStatus status = states.set(index, tensor, refusal);
+  if (status == TENON_OK && deviceStates)
+    deviceStates->forget(index);
+  return {status, refusal.text};
+}
+
+Outcome Session::truncate(int64_t length) {
+  Message refusal;
+  TenonStatus status = states.truncate(length, refusal);
+  return {status, refusal.text};
 }
 
 Outcome Session::judge(int32_t status) const {
@@ -284,7 +336,7 @@ void *Session::setOutput(int64_t index, const int64_t *shape) {
   return data;
 }
 
-void *Session::setState(int64_t index, const int64_t *shape, int64_t kept) {
+void *Session::updateState(int64_t index, const int64_t *shape, int64_t kept) {
   // The sizes may come from a kernel that was skipped.
   if (cancellation.hasHappened())
     return nullptr;

@@ -3,7 +3,7 @@
 #ifndef TENON_LIB_RUNTIME_SESSION_H
 #define TENON_LIB_RUNTIME_SESSION_H
 
-#include "DeviceSession.h"
+#include "DeviceStates.h"
 #include "Model.h"
 #include "ThreadPool.h"
 #include "tenon/Runtime/Core/Cancellation.h"
@@ -32,7 +32,10 @@ public:
   double kernelSeconds(size_t index) const;
   const std::vector<TenonLaunchInfo> &launches() const { return timeline; }
 
-  core::States states;
+  Outcome getState(size_t index, const TenonTensor *&tensor);
+  Outcome setState(size_t index, const TenonTensor &tensor);
+  void reset() { states.reset(); }
+  Outcome truncate(int64_t length);
 
 private:
   struct Output {
@@ -47,12 +50,15 @@ private:
   void protectInputs();
   /// Runs `code` once, and keeps the new states only if that succeeds.
   Outcome execute(const Model &code, std::span<const TenonTensor> inputs);
+  /// Moves the states to the host, for a run on the standby.
+  Outcome leaveDevice();
   Outcome judge(int32_t status) const;
   void record(Outcome outcome);
   void *reserve(MappedBytes &buffer, int64_t bytes, size_t kept = 0);
 
   template <auto Method, typename Value, typename... Arguments>
   static Value forward(TenonCall *call, Arguments... arguments) noexcept;
+  /// For a method of `device` or of `deviceStates`.
   template <auto Method, typename... Arguments>
   static int32_t forwardToDevice(TenonCall *call,
                                  Arguments... arguments) noexcept;
@@ -64,7 +70,7 @@ private:
   void *allocate(int64_t slot, int64_t bytes, int64_t kept);
   int64_t draw() { return random.draw(); }
   void *setOutput(int64_t index, const int64_t *shape);
-  void *setState(int64_t index, const int64_t *shape, int64_t kept);
+  void *updateState(int64_t index, const int64_t *shape, int64_t kept);
   int32_t launch(int64_t index, TenonKernel kernel, const int64_t *args,
                  int64_t tasks);
   int32_t launchWork(int64_t index, TenonKernel kernel, const int64_t *args,
@@ -78,7 +84,9 @@ private:
 
   ThreadPool pool;
   std::shared_ptr<const Model> model;
+  core::States states;
   std::optional<DeviceSession> device;
+  std::optional<DeviceStates> deviceStates;
   /// By the index of their kernel.
   std::map<size_t, KernelInstance> instances;
   MappedBytes arena, scratch;

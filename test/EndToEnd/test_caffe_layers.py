@@ -4,8 +4,9 @@ import itertools
 
 import numpy as np
 import pytest
-from caffe_nets import Net
-from harness import floats
+import tenon
+from caffe_nets import Net, save
+from harness import assert_matches, compile_model, floats
 
 
 @pytest.fixture
@@ -229,6 +230,22 @@ def test_recurrent(net):
         "RNN", [x, goes_on], "recurrent_param { num_output: 3 }", outputs, blobs=blobs
     )
     net.check()
+
+
+def test_a_recurrent_layer_goes_on_in_the_next_run(net):
+    x, goes_on = floats(6, 2, 5), np.float32([[0, 0], *[[1, 1]] * 3, [1, 0], [1, 1]])
+    blobs = w, b, u = floats(12, 5), floats(12), floats(12, 3)
+    h, c, outputs = np.zeros((2, 3)), 0, []
+    for step, keep in zip(x, goes_on[..., None], strict=True):
+        i, f, o, g = np.split(step @ w.T + b + keep * h @ u.T, 4, 1)
+        c = keep * sigmoid(f) * c + sigmoid(i) * np.tanh(g)
+        outputs.append(h := sigmoid(o) * np.tanh(c))
+    options = "recurrent_param { num_output: 3 }"
+    net.add("LSTM", [x[:2], goes_on[:2]], options, outputs[:2], blobs=blobs)
+    model = tenon.load(compile_model(*save(net.folder, net.text, net.weights)))
+    for part in (slice(0, 2), slice(2, 4), slice(4, 6)):
+        (y,) = model.run({"in0": x[part], "in1": goes_on[part]}).values()
+        assert_matches(y, np.float32(outputs[part]))
 
 
 def make_priors(steps, image, sizes, variances):

@@ -11,6 +11,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+import tenon
 from harness import (
     ROOT,
     Graph,
@@ -438,3 +439,37 @@ def test_damage_to_the_device_code(build):
     compiled.write_bytes(content.replace(text, text.swapcase()))
     error = tool("tenon", "check", compiled, status=1).stderr
     assert "the checksum of its code is wrong" in error
+
+
+def test_what_a_loop_carries_stays_on_the_device(build):
+    # Of the carried values, one grows, and two change places.
+    compiled = build("""g (int64 trips, float[n, 64] x, float[n, 64] y) => (p, q, r) {
+      a, q, r = Loop (trips, , x, y, x) <body = b (int64 i, bool go, float[n, 64] u,
+          float[n, 64] v, float[?, 64] rows) => (bool more, float[n, 64] s, float[n, 64] t,
+          float[?, 64] longer) {
+        more = Identity (go)  s = Tanh (v)  t = Add (u, v)
+        longer = Concat <axis = 0> (rows, s) }>
+      p = Tanh (a) }""")
+    assert len(transfers(compiled)) == 5
+    runs = [pair(3) | {"trips": np.array(trips)} for trips in (0, 1, 40, 2)]
+    assert_runs_on_both(compiled, *runs)
+
+
+@pytest.mark.parametrize("plugins", [[], [VENDOR]])
+def test_state_stays_on_the_device(build, plugins):
+    text = """g (float[n, 64] x, float[1, 64] h, float[t, 64] past) => (y, hn, present) {
+      rows = Tanh (x)  present = Concat <axis = 0> (past, rows)
+      mean = ReduceMean <axes = [0]> (present)  hn = Add (h, mean)  y = Tanh (hn) }"""
+    compiled = build(text, "--state=auto")
+    assert transfers(compiled) == ["upload x", "download y"]
+    session = tenon.load(compiled, plugins=plugins, device="opencl").session()
+    h, past = np.zeros((1, 64), np.float32), np.zeros((0, 64), np.float32)
+    for index, rows in enumerate([1, 1, 1, 50, 1, 300, 2]):
+        x = floats(rows, 64)
+        past = np.concatenate([past, np.tanh(x)])
+        h = h + past.mean(0)
+        assert_matches(session.run({"x": x})["y"], np.tanh(h))
+        if index == 3:
+            assert_matches(session.get_state()["past"], past)
+        if index == 4:
+            session.set_state({"h": (h := -h)})

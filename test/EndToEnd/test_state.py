@@ -43,6 +43,7 @@ g (float[n, t] x, int64 pick, float[n, past] history, float[?, 1] sum)
 )
 PAIRS = {"history": "longer", "sum": "next"}
 FLAGS = [f"--state={name}={output}" for name, output in PAIRS.items()]
+TARGETS = pytest.mark.parametrize("target", ["host", "opencl"])
 
 
 def inspect(path):
@@ -58,7 +59,15 @@ def counter(tmp_path):
     return save_model(COUNTER, tmp_path)
 
 
-@pytest.mark.parametrize("flags", [*LEVELS.values(), ["--target=opencl"], ["--verify"]])
+@pytest.mark.parametrize(
+    "flags",
+    [
+        *LEVELS.values(),
+        ["--target=opencl"],
+        ["--verify"],
+        ["--target=opencl", "--verify"],
+    ],
+)
 def test_state_is_kept_read_set_cut_and_reset(counter, flags):
     model = tenon.load(compile_model(counter, *FLAGS, *flags))
     assert [
@@ -90,8 +99,9 @@ def test_state_is_kept_read_set_cut_and_reset(counter, flags):
     assert_matches(step(session, x[:1, :1]), 2 * x[:1, :1])
 
 
-def test_a_run_that_fails_changes_nothing(counter):
-    session = tenon.compile(counter, state=PAIRS).session()
+@TARGETS
+def test_a_run_that_fails_changes_nothing(counter, target):
+    session = tenon.compile(counter, state=PAIRS, target=target).session()
     with pytest.raises(tenon.Error, match="Gather"):
         step(session, floats(5, 2), 9)
     step(session, floats(2, 3))
@@ -105,7 +115,8 @@ def test_a_run_that_fails_changes_nothing(counter):
     np.testing.assert_equal(session.get_state(), before)
 
 
-def test_rows_that_are_replaced_in_place_come_back(tmp_path):
+@TARGETS
+def test_rows_that_are_replaced_in_place_come_back(tmp_path, target):
     text = """
     g (float[t, 2] x, int64[1] kept, int64 pick, float[past, 2] cache) => (y, cache_out) {
       zero = Constant <value_ints = [0]> ()
@@ -113,34 +124,38 @@ def test_rows_that_are_replaced_in_place_come_back(tmp_path):
       cache_out = Concat <axis = 0> (first, x)
       y = Gather (cache_out, pick)
     }"""
-    session = tenon.compile(save_model(HEAD + text, tmp_path), state="auto").session()
+    path = save_model(HEAD + text, tmp_path)
+    session = tenon.compile(path, state="auto", target=target).session()
     old, new = floats(2, 6, 2)
     session.run({"x": old, "kept": [0], "pick": 0})
     with pytest.raises(tenon.Error, match="Gather"):
         session.run({"x": new, "kept": [2], "pick": 99})
+    assert_matches(session.run({"x": new[:0], "kept": [6], "pick": 3})["y"], old[3])
     assert_matches(session.get_state()["cache"], old)
     session.run({"x": new[:1], "kept": [2], "pick": 0})
     assert_matches(session.get_state()["cache"], np.concatenate([old[:2], new[:1]]))
 
 
-def test_the_old_value_is_read_after_the_update(tmp_path):
+@TARGETS
+def test_the_old_value_is_read_after_the_update(tmp_path, target):
     text = """
     g (float[t, 8] x, float[n, 8] past) => (y, present) {
       present = Concat <axis = 0> (past, x)
       both = Concat <axis = 0> (present, past)
       y = ReduceSum <keepdims = 0> (both)
     }"""
-    model, total = tenon.compile(save_model(HEAD + text, tmp_path), state="auto"), 0
+    path, total = save_model(HEAD + text, tmp_path), 0
+    model = tenon.compile(path, state="auto", target=target)
     for rows in (1, 1000, 100000):
         assert model.run({"x": np.ones((rows, 8), "f")})["y"] == 8 * (2 * total + rows)
         total += rows
 
 
-@pytest.mark.parametrize("level", LEVELS)
+@pytest.mark.parametrize("flags", [*LEVELS.values(), ["--target=opencl"]])
 @pytest.mark.parametrize("build", [group_query_decoder, spelt_decoder])
-def test_a_decoder_gives_the_logits_of_one_long_run(tmp_path, build, level):
+def test_a_decoder_gives_the_logits_of_one_long_run(tmp_path, build, flags):
     path, tokens = save_model(build(), tmp_path), integers(0, WORDS, 2, 300)
-    compiled = compile_model(path, "--state=auto", *LEVELS[level])
+    compiled = compile_model(path, "--state=auto", *flags)
     model, expected = tenon.load(compiled), get_logits(path, tokens)
     assert model.states[0].shape == ("batch", SHARED, "past", SIZE)
     session = model.session()

@@ -57,8 +57,8 @@ int main(int argc, char **argv) {
   check(tenon_session_create(model, NULL, &session));
   int64_t stop = strtoll(argv[2], NULL, 10);
 
-  char *line = NULL;
-  for (size_t size = 0; getline(&line, &size, stdin) > 0;) {
+  static char line[8 * MOST_TOKENS];
+  while (fgets(line, sizeof line, stdin)) {
     for (char *next = line, *end = NULL;; next = end) {
       int64_t token = strtoll(next, &end, 10);
       if (end == next)
@@ -74,7 +74,6 @@ int main(int argc, char **argv) {
     }
     printf("\n");
   }
-  free(line);
   tenon_session_free(session);
   tenon_model_free(model);
   return 0;

@@ -20,7 +20,7 @@ extern "C" {
 #endif
 
 /// Raised whenever the table grows.
-#define TENON_DEVICE_VERSION 2
+#define TENON_DEVICE_VERSION 3
 
 /// The driver decides what these point to. None is ever null.
 typedef struct TenonDevice TenonDevice;
@@ -134,6 +134,12 @@ typedef struct TenonDeviceApi {
   /// Takes the place of `open` if the caller names a device, counted from 0.
   TenonStatus (*openAt)(int64_t index, TenonDevice **);
   TenonStatus (*getTraits)(TenonDevice *, TenonDeviceTraits *);
+
+  /// From version 3 on. Adds a copy between two different buffers to a stream.
+  /// If this is null, the bytes pass through the host's memory.
+  TenonStatus (*copy)(TenonDevice *, TenonDeviceStream *, TenonDeviceBuffer *to,
+                      size_t toOffset, TenonDeviceBuffer *from,
+                      size_t fromOffset, size_t bytes);
 } TenonDeviceApi;
 
 #ifdef __cplusplus

@@ -132,6 +132,23 @@ typedef struct TenonHostApi {
   /// last value, whose address is then no longer valid. Called once per run.
   void *(*state)(TenonCall *call, int64_t index, const int64_t *shape,
                  int64_t kept);
+
+  // These are for an executable with a device. Each returns 1, or 0 after an
+  // error was recorded.
+
+  /// Waits for all streams, and copies between two buffers of the device.
+  int32_t (*copy)(TenonCall *call, int64_t to, int64_t toOffset, int64_t from,
+                  int64_t fromOffset, int64_t bytes);
+
+  /// Brings state `index` into the device's buffer TENON_FIRST_FREE_BUFFER +
+  /// `index`, unless it has stayed there since the last run.
+  int32_t (*loadState)(TenonCall *call, int64_t index);
+
+  /// As `state`, for one that has been loaded. What follows its `kept` bytes is
+  /// copied from a place on the device: at once, or for TENON_NEW_STATE when
+  /// the run has succeeded.
+  int32_t (*keepState)(TenonCall *call, int64_t index, const int64_t *shape,
+                       int64_t kept, int64_t buffer, int64_t offset);
 } TenonHostApi;
 
 /// `tenon_init`: called once after loading, with a table that outlives the

@@ -237,16 +237,19 @@ void HostEmitter::emitAlloc(plan::AllocOp op) {
   addresses[op] = allocate(b.integer(pool->second), op.getType());
 }
 
+Extent HostEmitter::getKeptBytes(nn::AppendOp op) {
+  Shape shape = nn::getShape(op.getResult());
+  shape[0] = op.getKept().getValues()[0];
+  return nn::product(shape) *
+         nn::getElementBytes(getElementTypeOrSelf(op.getResult()));
+}
+
 void HostEmitter::emitAppend(nn::AppendOp op) {
   auto copy = [&](Value to, Value tensor, Expr bytes) {
     b.create<LLVM::MemcpyOp>(to, getAddress(tensor), Value(bytes),
                              /*isVolatile=*/false);
   };
-  Shape shape = nn::getShape(op.getResult());
-  shape[0] = op.getKept().getValues()[0];
-  Expr kept =
-      evaluate(nn::product(shape) *
-               nn::getElementBytes(getElementTypeOrSelf(op.getResult())));
+  Expr kept = evaluate(getKeptBytes(op));
   finishStream(TENON_ALL_STREAMS);
   Value address;
   if (IntegerAttr state = op.getStateAttr()) {
@@ -321,7 +324,9 @@ LogicalResult HostEmitter::run() {
   }
   emitFunction("tenon_main", SmallVector<Type>(4, b.pointer), [&] {
     readInputs();
+    loadStates();
     emitGraph(main);
+    keepStates();
     return b.constant(b.getI32Type(), 0);
   });
   connectParts();

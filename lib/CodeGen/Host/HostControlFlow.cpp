@@ -2,7 +2,8 @@
 //
 // A body writes its results into slots of the runtime, which grow as needed and
 // stay valid until the op runs again. Each carried value has two slots, which
-// take turns as the body's argument and its result.
+// take turns as the body's argument and its result. One that stays on the
+// accelerator has a buffer there, into which each iteration's result is copied.
 
 #include "HostEmitter.h"
 #include "llvm/Support/SaveAndRestore.h"
@@ -132,7 +133,9 @@ void HostEmitter::emitIteration(nn::LoopOp op, Expr iteration, Expr firstSlot,
   for (size_t i = 0; i < count; ++i) {
     Expr slot = firstSlot + 2 * i;
     scope.outputSlots.push_back(i < carried ? slot + turn : slot + 1);
-    if (i < carried)
+    if (places.contains(op.getResult(i)))
+      places[body.getArgument(i + 1)] = getPlace(op.getResult(i));
+    else if (i < carried)
       addresses[body.getArgument(i + 1)] = load(b.pointer, results[i]);
   }
 
@@ -141,7 +144,10 @@ void HostEmitter::emitIteration(nn::LoopOp op, Expr iteration, Expr firstSlot,
   for (auto [i, value, type] :
        llvm::enumerate(values.drop_front(), op.getResultTypes())) {
     if (i < carried) {
-      b.create<LLVM::StoreOp>(getAddress(value), results[i]);
+      if (places.contains(op.getResult(i)))
+        fillBuffer(getPlace(op.getResult(i)).buffer, value);
+      else
+        b.create<LLVM::StoreOp>(getAddress(value), results[i]);
       settle(variables, type, value.getType());
       continue;
     }
@@ -174,16 +180,21 @@ void HostEmitter::emitLoop(nn::LoopOp op) {
   SmallVector<Value> results;
   for (auto [i, type] : llvm::enumerate(op.getResultTypes())) {
     // The plan ends the initial value's life here, yet it may be the result.
-    Expr bytes = i < carried
+    bool isOnHost = plan::livesOn(op.getResult(i), plan::cpuDevice);
+    Expr bytes = i < carried && isOnHost
                      ? evaluate(nn::getByteSize(op.getInputs()[i].getType()))
                      : zero;
     Value address = allocate(firstSlot + 2 * i, bytes, zero);
     results.push_back(addVariable(address));
     if (i >= carried)
       continue;
-    b.create<LLVM::MemcpyOp>(address, getAddress(op.getInputs()[i]),
-                             Value(bytes),
-                             /*isVolatile=*/false);
+    if (isOnHost) {
+      b.create<LLVM::MemcpyOp>(address, getAddress(op.getInputs()[i]),
+                               Value(bytes), /*isVolatile=*/false);
+    } else {
+      places[op.getResult(i)] = {deviceBuffers, 0};
+      fillBuffer(deviceBuffers++, op.getInputs()[i]);
+    }
     settle(variables, type, op.getInputs()[i].getType());
   }
   results.push_back(addVariable(loadBool(op.getCondition())));

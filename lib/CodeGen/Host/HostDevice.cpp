@@ -4,6 +4,7 @@
 // on. For a kernel of the CPU, or a download, the host waits for the stream.
 
 #include "HostEmitter.h"
+#include "tenon/Dialect/NN/State.h"
 #include "tenon/Runtime/HostApi.h"
 
 using namespace tenon;
@@ -98,6 +99,65 @@ void HostEmitter::emitWait(plan::WaitOp op) {
                 b.integer(kernelNumbers[kernel])});
 }
 
+void HostEmitter::copyOnDevice(const Place &to, const Place &from,
+                               const Extent &bytes) {
+  callDevice(offsetof(TenonHostApi, copy),
+             {b.integer(to.buffer), evaluate(to.offset), b.integer(from.buffer),
+              evaluate(from.offset), evaluate(bytes)});
+}
+
+void HostEmitter::fillBuffer(int64_t buffer, Value tensor) {
+  Extent bytes = nn::getByteSize(tensor.getType());
+  reserve(buffer, bytes);
+  copyOnDevice({buffer, 0}, getPlace(tensor), bytes);
+}
+
+void HostEmitter::loadStates() {
+  for (auto [i, state] :
+       llvm::enumerate(main.getArguments().take_back(nn::countStates(main)))) {
+    Place place{deviceBuffers++, 0};
+    if (plan::livesOn(state, plan::cpuDevice))
+      continue;
+    callDevice(offsetof(TenonHostApi, loadState),
+               {b.integer(static_cast<int64_t>(i))});
+    places[state] = place;
+  }
+}
+
+void HostEmitter::keepState(int64_t state, Type type, Value kept, Value rest) {
+  Place place = getPlace(rest);
+  callDevice(offsetof(TenonHostApi, keepState),
+             {b.integer(state), writeShape(type), kept, b.integer(place.buffer),
+              evaluate(place.offset)});
+}
+
+void HostEmitter::keepStates() {
+  for (auto [i, next] :
+       llvm::enumerate(main.front().back().getOpOperands().take_back(
+           nn::countStates(main))))
+    if (auto append = next.get().getDefiningOp<nn::AppendOp>();
+        plan::getNeededDevice(next) != plan::cpuDevice &&
+        !(append && append.getState()))
+      keepState(static_cast<int64_t>(i), next.get().getType(),
+                b.integer(TENON_NEW_STATE), next.get());
+}
+
+void HostEmitter::emitDeviceAppend(nn::AppendOp op) {
+  Extent kept = getKeptBytes(op);
+  Place old = getPlace(op.getInput());
+  if (IntegerAttr state = op.getStateAttr()) {
+    keepState(state.getInt(), op.getType(), evaluate(kept), op.getRows());
+    places[op] = old;
+    return;
+  }
+  Place place{deviceBuffers++, 0};
+  reserve(place.buffer, nn::getByteSize(op.getType()));
+  copyOnDevice(place, old, kept);
+  copyOnDevice({place.buffer, kept}, getPlace(op.getRows()),
+               nn::getByteSize(op.getRows().getType()));
+  places[op] = place;
+}
+
 void HostEmitter::emitOnDevice(Operation *op) {
   if (!usesDevice || !target.getDevice() ||
       plan::getDevice(op) != target.getDevice()) {
@@ -121,5 +181,6 @@ void HostEmitter::emitOnDevice(Operation *op) {
         reserve(pool->second, nn::getByteSize(alloc.getType()));
         places[alloc] = {pool->second, 0};
       })
+      .Case([&](nn::AppendOp append) { emitDeviceAppend(append); })
       .Default([&](Operation *) { reject("only the host can run it"); });
 }

@@ -71,6 +71,7 @@ private:
   void emitArena(plan::ArenaOp op);
   void emitOutput(plan::OutputOp op);
   void emitAlloc(plan::AllocOp op);
+  static Extent getKeptBytes(nn::AppendOp op);
   void emitAppend(nn::AppendOp op);
 
   /// Adds a function that returns the status which `emitBody` gives.
@@ -93,6 +94,14 @@ private:
   void callDevice(size_t function, ValueRange arguments);
   void finishStream(int64_t stream);
   void reserve(int64_t buffer, const Extent &bytes);
+  void copyOnDevice(const Place &to, const Place &from, const Extent &bytes);
+  /// Makes a copy of `tensor` at the start of a buffer.
+  void fillBuffer(int64_t buffer, Value tensor);
+  void loadStates();
+  /// `rest` is what follows the kept bytes.
+  void keepState(int64_t state, Type type, Value kept, Value rest);
+  void keepStates();
+  void emitDeviceAppend(nn::AppendOp op);
   Place getPlace(Value tensor);
   Place getPlace(ElementsAttr constant);
   Place getPlace(plan::KernelOp op, Attribute parameter);

@@ -78,6 +78,13 @@ SmallVector<Value> verifying::inlineKernels(ModuleOp module) {
     op->removeDiscardableAttr(plan::pairedAttrName);
     op->removeDiscardableAttr(plan::winogradAttrName);
   });
+  auto device = rewriter.getStringAttr(plan::deviceAttrName);
+  for (auto graph : module.getOps<func::FuncOp>()) {
+    for (unsigned i = 0; i < graph.getNumArguments(); ++i)
+      graph.removeArgAttr(i, device);
+    for (unsigned i = 0; i < graph.getNumResults(); ++i)
+      graph.removeResultAttr(i, device);
+  }
   return results;
 }
 

@@ -73,5 +73,5 @@ def load_parts(model: FilePath, device: str, options: dict[str, Any]) -> Parts:
     if encoder := _find(folder, *ENCODERS):
         parts.encoder = load(encoder)
         first = _find(folder, "decoder_model", "decoder_model_merged")
-        parts.first = first and load_decoder(first, False)
+        parts.first = load_decoder(first, False) if first else None
     return parts

@@ -46,6 +46,7 @@ struct KernelNode {
   X(cuMemFree, _v2, Address)                                                   \
   X(cuMemcpyHtoDAsync, _v2, Address, const void *, size_t, Handle)             \
   X(cuMemcpyDtoHAsync, _v2, void *, Address, size_t, Handle)                   \
+  X(cuMemcpyDtoDAsync, _v2, Address, Address, size_t, Handle)                  \
   X(cuStreamCreate, , Handle *, unsigned)                                      \
   X(cuStreamDestroy, _v2, Handle)                                              \
   X(cuStreamSynchronize, , Handle)                                             \

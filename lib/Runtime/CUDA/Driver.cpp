@@ -368,7 +368,13 @@ constexpr TenonDeviceApi cudaDriver = {
     .freeGraph = [](auto *device,
                     auto *graph) { TENON_QUIETLY(cuGraphExecDestroy, graph); },
     .openAt = openGpu,
-    .getTraits = getTraits};
+    .getTraits = getTraits,
+    .copy =
+        [](auto *device, auto *stream, auto *to, size_t toOffset, auto *from,
+           size_t fromOffset, size_t bytes) {
+          return TENON_CALL(cuMemcpyDtoDAsync, getAddress(to, toOffset),
+                            getAddress(from, fromOffset), bytes, stream);
+        }};
 
 } // namespace
 

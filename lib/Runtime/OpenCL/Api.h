@@ -61,6 +61,8 @@ constexpr Word buildLogInfo = 0x1183, kernelWorkGroupInfo = 0x11B0,
     const void *, Word, const Handle *, Handle *)                              \
   X(Code, EnqueueReadBuffer, Handle, Handle, Word, size_t, size_t, void *,     \
     Word, const Handle *, Handle *)                                            \
+  X(Code, EnqueueCopyBuffer, Handle, Handle, Handle, size_t, size_t, size_t,   \
+    Word, const Handle *, Handle *)                                            \
   X(Code, EnqueueNDRangeKernel, Handle, Handle, Word, const size_t *,          \
     const size_t *, const size_t *, Word, const Handle *, Handle *)            \
   X(Code, EnqueueMarkerWithWaitList, Handle, Word, const Handle *, Handle *)   \

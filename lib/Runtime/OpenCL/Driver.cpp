@@ -343,6 +343,14 @@ TenonStatus download(TenonDevice *, TenonDeviceStream *stream, void *to,
                 stream);
 }
 
+TenonStatus copy(TenonDevice *, TenonDeviceStream *stream,
+                 TenonDeviceBuffer *to, size_t toOffset,
+                 TenonDeviceBuffer *from, size_t fromOffset, size_t bytes) {
+  return submit(TENON_CALL(clEnqueueCopyBuffer, stream, from, to, fromOffset,
+                           toOffset, bytes, 0, nullptr, nullptr),
+                stream);
+}
+
 TenonStatus launch(TenonDevice *, TenonDeviceStream *stream,
                    const TenonDeviceLaunch *work) {
   Word position = 0;
@@ -446,7 +454,8 @@ constexpr TenonDeviceApi driver = {
         [](int64_t index, TenonDevice **opened) {
           return openDevice("the index", std::to_string(index), opened);
         },
-    .getTraits = getTraits};
+    .getTraits = getTraits,
+    .copy = copy};
 
 } // namespace
 

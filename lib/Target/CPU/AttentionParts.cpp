@@ -20,7 +20,7 @@ AttentionHead AttentionParts::locate(Expr batch, Expr head) {
     Expr offset = batch * b.extent(strides[0]);
     offset = offset + head * b.extent(strides[1] * members);
     return HeadRows{b.advance(start, offset), strides[2], strides[3],
-                    members > 1 ? strides[1] : 0};
+                    members > 1 ? strides[1] : 0, strides[1] * members};
   };
   auto findOperand = [&](unsigned index, int64_t members) {
     Value operand = op.getOperand(index);

@@ -20,6 +20,8 @@ struct HeadRows {
   Extent positionStride, columnStride;
   /// From one head of the query to the next, among those that share the keys.
   Extent memberStride;
+  /// To the rows of the keys' next head.
+  Extent headStride;
 };
 
 /// One head of the keys and values, and the group of the query's heads that
@@ -66,10 +68,16 @@ public:
   Type sumType;
 };
 
-/// Computes `count` neighbouring rows of one position, in one pass over their
-/// keys and values. The lanes go to keys and to features.
-void emitAttentionStep(AttentionParts &parts, const AttentionHead &head,
-                       Expr firstRow, int64_t count);
+/// `count` neighbouring rows of one position, in the keys' heads from
+/// `firstHead` to `endHead`.
+struct StepRows {
+  Expr batch, firstHead, endHead, firstRow;
+  int64_t count;
+};
+
+/// Computes them in one pass over their keys and values. The lanes go to keys
+/// and to features.
+void emitAttentionStep(AttentionParts &parts, const StepRows &rows);
 
 } // namespace tenon::cpu
 

@@ -1,24 +1,28 @@
 // Attention for the few queries of a decoder's step, whose time is that of
-// streaming the cache from memory. All heads of a group use a block of keys and
-// values while it is in the L1 cache, and meanwhile the next one is prefetched.
+// streaming the cache from memory. A cache has the heads of one position side
+// by side. So a thread takes a block of keys for all its heads before the next
+// block, which it meanwhile prefetches in the order of memory.
 
 #include "AttentionParts.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace tenon;
 using namespace tenon::cpu;
 using Values = KernelBuilder::Values;
 
-/// With 64 features, the keys and values of this block and of the next take the
-/// 32 KiB of a common L1 cache.
+/// Enough keys to hide the latency of the softmax. More would leave room in the
+/// L2 cache for fewer heads.
 constexpr int64_t stepBlock = 32;
-/// The most rows that share each load of a value.
+/// The most rows that share each load of a key or a value.
 constexpr int64_t mostRowsAtOnce = 4;
+constexpr int64_t turnBytes = 2 * sizeof(int32_t);
 
 namespace {
 class StepEmitter {
 public:
-  StepEmitter(AttentionParts &parts, const AttentionHead &head, Expr firstRow,
-              int64_t count);
+  StepEmitter(AttentionParts &parts, const StepRows &share);
   void emit();
 
 private:
@@ -31,53 +35,125 @@ private:
   void forRows(function_ref<void(Expr)> body) {
     b.repeat(b.index(0), b.index(count), 1, body);
   }
-  void prefetch(const HeadRows &rows, Expr key, Expr first, int64_t floats);
+  void forHeads(Expr first, Expr heads, function_ref<void()> body);
+  void listTurns(Expr heads);
+  void prefetch(Expr firstKey, bool isSecondHalf, Expr step, int64_t passes);
 
   void start(Expr row);
-  Expr addEach(Values vectors);
-  void score(Expr firstKey, Expr keys);
+  void addPairs(Values &vectors, int64_t firstLevel);
+  SmallVector<Values> multiplyKeys(Expr firstRow, ArrayRef<Value> keys);
+  void score(Expr firstRow, Expr firstKey, Expr keys);
   void weigh(Expr row, Expr keys);
-  void addValues(Expr firstRow, int64_t rows, Expr firstKey, Expr keys);
+  void addValues(Expr firstRow, Expr firstKey, Expr keys);
   void finish(Expr row);
+  void emitHeads(Expr first, Expr heads);
 
   AttentionParts &p;
   KernelBuilder &b;
-  const AttentionHead &head;
-  Expr firstRow;
-  int64_t count, lanes, queryPitch;
-  /// For each row: its scaled query, a block's scores and then weights, its
-  /// largest score and latest decay in each lane, and its sums.
-  Value queries, weights, largests, decays, sums;
+  const StepRows &share;
+  /// The head at hand, and the first of those that go through the keys
+  /// together.
+  AttentionHead head, leader;
+  int64_t count, lanes, queryPitch, rowsAtOnce = mostRowsAtOnce, mostHeads,
+                                    headBytes;
+  /// For each row of each head: its scaled query, its largest score in each
+  /// lane, and its sums.
+  Value queries, largests, sums;
+  /// For each row: a block's scores and then weights, and its decay in each
+  /// lane.
+  Value weights, decays;
+  /// For each cache line of the next block, its offsets in the keys and in the
+  /// values, as int32. Each head prefetches an equal part of this list.
+  Value turns;
+  /// Those of one key or one value.
+  int64_t lines;
 };
 } // namespace
 
-StepEmitter::StepEmitter(AttentionParts &parts, const AttentionHead &head,
-                         Expr firstRow, int64_t count)
-    : p(parts), b(parts.b), head(head), firstRow(firstRow), count(count),
+StepEmitter::StepEmitter(AttentionParts &parts, const StepRows &share)
+    : p(parts), b(parts.b), share(share), count(share.count),
       lanes(parts.lanes),
       queryPitch(llvm::divideCeilSigned(p.depth, lanes) * lanes),
-      queries(b.getScratch(count * queryPitch * floatBytes)),
       weights(b.getScratch(count * stepBlock * floatBytes)),
-      largests(b.getScratch(count * lanes * floatBytes)),
       decays(b.getScratch(count * lanes * floatBytes)),
-      sums(b.getScratch(count * (p.pitch + lanes) *
-                        nn::getElementBytes(p.sumType))) {}
+      lines(llvm::divideCeilSigned(std::max(p.depth, p.features) * floatBytes,
+                                   lineBytes)) {
+  while (count % rowsAtOnce)
+    --rowsAtOnce;
+  // A block and the next take at most half of the L2 cache.
+  int64_t blockBytes =
+      stepBlock * std::max<int64_t>(p.depth + p.features, 1) * floatBytes;
+  mostHeads = std::clamp<int64_t>(b.target.cacheBytes / 4 / blockBytes, 1, 16);
+  int64_t queryBytes = count * queryPitch * floatBytes,
+          largestBytes = count * lanes * floatBytes;
+  headBytes = queryBytes + largestBytes +
+              count * (p.pitch + lanes) * nn::getElementBytes(p.sumType);
+  queries = b.getScratch(mostHeads * headBytes);
+  largests = b.advance(queries, queryBytes, b.getI8Type());
+  sums = b.advance(largests, largestBytes, b.getI8Type());
+  turns = b.getScratch((mostHeads * stepBlock + 1) * lines * turnBytes);
+}
 
-void StepEmitter::prefetch(const HeadRows &rows, Expr key, Expr first,
-                           int64_t floats) {
-  for (int64_t at = 0; at < floats; at += lineBytes / floatBytes)
-    b.prefetch(p.getKeyRow(rows, key + stepBlock, first + at), /*soon=*/true);
+void StepEmitter::forHeads(Expr first, Expr heads, function_ref<void()> body) {
+  b.repeat(b.index(0), heads, 1, [&](Expr number) {
+    auto own = [&](Value &buffer, int64_t bytes) {
+      return llvm::SaveAndRestore(
+          buffer, b.advance(buffer, number * bytes, b.getI8Type()));
+    };
+    auto ownQueries = own(queries, headBytes),
+         ownLargests = own(largests, headBytes), ownSums = own(sums, headBytes),
+         ownTurns = own(turns, stepBlock * lines * turnBytes);
+    head = p.locate(share.batch, first + number);
+    body();
+  });
+}
+
+void StepEmitter::listTurns(Expr heads) {
+  b.repeat(b.index(0), b.index(stepBlock), 1, [&](Expr key) {
+    b.repeat(b.index(0), heads, 1, [&](Expr number) {
+      Expr first = (key * heads + number) * (lines * 2);
+      for (auto [i, rows] :
+           llvm::enumerate(std::array{leader.key, leader.value})) {
+        Expr row = (key + stepBlock) * b.extent(rows.positionStride);
+        row = row + number * b.extent(rows.headStride);
+        b.repeat(b.index(0), b.index(lines), 1, [&](Expr line) {
+          b.storeScalar(
+              b.advance(turns, first + line * 2 + i),
+              (row + line * (lineBytes / floatBytes)).to(b.getI32Type()));
+        });
+      }
+    });
+  });
+}
+
+/// The memory reaches its bandwidth only if both streams go on at a steady
+/// rate. So the scores prefetch half of a head's turns, and the weighted values
+/// the other half. `step` counts the keys of `passes` passes over the block.
+void StepEmitter::prefetch(Expr firstKey, bool isSecondHalf, Expr step,
+                           int64_t passes) {
+  int64_t half = (lines + 1) / 2, own = isSecondHalf ? lines - half : half;
+  Expr first = (step * own).apply<arith::DivUIOp>(passes) +
+               isSecondHalf * half * stepBlock;
+  for (int64_t turn = 0; turn * passes < own; ++turn)
+    for (auto [i, rows] :
+         llvm::enumerate(std::array{leader.key, leader.value})) {
+      Expr offset = b.loadScalar(b.advance(turns, (first + turn) * 2 + i),
+                                 b.getI32Type());
+      b.prefetch(b.advance(p.getKeyRow(rows, firstKey, b.index(0)),
+                           offset.to(b.getIndexType())),
+                 /*soon=*/false);
+    }
 }
 
 void StepEmitter::start(Expr row) {
   b.forVectors(p.depth, {}, [&](Expr at, Value mask, Values none) {
-    Expr x = b.loadOrRepeat(p.getQueryRow(head.query, firstRow + row, at),
+    Expr x = b.loadOrRepeat(p.getQueryRow(head.query, share.firstRow + row, at),
                             head.query.columnStride, mask);
     b.storeVector(b.advance(queries, row * queryPitch + at), x * p.scale);
     return none;
   });
   Expr zero = b.constant(b.getVectorType(p.sumType), 0),
-       sink = b.splat(p.loadSink(head, firstRow + row));
+       sink = b.splat(p.loadSink(head, share.firstRow + row));
   b.repeat(b.index(0), b.index(p.pitch), lanes,
            [&](Expr at) { b.storeVector(getSum(row, at), zero); });
   b.storeVector(getTotal(row),
@@ -88,10 +164,11 @@ void StepEmitter::start(Expr row) {
   b.storeVector(b.advance(largests, row * lanes), sink);
 }
 
-/// Gives in each lane the sum of one of `vectors`. As far as they can, the
-/// steps stay within groups of four lanes, where shuffles are cheapest.
-Expr StepEmitter::addEach(Values vectors) {
-  for (int64_t level = 0; vectors.size() > 1; ++level) {
+/// Halves `vectors` down to one. Once that has been done for as many as there
+/// are lanes, each lane has the sum of one. As far as they can, the steps stay
+/// within groups of four lanes, where shuffles are cheapest.
+void StepEmitter::addPairs(Values &vectors, int64_t firstLevel) {
+  for (int64_t level = firstLevel; vectors.size() > 1; ++level) {
     int64_t unit = level < 2 ? 1 : 4, span = level < 2 ? 4 : lanes;
     Values halved;
     for (size_t i = 0; i < vectors.size(); i += 2) {
@@ -108,40 +185,68 @@ Expr StepEmitter::addEach(Values vectors) {
     }
     vectors = halved;
   }
-  return vectors[0];
 }
 
-void StepEmitter::score(Expr firstKey, Expr keys) {
+/// Gives for each of `rowsAtOnce` rows the lanes of its products with `keys`.
+SmallVector<Values> StepEmitter::multiplyKeys(Expr firstRow,
+                                              ArrayRef<Value> keys) {
+  auto addProducts = [&](Expr at, Value mask, Values dots) {
+    Values rows;
+    for (int64_t i = 0; i < rowsAtOnce; ++i)
+      rows.push_back(b.loadVector(
+          b.advance(queries, (firstRow + i) * queryPitch + at), mask));
+    Expr offset = at * b.extent(head.key.columnStride);
+    for (auto [k, key] : llvm::enumerate(keys)) {
+      Expr x =
+          b.loadOrRepeat(b.advance(key, offset), head.key.columnStride, mask);
+      for (auto [i, row] : llvm::enumerate(rows))
+        dots[i * keys.size() + k] = b.fma(row, x, dots[i * keys.size() + k]);
+    }
+    return dots;
+  };
+  Values dots = b.forVectors(
+      p.depth,
+      Values(rowsAtOnce * keys.size(), b.constant(b.getVectorType(), 0)),
+      addProducts);
+  return llvm::map_to_vector(llvm::seq(rowsAtOnce), [&](int64_t i) {
+    return Values(ArrayRef(dots).slice(i * keys.size(), keys.size()));
+  });
+}
+
+void StepEmitter::score(Expr firstRow, Expr firstKey, Expr keys) {
+  // The sums leave registers for the queries and one vector of a key.
+  auto batch = static_cast<int64_t>(std::bit_floor<uint64_t>(
+      std::min((b.target.registers - 1) / rowsAtOnce - 1, lanes)));
+  Expr before = firstRow / rowsAtOnce * stepBlock;
   b.repeat(b.index(0), keys, lanes, [&](Expr first) {
-    SmallVector<Value> keyRows;
-    for (int64_t i = 0; i < lanes; ++i) {
-      prefetch(head.key, firstKey + first + i, b.index(0), p.depth);
-      keyRows.push_back(p.getKeyRow(
-          head.key, firstKey + (first + i).min(keys - 1), b.index(0)));
+    SmallVector<Values> parts(rowsAtOnce);
+    for (int64_t start = 0; start < lanes; start += batch) {
+      SmallVector<Value> keyRows;
+      for (int64_t i = start; i < start + batch; ++i) {
+        prefetch(firstKey, /*isSecondHalf=*/false, before + first + i,
+                 count / rowsAtOnce);
+        keyRows.push_back(p.getKeyRow(
+            head.key, firstKey + (first + i).min(keys - 1), b.index(0)));
+      }
+      for (auto [row, dots] :
+           llvm::enumerate(multiplyKeys(firstRow, keyRows))) {
+        addPairs(dots, 0);
+        parts[row].push_back(dots[0]);
+      }
     }
     Value isKey = b.getMask(keys - first);
-    forRows([&](Expr row) {
-      auto addProducts = [&](Expr at, Value mask, Values dots) {
-        Expr x = b.loadVector(b.advance(queries, row * queryPitch + at), mask);
-        Expr offset = at * b.extent(head.key.columnStride);
-        for (auto [dot, key] : llvm::zip_equal(dots, keyRows))
-          dot = b.fma(x,
-                      b.loadOrRepeat(b.advance(key, offset),
-                                     head.key.columnStride, mask),
-                      dot);
-        return dots;
-      };
-      Expr scores = p.op.capScore(addEach(
-          b.forVectors(p.depth, Values(lanes, b.constant(b.getVectorType(), 0)),
-                       addProducts)));
+    for (auto [i, part] : llvm::enumerate(parts)) {
+      addPairs(part, llvm::Log2_64(batch));
+      Expr row = firstRow + i, scores = p.op.capScore(part[0]);
       if (p.op.getMask())
         scores = p.op.maskScore(
-            scores, b.loadOrRepeat(p.getQueryRow(head.mask, firstRow + row,
-                                                 firstKey + first),
-                                   head.mask.columnStride, isKey));
+            scores,
+            b.loadOrRepeat(p.getQueryRow(head.mask, share.firstRow + row,
+                                         firstKey + first),
+                           head.mask.columnStride, isKey));
       b.storeVector(b.advance(weights, row * stepBlock + first),
                     b.wrap(isKey).select(scores, -HUGE_VAL));
-    });
+    }
   });
 }
 
@@ -172,32 +277,37 @@ void StepEmitter::weigh(Expr row, Expr keys) {
   b.storeVector(b.advance(decays, row * lanes), p.dropNaN(decay));
 }
 
-void StepEmitter::addValues(Expr first, int64_t rows, Expr firstKey,
-                            Expr keys) {
+void StepEmitter::addValues(Expr first, Expr firstKey, Expr keys) {
   // The sums leave registers for the weights and one vector of values.
   auto batch = static_cast<int64_t>(std::bit_floor<uint64_t>(
-      std::min<int64_t>((b.target.registers - 1) / rows - 1, 8)));
+      std::min<int64_t>((b.target.registers - 1) / rowsAtOnce - 1, 8)));
+  int64_t spans = llvm::divideCeilSigned(p.features, batch * lanes);
   b.forSpans(p.features, batch, {}, [&](const Span &span, Values none) {
-    Expr zero = b.splat(b.constant(b.getF32Type(), 0), span.vectors);
+    Expr pass = first / rowsAtOnce * spans;
+    pass = pass + span.first / (batch * lanes);
+    auto addKey = [&](Expr key, Values sofar) {
+      prefetch(firstKey, /*isSecondHalf=*/true, pass * stepBlock + key,
+               count / rowsAtOnce * spans);
+      Values factors;
+      for (int64_t i = 0; i < rowsAtOnce; ++i)
+        factors.push_back(b.splat(
+            b.loadScalar(b.advance(weights, (first + i) * stepBlock + key))));
+      Values parts = b.split(
+          b.loadOrRepeat(p.getKeyRow(head.value, firstKey + key, b.index(0)),
+                         head.value.columnStride, span, b.getF32Type()));
+      for (auto [i, sum] : llvm::enumerate(sofar))
+        sum = b.fma(factors[i % rowsAtOnce], parts[i / rowsAtOnce], sum);
+      return sofar;
+    };
     Values blocks = b.forRange(
-        b.index(0), keys, 1, Values(rows, zero), [&](Expr key, Values sofar) {
-          prefetch(head.value, firstKey + key, span.first,
-                   span.vectors * lanes);
-          Expr x = b.loadOrRepeat(
-              p.getKeyRow(head.value, firstKey + key, b.index(0)),
-              head.value.columnStride, span, b.getF32Type());
-          for (auto [i, sum] : llvm::enumerate(sofar)) {
-            Value weight = b.advance(weights, (first + i) * stepBlock + key);
-            sum = b.fma(b.splat(b.loadScalar(weight), span.vectors), x, sum);
-          }
-          return sofar;
-        });
+        b.index(0), keys, 1,
+        Values(rowsAtOnce * span.vectors, b.constant(b.getVectorType(), 0)),
+        addKey);
     for (auto [i, block] : llvm::enumerate(blocks)) {
-      Expr decay = b.loadVector(b.advance(decays, (first + i) * lanes));
-      for (auto [v, part] : llvm::enumerate(b.split(block))) {
-        Value at = getSum(first + i, span.first + v * lanes);
-        b.storeVector(at, p.addBlock(loadSum(at), decay, part));
-      }
+      Expr row = first + i % rowsAtOnce;
+      Value at = getSum(row, span.first + i / rowsAtOnce * lanes);
+      Expr decay = b.loadVector(b.advance(decays, row * lanes));
+      b.storeVector(at, p.addBlock(loadSum(at), decay, block));
     }
     return none;
   });
@@ -208,29 +318,37 @@ void StepEmitter::finish(Expr row) {
       b.splat(b.addLanes(loadSum(getTotal(row))).to(b.getF32Type())));
   b.forVectors(p.features, {}, [&](Expr feature, Value mask, Values none) {
     Expr mean = loadSum(getSum(row, feature)).to(b.getF32Type()) * factor;
-    b.storeVector(p.getQueryRow(head.result, firstRow + row, feature), mean,
-                  mask);
+    b.storeVector(p.getQueryRow(head.result, share.firstRow + row, feature),
+                  mean, mask);
     return none;
   });
 }
 
-void StepEmitter::emit() {
-  forRows([&](Expr row) { start(row); });
-  int64_t rows = mostRowsAtOnce;
-  while (count % rows)
-    --rows;
-  auto [begin, end] = p.op.loadSpan(b, head.batch, firstRow / p.group);
+void StepEmitter::emitHeads(Expr first, Expr heads) {
+  leader = p.locate(share.batch, first);
+  listTurns(heads);
+  forHeads(first, heads, [&] { forRows([&](Expr row) { start(row); }); });
+  auto [begin, end] = p.op.loadSpan(b, share.batch, share.firstRow / p.group);
+  auto forParts = [&](function_ref<void(Expr)> body) {
+    b.repeat(b.index(0), b.index(count), rowsAtOnce, body);
+  };
   b.repeat(begin, end, stepBlock, [&](Expr firstKey) {
     Expr keys = (end - firstKey).min(stepBlock);
-    score(firstKey, keys);
-    forRows([&](Expr row) { weigh(row, keys); });
-    b.repeat(b.index(0), b.index(count), rows,
-             [&](Expr first) { addValues(first, rows, firstKey, keys); });
+    forHeads(first, heads, [&] {
+      forParts([&](Expr row) { score(row, firstKey, keys); });
+      forRows([&](Expr row) { weigh(row, keys); });
+      forParts([&](Expr row) { addValues(row, firstKey, keys); });
+    });
   });
-  forRows([&](Expr row) { finish(row); });
+  forHeads(first, heads, [&] { forRows([&](Expr row) { finish(row); }); });
 }
 
-void cpu::emitAttentionStep(AttentionParts &parts, const AttentionHead &head,
-                            Expr firstRow, int64_t count) {
-  StepEmitter(parts, head, firstRow, count).emit();
+void StepEmitter::emit() {
+  b.repeat(share.firstHead, share.endHead, mostHeads, [&](Expr first) {
+    emitHeads(first, (share.endHead - first).min(mostHeads));
+  });
+}
+
+void cpu::emitAttentionStep(AttentionParts &parts, const StepRows &rows) {
+  StepEmitter(parts, rows).emit();
 }

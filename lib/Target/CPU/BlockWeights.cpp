@@ -66,16 +66,16 @@ BlockMicrokernel::getStrip(const GemmTile &place,
   return strip;
 }
 
-/// A lone row asks for the same place of the next panel, so that each vector's
-/// stream goes on where the memory's latency would otherwise stall it.
-static void prefetchAhead(KernelBuilder &b, Value at,
-                          const Interleaving &layout) {
-  constexpr int64_t longestDistance = 4096, shortDistance = 1024;
-  int64_t bytes = layout.getPanelBytes();
-  b.prefetch(advanceBytes(b, at,
-                          bytes <= longestDistance ? loneRowVectors * bytes
-                                                   : shortDistance),
-             /*soon=*/true);
+/// A tile reads a stream for each vector. It asks for the next tile's weights
+/// in the order of memory, as one stream, which the hardware then follows too.
+void BlockMicrokernel::prefetch(const Strip &strip, Value tensor, int64_t run,
+                                Expr step) {
+  Interleaving layout = getBlockLayout(b, tensor, run);
+  int64_t count = std::ssize(strip.vectors);
+  Value next =
+      locateBlockStep(b, tensor, run, strip.vectors[0] + count, step * count);
+  for (int64_t at = 0; at < count * layout.getStepBytes(); at += lineBytes)
+    b.prefetch(advanceBytes(b, next, at), /*soon=*/true);
 }
 
 BlockMicrokernel::Block BlockMicrokernel::loadBlock(const Strip &strip,
@@ -88,12 +88,14 @@ BlockMicrokernel::Block BlockMicrokernel::loadBlock(const Strip &strip,
     } else {
       Value at = locateBlockStep(b, tensor, 1, vector, block);
       x = b.loadVector(at, {}, type);
-      prefetchAhead(b, at, getBlockLayout(b, tensor, 1));
     }
     return type.isF32()
                ? x
                : extendUnsigned(b, x, b.getI32Type()).to(b.getF32Type());
   };
+  for (Value tensor : {op.getScales(), op.getZeros()})
+    if (!nn::getShape(tensor).empty())
+      prefetch(strip, tensor, 1, block);
   Block loaded;
   for (Expr vector : strip.vectors) {
     loaded.scales.push_back(load(op.getScales(), vector));
@@ -108,7 +110,7 @@ Values BlockMicrokernel::loadWords(const Strip &strip, Expr step) {
   for (Expr vector : strip.vectors) {
     Value at = locateBlockStep(b, op.getCodes(), run, vector, step);
     words.push_back(b.loadVector(at, {}, b.getI32Type()));
-    prefetchAhead(b, at, getBlockLayout(b, op.getCodes(), run));
   }
+  prefetch(strip, op.getCodes(), run, step);
   return words;
 }

@@ -45,6 +45,9 @@ protected:
   qnn::BlockMatMulOp op;
   /// `fields` is the codes in a word, and `depth` is K.
   int64_t bits, fields, depth, blocks;
+
+private:
+  void prefetch(const Strip &strip, Value tensor, int64_t run, Expr step);
 };
 
 } // namespace tenon::cpu

@@ -41,6 +41,7 @@ private:
   void forProducts(const Strip &strip, Expr first,
                    std::optional<int64_t> nibble,
                    function_ref<void(size_t, Expr, Expr)> add);
+  Expr keepOrder(Expr sum, Value &previous);
   Values addChunk(const Strip &strip, Expr first, Values sums);
 
   /// One of the two is set.
@@ -154,22 +155,32 @@ void RoundingMicrokernel::forProducts(
   }
 }
 
+/// LLVM would reorder the sums into a tree, or one column after another, and
+/// either spills. So each is made to follow the one before.
+Expr RoundingMicrokernel::keepOrder(Expr sum, Value &previous) {
+  if (!b.target.has("avx2"))
+    return sum;
+  sum = previous ? b.hide(sum, previous) : b.hide(sum);
+  previous = sum;
+  return sum;
+}
+
 Values RoundingMicrokernel::addChunk(const Strip &strip, Expr first,
                                      Values sums) {
+  Value previous;
   if (dot)
-    forProducts(strip, first, std::nullopt,
-                [&](size_t i, Expr codes, Expr inputs) {
-                  sums[i] = dot->multiplyAdd(b, sums[i], codes, inputs);
-                });
+    forProducts(
+        strip, first, std::nullopt, [&](size_t i, Expr codes, Expr inputs) {
+          sums[i] =
+              keepOrder(dot->multiplyAdd(b, sums[i], codes, inputs), previous);
+        });
   // Pairs of whole bytes could saturate, so 8 bits go as two nibbles.
   for (int64_t nibble = 0; pairs && nibble < bits / nibbleBits; ++nibble) {
     Values narrow(sums.size());
     forProducts(strip, first, nibble, [&](size_t i, Expr codes, Expr inputs) {
       Expr product = pairs->multiply(b, codes, inputs);
-      narrow[i] = Value(narrow[i]) ? narrow[i] + product : product;
-      // LLVM would reorder these sums into a tree, whose terms spill.
-      if (b.target.has("avx2"))
-        narrow[i] = b.hide(narrow[i]);
+      narrow[i] =
+          keepOrder(Value(narrow[i]) ? narrow[i] + product : product, previous);
     });
     for (auto [sum, part] : llvm::zip_equal(sums, narrow))
       sum = sum + pairs->widen(b, part, 1 << nibble * nibbleBits);

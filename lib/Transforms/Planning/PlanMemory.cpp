@@ -56,8 +56,9 @@ LogicalResult MemoryPlanner::checkOp(Operation *op) {
   if (failed(requireKnownShapes(op)))
     return failure();
   if (op->hasTrait<OpTrait::IsTerminator>() &&
-      !llvm::all_of(op->getOperands(),
-                    [](Value result) { return livesOn(result, cpuDevice); }))
+      !llvm::all_of(op->getOpOperands(), [](OpOperand &result) {
+        return livesOn(result.get(), getNeededDevice(result));
+      }))
     return emitError(op->getLoc(),
                      "a result needs a transfer before memory is planned");
   for (Type type : op->getResultTypes())
@@ -113,7 +114,10 @@ void MemoryPlanner::claimOutputs() {
   SmallVector<OpOperand *> copied;
   for (OpOperand &output : terminator->getOpOperands()) {
     Value owner = aliases.getOwner(output.get());
-    if (canWriteInPlace(owner, output.get().getType()))
+    // What stays on an accelerator is copied there once the graph has ended.
+    if (getNeededDevice(output) != cpuDevice)
+      (void)appendInPlace(output);
+    else if (canWriteInPlace(owner, output.get().getType()))
       outputs[owner] = &output;
     else if (!appendInPlace(output))
       copied.push_back(&output);

@@ -1,6 +1,7 @@
 // Copies each tensor to the other device, once, if something there reads it.
 
 #include "Planning.h"
+#include "tenon/Dialect/NN/State.h"
 #include "tenon/Support/Origin.h"
 
 namespace tenon::plan {
@@ -19,7 +20,7 @@ static bool isReadOn(Value tensor, StringRef device) {
       return isReadOn(reshape.getResult(), device);
     SmallVector<BlockArgument, 2> arguments = getCaptureArguments(use);
     if (arguments.empty())
-      return getDevice(user) == device;
+      return getNeededDevice(use) == device;
     return llvm::any_of(arguments, [&](BlockArgument argument) {
       return isReadOn(argument, device);
     });
@@ -137,7 +138,7 @@ void TransferInserter::run() {
       continue;
     for (OpOperand &operand :
          op.getOpOperands().drop_back(getCaptureOperands(&op).size()))
-      operand.set(bring(operand.get(), getDevice(&op), &op));
+      operand.set(bring(operand.get(), getNeededDevice(operand), &op));
     bringCaptures(&op);
   }
   eraseUnusedOps(graph);
@@ -151,6 +152,34 @@ static void listGraphs(func::FuncOp graph, SetVector<func::FuncOp> &graphs) {
         listGraphs(body, graphs);
 }
 
+/// Lets an argument of `graph` and the result that is its next value stay on
+/// the accelerator, if that computes the one or reads an append to the other.
+static void keepResident(func::FuncOp graph, int64_t argument, int64_t result,
+                         StringRef accelerator) {
+  Value old = graph.getArgument(argument),
+        next = skipReshapes(graph.front().back().getOperand(result));
+  if (auto append = next.getDefiningOp<nn::AppendOp>()) {
+    if (!isReadOn(next, accelerator) && !isReadOn(old, accelerator))
+      return;
+    setDevice(append, accelerator);
+  } else if (!next.getDefiningOp() || livesOn(next, cpuDevice)) {
+    return;
+  }
+  auto name = StringAttr::get(graph.getContext(), accelerator);
+  graph.setArgAttr(argument, deviceAttrName, name);
+  graph.setResultAttr(result, deviceAttrName, name);
+}
+
+static void findResidents(func::FuncOp graph, StringRef accelerator) {
+  for (auto loop : graph.getOps<nn::LoopOp>())
+    for (uint64_t i = 1; i <= loop.getNumCarried(); ++i)
+      keepResident(nn::getBodies(loop).front(), static_cast<int64_t>(i),
+                   static_cast<int64_t>(i), accelerator);
+  for (int64_t i = nn::countStates(graph); i > 0; --i)
+    keepResident(graph, graph.getNumArguments() - i, graph.getNumResults() - i,
+                 accelerator);
+}
+
 namespace {
 struct InsertTransfers : plan::impl::InsertTransfersBase<InsertTransfers> {
   void runOnOperation() override {
@@ -161,6 +190,8 @@ struct InsertTransfers : plan::impl::InsertTransfersBase<InsertTransfers> {
     for (auto graph : getOperation().getOps<func::FuncOp>())
       if (graph.isPublic())
         listGraphs(graph, graphs);
+    for (func::FuncOp graph : llvm::reverse(graphs))
+      findResidents(graph, accelerator);
     Copies copies;
     for (func::FuncOp graph : graphs)
       TransferInserter(graph.front(), accelerator, copies).run();

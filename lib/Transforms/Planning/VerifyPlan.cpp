@@ -157,8 +157,8 @@ LogicalResult PlanVerifier::checkDevices(Operation *op) {
       return nn::getConstant(aliases.getOwner(operand.get())) ||
              livesOn(argument, cpuDevice) == livesOn(operand.get(), cpuDevice);
     });
-    if (!isHere ||
-        (arguments.empty() && !livesOn(operand.get(), getDevice(op))))
+    if (!isHere || (arguments.empty() &&
+                    !livesOn(operand.get(), getNeededDevice(operand))))
       return refuse(op) << " uses a tensor on another device";
   }
   return success();

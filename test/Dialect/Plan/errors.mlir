@@ -14,7 +14,7 @@ func.func @main(%x: tensor<4xf32>) {
 // -----
 
 func.func @main(%x: tensor<4xf32>) {
-  %b = plan.alloc -> tensor<2xf32>
+  %b = plan.alloc in 0 -> tensor<2xf32>
   // expected-error @+1 {{needs no buffers, or one of each result's type}}
   %k = plan.kernel "k" on "cpu" stream 0 ins(%x : tensor<4xf32>) into(%b : tensor<2xf32>) -> tensor<4xf32> {
   ^bb0(%a: tensor<4xf32>):

@@ -39,8 +39,8 @@ func.func @main(%x: !n, %count: tensor<i64>) -> !n {
     plan.yield %0 : !n
   }
   nn.bind %count as ["m"] : tensor<i64>
-  // CHECK: plan.alloc -> tensor<?xi64, #nn.extents<m>>
-  %alloc = plan.alloc -> !m
+  // CHECK: plan.alloc in 0 -> tensor<?xi64, #nn.extents<m>>
+  %alloc = plan.alloc in 0 -> !m
   // CHECK: plan.kernel "c" on "cpu" stream 0 -> tensor<?xi64, #nn.extents<m>> {
   %c = plan.kernel "c" on "cpu" stream 0 -> !m {
     %0 = nn.iota {shape = #nn.extents<m>} : () -> !m

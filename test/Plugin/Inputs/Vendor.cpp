@@ -166,6 +166,7 @@ TenonDeviceApi makeDriver() {
   // It has one device, no limits, and as many streams as the plan.
   api.openAt = nullptr;
   api.getTraits = nullptr;
+  api.copy = nullptr;
   api.getName = [](auto *) { return "Lazy 9000"; };
   api.allocate = [](auto *device, size_t bytes, auto **buffer) {
     return fails("allocate") ? refuse("it is full", TENON_OUT_OF_RESOURCES)

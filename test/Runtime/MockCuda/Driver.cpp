@@ -372,6 +372,14 @@ Code cuMemcpyDtoHAsync_v2(void *to, Address from, size_t bytes, Handle stream) {
   return 0;
 }
 
+Code cuMemcpyDtoDAsync_v2(Address to, Address from, size_t bytes,
+                          Handle stream) {
+  ENTER(Context);
+  get<Stream>(stream).add(
+      [=] { std::memcpy(locate(to, bytes), locate(from, bytes), bytes); });
+  return 0;
+}
+
 Code cuStreamCreate(Handle *stream, unsigned flags) {
   ENTER(Context);
   require(flags == nonBlocking, "the stream would wait for the default stream");

@@ -117,7 +117,7 @@ func.func @output_unbound(%x: tensor<0xf32>, %count: tensor<i64>) -> tensor<0x?x
 // CHECK: plan.slot at #nn.extents<0>
 // CHECK: plan.slot at #nn.extents<64>
 // CHECK: nn.bind
-// CHECK: plan.alloc -> tensor<?xf32, #nn.extents<m>>
+// CHECK: plan.alloc in 0 -> tensor<?xf32, #nn.extents<m>>
 // CHECK: plan.output 0 -> tensor<?xf32, #nn.extents<m>>
 func.func @bind(%x: tensor<f32>, %count: tensor<i64>) -> !m {
   %0 = nn.abs %count : (tensor<i64>) -> tensor<i64>

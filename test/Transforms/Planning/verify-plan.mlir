@@ -82,7 +82,7 @@ func.func @leaves_the_arena() {
 
 !t = tensor<16xf32>
 func.func @lacks_a_transfer(%in: !t) {
-  %s = plan.alloc {plan.device = "opencl"} -> !t
+  %s = plan.alloc in 0 {plan.device = "opencl"} -> !t
   // expected-error@+1 {{kernel 'a' on stream 0 uses a tensor on another device}}
   %a = plan.kernel "a" on "opencl" stream 0 ins(%in : !t) into(%s : !t) -> !t {
   ^bb0(%x: !t):

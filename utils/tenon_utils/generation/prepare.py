@@ -101,5 +101,5 @@ def get_whisper() -> Path:
     """As optimum exports it."""
     flags = ["-m", "openai/whisper-tiny"]
     flags += ["--task", "automatic-speech-recognition-with-past"]
-    export = [find_python("optimum"), "-m", "optimum.exporters.onnx"]
+    export: list[str | Path] = [find_python("optimum"), "-m", "optimum.exporters.onnx"]
     return make_once("whisper", lambda folder: run(*export, *flags, folder))

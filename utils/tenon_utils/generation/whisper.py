@@ -6,6 +6,7 @@ It runs in the environment of optimum, and prints JSON. Piper speaks the sentenc
 import json
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +56,7 @@ def main() -> None:
     peer = ORTModelForSpeechSeq2Seq.from_pretrained(folder, session_options=options)
     own = tenon.Generator(folder, threads=threads)
     inputs = {"input_features": features.numpy()}
-    runs = {
+    runs: dict[str, Callable[[], Any]] = {
         "own": lambda: list(tenon.generate(own, prompt, inputs=inputs)),
         "peer": lambda: peer.generate(features, language="en", task="transcribe")[0],
     }

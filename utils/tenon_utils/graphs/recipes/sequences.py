@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from tenon_utils.graphs.builder import Builder, Extent, Shape, least, static
+from tenon_utils.graphs.builder import Builder, Shape, least, static
+from tenon_utils.graphs.graph import Extent
 from tenon_utils.graphs.layers import (
     activate,
     broadcast_shape,

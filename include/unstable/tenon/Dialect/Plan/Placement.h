@@ -13,6 +13,9 @@ constexpr StringLiteral cpuDevice = "cpu";
 StringRef getDevice(Operation *op);
 /// The device whose memory holds `tensor`. A constant is on every device.
 bool livesOn(Value tensor, StringRef device);
+/// The device in whose memory an operand must be, unless it is a capture. A
+/// graph's result, and so what a loop carries, may stay on an accelerator.
+StringRef getNeededDevice(OpOperand &use);
 void setDevice(Operation *op, StringRef device);
 
 /// The device other than the CPU that has kernels in `module`, or "".

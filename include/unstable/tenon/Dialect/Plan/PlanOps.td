@@ -21,8 +21,8 @@ def Plan_Dialect : Dialect {
   let hasOperationAttrVerify = 1;
   let hasRegionArgAttrVerify = 1;
   let discardableAttrs = (ins
-    // The device of an op that has no kernel yet, of a buffer, of an arena or of a body's
-    // argument. Without it, that is the CPU.
+    // The device of an op that has no kernel yet, of a buffer, of an arena, or of a graph's
+    // argument or result. Without it, that is the CPU.
     "::mlir::StringAttr":$device,
     // On an op that has no kernel yet: why it is on its device.
     "::mlir::StringAttr":$reason,

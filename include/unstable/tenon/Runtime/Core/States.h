@@ -4,10 +4,9 @@
 #define TENON_RUNTIME_CORE_STATES_H
 
 #include "tenon/Runtime/Core/Inputs.h"
+#include "tenon/Support/StateLimits.h"
 
 namespace tenon::core {
-
-inline constexpr int32_t mostStateAxes = 8;
 
 inline constexpr char stateMemoryMessage[] =
     "there is not enough memory for the next value of a state";
@@ -80,9 +79,12 @@ public:
   void *update(size_t index, const int64_t *storedShape, int64_t keptBytes);
   void endRun(bool hasSucceeded);
 
+  size_t size() const { return signature.count; }
+  const State &operator[](size_t index) const { return states[index]; }
+  int64_t countBytes(size_t index, const int64_t *shape) const;
+
 private:
   bool reserve(Buffer &buffer, int64_t bytes, size_t kept = 0);
-  int64_t countBytes(size_t index, const int64_t *shape) const;
   TenonTensor getTensor(size_t index) const;
   bool fill(size_t index);
   void copyRows(size_t index, const int64_t *shape, char *stored, char *source,
