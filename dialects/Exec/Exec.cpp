@@ -128,6 +128,9 @@ static LogicalResult verifyParameter(EntryOp entry, Attribute parameter) {
   if ((input && input.getIndex() >= signature.getNumInputs()) ||
       (output && output.getIndex() >= signature.getNumResults()))
     return entry.emitOpError("has no tensor for its parameter ") << parameter;
+  if (auto shared = dyn_cast<SharedAttr>(parameter);
+      shared && shared.getBytes().getValues().size() != 2)
+    return entry.emitOpError("needs two sizes in ") << parameter;
   if (!input || !input.getPacking())
     return success();
   Type type = signature.getInput(input.getIndex());

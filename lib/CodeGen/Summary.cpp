@@ -185,6 +185,10 @@ std::optional<SmallVector<int64_t>> codegen::findSlots(ModuleOp module) {
           add(nn::getByteSize(type), /*grows=*/i >= loop.getNumCarried());
     }
   }
+  module.walk([&](exec::EntryOp entry) {
+    if (ArrayAttr parameters = entry.getParametersAttr())
+      allStatic &= llvm::none_of(parameters, llvm::IsaPred<exec::SharedAttr>);
+  });
   return allStatic ? std::optional(slots) : std::nullopt;
 }
 

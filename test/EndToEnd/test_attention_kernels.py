@@ -145,3 +145,49 @@ def test_spelt_out_masks_become_spans(tmp_path, hide, cap):
         more = {"visible": visible} if cap else {}
         (found,) = model.run(feed | more).values()
         assert_matches(found, attend(*feed.values(), visible, cap=cap))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_threads_share_the_keys_of_a_step(tmp_path, target):
+    """The heads are inner, as in a session's cache, and more than a thread takes at once."""
+    g, heads, shared, sinks = Graph(), 38, 19, floats(38) * 4
+    new = [
+        g.input(name, [1, "s", 16 * n])
+        for name, n in zip("qkv", (heads, shared, shared), strict=True)
+    ]
+    past = [g.input(f"past_{name}", [1, shared, "t", 16]) for name in "kv"]
+    lengths = g.input("last", [1], np.int32), g.input("total", [], np.int32)
+    operands = *new, *past, *lengths, *[None] * 4, sinks
+    sizes = {"num_heads": heads, "kv_num_heads": shared, "local_window_size": 700}
+    names = g.node(
+        "GroupQueryAttention", *operands, outputs=3, **sizes, domain="com.microsoft"
+    )
+    for name in names:
+        g.output(name)
+    flags = [
+        f"--state={pair[0]}={pair[1]}" for pair in zip(past, names[1:], strict=True)
+    ]
+    model = tenon.load(
+        compile_model(save_model(g, tmp_path), *flags, "--target", target)
+    )
+    for length, total in [(1, 257), (2, 600), (3, 1500)]:
+        q, k, v = (floats(1, n, total, 16) for n in (heads, shared, shared))
+        ahead = np.arange(total) - np.arange(total - length, total)[:, None]
+        wanted = attend(
+            q[:, :, -length:], k, v, (ahead <= 0) & (ahead > -700), sinks=sinks
+        )
+        feed = {
+            name: x[:, :, -length:].swapaxes(1, 2).reshape(1, length, -1)
+            for name, x in zip("qkv", (q, k, v), strict=True)
+        }
+        results = []
+        for threads in (1, 3):
+            session = model.session(threads=threads)
+            session.set_state(
+                {"past_k": k[:, :, :-length], "past_v": v[:, :, :-length]}
+            )
+            results += session.run(
+                feed | {"last": [total - 1], "total": total}
+            ).values()
+        assert_matches(results[0], wanted.swapaxes(1, 2).reshape(1, length, -1))
+        np.testing.assert_equal(*results)

@@ -163,7 +163,18 @@ Value HostEmitter::getArgument(plan::KernelOp op, Attribute parameter) {
     return getAddress(op.getBuffers()[output.getIndex()]);
   if (auto extent = dyn_cast<nn::ExtentsAttr>(parameter))
     return evaluate(extent.getValues()[0]);
-  return reject("a kernel of the CPU takes no status");
+  auto shared = dyn_cast<exec::SharedAttr>(parameter);
+  if (!shared)
+    return reject("a kernel of the CPU takes no status");
+  // Kernels run one at a time, so one slot serves them all.
+  auto [pool, isNew] = pools.try_emplace(Pool(), slots);
+  slots += isNew;
+  ArrayRef<Extent> bytes = shared.getBytes().getValues();
+  Value address =
+      allocate(b.integer(pool->second), evaluate(bytes[0]), b.integer(0));
+  b.create<LLVM::MemsetOp>(address, b.constant(b.getI8Type(), 0),
+                           Value(evaluate(bytes[1])), /*isVolatile=*/false);
+  return address;
 }
 
 void HostEmitter::emitLaunch(plan::KernelOp op) {

@@ -68,16 +68,13 @@ public:
   Type sumType;
 };
 
-/// `count` neighbouring rows of one position, in the keys' heads from
-/// `firstHead` to `endHead`.
-struct StepRows {
-  Expr batch, firstHead, endHead, firstRow;
-  int64_t count;
-};
+/// The tasks for a few queries, as in a decoder's step. The lanes go to keys
+/// and to features. It has no tasks in a run where `isStep` is 0.
+void emitAttentionSteps(AttentionParts &parts, const Extent &isStep);
 
-/// Computes them in one pass over their keys and values. The lanes go to keys
-/// and to features.
-void emitAttentionStep(AttentionParts &parts, const StepRows &rows);
+/// Computes one row in that way, from the keys of its own span alone.
+void emitAttentionRow(AttentionParts &parts, const AttentionHead &head,
+                      Expr row);
 
 } // namespace tenon::cpu
 

@@ -2,6 +2,9 @@
 // streaming the cache from memory. A cache has the heads of one position side
 // by side. So a thread takes a block of keys for all its heads before the next
 // block, which it meanwhile prefetches in the order of memory.
+//
+// For the same reason, threads share a growing cache by chunks of keys, as in
+// flash decoding. The last to finish merges the chunks, in their order.
 
 #include "AttentionParts.h"
 
@@ -15,6 +18,9 @@ using Values = KernelBuilder::Values;
 /// Enough keys to hide the latency of the softmax. More would leave room in the
 /// L2 cache for fewer heads.
 constexpr int64_t stepBlock = 32;
+/// A chunk has about this many keys, which dwarf the cost of merging it, until
+/// there are the most.
+constexpr int64_t chunkKeys = 256, mostChunks = 32;
 /// The most rows that share each load of a key or a value.
 constexpr int64_t mostRowsAtOnce = 4;
 constexpr int64_t turnBytes = 2 * sizeof(int32_t);
@@ -22,8 +28,16 @@ constexpr int64_t turnBytes = 2 * sizeof(int32_t);
 namespace {
 class StepEmitter {
 public:
-  StepEmitter(AttentionParts &parts, const StepRows &share);
-  void emit();
+  /// It takes `count` neighbouring rows of one position at a time.
+  StepEmitter(AttentionParts &parts, int64_t count);
+
+  /// The rows from `firstRow` on, in `heads` heads of the keys from `firstHead`
+  /// on.
+  struct Share {
+    Expr batch, firstHead, heads, firstRow;
+  };
+  void emitWhole(const Share &rows);
+  void emitTasks(const Extent &isStep);
 
 private:
   Value getSum(Expr row, Expr feature) {
@@ -35,27 +49,32 @@ private:
   void forRows(function_ref<void(Expr)> body) {
     b.repeat(b.index(0), b.index(count), 1, body);
   }
-  void forHeads(Expr first, Expr heads, function_ref<void()> body);
-  void listTurns(Expr heads);
+  /// `body` takes the number of a head in the share.
+  void forHeads(function_ref<void(Expr)> body);
+  void listTurns();
   void prefetch(Expr firstKey, bool isSecondHalf, Expr step, int64_t passes);
 
-  void start(Expr row);
+  void start(Expr row, Expr hasSink);
   void addPairs(Values &vectors, int64_t firstLevel);
   SmallVector<Values> multiplyKeys(Expr firstRow, ArrayRef<Value> keys);
   void score(Expr firstRow, Expr firstKey, Expr keys);
   void weigh(Expr row, Expr keys);
   void addValues(Expr firstRow, Expr firstKey, Expr keys);
   void finish(Expr row);
-  void emitHeads(Expr first, Expr heads);
+  void addKeys(Expr first, Expr end);
+  void absorb(Expr row, Value other);
+  void merge(Expr chunk, Expr chunks, Value counter, Value partials);
+  void emitChunks(const Extent &isStep);
 
   AttentionParts &p;
   KernelBuilder &b;
-  const StepRows &share;
+  Share share;
   /// The head at hand, and the first of those that go through the keys
   /// together.
   AttentionHead head, leader;
-  int64_t count, lanes, queryPitch, rowsAtOnce = mostRowsAtOnce, mostHeads,
-                                    headBytes;
+  int64_t count, lanes, queryPitch, rowsAtOnce = mostRowsAtOnce, mostHeads;
+  /// The scratch memory of one head, and its part from `largests` on.
+  int64_t headBytes, partialBytes;
   /// For each row of each head: its scaled query, its largest score in each
   /// lane, and its sums.
   Value queries, largests, sums;
@@ -70,9 +89,8 @@ private:
 };
 } // namespace
 
-StepEmitter::StepEmitter(AttentionParts &parts, const StepRows &share)
-    : p(parts), b(parts.b), share(share), count(share.count),
-      lanes(parts.lanes),
+StepEmitter::StepEmitter(AttentionParts &parts, int64_t count)
+    : p(parts), b(parts.b), count(count), lanes(parts.lanes),
       queryPitch(llvm::divideCeilSigned(p.depth, lanes) * lanes),
       weights(b.getScratch(count * stepBlock * floatBytes)),
       decays(b.getScratch(count * lanes * floatBytes)),
@@ -86,16 +104,17 @@ StepEmitter::StepEmitter(AttentionParts &parts, const StepRows &share)
   mostHeads = std::clamp<int64_t>(b.target.cacheBytes / 4 / blockBytes, 1, 16);
   int64_t queryBytes = count * queryPitch * floatBytes,
           largestBytes = count * lanes * floatBytes;
-  headBytes = queryBytes + largestBytes +
-              count * (p.pitch + lanes) * nn::getElementBytes(p.sumType);
+  partialBytes =
+      largestBytes + count * (p.pitch + lanes) * nn::getElementBytes(p.sumType);
+  headBytes = queryBytes + partialBytes;
   queries = b.getScratch(mostHeads * headBytes);
   largests = b.advance(queries, queryBytes, b.getI8Type());
   sums = b.advance(largests, largestBytes, b.getI8Type());
   turns = b.getScratch((mostHeads * stepBlock + 1) * lines * turnBytes);
 }
 
-void StepEmitter::forHeads(Expr first, Expr heads, function_ref<void()> body) {
-  b.repeat(b.index(0), heads, 1, [&](Expr number) {
+void StepEmitter::forHeads(function_ref<void(Expr)> body) {
+  b.repeat(b.index(0), share.heads, 1, [&](Expr number) {
     auto own = [&](Value &buffer, int64_t bytes) {
       return llvm::SaveAndRestore(
           buffer, b.advance(buffer, number * bytes, b.getI8Type()));
@@ -103,12 +122,13 @@ void StepEmitter::forHeads(Expr first, Expr heads, function_ref<void()> body) {
     auto ownQueries = own(queries, headBytes),
          ownLargests = own(largests, headBytes), ownSums = own(sums, headBytes),
          ownTurns = own(turns, stepBlock * lines * turnBytes);
-    head = p.locate(share.batch, first + number);
-    body();
+    head = p.locate(share.batch, share.firstHead + number);
+    body(number);
   });
 }
 
-void StepEmitter::listTurns(Expr heads) {
+void StepEmitter::listTurns() {
+  Expr heads = share.heads;
   b.repeat(b.index(0), b.index(stepBlock), 1, [&](Expr key) {
     b.repeat(b.index(0), heads, 1, [&](Expr number) {
       Expr first = (key * heads + number) * (lines * 2);
@@ -145,7 +165,7 @@ void StepEmitter::prefetch(Expr firstKey, bool isSecondHalf, Expr step,
     }
 }
 
-void StepEmitter::start(Expr row) {
+void StepEmitter::start(Expr row, Expr hasSink) {
   b.forVectors(p.depth, {}, [&](Expr at, Value mask, Values none) {
     Expr x = b.loadOrRepeat(p.getQueryRow(head.query, share.firstRow + row, at),
                             head.query.columnStride, mask);
@@ -153,7 +173,8 @@ void StepEmitter::start(Expr row) {
     return none;
   });
   Expr zero = b.constant(b.getVectorType(p.sumType), 0),
-       sink = b.splat(p.loadSink(head, share.firstRow + row));
+       sink = hasSink.select(b.splat(p.loadSink(head, share.firstRow + row)),
+                             -HUGE_VAL);
   b.repeat(b.index(0), b.index(p.pitch), lanes,
            [&](Expr at) { b.storeVector(getSum(row, at), zero); });
   b.storeVector(getTotal(row),
@@ -324,31 +345,135 @@ void StepEmitter::finish(Expr row) {
   });
 }
 
-void StepEmitter::emitHeads(Expr first, Expr heads) {
-  leader = p.locate(share.batch, first);
-  listTurns(heads);
-  forHeads(first, heads, [&] { forRows([&](Expr row) { start(row); }); });
-  auto [begin, end] = p.op.loadSpan(b, share.batch, share.firstRow / p.group);
+/// Starts the share anew, and adds those keys of its span that lie in a range.
+void StepEmitter::addKeys(Expr first, Expr last) {
+  leader = p.locate(share.batch, share.firstHead);
+  listTurns();
+  forHeads(
+      [&](Expr) { forRows([&](Expr row) { start(row, first.equals(0)); }); });
+  auto span = p.op.loadSpan(b, share.batch, share.firstRow / p.group);
+  Expr begin = span.first.max(first), end = span.second.min(last);
   auto forParts = [&](function_ref<void(Expr)> body) {
     b.repeat(b.index(0), b.index(count), rowsAtOnce, body);
   };
   b.repeat(begin, end, stepBlock, [&](Expr firstKey) {
     Expr keys = (end - firstKey).min(stepBlock);
-    forHeads(first, heads, [&] {
+    forHeads([&](Expr) {
       forParts([&](Expr row) { score(row, firstKey, keys); });
       forRows([&](Expr row) { weigh(row, keys); });
       forParts([&](Expr row) { addValues(row, firstKey, keys); });
     });
   });
-  forHeads(first, heads, [&] { forRows([&](Expr row) { finish(row); }); });
 }
 
-void StepEmitter::emit() {
-  b.repeat(share.firstHead, share.endHead, mostHeads, [&](Expr first) {
-    emitHeads(first, (share.endHead - first).min(mostHeads));
+void StepEmitter::emitWhole(const Share &rows) {
+  share = rows;
+  addKeys(b.index(0), b.extent(p.value[2]));
+  forHeads([&](Expr) { forRows([&](Expr row) { finish(row); }); });
+}
+
+/// Adds to a row what it has found in another chunk.
+void StepEmitter::absorb(Expr row, Value other) {
+  Expr own = b.loadVector(b.advance(largests, row * lanes)),
+       theirs = b.loadVector(b.advance(other, row * lanes)),
+       largest = AttentionParts::larger(theirs, own);
+  b.storeVector(b.advance(largests, row * lanes), largest);
+  Expr decay = p.weigh(own, largest), factor = p.weigh(theirs, largest);
+  auto add = [&](Expr feature, Expr ownFactor, Expr theirFactor) {
+    Value at = getSum(row, feature);
+    llvm::SaveAndRestore theirSums(sums, b.advance(other, count * lanes));
+    Expr part = loadSum(getSum(row, feature)) * theirFactor.to(p.sumType);
+    b.storeVector(at, p.addBlock(loadSum(at), ownFactor, part));
+  };
+  b.repeat(b.index(0), b.index(p.pitch), lanes,
+           [&](Expr at) { add(at, p.dropNaN(decay), p.dropNaN(factor)); });
+  add(b.index(p.pitch), decay, factor);
+}
+
+/// `partials` has room for each head of each chunk of the share.
+void StepEmitter::merge(Expr chunk, Expr chunks, Value counter,
+                        Value partials) {
+  auto locate = [&](Expr which, Expr number) {
+    return b.advance(partials, (which * share.heads + number) * partialBytes,
+                     b.getI8Type());
+  };
+  auto copy = [&](Value to, Value from) {
+    b.repeat(
+        b.index(0), b.index(partialBytes / floatBytes), lanes, [&](Expr at) {
+          b.storeVector(b.advance(to, at), b.loadVector(b.advance(from, at)));
+        });
+  };
+  forHeads([&](Expr number) { copy(locate(chunk, number), largests); });
+  b.when(b.arrive(counter).to(b.getIndexType()).equals(chunks), [&] {
+    forHeads([&](Expr number) {
+      copy(largests, locate(b.index(0), number));
+      b.repeat(b.index(1), chunks, 1, [&](Expr other) {
+        forRows([&](Expr row) { absorb(row, locate(other, number)); });
+      });
+      forRows([&](Expr row) { finish(row); });
+    });
   });
 }
 
-void cpu::emitAttentionStep(AttentionParts &parts, const StepRows &rows) {
-  StepEmitter(parts, rows).emit();
+void StepEmitter::emitChunks(const Extent &isStep) {
+  const Extent &keys = p.value[2], &heads = p.value[1];
+  // With a dynamic length, a static stride means that the heads are inner.
+  int64_t bundle =
+      p.op.swapLayout(1, plan::getView(p.op.getKey()).strides)[1].isStatic()
+          ? mostHeads
+          : 1;
+  Extent chunks = Extent::min(Extent::max(Extent::ceilDiv(keys, chunkKeys), 1),
+                              mostChunks),
+         bundles = Extent::ceilDiv(heads, bundle),
+         positions = isStep * p.query[2],
+         shares = p.value[0] * positions * bundles,
+         counterBytes =
+             Extent::ceilDiv(shares * int64_t{sizeof(int32_t)}, lineBytes) *
+             lineBytes;
+  Extent shareBytes = chunks * Extent::min(heads, bundle) * partialBytes;
+  Value counters =
+      b.getShared(counterBytes + shares * shareBytes, counterBytes);
+  // A thread reads all that lies in one chunk before the next.
+  Shape grid{p.value[0], chunks, positions, bundles};
+  Extent cycles = Extent::min(keys, chunkKeys) * Extent::min(heads, bundle) *
+                  (p.depth + p.features);
+  b.parallel(nn::product(grid), cycles, [&](Expr unit) {
+    nn::Indices at = b.delinearize(grid, unit);
+    Expr firstHead = at[3] * bundle, total = b.extent(chunks);
+    share = {at[0], firstHead, (b.extent(heads) - firstHead).min(bundle),
+             at[2] * count};
+    Expr length = ((b.extent(keys) / total + stepBlock) & -stepBlock),
+         first = at[1] * length;
+    addKeys(first, first + length);
+    Expr number = at[0] * b.extent(positions) + at[2];
+    number = number * b.extent(bundles) + at[3];
+    Expr offset = number * b.extent(shareBytes);
+    merge(at[1], total, b.advance(counters, number, b.getI32Type()),
+          b.advance(counters, offset + b.extent(counterBytes), b.getI8Type()));
+  });
+}
+
+void StepEmitter::emitTasks(const Extent &isStep) {
+  const Extent &keys = p.value[2], &heads = p.value[1];
+  if (!keys.isStatic())
+    return emitChunks(isStep);
+  auto emitHeads = [&](Expr batch, Expr begin, Expr end) {
+    b.repeat(begin, end, mostHeads, [&](Expr first) {
+      b.repeat(b.index(0), b.extent(p.query[2] * count), count, [&](Expr row) {
+        emitWhole({batch, first, (end - first).min(mostHeads), row});
+      });
+    });
+  };
+  b.parallelRuns(isStep * p.value[0] * heads, heads,
+                 keys * (p.depth + p.features), emitHeads);
+}
+
+void cpu::emitAttentionSteps(AttentionParts &parts, const Extent &isStep) {
+  StepEmitter(parts, parts.group).emitTasks(isStep);
+}
+
+void cpu::emitAttentionRow(AttentionParts &parts, const AttentionHead &head,
+                           Expr row) {
+  StepEmitter(parts, 1).emitWhole(
+      {head.batch, head.number, parts.b.index(1), row});
 }

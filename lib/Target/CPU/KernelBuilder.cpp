@@ -99,6 +99,18 @@ Value KernelBuilder::getScratch(int64_t bytes) {
   return advance(function.getArgument(3), offset, getI8Type());
 }
 
+Value KernelBuilder::getShared(const Extent &bytes, const Extent &zeros) {
+  return getParameter(exec::SharedAttr::get(
+      getContext(), nn::ExtentsAttr::get(getContext(), {bytes, zeros})));
+}
+
+Expr KernelBuilder::arrive(Value counter) {
+  Expr one = constant(getI32Type(), 1);
+  return one +
+         wrap(create<LLVM::AtomicRMWOp>(LLVM::AtomicBinOp::add, counter, one,
+                                        LLVM::AtomicOrdering::acq_rel));
+}
+
 Value KernelBuilder::getRepeated(int64_t count, double value) {
   std::string name =
       llvm::formatv("repeated{0}_{1:x-}", count,

@@ -359,10 +359,8 @@ void AttentionEmitter::finishTile(Expr firstRow) {
           Expr x = b.loadVector(getQueryRow(head.result, row, feature), mask);
           return Values{b.fma(x, 0.0, sofar[0])};
         })[0];
-    b.when(b.isAnySet(!poison.equals(poison)), [&] {
-      emitAttentionStep(*this,
-                        {head.batch, head.number, head.number + 1, row, 1});
-    });
+    b.when(b.isAnySet(!poison.equals(poison)),
+           [&] { emitAttentionRow(*this, head, row); });
   });
 }
 
@@ -410,32 +408,25 @@ void AttentionEmitter::emitTiles(Expr firstRow, Expr tiles) {
 
 void AttentionEmitter::emit() {
   const Extent &positions = query[2];
-  // In a step, a unit is a head and a run is a sequence. Otherwise a unit is a
-  // tile and a run is a head.
   Extent isLong = Extent::min(Extent::max(positions - fewPositions, 0), 1);
-  Extent tiles = Extent::max(isLong * Extent::ceilDiv(rows, width), 1);
-  Extent length = Extent::max(isLong * tiles, (1 - isLong) * value[1]);
+  Extent tiles = isLong * Extent::ceilDiv(rows, width);
   auto emitShare = [&](Expr run, Expr begin, Expr end) {
-    auto few = [&] {
-      b.repeat(b.index(0), b.extent(rows), group, [&](Expr row) {
-        emitAttentionStep(*this, {run, begin, end, row, group});
-      });
-    };
-    auto many = [&] {
-      nn::Indices at = b.delinearize({value[0], value[1]}, run);
-      head = locate(at[0], at[1]);
-      if (op.getSpans())
-        b.check(b.extent(value[2]) <= INT32_MAX, "there are too many keys");
-      b.repeat(begin, end, mostTiles, [&](Expr first) {
-        emitTiles(first * width, (end - first).min(mostTiles));
-      });
-    };
-    if (positions.isStatic())
-      return positions.isAtMost(fewPositions) ? few() : many();
-    b.when(b.extent(positions) <= fewPositions, few, many);
+    nn::Indices at = b.delinearize({value[0], value[1]}, run);
+    head = locate(at[0], at[1]);
+    if (op.getSpans())
+      b.check(b.extent(value[2]) <= INT32_MAX, "there are too many keys");
+    b.repeat(begin, end, mostTiles, [&](Expr first) {
+      emitTiles(first * width, (end - first).min(mostTiles));
+    });
   };
-  b.parallelRuns(value[0] * value[1] * tiles, length,
-                 value[2] * ((depth + features) * tile.vectors), emitShare);
+  auto few = [&] { emitAttentionSteps(*this, 1 - isLong); };
+  auto many = [&] {
+    b.parallelRuns(value[0] * value[1] * tiles, tiles,
+                   value[2] * ((depth + features) * tile.vectors), emitShare);
+  };
+  if (positions.isStatic())
+    return positions.isAtMost(fewPositions) ? few() : many();
+  b.when(b.extent(positions) <= fewPositions, few, many);
 }
 
 static bool matchAttention(const KernelOps &kernel) {

@@ -132,11 +132,18 @@ def Exec_StatusAttr : Exec_Attr<"Status", "status", "the address of a kernel's s
   let assemblyFormat = ?;
 }
 
+def Exec_SharedAttr : Exec_Attr<"Shared", "shared", "the address of memory that a CPU kernel's tasks share"> {
+  let description = "`bytes` has its size, and how many of its first bytes are zeros at the launch.";
+  let parameters = (ins "::tenon::nn::ExtentsAttr":$bytes);
+  let assemblyFormat = "`<` qualified($bytes) `>`";
+}
+
 class Exec_Extents<int count> : ConfinedAttr<NN_ExtentsAttr, [AttrConstraint<
     CPred<"::llvm::cast<::tenon::nn::ExtentsAttr>($_self).getValues().size() == " # count>,
     "of length " # count>]>;
 defvar Exec_Parameters = TypedArrayAttrBase<
-    AnyAttrOf<[Exec_InputAttr, Exec_OutputAttr, Exec_StatusAttr, Exec_Extents<1>]>, "parameters">;
+    AnyAttrOf<[Exec_InputAttr, Exec_OutputAttr, Exec_StatusAttr, Exec_SharedAttr, Exec_Extents<1>]>,
+    "parameters">;
 defvar Exec_Ports = TypedArrayAttrBase<Exec_PortAttr, "ports">;
 defvar Exec_Natural = ConfinedAttr<I64Attr, [IntNonNegative]>;
 

@@ -61,6 +61,12 @@ public:
   Value getZeros(int64_t count) { return getRepeated(count, 0); }
   /// A new buffer of `bytes`, which each thread has for itself.
   Value getScratch(int64_t bytes);
+  /// The one buffer that all tasks share. It starts with `zeros` bytes of 0. A
+  /// library with such a kernel has no constant bound on its memory.
+  Value getShared(const Extent &bytes, const Extent &zeros);
+  /// Adds 1 to an int32 in that buffer, and gives its new value. What other
+  /// tasks stored before they did so can then be read.
+  Expr arrive(Value counter);
 
   // Memory. A null mask means all lanes, and lanes that are off read as 0.
   Expr loadVector(Value pointer, Value mask = {}, Type element = {});
