@@ -186,7 +186,8 @@ std::pair<Expr, Expr> BlockMatMulOp::scaleInput(Expr largest) {
 }
 
 Expr BlockMatMulOp::roundInput(Expr x, Expr factor) {
-  return (factor > 0).select(x * factor, 0).apply<math::RoundEvenOp>();
+  // Adding 1.5 * 2^23 rounds to an integer, with no call to libm.
+  return (factor > 0).select(x * factor, 0) + 0x1.8p23 - 0x1.8p23;
 }
 
 void BlockMatMulOp::lower(nn::LoopBuilder &b) {
