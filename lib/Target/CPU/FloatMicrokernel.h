@@ -13,7 +13,15 @@ public:
   Values multiply(const GemmTile &, const TileOperands &given,
                   const GemmRange &range, Values sums) override;
 
+protected:
+  /// Whether a run with one row, such as a decoder's step, has a loop of its
+  /// own.
+  bool streamsLoneRow = false;
+
 private:
+  Values multiplyRows(const TileOperands &operands, const GemmRange &range,
+                      Values sums);
+
   /// Whether this is a matrix times a vector, whose weights do not stay in L2.
   bool isStreamed = false;
 };

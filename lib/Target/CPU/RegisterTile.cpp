@@ -96,18 +96,17 @@ static void prefetchUpcoming(KernelBuilder &b, const TileOperands &tile,
 
 /// Reads parts of the panel side by side, as one stream of addresses gets only
 /// three quarters of a core's bandwidth. The hardware's prefetcher stops at the
-/// end of each page, so each part is also fetched ahead.
+/// end of each page, so each part also fetches its like in the range that
+/// follows.
 static Values multiplyStreams(KernelBuilder &b, const TileOperands &tile,
                               Expr begin, Expr end, const Values &sums) {
-  constexpr int64_t floatsAhead = 512;
-
   int64_t stride = tile.panelStride.getConstantTerm();
   Expr part = (end - begin) / depthUnroll;
   return b.forRange(begin, begin + part, 1, sums, [&](Expr k, Values sofar) {
     for (int64_t i = 0; i < depthUnroll; ++i) {
       Expr at = k + part * i;
       for (int64_t line = 0; line < stride; line += lineBytes / floatBytes)
-        b.prefetch(b.advance(tile.panel, at * stride + (line + floatsAhead)),
+        b.prefetch(b.advance(tile.panel, (at + (end - begin)) * stride + line),
                    /*soon=*/false);
       sofar = multiplyStep(b, tile, at, sofar);
     }

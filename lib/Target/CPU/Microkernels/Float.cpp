@@ -45,6 +45,9 @@ FloatMicrokernel::FloatMicrokernel(KernelBuilder &b, const GemmProblem &p)
     Extent size = length * width * Extent::ceilDiv(p.columns, width) * bytes;
     isStreamed = !p.window && p.rows.isAtMost(2) &&
                  !size.isAtMost(2 * b.target.cacheBytes);
+    streamsLoneRow = !p.isConv && !p.rows.isStatic() &&
+                     !Extent(2).isAtMost(p.rows) &&
+                     !size.isAtMost(b.target.cacheBytes / 2);
   } else {
     weights.start = b.getInput(p.rhs);
     weights.isStaged = shouldStage(p, bytes);
@@ -76,6 +79,28 @@ Microkernel::Values FloatMicrokernel::multiply(const GemmTile &,
                                                Values sums) {
   TileOperands operands = given;
   operands.isStreamed = isStreamed && !operands.upcoming;
+  auto all = [&] { return multiplyRows(operands, range, sums); };
+  if (!streamsLoneRow || operands.isPaired)
+    return all();
+  // The tile's other rows repeat the first.
+  auto first = [&] {
+    TileOperands lone = operands;
+    lone.rows.truncate(1);
+    lone.upcoming = {};
+    lone.isStreamed = true;
+    size_t vectors = lone.masks.size();
+    Values repeated =
+        multiplyRows(lone, range, Values(ArrayRef(sums).take_front(vectors)));
+    while (repeated.size() < sums.size())
+      repeated.push_back(repeated.end()[-static_cast<int64_t>(vectors)]);
+    return repeated;
+  };
+  return b.choose(b.extent(problem.rows).equals(1), first, all);
+}
+
+Microkernel::Values FloatMicrokernel::multiplyRows(const TileOperands &operands,
+                                                   const GemmRange &range,
+                                                   Values sums) {
   if (range.isUnrolled) {
     for (int64_t k = 0; k < range.length.getConstantTerm(); ++k)
       sums = multiplyStep(b, operands, b.index(k), sums);

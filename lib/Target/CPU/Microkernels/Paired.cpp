@@ -125,7 +125,8 @@ void PairedMicrokernel::stageRow(Value row, Value note, CopyRow copy) {
 }
 
 Expr PairedMicrokernel::isPaired(const GemmTile &place) {
-  Expr all = b.constant(b.getI1Type(), 1);
+  Expr all = streamsLoneRow ? b.extent(problem.rows) > 1
+                            : b.constant(b.getI1Type(), 1);
   for (Value note : place.notes)
     all = all & (codegen::toBits(b, read(note, MayPair)) > 0);
   return all;
