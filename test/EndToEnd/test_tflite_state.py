@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tenon
 from harness import LEVELS, assert_matches, compile_model, run_model, tool
-from tflite_models import Model
+from tflite_models import Model, Quantized
 from tflite_streams import (
     MODELS,
     float_layers,
@@ -79,6 +79,23 @@ def test_a_cut_keeps_only_the_state_that_it_needs(tmp_path):
     model = tenon.compile(path, outputs=name)
     assert [state.name for state in model.states] == ["count"]
     assert [model.run(m.feeds if model.inputs else {})[name] for _ in "ab"] == [7, 9]
+
+
+def test_a_quantized_variable_is_a_delay_line(tmp_path):
+    """As in microWakeWord's models."""
+    m = Model()
+    first, x = (Quantized(np.int8(v), 0.25, -3) for v in ([-3, 9], [5, 6]))
+    once = Model(m)
+    once.op("ASSIGN_VARIABLE", [handle(once, "v"), first], ())
+    once.returns()
+    m.op("CALL_ONCE", [], (), "CallOnce", init_subgraph_index=once.index)
+    variable = handle(m, "v")
+    old = m.op("READ_VARIABLE", [variable], first)
+    m.op("ASSIGN_VARIABLE", [variable, m.feed(x)], ())
+    m.returns(old)
+    model = tenon.compile(m.save(tmp_path))
+    for expected in ([-3, 9], [5, 6]):
+        assert [y.tolist() for y in model.run(m.feeds).values()] == [expected]
 
 
 def test_variables_that_are_not_supported(tmp_path):

@@ -142,6 +142,8 @@ static LogicalResult parseAssert(Node &node) {
 
 /// The reader has left the variable's value as the only input.
 static LogicalResult parseVariableAccess(Node &node) {
+  // TFLite stores the integers of a quantized value as they are.
+  node.ignoreAttribute("input1.scale");
   return node.setOutput(node.getInput(0));
 }
 
