@@ -3,6 +3,7 @@
 #include "tenon/Dialect/Exec/Packing.h"
 
 #include "tenon/Dialect/NN/Constants.h"
+#include "tenon/Dialect/NN/NarrowFloats.h"
 #include "tenon/Dialect/Plan/FilterProfile.h"
 #include "tenon/Dialect/Plan/MatrixProfile.h"
 #include "tenon/Support/Files.h"
@@ -22,7 +23,7 @@ int64_t exec::countBytes(ArrayRef<int64_t> factors) {
 
 Packing Panels::get(MLIRContext *context) const {
   return PanelsAttr::get(context, groups, taps, depth, columns, panelWidth,
-                         isFilter);
+                         isFilter, storage);
 }
 
 /// Gives the panels that `fill` writes.
@@ -31,8 +32,8 @@ static ElementsAttr makePanels(const Panels &p, Type element,
   int64_t panels = llvm::divideCeilSigned(p.columns, p.panelWidth);
   auto type = RankedTensorType::get(
       {p.groups, panels, p.taps, p.depth, p.panelWidth}, element);
-  AsmResourceBlob blob =
-      HeapAsmResourceBlob::allocate(type.getNumElements() * floatBytes, 64);
+  AsmResourceBlob blob = HeapAsmResourceBlob::allocate(
+      type.getNumElements() * nn::getElementBytes(element), 64);
   fill(blob.getMutableData().data());
   return nn::makeElements(type, std::move(blob));
 }
@@ -100,11 +101,11 @@ ElementsAttr WinogradAttr::pack(ElementsAttr weights, bool) const {
 
 /// Fills the part [begin, end) of the depth in every panel.
 static void packRows(const char *source, char *packed, const Panels &p,
-                     int64_t begin, int64_t end) {
-  constexpr int64_t bytes = floatBytes;
+                     int64_t begin, int64_t end, auto convert) {
+  constexpr int64_t bytes = floatBytes, storedBytes = sizeof convert(0.0F);
   int64_t columnStride = p.isFilter ? p.depth * p.taps : 1;
   int64_t depthStride = p.isFilter ? p.taps : p.columns;
-  int64_t rowBytes = p.panelWidth * bytes;
+  int64_t rowBytes = p.panelWidth * storedBytes;
   for (int64_t group = 0; group < p.groups; ++group)
     for (int64_t first = 0; first < p.columns; first += p.panelWidth) {
       int64_t width = std::min(p.panelWidth, p.columns - first);
@@ -114,14 +115,22 @@ static void packRows(const char *source, char *packed, const Panels &p,
         for (int64_t k = begin; k < end; ++k) {
           const char *from = panel + (k * depthStride + tap) * bytes;
           char *to = packed + k * rowBytes;
-          for (int64_t i = 0; i < width; ++i)
-            std::memcpy(to + i * bytes, from + i * columnStride * bytes, bytes);
-          std::memset(to + width * bytes, 0, (p.panelWidth - width) * bytes);
+          for (int64_t i = 0; i < width; ++i) {
+            float x = 0;
+            std::memcpy(&x, from + i * columnStride * bytes, bytes);
+            auto stored = convert(x);
+            std::memcpy(to + i * storedBytes, &stored, storedBytes);
+          }
+          std::memset(to + width * storedBytes, 0,
+                      (p.panelWidth - width) * storedBytes);
         }
     }
 }
 
 int64_t PanelsAttr::getSourceBytes() const {
+  Type storage = getStorage();
+  if (storage && !nn::isHalf(storage) && !storage.isSignlessInteger(8))
+    return -1;
   return getWidth() > 0 && (getFilter() || (getGroups() == 1 && getTaps() == 1))
              ? countBytes({getGroups(), getTaps(), getDepth(), getColumns(),
                            floatBytes})
@@ -137,10 +146,21 @@ ElementsAttr PanelsAttr::pack(ElementsAttr weights, bool isLastRead) const {
   int64_t rowBytes = p.columns * floatBytes;
   int64_t rows =
       p.isFilter ? p.depth : llvm::divideCeilSigned(sliceBytes, rowBytes);
-  return makePanels(p, weights.getElementType(), [&](char *to) {
+  Type type = getStorage() ? getStorage() : weights.getElementType();
+  return makePanels(p, type, [&](char *to) {
     for (int64_t first = 0; first < p.depth; first += rows) {
       int64_t end = std::min(first + rows, p.depth);
-      packRows(source, to, p, first, end);
+      auto packAs = [&](auto convert) {
+        packRows(source, to, p, first, end, convert);
+      };
+      if (type.isF16())
+        packAs([](float x) { return static_cast<_Float16>(x); });
+      else if (type.isBF16())
+        packAs(nn::toBFloat16Bits);
+      else if (type.isInteger(8))
+        packAs([](float x) { return static_cast<int8_t>(x); });
+      else
+        packAs([](float x) { return x; });
       if (isLastRead && rows < p.depth)
         MappedBytes::discard(
             {source + first * rowBytes, source + end * rowBytes});

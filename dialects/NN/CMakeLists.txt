@@ -28,6 +28,7 @@ tenon_add_library(TenonNN
   MovementOps.cpp
   NNDialect.cpp
   NNOps.cpp
+  Precision.cpp
   ReductionOps.cpp
   SequentialOps.cpp
   ShapeInference.cpp

@@ -2,6 +2,7 @@
 
 #include "mlir/IR/Builders.h"
 #include "tenon/Dialect/NN/Parts.h"
+#include "tenon/Dialect/NN/Precision.h"
 #include "tenon/Dialect/NN/State.h"
 
 using namespace tenon;
@@ -31,6 +32,13 @@ Operation *NNDialect::materializeConstant(OpBuilder &builder, Attribute value,
 LogicalResult NNDialect::verifyOperationAttribute(Operation *op,
                                                   NamedAttribute attribute) {
   StringRef name = attribute.getName();
+  if (name == nn::precisionAttrName &&
+      (!isa<ConvOp, MatMulOp>(op) ||
+       !llvm::is_contained({Precision::Int16, Precision::BFloat16},
+                           getPrecision(op))))
+    return op->emitOpError("needs to be a convolution or a matmul, with "
+                           "\"int16\" or \"bfloat16\" in ")
+           << name;
   if (name != NextNameAttrHelper::getNameStr())
     return success();
   auto next = dyn_cast<IntegerAttr>(attribute.getValue());

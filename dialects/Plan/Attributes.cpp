@@ -2,6 +2,8 @@
 
 #include "mlir/IR/DialectImplementation.h"
 #include "tenon/Dialect/Plan/Plan.h"
+
+#include "tenon/Dialect/NN/NarrowFloats.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -84,7 +86,13 @@ LogicalResult PlanDialect::verifyOperationAttribute(Operation *op,
   };
   if (name == plan::deviceAttrName || name == plan::reasonAttrName)
     return need(isa<StringAttr>(value), "a string");
-  if (name == plan::plainAttrName)
+  if (name == plan::storageAttrName) {
+    auto type = dyn_cast<TypeAttr>(value);
+    return need(type && (nn::isHalf(type.getValue()) ||
+                         type.getValue().isSignlessInteger(8)),
+                "f16, bf16 or i8");
+  }
+  if (name == plan::plainAttrName || name == plan::boundedAttrName)
     return need(isa<UnitAttr>(value), "no value");
   if (name == plan::tiedAttrName)
     return need(isa<nn::GatherOp>(op) && isa<UnitAttr>(value),

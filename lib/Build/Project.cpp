@@ -74,7 +74,8 @@ Result<std::vector<Setting>> Project::collectSettings(const Target &target) {
       if (setting.plugin)
         if (auto plugin = find(*setting.plugin, Target::Plugin); !plugin)
           return plugin.failure();
-      if (setting.flag->occurs != cli::Occurs::Repeated)
+      if (setting.flag->occurs != cli::Occurs::Repeated &&
+          setting.flag->occurs != cli::Occurs::List)
         std::erase_if(settings, [&](const Setting &earlier) {
           return earlier.flag == setting.flag;
         });

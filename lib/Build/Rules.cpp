@@ -40,9 +40,9 @@ struct Attribute {
     return text;
   }
 
-  /// A string or an int.
+  /// A string or a number.
   std::string getWord() const {
-    return value.getInt() ? std::to_string(*value.getInt()) : getString();
+    return value.getNumber() ? call.heap.repr(value) : getString();
   }
 
   std::vector<Attribute> getItems() const {
@@ -164,7 +164,8 @@ public:
     } else if (type.kind == Kind::Sample &&
                attribute.value.getIf<starlark::List>()) {
       for (const Attribute &sample : attribute.getItems())
-        readEntries(sample);
+        sample.value.getIf<starlark::String>() ? readOne("", sample)
+                                               : readEntries(sample);
     } else if (type.form == cli::Form::Map) {
       readEntries(attribute);
     } else if (type.form == cli::Form::List) {

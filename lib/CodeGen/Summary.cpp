@@ -3,6 +3,7 @@
 #include "Summary.h"
 
 #include "tenon/Dialect/NN/ControlFlow.h"
+#include "tenon/Dialect/NN/Precision.h"
 #include "tenon/Support/Origin.h"
 #include "llvm/Support/JSON.h"
 
@@ -27,7 +28,7 @@ static std::string describeType(Type type) {
 static std::string getOpName(Operation *op) {
   if (auto custom = dyn_cast<nn::CustomOp>(op))
     return toText(custom.getOpType());
-  return op->getName().stripDialect().str();
+  return nn::addPrecision(op->getName().stripDialect(), op);
 }
 
 SmallVector<std::string> codegen::listOps(plan::KernelOp kernel) {

@@ -5,6 +5,7 @@
 #include "GivenSignature.h"
 #include "tenon/Build/Reuse.h"
 #include "tenon/Commands/Console.h"
+#include "tenon/Dialect/NN/Precision.h"
 #include "tenon/Dialect/NN/Weights.h"
 #include "tenon/Format/ModelWriter.h"
 #include "tenon/Frontend/Frontend.h"
@@ -42,6 +43,48 @@ static Result<> addStagePasses(CompileOptions &options, StringRef text) {
   return {};
 }
 
+static std::vector<cli::Flag> getPrecisionFlags(PrecisionOptions &options) {
+  auto setWord = [](std::string &variable, ArrayRef<StringLiteral> words) {
+    return cli::chooseAmong(
+        std::vector<std::string>(words.begin(), words.end()),
+        [&variable, words](size_t index) { variable = words[index]; });
+  };
+  auto setBudget = [&options](std::string_view text) -> Result<> {
+    if (!llvm::to_float(text, options.maxError) ||
+        !(options.maxError > 0 && options.maxError < 1))
+      return Failure(
+          "expected a number above 0 and below 1, such as 0.02, but got '",
+          text, "'");
+    return {};
+  };
+  return {
+      {"--precision", "TYPE",
+       "The arithmetic of matmuls and convolutions: float32 (the default), "
+       "int16, bfloat16 or int8.",
+       setWord(options.arithmetic, nn::precisionNames)},
+      {"--weight-type", "TYPE",
+       "Store their weights, and embedding tables, as float16, int8 or int4.",
+       setWord(options.weightType, weightTypeNames)},
+      {"--max-error",
+       "E",
+       "Give each layer the fastest precision that keeps every float output "
+       "within this relative Euclidean "
+       "distance of float32's.",
+       {{cli::Kind::Text}, setBudget}},
+      {"--calibration", "[NAME=]FILE",
+       "Samples of the inputs, for --max-error and for the scales of int8. An "
+       ".npz file holds one sample.",
+       cli::appendString(options.calibration,
+                         {cli::Kind::Sample, cli::Form::Map}),
+       cli::Occurs::List},
+      {"--save-layer-precisions", "FILE",
+       "Write each layer's precision and calibrated range, as text.",
+       cli::setString(options.save, cli::Kind::OutputPath)},
+      {"--layer-precisions", "FILE",
+       "Take each layer's precision from such a file.",
+       cli::setString(options.stored, cli::Kind::InputPath)}};
+}
+
 std::vector<cli::Flag> driver::getCompileFlags(CommandOptions &options) {
   using cli::Occurs;
   auto addPasses = [&](std::string_view value) {
@@ -55,6 +98,7 @@ std::vector<cli::Flag> driver::getCompileFlags(CommandOptions &options) {
     return {};
   };
   std::vector<cli::Flag> flags = getImportFlags(options.source);
+  llvm::append_range(flags, getPrecisionFlags(options.precision));
   flags.insert(
       flags.end(),
       {{"--target", "T,...",
@@ -131,6 +175,9 @@ int driver::prepareContext(MLIRContext &context, const cli::Command &command,
   config->addPlugins(options);
   if (int status = readTuning(options))
     return status;
+  if (options.precision.arithmetic == nn::getName(nn::Precision::BFloat16))
+    std::ranges::replace(options.targets, "host",
+                         cpu::findHostWith("avx512bf16").str());
   Console console(context, "tenon");
   if (failed(loadPlugins(context, options.plugins)))
     return cli::exitFailure;

@@ -61,8 +61,9 @@ static bool canUseCache(const EmbeddedRequest &request,
                         const CommandOptions &options) {
   bool hasDataInMemory = request.content || !request.frozenInputs.empty() ||
                          !request.plugins.empty();
-  bool reports =
-      !options.dumpFolder.empty() || options.reportFusions || options.verify;
+  bool reports = !options.dumpFolder.empty() || options.reportFusions ||
+                 options.verify || !options.precision.calibration.empty() ||
+                 !options.precision.save.empty();
   return !request.cacheFolder.empty() && !hasDataInMemory && !reports;
 }
 

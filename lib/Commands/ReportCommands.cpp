@@ -199,6 +199,14 @@ static json::Value deviceAsJson(const std::optional<DevicePart> &device) {
                       {"arena_formula", quote(device->arenaFormula)}};
 }
 
+/// That of a matmul or a convolution that is not float32, or "".
+static StringRef getPrecision(const KernelSummary &kernel) {
+  for (StringRef op : llvm::split(kernel.ops, ' '))
+    if (op.consume_front("matmul:") || op.consume_front("conv:"))
+      return op;
+  return "";
+}
+
 static void inspectAsJson(StringRef format, const CompiledModel &model) {
   auto [required, overridable] = splitInputs(model);
   json::Object object{{"format", format},
@@ -233,6 +241,9 @@ static void inspectAsJson(StringRef format, const CompiledModel &model) {
           {"stream", kernel.stream},
           {"nodes", quoteAll(kernel.nodes)},
           {"emitter", kernel.emitter.empty() ? nullptr : quote(kernel.emitter)},
+          {"precision", getPrecision(kernel).empty()
+                            ? nullptr
+                            : quote(getPrecision(kernel))},
           {"reason", kernel.reason.empty() ? nullptr : quote(kernel.reason)},
           {"custom_op", kernel.custom ? quote(getCustomOp(kernel)) : nullptr}});
     }
@@ -302,6 +313,8 @@ static void inspectAsText(StringRef format, const CompiledModel &model) {
     for (const KernelSummary &kernel : code.kernels) {
       std::string stream = joinText("stream ", kernel.stream),
                   note = kernel.reason;
+      if (StringRef precision = getPrecision(kernel); !precision.empty())
+        note += joinText(note.empty() ? "" : "; ", "in ", precision.str());
       if (kernel.custom)
         note += (note.empty() ? "" : "; ") +
                 ("needs a kernel for " + getCustomOp(kernel));

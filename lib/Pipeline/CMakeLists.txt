@@ -9,6 +9,14 @@ tenon_add_library(TenonPipeline
   Pins.cpp
   Pipeline.cpp
   PlanSnapshot.cpp
+  Precision/Arithmetic.cpp
+  Precision/Budget.cpp
+  Precision/ChoiceFile.cpp
+  Precision/Layers.cpp
+  Precision/LowerPrecision.cpp
+  Precision/Machine.cpp
+  Precision/Storage.cpp
+  Precision/Trials.cpp
   Program.cpp
   Registration.cpp
   Stage.cpp

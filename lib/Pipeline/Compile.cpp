@@ -4,6 +4,7 @@
 
 #include "Gate.h"
 #include "Passes.h"
+#include "Progress.h"
 #include "mlir/Pass/PassManager.h"
 #include "tenon/CodeGen/Passes.h"
 #include "tenon/CodeGen/ReadModel.h"
@@ -20,6 +21,7 @@
 #include "tenon/Transforms/Passes.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace tenon;
 
@@ -154,10 +156,13 @@ static CompiledModel emitPortable(ModuleOp module) {
   return model;
 }
 
-/// Checks leave no trace in the file.
+/// Checks and paths leave no trace in the file.
 static std::string getRecordedPipeline(CompileOptions options, StringRef target,
                                        const Registry &registry) {
   options.verify = false;
+  options.precision.calibration.clear();
+  options.precision.stored = options.precision.stored.empty() ? "" : "FILE";
+  options.precision.save.clear();
   return getPipelineText(options, target, registry);
 }
 
@@ -204,6 +209,9 @@ FailureOr<Compilation> tenon::compile(MLIRContext &context,
 
   Compilation result;
   Watcher watcher(options, onStep);
+  auto announce = [&](const Twine &step) { watcher.announce(step); };
+  llvm::SaveAndRestore<function_ref<void(const Twine &)>> progress(
+      progressObserver, announce);
   // Reports describe the first executable, which should be one with kernels.
   std::vector<std::string> targets = options.targets;
   std::ranges::stable_partition(

@@ -3,6 +3,7 @@
 #include "tenon/Pipeline/Options.h"
 
 #include "Passes.h"
+#include "tenon/Dialect/NN/Precision.h"
 #include "tenon/Dialect/Plan/Placement.h"
 #include "tenon/Frontend/ImportFlags.h"
 #include "tenon/Frontend/Portable.h"
@@ -61,6 +62,32 @@ static Result<> checkPins(const CompileOptions &options,
   return {};
 }
 
+Result<> tenon::checkPrecision(const PrecisionOptions &options) {
+  std::optional<nn::Precision> arithmetic =
+      nn::parsePrecision(options.arithmetic);
+  if (!arithmetic ||
+      !llvm::is_contained(weightTypeNames, StringRef(options.weightType)))
+    return Failure("there is no precision '", options.arithmetic,
+                   "' with the weight type '", options.weightType, "'");
+  if (options.arithmetic.ends_with("16") &&
+      options.weightType.starts_with("int"))
+    return Failure("--precision ", options.arithmetic,
+                   " stores weights in 16 bits, so they cannot be ",
+                   options.weightType);
+  // Two orders of the same float32 sums may differ by this much.
+  constexpr double leastError = 1e-6;
+  if (options.maxError != 0 && !(options.maxError >= leastError))
+    return Failure("--max-error cannot be met, as it is below the rounding of "
+                   "float32; the least is 1e-6");
+  if (options.maxError != 0 && options.calibration.empty())
+    return Failure("--max-error needs samples; give them with --calibration");
+  if (!options.calibration.empty() && options.maxError == 0 &&
+      arithmetic != nn::Precision::Int8 && options.stored.empty())
+    return Failure("--calibration needs --max-error, --precision int8 or "
+                   "--layer-precisions");
+  return {};
+}
+
 Result<> tenon::checkOptions(const CompileOptions &options,
                              const Registry &registry) {
   if (Result<> checked = checkFormat(options.source.format, registry); !checked)
@@ -74,6 +101,13 @@ Result<> tenon::checkOptions(const CompileOptions &options,
     return Failure("the number of streams must be from 1 to ", maxStreams,
                    ", but it is ", options.streams);
 
+  if (Result<> checked = checkPrecision(options.precision); !checked)
+    return checked;
+  if (!options.precision.save.empty() && options.targets.size() > 1)
+    return Failure("--save-layer-precisions is for one target, but ",
+                   options.targets.size(), " are named");
+  if (!options.tuned && options.precision != PrecisionOptions())
+    return Failure("-O0 keeps the model's own precision");
   if (!options.verify &&
       !(options.verifyInputs.empty() && options.verifyFolder.empty()))
     return Failure("--input and --verify-dir need --verify");

@@ -31,6 +31,13 @@ llvm::StringRef stripBraces(llvm::StringRef pipeline);
 /// nothing in the graph, but each op gets its tuned kernel.
 std::string getPlainPipeline(bool tunedKernels = false);
 
+/// The passes after those on the graph, for tuned code on this machine.
+std::string getPlanningPipeline();
+
+/// What the kernels of ops with `nn.precision` may be off by, as a share of the
+/// largest output.
+double getRoundingTolerance(mlir::ModuleOp module);
+
 /// Runs a textual pipeline that starts with "builtin.module(".
 mlir::LogicalResult runPipelineText(mlir::ModuleOp module,
                                     llvm::StringRef text);

@@ -70,7 +70,7 @@ public:
   PipelineBuilder(OpPassManager &manager, const CompileOptions &options,
                   const Registry &registry);
 
-  void addGraphPasses();
+  void addGraphPasses(StringRef target);
   void addPlanning(const Backend *accelerator);
 
 private:
@@ -116,7 +116,7 @@ void PipelineBuilder::addStage(Stage stage) {
                        .passes = addBraces(llvm::join(list, ","))}));
 }
 
-void PipelineBuilder::addGraphPasses() {
+void PipelineBuilder::addGraphPasses(StringRef target) {
   std::map<std::string, SmallVector<std::string>> pins;
   for (const auto &[node, device] : options.pins)
     pins[device].push_back(encodeOption(node));
@@ -142,6 +142,16 @@ void PipelineBuilder::addGraphPasses() {
   // Layers that share weights make the same new ones, which fold only once.
   add(createCSEPass());
   addFolding(/*keepQuantized=*/false);
+  if (const PrecisionOptions &asked = options.precision;
+      asked != PrecisionOptions())
+    add(createLowerPrecisionPass(
+        {.target = target.str(),
+         .precision = asked.arithmetic,
+         .weightType = asked.weightType,
+         .maxError = asked.maxError,
+         .calibration = llvm::map_to_vector(asked.calibration, encodeOption),
+         .stored = encodeOption(asked.stored),
+         .save = encodeOption(asked.save)}));
   add(createCanonicalizerPass());
   add(createCSEPass());
   addStage(Stage::AfterOptimize);
@@ -186,14 +196,18 @@ void tenon::buildPipeline(OpPassManager &manager, const CompileOptions &options,
     CompileOptions inner = options;
     inner.verify = false;
     std::string text = getPipelineText(inner, target, registry);
+    // Seeded inputs would lie outside the calibrated ranges.
+    const std::vector<std::string> &inputs = options.verifyInputs.empty()
+                                                 ? options.precision.calibration
+                                                 : options.verifyInputs;
     manager.addPass(createVerifyPass(
-        {.inputs = llvm::map_to_vector(options.verifyInputs, encodeOption),
+        {.inputs = llvm::map_to_vector(inputs, encodeOption),
          .folder = encodeOption(options.verifyFolder),
          .passes = addBraces(StringRef(text).split('(').second.drop_back())}));
     return;
   }
   PipelineBuilder builder(manager, options, registry);
-  builder.addGraphPasses();
+  builder.addGraphPasses(target);
   Result<TargetName> parsed = parseTarget(target, registry);
   // The portable target stays a graph.
   if (!parsed)
@@ -214,17 +228,33 @@ std::string tenon::getPipelineText(const CompileOptions &options,
   return print(manager);
 }
 
-std::string tenon::getPlainPipeline(bool tunedKernels) {
-  static const Registry cpuAlone = [] {
+static const Registry &getCPUAlone() {
+  static const Registry alone = [] {
     Registry registry;
     cpu::registerBackend(registry);
     return registry;
   }();
+  return alone;
+}
+
+std::string tenon::getPlanningPipeline() {
+  OpPassManager manager(ModuleOp::getOperationName());
+  const CompileOptions options;
+  manager.addPass(createCanonicalizerPass());
+  manager.addPass(createCSEPass());
+  PipelineBuilder(manager, options, getCPUAlone())
+      .addPlanning(/*accelerator=*/nullptr);
+  if (Result<TargetName> host = parseTarget("host", getCPUAlone()))
+    codegen::addSteps(manager, {.target = "host"}, *host, getCPUAlone());
+  return print(manager);
+}
+
+std::string tenon::getPlainPipeline(bool tunedKernels) {
   CompileOptions options;
   options.tuned = tunedKernels;
   options.disableFusion = true;
   llvm::append_range(options.skip, optionalPasses);
-  return getPipelineText(options, "host", cpuAlone);
+  return getPipelineText(options, "host", getCPUAlone());
 }
 
 FailureOr<CompiledModel> tenon::emitModel(ModuleOp module) {

@@ -59,7 +59,9 @@ Program::run(std::span<const TenonTensor> inputs) {
   if (forgets)
     if (Result<> started = startSession(); !started)
       return started.failure();
-  size_t states = tenon_model_state_count(model.get()),
+  if (startsAnew)
+    tenon_session_reset(session.get());
+  size_t states = startsAnew ? 0 : tenon_model_state_count(model.get()),
          count = inputs.size() - std::min(states, inputs.size());
   for (size_t i = count; i < inputs.size(); ++i)
     if ((status =

@@ -52,6 +52,7 @@ static void registerPasses() {
   registerPass([] { return createStagePass(); });
   registerPass([] { return createVerifyPass(); });
   registerPass([] { return createFoldConstantsPass(); });
+  registerPass([] { return createLowerPrecisionPass(); });
   registerPass([] { return createPinNodesPass(); });
   registerPass([] { return createLowerToCPUPass(); });
 }

@@ -1,6 +1,7 @@
 // The last gate: compares the target's code with -O0, and finds the kernel that
 // differs.
 
+#include "../Passes.h"
 #include "Checker.h"
 
 #include "Work.h"
@@ -103,7 +104,8 @@ LogicalResult Checker::checkCode(ModuleOp source,
 
   for (auto [i, sample, expected, found] :
        llvm::enumerate(samples, references, outcomes)) {
-    Difference effect = compareOutputs(i, found, *expected, /*tolerance=*/0);
+    Difference effect =
+        compareOutputs(i, found, *expected, getRoundingTolerance(source));
     if (effect.isAllowed())
       continue;
     Mismatch result{.culprit = "in the generated code",

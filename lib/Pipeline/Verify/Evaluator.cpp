@@ -8,6 +8,7 @@
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/IRMapping.h"
 #include "tenon/Dialect/NN/ControlFlow.h"
+#include "tenon/Dialect/NN/Precision.h"
 #include "tenon/Dialect/NN/State.h"
 #include "tenon/Dialect/NN/Weights.h"
 #include "tenon/Dialect/Plan/Placement.h"
@@ -75,7 +76,10 @@ SmallVector<Value> verifying::inlineKernels(ModuleOp module) {
   });
   module.walk([](Operation *op) {
     op->removeDiscardableAttr(plan::deviceAttrName);
+    op->removeDiscardableAttr(nn::precisionAttrName);
+    op->removeDiscardableAttr(plan::boundedAttrName);
     op->removeDiscardableAttr(plan::pairedAttrName);
+    op->removeDiscardableAttr(plan::storageAttrName);
     op->removeDiscardableAttr(plan::winogradAttrName);
   });
   auto device = rewriter.getStringAttr(plan::deviceAttrName);

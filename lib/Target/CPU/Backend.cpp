@@ -6,6 +6,7 @@
 #include "FloatMicrokernel.h"
 #include "Steps.h"
 #include "Tuning.h"
+#include "WeightValues.h"
 #include "mlir/Pass/PassManager.h"
 #include "tenon/Dialect/Plan/Placement.h"
 #include "tenon/Registry/FindEmitter.h"
@@ -47,8 +48,12 @@ static LogicalResult selectEmitter(plan::KernelOp kernel,
   if (!emitter && !hasPlainForm(ops))
     return emitNodeError(ops.anchor) << "no emitter takes its prologue";
   kernel.setEmitter(emitter ? emitter->name : plainEmitter.str());
-  if (emitter && emitter->name == floatGemm)
+  if (emitter && emitter->name == floatGemm) {
+    chooseStorage(kernel, **target);
     choosePairing(kernel, **target);
+  } else if (emitter && emitter->name == integerGemm) {
+    checkPairBounds(kernel);
+  }
   if (emitter && emitter->getGemm)
     kernel.setScheduleAttr(pickSchedule(ops, *emitter, **target, selection));
   return success();

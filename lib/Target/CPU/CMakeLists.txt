@@ -15,6 +15,7 @@ tenon_add_library(TenonCPU
   GemmPanels.cpp
   GemmProblem.cpp
   GemmRows.cpp
+  HalfMicrokernel.cpp
   Imports.cpp
   IntegerMicrokernel.cpp
   KernelBuilder.cpp
@@ -28,6 +29,7 @@ tenon_add_library(TenonCPU
   SortingNetwork.cpp
   Target.cpp
   Tuning.cpp
+  WeightValues.cpp
   Windows.cpp
   WinogradGuard.cpp
   ${emitters}

@@ -24,6 +24,8 @@ private:
 
   /// Whether this is a matrix times a vector, whose weights do not stay in L2.
   bool isStreamed = false;
+  /// As in `TileOperands`.
+  Type storage;
 };
 
 /// Sets `plan.paired` on a float32 GEMM if the paired microkernel is faster on

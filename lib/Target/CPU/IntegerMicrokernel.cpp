@@ -68,7 +68,7 @@ IntegerMicrokernel::IntegerMicrokernel(KernelBuilder &b, const GemmProblem &p,
             .isFilter = p.isConv,
             .lanes = b.target.lanes,
             .vectors = tile.vectors,
-            .run = wordBytes / instruction.factorBytes,
+            .run = instruction.stepBytes / instruction.factorBytes,
             .flip = centering.weightsFlip,
             .withSums = true};
   bool prefetches = p.rows.getStatic().value_or(typicalExtent) <= fewRows;
@@ -85,7 +85,7 @@ IntegerMicrokernel::IntegerMicrokernel(KernelBuilder &b, const GemmProblem &p,
   if (p.window || instruction.factorBytes != 1 || length % layout.run ||
       centering.inputFlip || centering.hasWeightsZero())
     staging = {.element = factor,
-               .rowBytes = layout.getSteps() * wordBytes,
+               .rowBytes = layout.getSteps() * instruction.stepBytes,
                .noteBytes = centering.hasWeightsZero() ? wordBytes : 0};
 
   // A block takes a third of L2, so that each panel is fetched for many rows.
@@ -133,12 +133,25 @@ Values IntegerMicrokernel::readHeader(Value header, Expr group,
 Values IntegerMicrokernel::multiply(const GemmTile &,
                                     const TileOperands &operands,
                                     const GemmRange &, Values sums) {
+  if (instruction.multiplyTile)
+    return instruction.multiplyTile(b, layout, operands, std::move(sums));
+  return multiplyWords(b, instruction, layout, operands, b.index(0),
+                       b.index(layout.getSteps()), sums);
+}
+
+Values cpu::multiplyWords(KernelBuilder &b, const DotProduct &instruction,
+                          const Interleaving &layout,
+                          const TileOperands &operands, Expr begin, Expr end,
+                          const Values &sums) {
+  Type word = b.getI32Type(),
+       factor = b.getIntegerType(instruction.factorBytes * 8),
+       stored = b.getIntegerType(layout.elementBytes * 8);
   int64_t stepBytes = layout.getStepBytes(),
           vectorBytes = stepBytes / layout.vectors;
   // A short dynamic block leaves the rest to the hardware's prefetcher.
   int64_t upcomingBytes =
       operands.upcoming ? operands.upcomingBytes.getStatic().value_or(1) : 0;
-  auto factors = VectorType::get(vectorBytes, factor);
+  auto factors = VectorType::get(layout.lanes * layout.run, factor);
 
   auto addStep = [&](Expr k, Values sofar) {
     for (int64_t line = 0; line < upcomingBytes; line += lineBytes)
@@ -149,12 +162,12 @@ Values IntegerMicrokernel::multiply(const GemmTile &,
     for (int64_t at = 0; at < stepBytes; at += vectorBytes)
       step.push_back(
           b.loadElements(advanceBytes(b, operands.panel, k * stepBytes + at),
-                         vectorBytes, b.getI8Type())
+                         factors.getNumElements(), stored)
               .to(factor));
     Expr *sum = sofar.begin();
     for (Value row : operands.rows) {
       Value words = b.splat(b.wrap(b.create<LLVM::LoadOp>(
-          accumulator, b.advance(row, k, accumulator), /*alignment=*/1)));
+          word, b.advance(row, k, word), /*alignment=*/1)));
       Expr inputs = b.wrap(b.create<LLVM::BitcastOp>(factors, words));
       for (Expr vector : step) {
         *sum = instruction.multiplyAdd(b, *sum, inputs, vector);
@@ -163,7 +176,7 @@ Values IntegerMicrokernel::multiply(const GemmTile &,
     }
     return sofar;
   };
-  return b.forRange(b.index(0), b.index(layout.getSteps()), 1, sums, addStep);
+  return b.forRange(begin, end, 1, sums, addStep);
 }
 
 Values IntegerMicrokernel::finish(const GemmTile &place, Values sums) {

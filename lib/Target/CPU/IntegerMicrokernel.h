@@ -17,8 +17,22 @@ struct DotProduct {
   int64_t temporaries = 0;
   /// Adds to each int32 lane of `sums` the dot product of the 32 bits at that
   /// lane in `inputs` and `weights`, which are vectors of factors.
-  Expr (*multiplyAdd)(KernelBuilder &b, Expr sums, Expr inputs, Expr weights);
+  Expr (*multiplyAdd)(KernelBuilder &b, Expr sums, Expr inputs,
+                      Expr weights) = nullptr;
+  /// An instruction of another form takes this many bytes of each row and
+  /// column in a step, and has its own loop over all of K.
+  int64_t stepBytes = 4;
+  KernelBuilder::Values (*multiplyTile)(KernelBuilder &b,
+                                        const Interleaving &layout,
+                                        const TileOperands &operands,
+                                        KernelBuilder::Values sums) = nullptr;
 };
+
+/// Adds the products of the steps [begin, end), each of 32 bits of a row.
+KernelBuilder::Values
+multiplyWords(KernelBuilder &b, const DotProduct &instruction,
+              const Interleaving &layout, const TileOperands &operands,
+              Expr begin, Expr end, const KernelBuilder::Values &sums);
 
 MicrokernelEntry describeIntegerMicrokernel(StringRef features, int benefit,
                                             DotProduct instruction);

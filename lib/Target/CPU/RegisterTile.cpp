@@ -2,6 +2,9 @@
 
 #include "tenon/Target/CPU/RegisterTile.h"
 
+#include "Quantized.h"
+#include "tenon/CodeGen/Math.h"
+
 using namespace tenon;
 using namespace tenon::cpu;
 using Values = KernelBuilder::Values;
@@ -29,13 +32,30 @@ SmallVector<Tile> cpu::rankTiles(const Target &target, const Extent &rows,
   return tiles;
 }
 
+static Expr loadNarrow(KernelBuilder &b, Value at, Type storage) {
+  Type bits = b.getIntegerType(storage.getIntOrFloatBitWidth());
+  Expr x = b.loadVector(at, {}, bits);
+  if (storage.isBF16())
+    return codegen::fromBits(b,
+                             extendUnsigned(b, x, b.getI32Type()) * (1 << 16));
+  if (storage.isInteger())
+    return x.to(b.getF32Type());
+  Value halves = b.create<LLVM::BitcastOp>(b.getVectorType(storage), Value(x));
+  return b.wrap(b.create<LLVM::FPExtOp>(b.getVectorType(), halves));
+}
+
 static Values loadPanelRow(KernelBuilder &b, const TileOperands &tile, Expr k,
                            Type element) {
-  Value row = b.advance(tile.panel, k * b.extent(tile.panelStride), element);
+  Type stored = tile.storage
+                    ? b.getIntegerType(tile.storage.getIntOrFloatBitWidth())
+                    : element;
+  Value row = b.advance(tile.panel, k * b.extent(tile.panelStride), stored);
   Values weights;
-  for (auto [v, mask] : llvm::enumerate(tile.masks))
-    weights.push_back(b.loadVector(b.advance(row, v * b.target.lanes, element),
-                                   mask, element));
+  for (auto [v, mask] : llvm::enumerate(tile.masks)) {
+    Value at = b.advance(row, v * b.target.lanes, stored);
+    weights.push_back(tile.storage ? loadNarrow(b, at, tile.storage)
+                                   : b.loadVector(at, mask, element));
+  }
   return weights;
 }
 
@@ -100,14 +120,17 @@ static void prefetchUpcoming(KernelBuilder &b, const TileOperands &tile,
 /// follows.
 static Values multiplyStreams(KernelBuilder &b, const TileOperands &tile,
                               Expr begin, Expr end, const Values &sums) {
-  int64_t stride = tile.panelStride.getConstantTerm();
+  int64_t stride =
+      tile.panelStride.getConstantTerm() *
+      (tile.storage ? nn::getElementBytes(tile.storage) : floatBytes);
   Expr part = (end - begin) / depthUnroll;
   return b.forRange(begin, begin + part, 1, sums, [&](Expr k, Values sofar) {
     for (int64_t i = 0; i < depthUnroll; ++i) {
       Expr at = k + part * i;
-      for (int64_t line = 0; line < stride; line += lineBytes / floatBytes)
-        b.prefetch(b.advance(tile.panel, (at + (end - begin)) * stride + line),
-                   /*soon=*/false);
+      for (int64_t line = 0; line < stride; line += lineBytes)
+        b.prefetch(
+            advanceBytes(b, tile.panel, (at + (end - begin)) * stride + line),
+            /*soon=*/false);
       sofar = multiplyStep(b, tile, at, sofar);
     }
     return sofar;

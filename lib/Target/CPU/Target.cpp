@@ -21,11 +21,14 @@ static constexpr Target targets[] = {
     // Without fast-dpwssd, LLVM splits each vpdpwssd into two instructions.
     {"x86-64-zen5", "x86_64", "x86-64-v4", V4_FEATURES " avx512vnni", "fast-dpwssd", 16, 32, 1 << 20, "sse4a avx512vp2intersect", true},
     {"x86-64-v4-vnni", "x86_64", "x86-64-v4", V4_FEATURES " avx512vnni", "fast-dpwssd", 16, 32, 1 << 20},
+    // Only a model in bfloat16 gains from this, so `host` does not ask it of every file.
+    {"x86-64-v4-bf16", "x86_64", "x86-64-v4", V4_FEATURES " avx512vnni avx512bf16", "fast-dpwssd", 16, 32, 1 << 20},
     {"x86-64-v4", "x86_64", "x86-64-v4", V4_FEATURES, "", 16, 32, 1 << 20},
     {"x86-64-v3-vnni", "x86_64", "x86-64-v3", V3_FEATURES " avxvnni", "fast-dpwssd", 8, 16, 1 << 20},
     {"x86-64-zen3", "x86_64", "x86-64-v3", V3_FEATURES, "", 8, 16, 512 << 10, "sse4a vaes", true},
     {"x86-64-v3", "x86_64", "x86-64-v3", V3_FEATURES, "", 8, 16, 512 << 10},
     {"x86-64", "x86_64", "x86-64", "", "", 4, 16, 256 << 10},
+    {"aarch64-i8mm", "aarch64", "generic", "neon dotprod i8mm bf16", "", 4, 32, 512 << 10},
     {"aarch64-dotprod", "aarch64", "generic", "neon dotprod", "", 4, 32, 512 << 10},
     {"aarch64", "aarch64", "generic", "neon", "", 4, 32, 512 << 10},
 };
@@ -47,6 +50,13 @@ static bool runsHere(const Target &target) {
   return StringRef(llvm::sys::getProcessTriple())
              .starts_with(target.architecture) &&
          allOf(target.features, isPresent) && allOf(target.marks, isPresent);
+}
+
+StringRef cpu::findHostWith(StringRef feature) {
+  for (const Target &target : targets)
+    if (target.has(feature) && runsHere(target))
+      return target.name;
+  return "host";
 }
 
 std::string cpu::listTargets() {

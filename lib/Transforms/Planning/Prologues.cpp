@@ -6,6 +6,7 @@
 
 #include "tenon/Dialect/NN/Constants.h"
 #include "tenon/Dialect/NN/Learned.h"
+#include "tenon/Dialect/NN/Precision.h"
 #include "tenon/Dialect/Plan/FilterProfile.h"
 #include "tenon/Dialect/Plan/Prologue.h"
 #include "tenon/Dialect/QNN/QNN.h"
@@ -72,7 +73,8 @@ struct Emitters {
 /// The side of the cheapest patch, or 0 for direct convolution.
 static int64_t chooseWinograd(nn::ConvOp conv) {
   ArrayRef<int64_t> weights = conv.getWeights().getType().getShape();
-  if (weights[0] < 16 || weights[1] < 16)
+  if (weights[0] < 16 || weights[1] < 16 ||
+      conv->hasAttr(nn::precisionAttrName))
     return 0;
   nn::Shape result = nn::getShape(conv.getResult());
   // In products for each pair of channels. A weight comes from memory in the
@@ -165,6 +167,7 @@ static bool shouldChain(Value link, const KernelGroup &neighbour) {
   auto conv = dyn_cast<nn::ConvOp>(neighbour.ops.front());
   if (!conv || !link.hasOneUse() || link.use_begin()->getOperandNumber() != 0 ||
       !isPointwise(conv) || isDepthwise(conv) || neighbour.prologue ||
+      conv->hasAttr(nn::precisionAttrName) ||
       !conv.getWeights().getType().hasStaticShape())
     return false;
   nn::Shape shape = nn::getShape(link);

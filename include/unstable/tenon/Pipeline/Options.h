@@ -18,6 +18,26 @@ inline bool isLibrary(EmitKind kind) {
   return kind == EmitKind::Shared || kind == EmitKind::Static;
 }
 
+constexpr StringLiteral weightTypeNames[] = {"float32", "float16", "int8",
+                                             "int4"};
+
+struct PrecisionOptions {
+  bool operator==(const PrecisionOptions &) const = default;
+
+  /// With `maxError`, it is the lowest that a layer may take.
+  std::string arithmetic = "float32";
+  std::string weightType = "float32";
+  /// 0 for no budget.
+  double maxError = 0;
+  /// Each is "[NAME=]FILE".
+  std::vector<std::string> calibration;
+  /// The files from which each layer's precision is read, and to which it is
+  /// written.
+  std::string stored, save;
+};
+
+Result<> checkPrecision(const PrecisionOptions &options);
+
 /// Every way of asking for a compilation fills in this one struct.
 struct CompileOptions {
   /// The model, and how to read it.
@@ -42,6 +62,7 @@ struct CompileOptions {
   std::vector<std::string> schedules;
   /// If not negative, each GEMM takes its candidate schedule of this number.
   int64_t trial = -1;
+  PrecisionOptions precision;
   /// A textual pipeline for each stage. `addPasses` appends to one.
   std::array<std::string, stageCount> stagePasses;
   EmitKind emit = EmitKind::Model;

@@ -50,6 +50,24 @@ def FoldConstantsPass : Pass<"tenon-fold-constants", "::mlir::ModuleOp"> {
   ];
 }
 
+def LowerPrecisionPass : Pass<"tenon-lower-precision", "::mlir::ModuleOp"> {
+  let summary = "Lowers the precision of matmuls and convolutions with constant weights";
+  let description = [{
+    A layer in int8 becomes ops of `qnn`, and one in 16 bits gets `nn.precision`.
+    The options are those of `tenon compile`. In a path, % and two hex digits stand
+    for a byte.
+  }];
+  let options = [
+    Option<"target", "target", "std::string", [{"host"}], "The target whose speed counts">,
+    Option<"precision", "precision", "std::string", [{"float32"}], "int16, bfloat16 or int8">,
+    Option<"weightType", "weight-type", "std::string", [{"float32"}], "float16, int8 or int4">,
+    Option<"maxError", "max-error", "double", "0", "The bound on the outputs' relative error">,
+    ListOption<"calibration", "calibration", "std::string", "Each is [NAME=]FILE">,
+    Option<"stored", "layer-precisions", "std::string", "", "A file with each layer's precision">,
+    Option<"save", "save-layer-precisions", "std::string", "", "Where to write such a file">,
+  ];
+}
+
 def PinNodesPass : Pass<"tenon-pin-nodes", "::mlir::ModuleOp"> {
   let summary = "Asks for source nodes to run on a device";
   let description = [{

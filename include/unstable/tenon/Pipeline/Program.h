@@ -23,6 +23,10 @@ public:
   /// state from one to the next.
   void forgetBetweenRuns() { forgets = true; }
 
+  /// Lets each later run start from the first values of the states, which are
+  /// then neither inputs nor outputs.
+  void startEachRunAnew() { startsAnew = true; }
+
   /// Gives the outputs, which are valid until the next run. As in `@main`, the
   /// states follow both the inputs and the outputs.
   Result<std::vector<TenonTensor>> run(std::span<const TenonTensor> inputs);
@@ -41,7 +45,7 @@ private:
   MappedBytes file;
   std::shared_ptr<TenonModel> model;
   int64_t threads = 0;
-  bool forgets = false;
+  bool forgets = false, startsAnew = false;
   std::shared_ptr<TenonSession> session;
   size_t outputCount = 0;
   TenonStatus status = TENON_OK;

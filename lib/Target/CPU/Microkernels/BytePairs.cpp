@@ -1,5 +1,5 @@
-// 4-bit codes by int8 inputs, with sums of pairs in 16 bits. Such small codes
-// cannot saturate `pmaddubsw`.
+// 8-bit products with sums of pairs in 16 bits, for weights that cannot
+// saturate `pmaddubsw`: those of 4 bits, and those whose pairs are bounded.
 
 #include "../Quantized.h"
 #include "../RoundingMicrokernel.h"
@@ -35,7 +35,16 @@ static Expr widenWithAVX(KernelBuilder &b, Expr sums, int64_t factor) {
   return multiplyHalfWords(b, sums, sums.like(factor));
 }
 
+static Expr addBounded(KernelBuilder &b, Expr sums, Expr inputs, Expr weights) {
+  return sums + widenWithAVX(b, multiplyWithAVX(b, inputs, weights), 1);
+}
+
 void cpu::addBytePairsMicrokernels(Microkernels &microkernels) {
+  microkernels.push_back(describeIntegerMicrokernel(
+      "avx2", /*benefit=*/2, {.temporaries = 2, .multiplyAdd = addBounded}));
+  microkernels.back().suits = [](const GemmProblem &p, const Target &) {
+    return p.anchor->hasAttr(plan::boundedAttrName);
+  };
   microkernels.push_back(describeRoundingMicrokernel(
       "", /*benefit=*/0, PairProduct{multiplyPortably, widenPortably}));
   microkernels.push_back(describeRoundingMicrokernel(

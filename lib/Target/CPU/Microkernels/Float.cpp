@@ -36,10 +36,15 @@ FloatMicrokernel::FloatMicrokernel(KernelBuilder &b, const GemmProblem &p)
   int64_t width = tile.vectors * b.target.lanes;
 
   if (p.canPack && accumulator.isF32()) {
-    weights.start = b.getPacked(
-        p.rhs, exec::Panels{p.groups.getConstantTerm(), p.taps,
-                            p.depth.getConstantTerm(),
-                            p.columns.getConstantTerm(), width, p.isConv});
+    if (auto type = p.anchor->getAttrOfType<TypeAttr>(plan::storageAttrName)) {
+      storage = type.getValue();
+      weights.element = b.getIntegerType(storage.getIntOrFloatBitWidth());
+    }
+    weights.start =
+        b.getPacked(p.rhs, exec::Panels{p.groups.getConstantTerm(), p.taps,
+                                        p.depth.getConstantTerm(),
+                                        p.columns.getConstantTerm(), width,
+                                        p.isConv, storage});
     weights.panelElements = length * width;
     weights.prefetch = GemmWeights::Prefetch::Shared;
     Extent size = length * width * Extent::ceilDiv(p.columns, width) * bytes;
@@ -78,6 +83,7 @@ Microkernel::Values FloatMicrokernel::multiply(const GemmTile &,
                                                const GemmRange &range,
                                                Values sums) {
   TileOperands operands = given;
+  operands.storage = storage;
   operands.isStreamed = isStreamed && !operands.upcoming;
   auto all = [&] { return multiplyRows(operands, range, sums); };
   if (!streamsLoneRow || operands.isPaired)

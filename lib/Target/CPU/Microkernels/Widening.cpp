@@ -1,7 +1,7 @@
-// 8-bit GEMMs on values widened to 16 bits, whose products cannot saturate as
-// those of `pmaddubsw` do.
+// GEMMs on int16. Those of 8 bits widen their values, whose products then
+// cannot saturate as those of `pmaddubsw` do.
 
-#include "../IntegerMicrokernel.h"
+#include "../HalfMicrokernel.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace tenon;
@@ -27,10 +27,14 @@ static Expr addWithAVX(KernelBuilder &b, Expr sums, Expr inputs, Expr weights) {
 }
 
 void cpu::addWideningMicrokernels(Microkernels &microkernels) {
-  microkernels.push_back(describeIntegerMicrokernel(
-      "", /*benefit=*/0,
-      {.factorBytes = 2, .temporaries = 1, .multiplyAdd = addPortably}));
-  microkernels.push_back(describeIntegerMicrokernel(
-      "avx2", /*benefit=*/1,
-      {.factorBytes = 2, .temporaries = 1, .multiplyAdd = addWithAVX}));
+  auto add = [&](StringRef features, int benefit, auto multiplyAdd) {
+    DotProduct instruction{
+        .factorBytes = 2, .temporaries = 1, .multiplyAdd = multiplyAdd};
+    microkernels.push_back(
+        describeIntegerMicrokernel(features, benefit, instruction));
+    microkernels.push_back(describeHalfMicrokernel(
+        features, benefit, nn::Precision::Int16, instruction));
+  };
+  add("", /*benefit=*/0, addPortably);
+  add("avx2", /*benefit=*/1, addWithAVX);
 }

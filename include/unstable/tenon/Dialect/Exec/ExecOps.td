@@ -82,10 +82,12 @@ def Exec_PanelsAttr : Exec_PackingAttr<"Panels", "panels", "float32 weights in p
   let description = [{
     The result is `[groups][panels][taps][depth][width]`, where the panels cover
     `columns` and the last is filled up with zeros. The source is `[depth][columns]`,
-    or with `filter`, `[groups][columns][depth][taps]`.
+    or with `filter`, `[groups][columns][depth][taps]`. With `storage`, the result has
+    that narrower type, which must hold each weight.
   }];
   let parameters = (ins Exec_Count:$groups, Exec_Count:$taps, Exec_Count:$depth,
-                        Exec_Count:$columns, "int64_t":$width, Exec_Flag:$filter);
+                        Exec_Count:$columns, "int64_t":$width, Exec_Flag:$filter,
+                        OptionalParameter<"::mlir::Type">:$storage);
 }
 
 def Exec_WinogradAttr : Exec_PackingAttr<"Winograd", "winograd", "a transformed 3x3 filter"> {
@@ -109,7 +111,7 @@ def Exec_InterleavedAttr : Exec_PackingAttr<"Interleaved", "interleaved",
   let parameters = (ins Exec_Count:$groups, Exec_Count:$columns, Exec_Count:$taps, Exec_Count:$depth,
                         Exec_Flag:$filter, "int64_t":$lanes, Exec_Count:$vectors, Exec_Count:$run,
                         Exec_Count:$element_bytes, DefaultValuedParameter<"unsigned", "0">:$flip,
-                        Exec_Flag:$sums);
+                        Exec_Flag:$sums, OptionalParameter<"::mlir::StringAttr">:$rounding);
 }
 
 //===----------------------------------------------------------------------===//

@@ -4,6 +4,7 @@
 #define TENON_DIALECT_EXEC_PACKING_H
 
 #include "tenon/Dialect/Exec/Exec.h"
+#include "tenon/Dialect/NN/Precision.h"
 
 namespace tenon::exec {
 
@@ -16,11 +17,18 @@ struct Panels {
 
   int64_t groups = 1, taps = 1, depth = 1, columns = 1, panelWidth = 1;
   bool isFilter = false;
+  /// Null for float32.
+  Type storage;
 };
 
 /// F(4, 3) interpolates at 0, +-near, +-far and infinity. These give a fraction
 /// of the error of the usual 1 and 2, and their powers are exact in float32.
 constexpr double winogradNear = 0.625, winogradFar = 1.5;
+
+/// In int16, each run of this many weights of a column has a Euclidean length
+/// of at most 2^16. So its sum of products with a row whose length is under
+/// 2^15 fits int32.
+constexpr int64_t int16Block = 256;
 
 /// Quantized weights, with one column in each lane of a vector.
 ///
@@ -44,6 +52,9 @@ struct Interleaving {
   /// For bytes: whether each panel starts with the int32 sums of its columns,
   /// whose flipped elements count as signed.
   bool withSums = false;
+  /// With `Int16` or `BFloat16` the source is float32. For the first, a
+  /// column's scale takes the place of its sum.
+  nn::Precision rounding = nn::Precision::Float32;
 
   int64_t getWidth() const { return vectors * lanes; }
   int64_t getPanels() const { return (columns + getWidth() - 1) / getWidth(); }

@@ -29,6 +29,9 @@ def NN_Dialect : Dialect {
     result is the matching argument of the next run. Both have `nn.state`, which is
     -1, or the source's axis that has been moved to the front because the state
     grows along it. The argument's `nn.initial` is repeated to fill its first value.
+
+    On a matmul or a convolution, `nn.precision` may be "int16" or "bfloat16". It
+    lets a kernel round both operands to that type.
   }];
   let dependentDialects = ["::tenon::TenonDialect"];
   let discardableAttrs = (ins
@@ -36,6 +39,7 @@ def NN_Dialect : Dialect {
     "::mlir::StringAttr":$part,
     "::mlir::IntegerAttr":$state,
     "::mlir::DenseElementsAttr":$initial,
+    "::mlir::StringAttr":$precision,
     "::mlir::IntegerAttr":$next_name
   );
   let hasOperationAttrVerify = 1;

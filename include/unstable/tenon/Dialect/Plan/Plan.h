@@ -29,6 +29,8 @@ constexpr StringLiteral
     reasonAttrName = PlanDialect::ReasonAttrHelper::getNameStr(),
     pinsAttrName = PlanDialect::PinsAttrHelper::getNameStr(),
     pairedAttrName = PlanDialect::PairedAttrHelper::getNameStr(),
+    storageAttrName = PlanDialect::StorageAttrHelper::getNameStr(),
+    boundedAttrName = PlanDialect::BoundedAttrHelper::getNameStr(),
     winogradAttrName = PlanDialect::WinogradAttrHelper::getNameStr(),
     tiedAttrName = PlanDialect::TiedAttrHelper::getNameStr(),
     plainAttrName = PlanDialect::PlainAttrHelper::getNameStr(),

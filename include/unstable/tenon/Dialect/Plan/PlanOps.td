@@ -32,6 +32,10 @@ def Plan_Dialect : Dialect {
     "::mlir::IntegerAttr":$winograd,
     // On a kernel's anchor: its weights suit the paired GEMM microkernel.
     "::mlir::UnitAttr":$paired,
+    // On a kernel's anchor: the narrow type that holds all its float32 weights.
+    "::mlir::TypeAttr":$storage,
+    // On a kernel's anchor: no pair of its 8-bit weights can saturate a 16-bit sum.
+    "::mlir::UnitAttr":$bounded,
     // On a gather: a `qnn.block_matmul` has the same table, so it reads that op's packed copy.
     "::mlir::UnitAttr":$tied,
     // On a kernel's anchor: it gets its plain lowering even in tuned code.

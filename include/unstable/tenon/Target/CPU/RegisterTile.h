@@ -38,6 +38,8 @@ struct TileOperands {
   /// The first row of the panel, and the elements from one row to the next.
   Value panel;
   Extent panelStride;
+  /// If set, the narrower type in which the panel holds float32 weights.
+  Type storage;
   /// A mask for each vector of the panel, or nulls.
   SmallVector<Value> masks;
   /// The stride along a row of the left side, in elements.

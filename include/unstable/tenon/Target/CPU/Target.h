@@ -37,6 +37,10 @@ struct Target {
 /// The names of all targets, best first, with commas between them.
 std::string listTargets();
 
+/// The best target that this machine runs and that has `feature`, or else
+/// "host".
+StringRef findHostWith(StringRef feature);
+
 /// Finds a target by name; "host" is the best one that this machine runs.
 Result<const Target *> findTarget(StringRef name);
 
