@@ -10,6 +10,7 @@ namespace tenon::cpu {
 class FloatMicrokernel : public Microkernel {
 public:
   FloatMicrokernel(KernelBuilder &b, const GemmProblem &p);
+  void beginPanel(Value start, Expr count) override;
   Values multiply(const GemmTile &, const TileOperands &given,
                   const GemmRange &range, Values sums) override;
 
@@ -26,6 +27,8 @@ private:
   bool isStreamed = false;
   /// As in `TileOperands`.
   Type storage;
+  /// If many rows use narrow weights: the panel at hand, and its float32 copy.
+  Value narrowPanel, widePanel;
 };
 
 /// Sets `plan.paired` on a float32 GEMM if the paired microkernel is faster on

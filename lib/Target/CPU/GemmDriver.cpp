@@ -119,7 +119,8 @@ int64_t GemmDriver::chooseSlab() const {
       !p.depth.isAtMost(nn::sumBlockTerms * nn::sumGroupBlocks))
     return 0;
   int64_t depth = p.depth.getConstantTerm();
-  int64_t panelBytes = depth * width * nn::getElementBytes(weights.element);
+  // Narrow weights are widened to the type of the sums.
+  int64_t panelBytes = depth * width * nn::getElementBytes(kernel.accumulator);
   int64_t slabs = std::max(
       llvm::divideCeilSigned(panelBytes, b.target.cacheBytes / 8),
       llvm::divideCeilSigned(depth, nn::sumBlockTerms / multiple * multiple));
@@ -235,6 +236,11 @@ void GemmDriver::emitPanel(Place place, const Share &tileShare) {
                   {place.group, place.panel * width, size.vectors, slabStart,
                    slab ? rest.min(slab) : rest},
                   stagedPanel);
+      } else if (weights.panelElements) {
+        Expr rest = b.extent(p.depth * p.taps) - slabStart;
+        kernel.beginPanel(
+            b.advance(getPanel(place), slabStart * width, weights.element),
+            slab ? rest.min(slab) : rest);
       }
       forEach(share, [&](Expr tile) {
         place.tile = tile;

@@ -32,7 +32,7 @@ SmallVector<Tile> cpu::rankTiles(const Target &target, const Extent &rows,
   return tiles;
 }
 
-static Expr loadNarrow(KernelBuilder &b, Value at, Type storage) {
+Expr cpu::loadNarrow(KernelBuilder &b, Value at, Type storage) {
   Type bits = b.getIntegerType(storage.getIntOrFloatBitWidth());
   Expr x = b.loadVector(at, {}, bits);
   if (storage.isBF16())

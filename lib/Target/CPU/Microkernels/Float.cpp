@@ -64,7 +64,15 @@ FloatMicrokernel::FloatMicrokernel(KernelBuilder &b, const GemmProblem &p)
               .unit = GemmBlocking::Unit::Tile,
               .tileCycles =
                   length * (std::max<int64_t>(tile.rows, 4) * tile.vectors)};
-  if (weights.isStaged) {
+  // Widening a panel once costs as much as two rows do. In the inner loop it
+  // would take a tenth of the time.
+  constexpr int64_t fewRows = 24;
+  if (storage && !p.rows.isAtMost(fewRows) &&
+      (length * width * floatBytes).isAtMost(b.target.cacheBytes)) {
+    widePanel = b.getScratch(length.getConstantTerm() * width * floatBytes);
+    blocking.unit = GemmBlocking::Unit::Panel;
+    blocking.leastUnits = 2;
+  } else if (weights.isStaged) {
     // Each block packs the panels anew, which costs as much as a dozen rows. So
     // a block is long, and its rows may come from L3.
     weights.panelElements = length * width;
@@ -78,6 +86,21 @@ FloatMicrokernel::FloatMicrokernel(KernelBuilder &b, const GemmProblem &p)
   }
 }
 
+void FloatMicrokernel::beginPanel(Value start, Expr count) {
+  if (!widePanel)
+    return;
+  narrowPanel = start;
+  if (streamsLoneRow)
+    count = (b.extent(problem.rows) > 1).select(count, 0);
+  int64_t lanes = b.target.lanes, width = tile.vectors * lanes;
+  b.repeat(b.index(0), count * width, width, [&](Expr first) {
+    for (int64_t at = 0; at < width; at += lanes)
+      b.storeVector(b.advance(widePanel, first + at),
+                    loadNarrow(b, b.advance(start, first + at, weights.element),
+                               storage));
+  });
+}
+
 Microkernel::Values FloatMicrokernel::multiply(const GemmTile &,
                                                const TileOperands &given,
                                                const GemmRange &range,
@@ -85,7 +108,19 @@ Microkernel::Values FloatMicrokernel::multiply(const GemmTile &,
   TileOperands operands = given;
   operands.storage = storage;
   operands.isStreamed = isStreamed && !operands.upcoming;
-  auto all = [&] { return multiplyRows(operands, range, sums); };
+  auto all = [&] {
+    TileOperands wide = operands;
+    if (widePanel) {
+      auto getAddress = [&](Value pointer) {
+        return b.wrap(b.create<LLVM::PtrToIntOp>(b.getI64Type(), pointer));
+      };
+      Expr end = getAddress(operands.panel),
+           bytes = (end - getAddress(narrowPanel)).to(b.getIndexType());
+      wide.panel = b.advance(widePanel, bytes / nn::getElementBytes(storage));
+      wide.storage = {};
+    }
+    return multiplyRows(wide, range, sums);
+  };
   if (!streamsLoneRow || operands.isPaired)
     return all();
   // The tile's other rows repeat the first.

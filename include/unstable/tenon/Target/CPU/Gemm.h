@@ -147,6 +147,9 @@ public:
   /// staged.
   virtual Values multiply(const GemmTile &tile, const TileOperands &operands,
                           const GemmRange &range, Values sums) = 0;
+  /// Comes before the tiles of a block that use `count` positions of K of a
+  /// packed panel, from `start` on.
+  virtual void beginPanel(Value start, Expr count) {}
   /// What each row's sums start from in the panel at `header`, in place of 0.
   virtual Values readHeader(Value header, Expr group, Expr firstColumn);
   /// Turns the finished sums into elements of the anchor's result.

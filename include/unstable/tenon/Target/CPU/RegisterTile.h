@@ -55,6 +55,9 @@ struct TileOperands {
   bool isPaired = false;
 };
 
+/// Loads a vector of float32 weights that are stored as `storage`.
+Expr loadNarrow(KernelBuilder &b, Value at, Type storage);
+
 /// Adds the product for position `k` of the depth to `sums`, which are in
 /// row-major order.
 KernelBuilder::Values multiplyStep(KernelBuilder &b, const TileOperands &tile,
