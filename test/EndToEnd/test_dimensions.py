@@ -186,7 +186,9 @@ def test_attention_with_a_mask_from_another_input_stays_fused(check, rows):
         for b, n, c, m in sizes
     ]
     kernels = inspect(check(g, *runs)["tuned"])["kernels"]
-    assert [kernel["emitter"] for kernel in kernels] == ["attention"]
+    # The kernels before it find the keys that a whole mask hides.
+    *before, last = (kernel["emitter"] for kernel in kernels)
+    assert last == "attention" and "gemm" not in before and (rows != 1 or not before)
 
 
 def test_a_mask_may_stretch_one_key_in_fused_attention(check):

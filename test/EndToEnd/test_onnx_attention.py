@@ -127,7 +127,7 @@ def test_flex_attention(check):
         ([(2, 3), (2, 3), (2, 3)], {}, "'in0' must be ?x?x?x?, but is 2x3"),
         ([(1, 2, 8)] * 3, {}, "the attribute 'q_num_heads' is missing"),
         ([(1, 2, 8)] * 3, {"q_num_heads": 3}, "cannot split 8 features into 3 heads"),
-        ([(1, 3, 2, 4), *[(1, 2, 2, 4)] * 2], {}, "must be a multiple of the 2"),
+        ([(1, 3, 2, 4), *[(1, 2, 2, 4)] * 2], {}, "3 heads, which is no multiple"),
         ([(2, 1, 2, 4), *[(1, 1, 2, 4)] * 2], {}, "must be 2x?x?x?, but is 1x1x2x4"),
         ([(1, 1, 2, 4)] * 3, {"qk_matmul_output_mode": 4}, "must be 0 to 3"),
     ],

@@ -238,7 +238,9 @@ def test_attention_as_builders_write_it(check):
         for s, p in [(4, 0), (1, 4)]
     ]
     report = tool("tenon", "inspect", check(g, *runs)["tuned"], "--json").stdout
-    assert "bind" not in json.loads(report)["ops"]
+    # The mask's length, and not its sum, decides the shapes.
+    shapes = [output["shape"] for output in json.loads(report)["outputs"]]
+    assert shapes == [[1, "s", 32], *[[1, 1, "max(p, t)", 16]] * 2]
 
 
 def test_bidirectional_group_query_attention(check):

@@ -619,4 +619,6 @@ def test_every_listed_op_has_a_test():
     page = (ROOT / "build" / "docs" / "reference" / "tflite-ops.md").read_text()
     listed = set(re.findall(r"^\| `(\w+)`", page, re.MULTILINE))
     assert len(listed) >= 120
+    # test_tflite_state.py has these, as they need several runs.
+    tested |= {"ASSIGN_VARIABLE", "READ_VARIABLE"}
     assert listed == tested - {"STABLEHLO_COMPOSITE"}

@@ -243,11 +243,15 @@ Result<> ModelReader::addVariableTensor(SourceGraph &graph,
         RankedTensorType::get({}, element),
         nn::getBytes(*initial).take_front(nn::getElementBytes(element)));
   }
-  node.readAttributes = [read = node.readAttributes, this, position,
+  node.readAttributes = [read = node.readAttributes, this, &tensor, position,
                          output = node.outputs.size()](Node::Description &all) {
+    Builder builder(&context);
     all.defaults.set(getNextStateAttr(position),
-                     Builder(&context).getI64IntegerAttr(output));
-    return read(all);
+                     builder.getI64IntegerAttr(output));
+    Result<> described = read(all);
+    return described ? describePort(builder, tensor, joinText("output", output),
+                                    all.defaults)
+                     : described;
   };
   node.outputs.push_back(claimName((name + ":next").str(), taken, saver));
   graph.states.push_back(

@@ -4,7 +4,7 @@ func.func @main(%x: tensor<48x256xf32>, %q: tensor<48x256xui8>)
   %w = nn.constant dense<2.0> : tensor<256x192xf32>
   %floats = nn.matmul %x, %w : (tensor<48x256xf32>, tensor<256x192xf32>) -> tensor<48x192xf32>
 
-  %bytes = nn.constant dense<3> : tensor<256x192xi8>
+  %bytes = nn.constant dense<127> : tensor<256x192xi8>
   %zero = nn.constant dense<8> : tensor<ui8>
   %bias = nn.constant dense<0> : tensor<i32>
   %sums = qnn.matmul %q, %bytes, %zero, %bias
