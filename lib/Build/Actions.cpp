@@ -1,4 +1,4 @@
-// Compiles a model or a plugin, and finds out what that reads.
+// Compiles a model, and finds out what that reads.
 
 #include "Actions.h"
 
@@ -8,9 +8,6 @@
 #include "tenon/Standalone/Library.h"
 #include "tenon/Target/CPU/Target.h"
 #include "llvm/Support/FileSystem.h"
-#include "llvm/Support/Program.h"
-
-#include <filesystem>
 
 using namespace tenon;
 using namespace tenon::build;
@@ -23,9 +20,9 @@ std::optional<Report> Report::read(const std::string &folder) {
   json::Path::Root root;
   json::ObjectMapper fields(value, root);
   if (fields && fields.map("inputs", report.inputs) &&
-      fields.map("result", report.result) &&
+      fields.map("results", report.results) &&
       fields.map("resumed", report.resumedAfter) &&
-      fields.map("header", report.header))
+      fields.map("views", report.views) && fields.map("error", report.error))
     return report;
   return std::nullopt;
 }
@@ -33,16 +30,13 @@ std::optional<Report> Report::read(const std::string &folder) {
 int Report::write(const std::string &folder) const {
   Result<> written = writeFile(
       folder + reportFile, printJson(json::Object{{"inputs", toJson(inputs)},
-                                                  {"result", result},
+                                                  {"results", results},
                                                   {"resumed", resumedAfter},
-                                                  {"header", header}}));
+                                                  {"views", toJson(views)},
+                                                  {"error", error}}));
   return written ? cli::exitSuccess
                  : cli::reportError(folder, written.message());
 }
-
-//===----------------------------------------------------------------------===//
-// Models
-//===----------------------------------------------------------------------===//
 
 const std::string &build::getHostTarget() {
   static const std::string name = [] {
@@ -62,8 +56,8 @@ bool build::targetsHost(const Target &model) {
 /// other, such as a new one, safely starts them all afresh.
 static bool isPipelineFlag(StringRef argument) {
   return llvm::is_contained({"--disable-fusion", "--emit", "--no-fallback",
-                             "--place", "--pass", "--skip", "--streams",
-                             "--target", "-O0", "-o"},
+                             "--place", "--pass", "--skip", "--stage",
+                             "--streams", "--target", "-O0", "-o"},
                             argument.split('=').first);
 }
 
@@ -76,16 +70,13 @@ static Digest getOrigin(const Job &job, const Facts &inputs) {
   return hashJson(std::move(parts));
 }
 
-/// Makes a library the result of its action, with its header in the report.
-static Result<> takeLibrary(const std::string &path, const std::string &folder,
-                            Report &report) {
-  Result<MappedBytes> header = MappedBytes::open(nameLibrary(path)->header);
-  if (!header)
-    return header.failure();
-  report.header = header->view();
-  if (std::error_code error = fs::rename(path, folder + resultFile))
-    return Failure(error.message());
-  return {};
+/// Makes a library and its header the results of their action.
+static Result<> takeLibrary(const std::string &path,
+                            const std::string &folder) {
+  std::error_code error = fs::rename(path, folder + resultFile);
+  if (!error)
+    error = fs::rename(nameLibrary(path)->header, folder + getCompanionFile(0));
+  return error ? Failure(error.message()) : Result<>();
 }
 
 int build::compileModel(const Tools &tools, const Job &job, Cache &cache,
@@ -94,6 +85,7 @@ int build::compileModel(const Tools &tools, const Job &job, Cache &cache,
   std::vector<std::string> ownPaths = cache.getSubfolders();
   ownPaths.push_back(folder);
   Watcher watcher(Watcher::Model, std::move(ownPaths));
+  ViewRecorder views;
   Digest origin;
   bool stopped = false;
   auto afterImport = [&](OwningOpRef<ModuleOp> &module, StringRef pipeline,
@@ -113,8 +105,8 @@ int build::compileModel(const Tools &tools, const Job &job, Cache &cache,
              watcher.getInputs() == imported;
     };
     std::string resumedAfter;
-    LogicalResult result =
-        runStages(cache, origin, module, pipeline, run, canKeep, resumedAfter);
+    LogicalResult result = runStages(cache, origin, module, pipeline, run,
+                                     canKeep, views, resumedAfter);
     // Each further target resumes from the first, which is no news.
     if (isFirstTarget)
       report.resumedAfter = resumedAfter;
@@ -129,106 +121,26 @@ int build::compileModel(const Tools &tools, const Job &job, Cache &cache,
     arguments.pop_back();
   }
   arguments.push_back("-o=" + output);
-  if (int status = tools.compile(arguments, afterImport); status && !stopped)
+  int status = tools.compile(arguments, afterImport, &views);
+  report.inputs = status ? watcher.getInputs() : watcher.finish();
+  if (stopped)
+    return report.write(folder);
+  if (status) {
+    // A gate may know why, and a Dask client whether the inputs were its own.
+    report.views = views.takeViews(std::nullopt);
+    report.write(folder);
     return status;
-  report.inputs = stopped ? watcher.getInputs() : watcher.finish();
+  }
   if (const std::string &path = watcher.getChangedFile(); !path.empty())
     return cli::reportError(path, "it changed during the build");
-  if (!stopped && output != folder + resultFile)
-    if (Result<> taken = takeLibrary(output, folder, report); !taken)
-      return cli::reportError(output, taken.message());
-  if (!stopped)
-    report.result = hashFile(folder + resultFile);
+  bool isLibrary = output != folder + resultFile;
+  if (Result<> taken = isLibrary ? takeLibrary(output, folder) : Result<>();
+      !taken)
+    return cli::reportError(output, taken.message());
+  report.results = {hashFile(folder + resultFile)};
+  if (isLibrary)
+    report.results.push_back(hashFile(folder + getCompanionFile(0)));
+  report.views =
+      views.takeViews(getTotalSize({{folder + resultFile, Digest()}}));
   return report.write(folder);
-}
-
-Result<> build::writeJob(const Target &model, const Facts &files,
-                         int64_t cacheBytes, const std::string &folder) {
-  return writeFile(folder + jobFile,
-                   printJson(json::Object{
-                       {"program", getProgramPath()},
-                       {"tool", getToolIdentity()},
-                       {"host", targetsHost(model) ? getHostTarget() : ""},
-                       {"arguments", model.arguments},
-                       {"inputs", toJson(files)},
-                       {"cache_bytes", cacheBytes}}));
-}
-
-int build::runSentJob(const Tools &tools, const std::string &folder) {
-  dieWithParent();
-  auto fail = [](const std::string &message) {
-    return cli::reportError("the Dask worker", message);
-  };
-  Job job;
-  Facts inputs;
-  std::string tool, host;
-  int64_t cacheBytes = 0;
-  json::Value value = readJson(folder + jobFile);
-  json::Path::Root root;
-  json::ObjectMapper fields(value, root);
-  if (fields && fields.map("tool", tool) && tool != getToolIdentity())
-    return fail(joinText("its ", getProgramPath(), " is the build ",
-                         getToolIdentity(), ", but the client's is ", tool));
-  std::string cacheFolder = getVariable("TENON_CACHE_DIR");
-  if (tool.empty() || cacheFolder.empty() || !fields.map("host", host) ||
-      !fields.map("arguments", job.arguments) ||
-      !fields.map("inputs", inputs) || !fields.map("cache_bytes", cacheBytes))
-    return fail("'" + folder + "' holds no job");
-  if (!host.empty() && host != getHostTarget())
-    return fail(joinText("the target 'host' means ", getHostTarget(),
-                         " here, but ", host,
-                         " on the client; name the targets that you want"));
-  // The client compares the files that it did not send, from the report.
-  for (const auto &[path, digest] : inputs)
-    if (!path.starts_with('/') && hashFile(path) != digest)
-      return fail("'" + path + "' is not the same here as on the client");
-
-  Cache cache(cacheFolder);
-  int status = compileModel(tools, job, cache, folder);
-  cache.trim(cacheBytes);
-  return status;
-}
-
-//===----------------------------------------------------------------------===//
-// Plugins
-//===----------------------------------------------------------------------===//
-
-Result<std::string> build::findCxxCompiler() {
-  std::string name = getVariable("CXX", "c++");
-  llvm::ErrorOr<std::string> path = llvm::sys::findProgramByName(name);
-  if (!path || !fs::can_execute(*path))
-    return Failure("a plugin needs a C++ compiler, but there is no program '",
-                   name, "'; set CXX to one");
-  return *path;
-}
-
-/// Beside bin/ when installed, and one folder further up in a checkout.
-static std::string findIncludeFolder() {
-  std::filesystem::path prefix = getProgramPath();
-  prefix = prefix.parent_path().parent_path();
-  if (!fs::exists((prefix / "include/tenon/Plugin.h").string()))
-    prefix = prefix.parent_path();
-  return prefix / "include";
-}
-
-int build::compilePlugin(const Target &plugin, const std::string &folder) {
-  Result<std::string> compiler = findCxxCompiler();
-  if (!compiler)
-    return cli::reportError(plugin.name, compiler.message());
-  std::string include = "-I" + findIncludeFolder(), error;
-  std::string output = folder + resultFile;
-  SmallVector<StringRef> command{*compiler};
-  llvm::append_range(command, plugin.arguments);
-  command.append({include, "-shared", "-o", output});
-  for (const Reference &file : plugin.files)
-    command.push_back(file.name);
-  llvm::append_range(command, plugin.linkArguments);
-
-  Watcher watcher(Watcher::Toolchain, {folder});
-  int status = llvm::sys::ExecuteAndWait(*compiler, command, std::nullopt, {},
-                                         /*SecondsToWait=*/0,
-                                         /*MemoryLimit=*/0, &error);
-  if (status != 0)
-    return status < 0 ? cli::reportError(*compiler, error) : cli::exitFailure;
-  return Report{watcher.finish(), hashFile(output)}.write(folder);
 }

@@ -3,6 +3,7 @@
 
 #include "Builder.h"
 
+#include "Gates.h"
 #include "History.h"
 #include "System.h"
 #include "llvm/Support/FileSystem.h"
@@ -59,8 +60,9 @@ struct Task : Outcome {
 class Build {
 public:
   Build(ArrayRef<const Target *> targets, const BuildOptions &options,
-        const Tools &tools, Cache &cache, const std::string &workFolder)
-      : options(options), tools(tools), cache(cache),
+        const Tools &tools, starlark::Interpreter &interpreter, Cache &cache,
+        const std::string &workFolder)
+      : options(options), tools(tools), interpreter(interpreter), cache(cache),
         history(cache, options.dryRun), tasks(targets.size()) {
     for (auto [task, target] : llvm::zip(tasks, targets)) {
       task.target = target;
@@ -73,12 +75,17 @@ public:
 
 private:
   void examine(Task &task);
+  void reuse(Task &task, const History::Candidate &candidate);
+  /// If a gate fails, so does the task.
+  bool passesGates(Task &task, const Facts &views, bool isFinished = true);
   bool hasRoomFor(const Task &task) const;
+  Result<> start(Task &task);
   Result<> startHere(Task &task);
   Result<> send(Task &task);
   void awaitEvents();
   void readFromDask();
   void collect(Task &task, int status);
+  void install(Task &task, const Report &report);
   void end(Task &task, Outcome::Kind kind);
   void fail(Task &task, const std::string &message);
   void say(FILE *stream, std::string_view text);
@@ -86,6 +93,7 @@ private:
 
   const BuildOptions &options;
   const Tools &tools;
+  starlark::Interpreter &interpreter;
   Cache &cache;
   History history;
   std::vector<Task> tasks;
@@ -148,6 +156,30 @@ void Build::fail(Task &task, const std::string &message) {
   end(task, Outcome::Failed);
 }
 
+bool Build::passesGates(Task &task, const Facts &views, bool isFinished) {
+  if (task.target->gates.empty())
+    return true;
+  // A gate may print.
+  say(stdout, "");
+  Result<> passed = checkGates(interpreter, *task.target, views, isFinished);
+  if (passed)
+    return true;
+  // What went wrong after the gate's stage is beside the point.
+  task.log = (isFinished ? task.log : "") + passed.message() + "\n";
+  task.reason = "a gate refused it";
+  end(task, Outcome::Failed);
+  return false;
+}
+
+void Build::reuse(Task &task, const History::Candidate &candidate) {
+  if (!passesGates(task, candidate.views))
+    return;
+  if (Result<> adopted = history.adopt(*task.target, task.recipe, candidate))
+    end(task, Outcome::Cached);
+  else
+    fail(task, adopted.message());
+}
+
 /// Settles or queues a task, unless it must wait for another.
 void Build::examine(Task &task) {
   const Target &target = *task.target;
@@ -180,14 +212,15 @@ void Build::examine(Task &task) {
   else if (task.dumps())
     task.reason = "it dumps its IR";
   if (task.reason.empty()) {
-    Result<> fresh = history.refresh(target, task.recipe);
-    if (fresh)
-      return end(task, Outcome::Cached);
-    task.reason = fresh.message();
+    Result<History::Candidate> found = history.find(target, task.recipe);
+    if (found)
+      return reuse(task, *found);
+    task.reason = found.message();
   }
   if (options.dryRun)
     return end(task, Outcome::Succeeded);
   task.learnInputs(task.recipe.inputs);
+  task.remote = target.kind == Target::Genrule && !options.dask.empty();
   task.state = Task::Queued;
 }
 
@@ -202,8 +235,6 @@ bool Build::hasRoomFor(const Task &task) const {
 }
 
 Result<> Build::startHere(Task &task) {
-  if (std::error_code error = fs::create_directories(task.folder))
-    return Failure("cannot create '", task.folder, "': ", error.message());
   const Target &target = *task.target;
   // Only the import tells which files a model has. It stops there if they must
   // go to the cluster, or need more memory than was set aside.
@@ -216,6 +247,8 @@ Result<> Build::startHere(Task &task) {
   Result<Process> process = Process::start([&] {
     if (target.kind == Target::Model)
       return compileModel(tools, job, cache, task.folder);
+    if (target.kind == Target::Genrule)
+      return runCommand(CommandJob::describe(target), task.folder);
     return target.kind == Target::Plugin ? compilePlugin(target, task.folder)
                                          : runTest(tools, target, task.folder);
   });
@@ -250,13 +283,39 @@ Result<> Build::send(Task &task) {
   return written;
 }
 
+Result<> Build::start(Task &task) {
+  // An earlier try may have left a report.
+  std::ignore = fs::remove_directories(task.folder);
+  if (std::error_code error = fs::create_directories(task.folder))
+    return Failure("cannot create '", task.folder, "': ", error.message());
+  return task.remote ? send(task) : startHere(task);
+}
+
+/// A model that a gate refuses stays in the cache, for a gate that is mended.
+void Build::install(Task &task, const Report &report) {
+  const Target &target = *task.target;
+  Result<Facts> inputs =
+      history.store(target, task.recipe, report, task.folder);
+  if (!inputs)
+    return fail(task, inputs.message());
+  if (!passesGates(task, report.views))
+    return;
+  if (Result<> installed =
+          history.install(target, task.recipe, *inputs, report, task.folder);
+      !installed)
+    return fail(task, installed.message());
+  if (!report.resumedAfter.empty())
+    task.reason += "; resumed after stage '" + report.resumedAfter + "'";
+  end(task, Outcome::Succeeded);
+}
+
 /// `status` is an exit status, or minus a signal.
 void Build::collect(Task &task, int status) {
   std::erase(running, &task);
   task.seconds =
       std::chrono::duration<double>(Clock::now() - task.started).count();
   std::optional<Report> report = Report::read(task.folder);
-  if (status == 0 && report && report->result.empty() && !task.imported) {
+  if (status == 0 && report && report->results.empty() && !task.imported) {
     task.imported = true;
     task.remote = !options.dask.empty() && !task.dumps();
     task.learnInputs(getFiles(report->inputs));
@@ -265,29 +324,24 @@ void Build::collect(Task &task, int status) {
   }
 
   // The result must be what this machine would make, but a plugin may have read
-  // a file that the worker lacks, or a variable that differs there.
-  if (status == 0 && report && task.remote && !isCurrent(report->inputs)) {
+  // a file that the worker lacks, or a variable that differs there. So may a
+  // failure have come about.
+  if (report && task.remote && !isCurrent(report->inputs)) {
     task.remote = false;
     task.reason += "; built here, since the worker's inputs differ";
     task.state = Task::Queued;
     return;
   }
 
-  if (status != 0) {
-    fail(task, status > 0 ? ""
-                          : joinText("its process ended with the signal '",
-                                     strsignal(-status), "'"));
-  } else if (task.target->kind == Target::Test) {
+  if (status < 0)
+    fail(task, joinText("its process ended with the signal '",
+                        strsignal(-status), "'"));
+  else if (status == 0 && task.target->kind == Target::Test)
     end(task, Outcome::Succeeded);
-  } else if (Result<> installed =
-                 history.install(*task.target, task.recipe,
-                                 report.value_or(Report()), task.folder)) {
-    if (!report->resumedAfter.empty())
-      task.reason += "; resumed after stage '" + report->resumedAfter + "'";
-    end(task, Outcome::Succeeded);
-  } else {
-    fail(task, installed.message());
-  }
+  else if (status == 0)
+    install(task, report.value_or(Report()));
+  else if (!report || passesGates(task, report->views, /*isFinished=*/false))
+    fail(task, report ? report->error : "");
   // What stays goes with the whole work folder.
   std::ignore = fs::remove_directories(task.folder);
 }
@@ -351,7 +405,7 @@ std::vector<Outcome> Build::run() {
         continue;
       if (!task.imported)
         task.started = Clock::now();
-      if (Result<> started = task.remote ? send(task) : startHere(task)) {
+      if (Result<> started = start(task)) {
         task.state = Task::Running;
         running.push_back(&task);
       } else {
@@ -368,9 +422,9 @@ std::vector<Outcome> Build::run() {
   return {tasks.begin(), tasks.end()};
 }
 
-std::vector<Outcome> build::runBuild(ArrayRef<const Target *> targets,
-                                     const BuildOptions &options,
-                                     const Tools &tools, Cache &cache,
-                                     const std::string &workFolder) {
-  return Build(targets, options, tools, cache, workFolder).run();
+std::vector<Outcome>
+build::runBuild(ArrayRef<const Target *> targets, const BuildOptions &options,
+                const Tools &tools, starlark::Interpreter &interpreter,
+                Cache &cache, const std::string &workFolder) {
+  return Build(targets, options, tools, interpreter, cache, workFolder).run();
 }

@@ -30,7 +30,8 @@ struct Outcome {
 /// one on the file system of the outputs.
 std::vector<Outcome> runBuild(ArrayRef<const Target *> targets,
                               const BuildOptions &options, const Tools &tools,
-                              Cache &cache, const std::string &workFolder);
+                              starlark::Interpreter &interpreter, Cache &cache,
+                              const std::string &workFolder);
 
 } // namespace tenon::build
 

@@ -45,6 +45,14 @@ public:
   std::optional<std::string> getEntry(const Digest &key) const;
   void putEntry(const Digest &key, std::string_view text);
 
+  /// An object, by way of an entry.
+  std::optional<MappedBytes> getFile(const Digest &key) const {
+    return getObject(getEntry(key).value_or(""));
+  }
+  void putFile(const Digest &key, std::string_view bytes) {
+    putEntry(key, putObject(bytes));
+  }
+
   bool hasGrown() const { return grown; }
   /// Removes the files that were used longest ago, until the rest fit.
   void trim(uint64_t maxBytes) const;

@@ -143,7 +143,8 @@ static std::string formatJunit(ArrayRef<Outcome> tests) {
     errors += test.kind == Outcome::NotRun;
     cases += llvm::formatv(
         "<testcase classname=\"{0}\" name=\"{1}\" time=\"{2:f3}\">",
-        test.target->base->name, test.target->name, test.seconds);
+        test.target->dependencies.front()->name, test.target->name,
+        test.seconds);
     if (test.kind == Outcome::Failed)
       cases += joinText("<failure message=\"",
                         escapeXml(StringRef(test.log).split('\n').first), "\">",
@@ -170,11 +171,13 @@ public:
 private:
   std::vector<cli::Flag> getFlags();
   int build(ArrayRef<const Target *> targets);
+  int printPipelines(std::span<const std::string> names);
   int summarize(ArrayRef<Outcome> outcomes) const;
 
   const Tools &tools;
-  bool testing, graph = false, sizeGiven = false;
+  bool testing, graph = false, pipelines = false, sizeGiven = false;
   BuildOptions options;
+  Project project;
   std::string path = "Tenonfile", cacheFolder, junitPath;
 };
 } // namespace
@@ -196,13 +199,18 @@ std::vector<cli::Flag> BuildCommand::getFlags() {
        cli::setTrue(options.dryRun)},
       {"--graph", "", "Print the actions as DOT, and do nothing else.",
        cli::setTrue(graph)},
+      {"--print-pipeline", "",
+       "Build only what the models need, and print their passes for "
+       "`tenon-opt --pass-pipeline`.",
+       cli::setTrue(pipelines)},
       {"--cache-dir", "DIR",
        "The cache, which builds may share. The default is $TENON_CACHE_DIR, or "
        "else .tenon-cache beside the Tenonfile.",
        setAbsolute(cacheFolder, cli::Kind::OutputPath)},
       {"--cache-size", "SIZE", "The cache's limit. The default is 10G.",
        setSize(options.cacheBytes).then([this] { sizeGiven = true; })},
-      {"--dask", "ADDRESS", "Compile the models on this Dask cluster.",
+      {"--dask", "ADDRESS",
+       "Compile the models, and run the genrules, on this Dask cluster.",
        cli::setString(options.dask)},
       {"--python", "PROGRAM",
        "For --dask, a Python that has the package `distributed`. The default "
@@ -242,7 +250,8 @@ int BuildCommand::build(ArrayRef<const Target *> targets) {
   // A compiler that outlived a killed build may still write to that one's.
   std::string ownWork = joinText(work, "/", getpid());
   if (options.dryRun)
-    return summarize(runBuild(targets, options, tools, cache, ownWork));
+    return summarize(runBuild(targets, options, tools, project.getInterpreter(),
+                              cache, ownWork));
 
   lockProject();
   if (Result<> prepared = prepareFolder(outputFolder); !prepared)
@@ -251,8 +260,8 @@ int BuildCommand::build(ArrayRef<const Target *> targets) {
     (void)prepareFolder(defaultCacheFolder);
   // If the parent has children ignored, their exit status would be lost.
   std::signal(SIGCHLD, SIG_DFL);
-  std::vector<Outcome> outcomes =
-      runBuild(targets, options, tools, cache, ownWork);
+  std::vector<Outcome> outcomes = runBuild(
+      targets, options, tools, project.getInterpreter(), cache, ownWork);
   std::error_code ignored;
   fs::remove_all(work, ignored);
   // Listing a large cache would slow down a build that has nothing to do.
@@ -262,6 +271,38 @@ int BuildCommand::build(ArrayRef<const Target *> targets) {
       }))
     cache.trim(options.cacheBytes);
   return summarize(outcomes);
+}
+
+int BuildCommand::printPipelines(std::span<const std::string> names) {
+  std::vector<const Target *> models = *project.select(names);
+  std::erase_if(models, [&](const Target *target) {
+    return target->kind != Target::Model ||
+           !(names.empty() || llvm::is_contained(names, target->name) ||
+             llvm::is_contained(names, ":" + target->name));
+  });
+  if (models.empty())
+    return cli::reportError(path, "there is no model among the targets");
+  std::vector<std::string> needed;
+  for (const Target *model : models)
+    for (const Target *dependency : model->dependencies)
+      needed.push_back(dependency->name);
+  if (!needed.empty()) {
+    // Standard output is for the pipelines alone.
+    int output = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+    dup2(STDERR_FILENO, STDOUT_FILENO);
+    int status = build(*project.select(needed));
+    std::fflush(stdout);
+    dup2(output, STDOUT_FILENO);
+    if (status)
+      return status;
+  }
+  for (const Target *model : models) {
+    std::vector<std::string> arguments = model->arguments;
+    arguments.emplace_back("--print-pipeline");
+    if (int status = tools.compile(arguments, nullptr, nullptr))
+      return status;
+  }
+  return cli::exitSuccess;
 }
 
 int BuildCommand::run(cli::Command command, Arguments arguments) {
@@ -284,12 +325,11 @@ int BuildCommand::run(cli::Command command, Arguments arguments) {
   if (Result<> entered = enterProject(path); !entered)
     return cli::reportError(path, entered.message());
   starlark::Host host = Project::getSystemHost();
-  // Graphviz could not read what the Tenonfile prints.
-  if (graph)
+  // Graphviz and tenon-opt could not read what the Tenonfile prints.
+  if (graph || pipelines)
     host.print = [](const std::string &line) {
       writeToDescriptor(STDERR_FILENO, line + "\n");
     };
-  Project project;
   if (Result<> read = project.read(path, tools.modelFlags, host); !read) {
     std::fflush(stdout);
     writeToDescriptor(STDERR_FILENO, read.message() + "\n");
@@ -302,6 +342,8 @@ int BuildCommand::run(cli::Command command, Arguments arguments) {
     printGraph(*targets);
     return cli::exitSuccess;
   }
+  if (pipelines)
+    return printPipelines(parsed.operands);
   auto isTest = [](const Target *target) {
     return target->kind == Target::Test;
   };

@@ -15,7 +15,7 @@ namespace json = llvm::json;
 /// How the target's output in this checkout came to be.
 struct History::Record {
   Facts settings, inputs;
-  Digest output, header;
+  std::vector<Digest> results;
   std::string cacheFolder;
 
   static std::optional<Record> read(const Target &target);
@@ -32,8 +32,7 @@ std::optional<History::Record> History::Record::read(const Target &target) {
   json::ObjectMapper fields(value, root);
   if (fields && fields.map("settings", record.settings) &&
       fields.map("inputs", record.inputs) &&
-      fields.map("output", record.output) &&
-      fields.map("header", record.header) &&
+      fields.map("results", record.results) &&
       fields.map("cache", record.cacheFolder))
     return record;
   return std::nullopt;
@@ -44,42 +43,66 @@ static Digest getKey(const Target &target, const Recipe &recipe) {
       json::Array{target.name, toJson(recipe.settings), toJson(recipe.inputs)});
 }
 
-/// The key of the header that goes with a library.
-static Digest getHeaderKey(const Digest &library) {
-  return hashJson(json::Array{"header", library});
+/// The key of a companion or a view that goes with a result.
+static Digest getPartKey(const Target &target, const Recipe &recipe,
+                         const Facts &inputs, json::Value part) {
+  return hashJson(
+      json::Array{getKey(target, recipe), toJson(inputs), std::move(part)});
 }
 
 Result<> History::checkHeader(const Target &target) const {
-  if (target.header.empty())
+  if (target.kind != Target::Model || target.companions.empty())
     return {};
   // Once a build has written it, it is an output, whatever happened to it.
   std::optional<Record> record = Record::read(target);
-  return record && !record->header.empty() ? Result<>()
-                                           : checkOldHeader(target.header);
+  return record && record->results.size() > 1
+             ? Result<>()
+             : checkOldHeader(target.companions.front());
+}
+
+static void addToolchain(const Target &plugin, Snapshot &now, Facts &settings) {
+  Result<std::vector<std::string>> compiler = findCxxCompiler();
+  settings["the C++ compiler"] =
+      compiler ? json::fixUTF8(llvm::join(*compiler, "\n")) + " " +
+                     now.getFile(compiler->front())
+               : "";
+  // Any file or program of the toolchain may add -march=native.
+  settings["the processor"] = describeProcessor();
+  if (plugin.usesMlir)
+    settings["TENON_TOOLCHAIN"] = hashBytes(findMlirToolchain());
+}
+
+static void addCommand(const Target &genrule, Facts &settings) {
+  CommandJob job = CommandJob::describe(genrule);
+  settings["its command"] = job.text;
+  settings["its files"] = printJson(json::Array{job.sources, job.outputs});
+  // A value may be a secret.
+  std::string variables;
+  for (const auto &[name, value] : job.variables)
+    variables += joinText(name, '=', value, '\0');
+  settings["its variables"] = hashBytes(variables);
+  for (const char *name : commandVariables)
+    settings[name] = hashBytes(getVariable(name));
 }
 
 Recipe History::getRecipe(const Target &target) {
   Recipe recipe;
-  json::Array options{target.arguments, target.linkArguments};
-  for (const Reference &file : target.files) {
+  json::Array options{target.arguments, target.linkArguments,
+                      target.sourcePaths};
+  for (const Reference &file : target.files)
     recipe.inputs[file.name] = now.getFile(file.name);
-    if (target.kind == Target::Plugin)
-      options.push_back(file.name);
-  }
   for (const Target *dependency : target.dependencies)
-    recipe.inputs[dependency->output] = now.getFile(dependency->output);
+    for (const std::string &path : dependency->getOutputs())
+      recipe.inputs[path] = now.getFile(path);
 
   recipe.settings["its options"] = printJson(std::move(options));
   recipe.settings["Tenon"] = getToolIdentity();
-  if (target.kind == Target::Plugin) {
-    Result<std::string> compiler = findCxxCompiler();
-    recipe.settings["the C++ compiler"] =
-        compiler ? *compiler + " " + now.getFile(*compiler) : "";
-    // Any file or program of the toolchain may add -march=native.
-    recipe.settings["the processor"] = describeProcessor();
-  } else if (targetsHost(target)) {
+  if (target.kind == Target::Plugin)
+    addToolchain(target, now, recipe.settings);
+  else if (target.kind == Target::Genrule)
+    addCommand(target, recipe.settings);
+  else if (targetsHost(target))
     recipe.settings["the processor"] = getHostTarget();
-  }
   return recipe;
 }
 
@@ -111,75 +134,137 @@ Result<> History::checkUnchanged(const Target &target, const Recipe &recipe,
   if (!unknown.empty())
     return Failure(unknown);
   if (!std::ranges::includes(getFiles(record.inputs), recipe.inputs))
+    return Failure("the files that it names changed");
+  std::vector<std::string> paths = target.getOutputs();
+  if (paths.size() != record.results.size())
     return Failure("its record is damaged");
-  if (const Digest &output = now.getFile(target.output);
-      output.empty() || output != record.output)
-    return Failure(output.empty() ? "its output is missing"
-                                  : "its output was changed");
-  if (hashFile(target.header) != record.header)
-    return Failure("its header is missing or was changed");
+  for (auto [path, result] : llvm::zip_equal(paths, record.results))
+    if (const Digest &found = now.getFile(path);
+        found.empty() || found != result)
+      return Failure(path == target.output ? "its output" : "'" + path + "'",
+                     found.empty() ? " is missing" : " was changed");
   return {};
 }
 
-Result<> History::refresh(const Target &target, const Recipe &recipe) {
+std::optional<History::Candidate> History::findInCache(const Target &target,
+                                                       const Recipe &recipe) {
+  Candidate found;
+  found.results = {
+      findResult(cache, getKey(target, recipe), now, found.inputs)};
+  for (size_t i = 0; i < target.companions.size(); ++i)
+    found.results.push_back(
+        cache.getEntry(getPartKey(target, recipe, found.inputs, i))
+            .value_or(""));
+  for (const Digest &result : found.results) {
+    std::optional<MappedBytes> file = cache.getObject(result);
+    if (!file)
+      return std::nullopt;
+    found.files.push_back(std::move(*file));
+  }
+  return found;
+}
+
+Result<History::Candidate> History::find(const Target &target,
+                                         const Recipe &recipe) {
   std::optional<Record> record = Record::read(target);
   Result<> unchanged = record ? checkUnchanged(target, recipe, *record)
                               : Failure("it has not been built here");
-  if (!record || !unchanged)
-    return restore(target, recipe) ? Result<>() : unchanged;
+  std::optional<Candidate> found =
+      record && unchanged
+          ? Candidate{.inputs = record->inputs,
+                      .results = record->results,
+                      .isInCache = record->cacheFolder == cache.getFolder()}
+          : findInCache(target, recipe);
+  if (!found)
+    return unchanged.failure();
+  for (const GateUse &use : target.gates) {
+    std::optional<MappedBytes> view =
+        cache.getFile(getPartKey(target, recipe, found->inputs, use.stage));
+    if (!view)
+      return Failure("the cache lacks what the gate '", use.gate->name,
+                     "' looks at");
+    found->views[use.stage] = view->view();
+  }
+  return std::move(*found);
+}
+
+static Result<> makeFolderFor(const std::string &path) {
+  std::error_code error =
+      fs::create_directories(llvm::sys::path::parent_path(path));
+  return error ? Failure(error.message()) : Result<>();
+}
+
+Result<> History::adopt(const Target &target, const Recipe &recipe,
+                        const Candidate &candidate) {
+  std::vector<std::string> paths = target.getOutputs();
+  for (auto [path, result] : llvm::zip_equal(paths, candidate.results))
+    now.setFile(path, result);
+  if (readOnly || (candidate.files.empty() && candidate.isInCache))
+    return {};
   // A cache that is new to this checkout gets what is here already.
-  if (record->cacheFolder != cache.getFolder() && !readOnly)
-    (void)remember(target, recipe, record->inputs);
+  if (!candidate.isInCache)
+    if (Result<> added = addToCache(target, recipe, candidate.inputs, paths,
+                                    candidate.results);
+        !added)
+      return added;
+  for (auto [path, file] : llvm::zip(paths, candidate.files)) {
+    Result<> written = makeFolderFor(path);
+    if (written)
+      written = writeFile(path, file.view());
+    if (!written)
+      return Failure("cannot write '", path, "': ", written.message());
+  }
+  return remember(target, recipe, candidate.inputs, candidate.results);
+}
+
+/// `paths` are the files that should have the digests `results`.
+Result<> History::addToCache(const Target &target, const Recipe &recipe,
+                             const Facts &inputs, ArrayRef<std::string> paths,
+                             ArrayRef<Digest> results) {
+  if (paths.size() != results.size())
+    return Failure("the result is missing");
+  // The first output comes last, as its entry leads to the others.
+  for (size_t i = paths.size(); i-- > 0;) {
+    Result<MappedBytes> file = MappedBytes::open(paths[i]);
+    if (!file || hashBytes(file->view()) != results[i])
+      return Failure("the result is missing or damaged");
+    if (i == 0)
+      storeResult(cache, getKey(target, recipe), inputs, file->view());
+    else if (!hasUnknown(inputs))
+      cache.putFile(getPartKey(target, recipe, inputs, i - 1), file->view());
+  }
   return {};
 }
 
-static Result<> writeHeader(const Target &target, std::string_view text) {
-  return target.header.empty() ? Result<>() : writeFile(target.header, text);
-}
-
-bool History::restore(const Target &target, const Recipe &recipe) {
-  Facts inputs;
-  Digest digest = findResult(cache, getKey(target, recipe), now, inputs);
-  std::optional<MappedBytes> result = cache.getObject(digest);
-  std::optional<std::string> header =
-      target.header.empty() ? "" : cache.getEntry(getHeaderKey(digest));
-  if (!result || !header ||
-      (!readOnly && (!writeFile(target.output, result->view()) ||
-                     !writeHeader(target, *header))))
-    return false;
-  now.setFile(target.output, digest);
-  return readOnly || remember(target, recipe, inputs);
-}
-
-/// Adds the target's output to the cache, and writes its record.
+/// Writes the record of outputs that are in place.
 Result<> History::remember(const Target &target, const Recipe &recipe,
-                           const Facts &inputs) {
-  Result<MappedBytes> output = MappedBytes::open(target.output);
-  if (!output)
-    return Failure(target.output, ": ", output.message());
-  Digest digest = hashBytes(output->view());
-  if (digest != now.getFile(target.output))
-    return Failure("'", target.output, "' changed during the build");
-  if (Result<MappedBytes> header = MappedBytes::open(target.header))
-    cache.putEntry(getHeaderKey(digest), header->view());
-  storeResult(cache, getKey(target, recipe), inputs, output->view());
-
+                           const Facts &inputs, ArrayRef<Digest> results) {
+  // The cache keeps no modes, and a command may have made a program.
+  if (target.kind == Target::Genrule)
+    for (const std::string &output : target.getOutputs())
+      if (llvm::ErrorOr<fs::perms> modes = fs::getPermissions(output))
+        std::ignore = fs::setPermissions(output, *modes | fs::owner_exe);
   std::string path = getRecordPath(target);
-  std::error_code error =
-      fs::create_directories(llvm::sys::path::parent_path(path));
-  Result<> written =
-      error ? Failure(error.message())
-            : writeFile(path, printJson(json::Object{
-                                  {"settings", toJson(recipe.settings)},
-                                  {"inputs", toJson(inputs)},
-                                  {"output", digest},
-                                  {"header", hashFile(target.header)},
-                                  {"cache", cache.getFolder()}}));
+  Result<> written = makeFolderFor(path);
+  if (written)
+    written = writeFile(
+        path, printJson(json::Object{{"settings", toJson(recipe.settings)},
+                                     {"inputs", toJson(inputs)},
+                                     {"results", json::Array(results)},
+                                     {"cache", cache.getFolder()}}));
   return written ? Result<>() : Failure(path, ": ", written.message());
 }
 
-Result<> History::install(const Target &target, const Recipe &recipe,
-                          const Report &report, const std::string &folder) {
+static std::vector<std::string> getResultPaths(const Target &target,
+                                               const std::string &folder) {
+  std::vector paths{folder + resultFile};
+  for (size_t i = 0; i < target.companions.size(); ++i)
+    paths.push_back(folder + getCompanionFile(i));
+  return paths;
+}
+
+Result<Facts> History::store(const Target &target, const Recipe &recipe,
+                             const Report &report, const std::string &folder) {
   Facts inputs = report.inputs;
   for (const auto &[path, digest] : recipe.inputs) {
     std::string key = Input{Input::File, path}.getKey();
@@ -187,12 +272,29 @@ Result<> History::install(const Target &target, const Recipe &recipe,
         digest.empty() || hashFile(path) != digest)
       return Failure("'", path, "' changed during the build");
   }
-  if (report.result.empty() || hashFile(folder + resultFile) != report.result)
-    return Failure("the result is missing or damaged");
-  if (std::error_code error = fs::rename(folder + resultFile, target.output))
-    return Failure("cannot write '", target.output, "': ", error.message());
-  if (Result<> written = writeHeader(target, report.header); !written)
-    return Failure("cannot write '", target.header, "': ", written.message());
-  now.setFile(target.output, report.result);
-  return remember(target, recipe, inputs);
+  if (!hasUnknown(inputs))
+    for (const auto &[stage, view] : report.views)
+      cache.putFile(getPartKey(target, recipe, inputs, stage), view);
+  if (Result<> added =
+          addToCache(target, recipe, inputs, getResultPaths(target, folder),
+                     report.results);
+      !added)
+    return added.failure();
+  return inputs;
+}
+
+Result<> History::install(const Target &target, const Recipe &recipe,
+                          const Facts &inputs, const Report &report,
+                          const std::string &folder) {
+  for (auto [from, to, result] :
+       llvm::zip_equal(getResultPaths(target, folder), target.getOutputs(),
+                       report.results)) {
+    Result<> moved = makeFolderFor(to);
+    if (std::error_code error = fs::rename(from, to); moved && error)
+      moved = Failure(error.message());
+    if (!moved)
+      return Failure("cannot write '", to, "': ", moved.message());
+    now.setFile(to, result);
+  }
+  return remember(target, recipe, inputs, report.results);
 }

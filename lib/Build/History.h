@@ -29,22 +29,46 @@ public:
   /// The target's dependencies must be up to date.
   Recipe getRecipe(const Target &target);
 
-  /// Brings the output up to date, if need be with the cache's help. Fails with
-  /// the reason why the action must run.
-  Result<> refresh(const Target &target, const Recipe &recipe);
+  /// A result of the target's action, as it would be now.
+  struct Candidate {
+    Facts inputs;
+    /// Those that the target's gates need.
+    Facts views;
+    /// The digest of each output.
+    std::vector<Digest> results;
+    /// Their bytes, unless they are in place already.
+    std::vector<MappedBytes> files;
+    bool isInCache = true;
+  };
 
-  /// Moves an action's result from `folder` to the target's output.
+  /// Looks in the output folder, and then in the cache. Fails with the reason
+  /// why the action must run.
+  Result<Candidate> find(const Target &target, const Recipe &recipe);
+  /// Makes what `find` gave the target's outputs.
+  Result<> adopt(const Target &target, const Recipe &recipe,
+                 const Candidate &candidate);
+
+  /// Adds an action's results, which are in `folder`, to the cache. Gives all
+  /// that they depend on.
+  Result<Facts> store(const Target &target, const Recipe &recipe,
+                      const Report &report, const std::string &folder);
+  /// Then moves them to the target's outputs.
   Result<> install(const Target &target, const Recipe &recipe,
-                   const Report &report, const std::string &folder);
+                   const Facts &inputs, const Report &report,
+                   const std::string &folder);
 
 private:
   struct Record;
 
   Result<> checkUnchanged(const Target &target, const Recipe &recipe,
                           const Record &record);
-  bool restore(const Target &target, const Recipe &recipe);
+  std::optional<Candidate> findInCache(const Target &target,
+                                       const Recipe &recipe);
+  Result<> addToCache(const Target &target, const Recipe &recipe,
+                      const Facts &inputs, ArrayRef<std::string> paths,
+                      ArrayRef<Digest> results);
   Result<> remember(const Target &target, const Recipe &recipe,
-                    const Facts &inputs);
+                    const Facts &inputs, ArrayRef<Digest> results);
 
   Cache &cache;
   bool readOnly;

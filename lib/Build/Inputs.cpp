@@ -127,7 +127,8 @@ Digest build::findResult(const Cache &cache, const Digest &recipe,
   if (!list)
     return "";
   for (StringRef key : llvm::split(*list, separator))
-    inputs[key.str()] = now.get(key.str());
+    if (!key.empty())
+      inputs[key.str()] = now.get(key.str());
   return cache.getEntry(getResultKey(recipe, inputs)).value_or("");
 }
 
@@ -135,6 +136,6 @@ void build::storeResult(Cache &cache, const Digest &recipe, const Facts &inputs,
                         std::string_view result) {
   if (hasUnknown(inputs))
     return;
-  cache.putEntry(getResultKey(recipe, inputs), cache.putObject(result));
+  cache.putFile(getResultKey(recipe, inputs), result);
   cache.putEntry(recipe, llvm::join(llvm::make_first_range(inputs), separator));
 }

@@ -60,37 +60,68 @@ static std::vector<std::string> getPluginFlags(const Target &model) {
   return flags;
 }
 
-int build::runTest(const Tools &tools, const Target &test,
-                   const std::string &folder) {
-  const std::string &path = test.dependencies.front()->output;
-  Result<MappedBytes> file = MappedBytes::open(path);
-  Result<CompiledModel> model =
+/// Runs a model, and gives the file of each output by its name. Prints its own
+/// errors.
+static std::optional<Facts> runModel(const Tools &tools, const Target &test,
+                                     const Target &model,
+                                     const std::string &folder) {
+  Result<MappedBytes> file = MappedBytes::open(model.output);
+  Result<CompiledModel> read =
       file ? readCompiledModel(file->view()) : file.failure();
-  if (!model)
-    return cli::reportError(path, model.message());
-  std::vector<std::string> names;
-  for (const TensorSignature &output : model->outputs)
-    names.push_back(output.name);
-  for (const auto &[name, expectedPath] : test.expected)
-    if (!llvm::is_contained(names, name))
-      return cli::reportError(path, joinText("there is no output '", name,
-                                             "'; the outputs are ",
-                                             llvm::join(names, ", ")));
-
+  if (!read) {
+    cli::reportError(model.output, read.message());
+    return std::nullopt;
+  }
   // Only .pb files can hold every element type.
-  std::vector<std::string> arguments{path, "--output-dir=" + folder,
+  std::string place = folder + "/" + model.name;
+  std::vector<std::string> arguments{model.output, "--output-dir=" + place,
                                      "--output-format=pb"};
   llvm::append_range(arguments, test.arguments);
-  llvm::append_range(arguments, getPluginFlags(*test.dependencies.front()));
-  if (int status = tools.run(arguments))
-    return status;
+  llvm::append_range(arguments, getPluginFlags(model));
+  if (tools.run(arguments))
+    return std::nullopt;
+  Facts files;
+  for (auto [index, output] : llvm::enumerate(read->outputs))
+    files[output.name] = joinText(place, "/output_", index, ".pb");
+  return files;
+}
+
+int build::runTest(const Tools &tools, const Target &test,
+                   const std::string &folder) {
+  const Target *subject = test.dependencies.front();
+  std::vector models{subject};
+  for (const Target::Expectation &expected : test.expected)
+    models.push_back(expected.model);
+  std::map<const Target *, Facts> outputs;
+  for (const Target *model : models)
+    if (model && !outputs.contains(model)) {
+      std::optional<Facts> files = runModel(tools, test, *model, folder);
+      if (!files)
+        return cli::exitFailure;
+      outputs[model] = std::move(*files);
+    }
+
   int status = cli::exitSuccess;
-  for (const auto &[name, expectedPath] : test.expected) {
-    std::string foundPath = joinText(
-        folder, "/output_", llvm::find(names, name) - names.begin(), ".pb");
-    if (Result<> same = checkOutput(name, expectedPath, foundPath, test); !same)
+  auto has = [&](const Target *model, const std::string &name) {
+    if (model && !outputs[model].contains(name))
       status = cli::reportError(
-          expectedPath, joinText("output '", name, "': ", same.message()));
-  }
+          model->output,
+          joinText("there is no output '", name, "'; the outputs are ",
+                   llvm::join(starlark::keysOf(outputs[model]), ", ")));
+    return !model || outputs[model].contains(name);
+  };
+  for (const auto &[output, source, model] : test.expected)
+    for (const std::string &name : output.empty()
+                                       ? starlark::keysOf(outputs[model])
+                                       : std::vector{output}) {
+      if (!has(subject, name) || !has(model, name))
+        continue;
+      if (Result<> same =
+              checkOutput(name, model ? outputs[model][name] : source.name,
+                          outputs[subject][name], test);
+          !same)
+        status = cli::reportError(
+            source.name, joinText("output '", name, "': ", same.message()));
+    }
   return status;
 }

@@ -1,10 +1,9 @@
 // The functions that declare targets, and how the flags of `tenon compile`
 // become their attributes.
 
-#include "Project.h"
+#include "Attribute.h"
 
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/JSON.h"
 
 using namespace tenon;
 using namespace tenon::build;
@@ -14,103 +13,6 @@ using starlark::fail;
 using starlark::failAt;
 
 namespace {
-
-/// A named argument of a rule, or a part of one.
-struct Attribute {
-  [[noreturn]] void failType(std::string_view wanted) const {
-    failAt(position, "'", name, "' takes ", wanted,
-           " here, but got a value of ", "type ", value.getType());
-  }
-
-  Attribute getPart(const starlark::Value &part) const {
-    call.heap.spend(1);
-    return {call, name, part, position};
-  }
-
-  std::string getString() const {
-    auto *string = value.getIf<starlark::String>();
-    if (!string)
-      failType("a string");
-    const std::string &text = string->text;
-    call.heap.spendOnText(sizeof(Setting) + text.size());
-    if (text.empty() || StringRef(text).contains('\0') ||
-        !llvm::json::isUTF8(text))
-      failAt(position, "'", name, "' takes text, but got ",
-             call.heap.repr(value));
-    return text;
-  }
-
-  /// A string or a number.
-  std::string getWord() const {
-    return value.getNumber() ? call.heap.repr(value) : getString();
-  }
-
-  std::vector<Attribute> getItems() const {
-    std::vector<Attribute> items;
-    if (auto *list = value.getIf<starlark::List>())
-      for (const starlark::Value &item : list->items)
-        items.push_back(getPart(item));
-    else if (!value.isNone())
-      failType("a list");
-    return items;
-  }
-
-  std::vector<std::string> getStrings() const {
-    std::vector<std::string> strings;
-    for (const Attribute &item : getItems())
-      strings.push_back(item.getString());
-    return strings;
-  }
-
-  std::vector<std::pair<std::string, Attribute>> getEntries() const {
-    std::vector<std::pair<std::string, Attribute>> entries;
-    if (auto *dict = value.getIf<starlark::Dict>())
-      for (const auto &[key, item] : dict->entries)
-        entries.emplace_back(getPart(key).getString(), getPart(item));
-    else if (!value.isNone())
-      failType("a dict");
-    return entries;
-  }
-
-  Reference refer(std::string to) const {
-    Reference reference{std::move(to), call.interpreter.getTrace()};
-    call.heap.spend(reference.trace.frames.size());
-    reference.trace.frames.back().position = position;
-    return reference;
-  }
-
-  /// A path that no program can take for a flag.
-  Reference getFile() const {
-    std::string path = getString();
-    return refer(path[0] == '-' || path[0] == '@' ? "./" + path : path);
-  }
-
-  Reference getLabel() const {
-    std::string label = getString();
-    if (label[0] != ':')
-      failAt(position, "'", name, "' takes a target; write \":", label, "\"");
-    return refer(label.substr(1));
-  }
-
-  const Attribute &require() const {
-    if (value.isNone())
-      fail(call.name, "() needs the argument '", name, "'");
-    return *this;
-  }
-
-  starlark::Call &call;
-  std::string name;
-  starlark::Value value;
-  starlark::Position position;
-};
-
-Attribute take(starlark::Call &call, const std::string &name) {
-  auto found =
-      std::ranges::find(call.named, name, &starlark::NamedArgument::name);
-  starlark::Position position =
-      found == call.named.end() ? starlark::Position() : found->position;
-  return {call, name, call.take(name), position};
-}
 
 /// Call it after taking all other attributes, so that a misspelt one is
 /// reported as such, and not as a missing one.
@@ -198,11 +100,9 @@ private:
 
   void readOne(const std::string &prefix, const Attribute &value) {
     Setting setting{&flag, prefix + value.getWord()};
-    if (type.kind == Kind::Plugin && setting.value->starts_with(':')) {
-      setting.plugin = value.getLabel();
-    } else if (llvm::is_contained({Kind::InputPath, Kind::Plugin,
-                                   Kind::Constant, Kind::Sample},
-                                  type.kind)) {
+    if (llvm::is_contained(
+            {Kind::InputPath, Kind::Plugin, Kind::Constant, Kind::Sample},
+            type.kind)) {
       setting.file = value.getFile();
       setting.value = prefix + setting.file->name;
     }
@@ -224,13 +124,17 @@ private:
 Target &declareWithSettings(Project &project, starlark::Call &call,
                             Target::Kind kind,
                             std::span<const cli::Flag> flags) {
-  Attribute pipeline = take(call, "pipeline");
+  Attribute pipeline = take(call, "pipeline"), data = take(call, "data");
+  Attribute stages = take(call, "extra_stages"), gates = take(call, "gates");
   std::vector<Setting> settings;
   for (const cli::Flag &flag : flags)
     FlagReader(flag, settings)
         .read(take(call, flag.attribute.value_or(flag.getKeyword())));
   Target &target = declare(project, call, kind);
   target.settings = std::move(settings);
+  target.data = data.getEach(&Attribute::getFile);
+  target.extraStages = stages.getEach(&Attribute::getLabel);
+  target.gateLabels = gates.getEach(&Attribute::getLabel);
   if (!pipeline.value.isNone())
     target.base = pipeline.getLabel();
   return target;
@@ -240,8 +144,7 @@ Target &declareModel(Project &project, starlark::Call &call,
                      std::span<const cli::Flag> flags) {
   Attribute source = take(call, "src");
   Target &model = declareWithSettings(project, call, Target::Model, flags);
-  model.files.push_back(source.require().getFile());
-  model.arguments.push_back(model.files.front().name);
+  model.sources = {source.require().getFile()};
   return model;
 }
 
@@ -249,17 +152,79 @@ void declarePlugin(Project &project, starlark::Call &call) {
   Attribute sources = take(call, "srcs"), includes = take(call, "includes");
   Attribute compileFlags = take(call, "copts");
   Attribute linkFlags = take(call, "linkopts");
+  Attribute data = take(call, "data"), mlir = take(call, "mlir");
   Target &plugin = declare(project, call, Target::Plugin);
   plugin.output = joinText(outputFolder, "/", plugin.name, ".so");
-  for (const Attribute &source : sources.require().getItems())
-    plugin.files.push_back(source.getFile());
-  if (plugin.files.empty())
+  plugin.sources = sources.require().getEach(&Attribute::getFile);
+  if (plugin.sources.empty())
     failAt(sources.position, "a plugin needs at least one source");
-  plugin.arguments = {"-std=c++17", "-O2", "-fPIC"};
+  plugin.data = data.getEach(&Attribute::getFile);
+  if (!mlir.value.isNone() && !mlir.value.getBool())
+    mlir.failType("True or False");
+  plugin.usesMlir =
+      mlir.value.isTrue() ||
+      llvm::any_of(plugin.sources, [](const Reference &source) {
+        return source.name.ends_with(".td") || source.name.ends_with(".pdll");
+      });
+  if (plugin.usesMlir)
+    plugin.arguments = {"-std=c++20", "-DNDEBUG", "-fPIC",
+                        "-DTENON_VERSION=\"" TENON_VERSION "\""};
+  else
+    plugin.arguments = {"-std=c++17", "-O2", "-fPIC"};
   for (const std::string &folder : includes.getStrings())
     plugin.arguments.push_back("-I" + folder);
   llvm::append_range(plugin.arguments, compileFlags.getStrings());
   plugin.linkArguments = linkFlags.getStrings();
+}
+
+void declareStage(Project &project, starlark::Call &call) {
+  Attribute after = take(call, "after"), passes = take(call, "passes");
+  Target &stage = declare(project, call, Target::Stage);
+  stage.base = after.refer(after.require().getString());
+  stage.passes = passes.value.getIf<starlark::String>()
+                     ? passes.getString()
+                     : llvm::join(passes.getStrings(), ",");
+}
+
+void declareGate(Project &project, starlark::Call &call) {
+  Attribute stage = take(call, "stage"), check = take(call, "check");
+  Target &gate = declare(project, call, Target::Gate);
+  if (!stage.value.isNone())
+    gate.base = stage.refer(stage.getString());
+  if (!check.require().value.getIf<starlark::Function>())
+    check.failType("a function");
+  gate.check = check.value;
+}
+
+std::string getOutputPath(const Attribute &attribute) {
+  std::string path = attribute.getString();
+  // Names with a leading dot are the build's own.
+  for (StringRef part : llvm::split(path, '/'))
+    if (part.empty() || part.starts_with("."))
+      failAt(attribute.position, "'", path,
+             "' cannot name an output: give a path within ", outputFolder,
+             ", of which no part starts with a dot");
+  return joinText(outputFolder, "/", path);
+}
+
+void declareGenrule(Project &project, starlark::Call &call) {
+  Attribute sources = take(call, "srcs"), outputs = take(call, "outs");
+  Attribute script = take(call, "cmd"), variables = take(call, "env");
+  Target &genrule = declare(project, call, Target::Genrule);
+  genrule.sources = sources.getEach(&Attribute::getFile);
+  for (const Attribute &output : outputs.require().getItems())
+    (genrule.output.empty() ? genrule.output
+                            : genrule.companions.emplace_back()) =
+        getOutputPath(output);
+  if (genrule.output.empty())
+    failAt(outputs.position, "a genrule needs at least one output");
+  genrule.script = script.refer(script.require().getString());
+  for (const auto &[name, value] : variables.getEntries()) {
+    if (StringRef(name).contains('='))
+      failAt(variables.position, "'", name, "' cannot name a variable");
+    genrule.command.variables[name] =
+        value.value.isNone() ? std::nullopt : std::optional(value.getWord());
+  }
 }
 
 void readTolerance(const Attribute &attribute, double &tolerance) {
@@ -280,12 +245,15 @@ void declareTest(Project &project, starlark::Call &call) {
   Attribute rtol = take(call, "rtol"), atol = take(call, "atol");
   Target &test = declare(project, call, Target::Test);
   test.base = model.require().getLabel();
-  for (const auto &[name, file] : inputs.getEntries())
-    test.arguments.push_back("--input=" + cli::escapeName(name) + "=" +
-                             test.files.emplace_back(file.getFile()).name);
-  for (const auto &[name, file] : expected.require().getEntries())
-    test.expected.emplace_back(name,
-                               test.files.emplace_back(file.getFile()).name);
+  for (const auto &[name, file] : inputs.getEntries()) {
+    test.inputNames.push_back(name);
+    test.sources.push_back(file.getFile());
+  }
+  if (expected.value.getIf<starlark::String>())
+    test.expected.push_back({"", expected.getLabel()});
+  else
+    for (const auto &[name, file] : expected.require().getEntries())
+      test.expected.push_back({name, file.getFile()});
   if (test.expected.empty())
     failAt(expected.position, "a test must expect at least one output");
   readTolerance(rtol, test.rtol);
@@ -303,8 +271,12 @@ starlark::Natives build::getRules(Project &project,
       return starlark::Value();
     });
   };
-  add(getRuleName(Target::Plugin),
-      [&project](starlark::Call &call) { declarePlugin(project, call); });
+  for (auto [kind, declareOne] : {std::pair(Target::Genrule, &declareGenrule),
+                                  std::pair(Target::Plugin, &declarePlugin),
+                                  std::pair(Target::Test, &declareTest),
+                                  std::pair(Target::Stage, &declareStage),
+                                  std::pair(Target::Gate, &declareGate)})
+    add(getRuleName(kind), std::bind_front(declareOne, std::ref(project)));
   add(getRuleName(Target::Pipeline),
       [&project, modelFlags](starlark::Call &call) {
         declareWithSettings(project, call, Target::Pipeline, modelFlags);
@@ -312,8 +284,6 @@ starlark::Natives build::getRules(Project &project,
   add(getRuleName(Target::Model), [&project, modelFlags](starlark::Call &call) {
     declareModel(project, call, modelFlags);
   });
-  add(getRuleName(Target::Test),
-      [&project](starlark::Call &call) { declareTest(project, call); });
   add("library", [&project, modelFlags](starlark::Call &call) {
     declareModel(project, call, modelFlags).isLibrary = true;
   });

@@ -90,12 +90,11 @@ void StageStore::save(const Digest &key, ModuleOp module) {
   std::string bytes;
   llvm::raw_string_ostream stream(bytes);
   if (succeeded(writeBytecodeToFile(module, stream, config)))
-    cache.putEntry(key, cache.putObject(bytes));
+    cache.putFile(key, bytes);
 }
 
 OwningOpRef<ModuleOp> StageStore::restore(const Digest &key) {
-  std::optional<MappedBytes> bytes =
-      cache.getObject(cache.getEntry(key).value_or(""));
+  std::optional<MappedBytes> bytes = cache.getFile(key);
   if (!bytes)
     return {};
   ParserConfig config(context);
@@ -124,9 +123,9 @@ static std::vector<Part> splitAtStages(ArrayRef<std::string> passes,
   for (StringRef pass : passes) {
     Part &part = parts.back();
     part.passes += (part.passes.empty() ? "" : ",") + pass.str();
-    if (!pass.consume_front("tenon-stage{name="))
+    part.stage = findStageName(pass);
+    if (part.stage.empty())
       continue;
-    part.stage = pass.take_front(pass.find_first_of(" }"));
     part.key = key = hashBytes(key + part.passes);
     parts.emplace_back();
   }
@@ -137,25 +136,36 @@ LogicalResult build::runStages(Cache &cache, const Digest &origin,
                                OwningOpRef<ModuleOp> &module,
                                StringRef pipeline, PassRunner run,
                                function_ref<bool()> canKeep,
-                               std::string &resumedAfter) {
+                               ViewRecorder &views, std::string &resumedAfter) {
   Result<std::vector<std::string>> passes =
       splitPasses(pipeline, Registry::get(module->getContext()));
   if (!passes)
     return run(*module, pipeline);
   std::vector<Part> parts = splitAtStages(*passes, origin);
   StageStore store(cache, *module);
-  size_t next = parts.size() - 1;
+  std::vector<MappedBytes> keptViews;
+  for (const Part &part : ArrayRef(parts).drop_back()) {
+    std::optional<MappedBytes> view = cache.getFile(hashBytes(part.key));
+    if (!view)
+      break;
+    keptViews.push_back(std::move(*view));
+  }
+  size_t next = keptViews.size();
   for (; next > 0; --next)
     if (OwningOpRef<ModuleOp> kept = store.restore(parts[next - 1].key)) {
       module = std::move(kept);
       resumedAfter = parts[next - 1].stage;
       break;
     }
+  for (size_t i = 0; i < next; ++i)
+    views.addView(parts[i].stage, std::string(keptViews[i].view()));
   for (const Part &part : ArrayRef(parts).drop_front(next)) {
     if (failed(run(*module, "builtin.module(" + part.passes + ")")))
       return failure();
-    if (!part.key.empty() && canKeep())
+    if (!part.key.empty() && canKeep()) {
       store.save(part.key, *module);
+      cache.putFile(hashBytes(part.key), views.getView(part.stage));
+    }
   }
   return success();
 }

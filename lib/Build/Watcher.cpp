@@ -27,7 +27,7 @@ constexpr const char *loaderVariables[] = {"LD_AUDIT", "LD_LIBRARY_PATH",
 /// "x86_64-linux-gnu-g++-12", and the variables that bear on their output.
 constexpr const char *toolchainPrograms =
     R"((^|-)(gcc|g\+\+|cc1|cc1plus|collect2|lto1|lto-wrapper|clang|clang\+\+)"
-    R"(|as|ld|ld\.bfd|ld\.gold|ld\.lld|lld)(-[0-9.]+)?$)";
+    R"(|as|ld|ld\.bfd|ld\.gold|ld\.lld|lld|mlir-pdll|mlir-tblgen)(-[0-9.]+)?$)";
 constexpr const char *toolchainVariables[] = {
     "CCC_OVERRIDE_OPTIONS", "CLANG_NO_DEFAULT_CONFIG",
     "COMPILER_PATH",        "CPATH",
@@ -154,6 +154,9 @@ void Watcher::notePath(Input::Kind kind, const std::string &path) {
 void Watcher::onFile(const std::string &path) {
   ownReads.insert(llvm::sys::path::remove_leading_dotslash(path).str());
   notePath(Input::File, path);
+  // A pass may read all that a folder holds.
+  if (llvm::sys::fs::is_directory(path))
+    notePath(Input::Listing, path);
 }
 
 void Watcher::onVariable(const char *name) { note({Input::Variable, name}); }

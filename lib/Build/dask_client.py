@@ -8,6 +8,7 @@ import functools
 import json
 import logging
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -20,6 +21,8 @@ from typing import Any
 
 # Well below the largest message that Dask can send.
 CHUNK_BYTES = 64 << 20
+
+RESULTS = re.compile(r"log|report\.json|result\d*")
 
 Files = dict[str, list[bytes]]
 
@@ -52,6 +55,9 @@ def run_job(description: bytes, inputs: Files) -> tuple[int, Files]:
         project, job = Path(scratch, *["_"] * (depth + 1)), Path(scratch, "job")
         project.mkdir(parents=True)
         write_files(project, inputs)
+        # A command may run one of its sources.
+        for name in inputs:
+            (project / name).chmod(0o700)
         write_files(job, {"job.json": [description]})
         with (job / "log").open("wb") as log:
             status = subprocess.call(
@@ -61,7 +67,8 @@ def run_job(description: bytes, inputs: Files) -> tuple[int, Files]:
                 stdout=log,
                 stderr=log,
             )
-        return status, {path.name: read_chunks(path) for path in job.iterdir()}
+        files = (path for path in job.iterdir() if RESULTS.fullmatch(path.name))
+        return status, {path.name: read_chunks(path) for path in files}
 
 
 class Session:
@@ -92,9 +99,8 @@ class Session:
         try:
             description = (folder / "job.json").read_bytes()
             inputs = {
-                name: self.upload(Path(name), digest)
-                for name, digest in json.loads(description)["inputs"].items()
-                if not os.path.isabs(name)
+                name: self.upload(Path(path), digest)
+                for name, (path, digest) in json.loads(description)["inputs"].items()
             }
             future = self.client.submit(run_job, description, inputs, pure=False)
         except Exception as error:
@@ -105,7 +111,7 @@ class Session:
     def finish(self, folder: Path, future: Any) -> None:
         try:
             status, files = future.result()
-            wanted = files.keys() & {"log", "report.json", "result"}
+            wanted = filter(RESULTS.fullmatch, files)
             write_files(folder, {name: files[name] for name in wanted})
         # A cancelled future raises what is not an Exception.
         except BaseException as error:

@@ -43,6 +43,15 @@ static Result<> addStagePasses(CompileOptions &options, StringRef text) {
   return {};
 }
 
+/// Takes "NAME:AFTER[=PIPELINE]".
+static Result<> addExtraStage(CompileOptions &options, StringRef text) {
+  auto [place, pipeline] = text.split('=');
+  if (!place.contains(':'))
+    return Failure("expected NAME:AFTER=PIPELINE, but got '", text.str(), "'");
+  auto [name, after] = place.split(':');
+  return options.addStage(name, after, pipeline);
+}
+
 static std::vector<cli::Flag> getPrecisionFlags(PrecisionOptions &options) {
   auto setWord = [](std::string &variable, ArrayRef<StringLiteral> words) {
     return cli::chooseAmong(
@@ -328,11 +337,16 @@ int driver::compileToFile(MLIRContext &context, CommandOptions options,
 }
 
 int driver::compileMain(Arguments arguments) {
-  return compileWith(arguments, nullptr);
+  return compileWith(arguments, nullptr, nullptr);
 }
 
-int driver::compileWith(Arguments arguments, PipelineRunner runner) {
+int driver::compileWith(Arguments arguments, PipelineRunner runner,
+                        CompileObserver *observer) {
   CommandOptions options;
+  options.observer = observer;
+  auto addStage = [&](std::string_view value) {
+    return addExtraStage(options, value);
+  };
   std::string output, tunePath, depfile;
   bool printPipeline = false;
   cli::Command command{
@@ -349,6 +363,11 @@ int driver::compileWith(Arguments arguments, PipelineRunner runner) {
         "libMODEL.a.",
         cli::setString(output, cli::Kind::OutputPath)},
        getEmitFlag(options),
+       {"--stage",
+        "NAME:AFTER=PIPELINE",
+        "Add a stage of this name after another, whose gate it has.",
+        {{cli::Kind::Text}, addStage},
+        cli::Occurs::Repeated},
        {"--tune", "FILE",
         "First time other tiles and blocks on this machine, and add the "
         "fastest to FILE, which --tuning reads.",

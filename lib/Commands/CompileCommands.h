@@ -44,7 +44,8 @@ int tune(const cli::Command &command, CommandOptions options,
 cli::Flag getEmitFlag(CompileOptions &options);
 
 /// As `compileMain`, for an action of a build.
-int compileWith(Arguments arguments, PipelineRunner runner);
+int compileWith(Arguments arguments, PipelineRunner runner,
+                CompileObserver *observer);
 
 } // namespace tenon::driver
 

@@ -96,6 +96,8 @@ examine(cli::Command command, Arguments arguments,
     std::unique_ptr<MLIRContext> context = createContext();
     Console console(*context, request.path);
     request.content = file->view();
+    ModelMetadata metadata;
+    request.metadata = &metadata;
     stopWithoutRanks(request, report.model);
     ModelCheck checked;
     if (succeeded(loadPlugins(*context, plugins))) {
@@ -109,6 +111,8 @@ examine(cli::Command command, Arguments arguments,
     report.unsupportedOps = std::move(checked.unsupportedOps);
     if (checked.module)
       report.model = summarize(*checked.module);
+    if (report.model)
+      report.model->metadata = std::move(metadata);
     if (!report.unsupportedOps.empty()) {
       // An op may be listed for several causes.
       SmallVector<std::string> names;
@@ -207,6 +211,14 @@ static StringRef getPrecision(const KernelSummary &kernel) {
   return "";
 }
 
+static json::Object
+textsAsJson(const std::map<std::string, std::string> &texts) {
+  json::Object object;
+  for (const auto &[key, text] : texts)
+    object[quote(key).getAsString()->str()] = quote(text);
+  return object;
+}
+
 static void inspectAsJson(StringRef format, const CompiledModel &model) {
   auto [required, overridable] = splitInputs(model);
   json::Object object{{"format", format},
@@ -215,6 +227,8 @@ static void inspectAsJson(StringRef format, const CompiledModel &model) {
                       {"folded_initializers", portsAsJson(getFolded(model))},
                       {"outputs", portsAsJson(model.outputs)},
                       {"states", portsAsJson(model.states)},
+                      {"metadata", textsAsJson(model.metadata.standard)},
+                      {"custom_metadata", textsAsJson(model.metadata.custom)},
                       {"ops", countsAsJson(model.ops)}};
   if (!model.executables.empty()) {
     json::Array targets, kernels, transfers;
@@ -285,6 +299,23 @@ static void printCounts(StringRef heading,
   printTable(heading, rows);
 }
 
+static void printTexts(StringRef heading,
+                       const std::map<std::string, std::string> &texts) {
+  // A text may be a whole vocabulary, and may hold a terminal's controls.
+  auto shorten = [](StringRef text) {
+    constexpr size_t longest = 60;
+    std::string shown;
+    llvm::raw_string_ostream(shown).write_escaped(text.take_front(longest),
+                                                  /*UseHexEscapes=*/true);
+    return text.size() > longest ? shown + "..." : shown;
+  };
+  std::vector<std::vector<std::string>> rows;
+  rows.reserve(texts.size());
+  for (const auto &[key, text] : texts)
+    rows.push_back({shorten(key), shorten(text)});
+  printTable(heading, rows);
+}
+
 static void inspectAsText(StringRef format, const CompiledModel &model) {
   print(("Format: " + format + "\n").str());
   auto [required, overridable] = splitInputs(model);
@@ -328,6 +359,8 @@ static void inspectAsText(StringRef format, const CompiledModel &model) {
     printTable("Kernels", rows);
     printTable("Transfers", transfers);
   }
+  printTexts("Metadata", model.metadata.standard);
+  printTexts("Custom metadata", model.metadata.custom);
 }
 
 int driver::inspectMain(Arguments arguments) {

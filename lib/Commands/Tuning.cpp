@@ -7,6 +7,7 @@
 #include "tenon/CodeGen/ReadModel.h"
 #include "tenon/Frontend/Frontend.h"
 #include "tenon/Runner/RunCommands.h"
+#include "tenon/Support/Lines.h"
 #include "tenon/Target/CPU/Target.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Regex.h"
@@ -31,9 +32,7 @@ static Result<Schedules> readSchedules(const std::string &path) {
   StringRef text = file->view();
   text.consume_front("\xEF\xBB\xBF");
   for (int64_t number = 1; !text.empty(); ++number) {
-    StringRef line;
-    std::tie(line, text) = text.split('\n');
-    line = line.split('#').first.trim();
+    StringRef line = takeLine(text).split('#').first.trim();
     SmallVector<StringRef> parts;
     if (form.match(line, &parts))
       schedules[parts[1].str()] = parts[2];

@@ -26,6 +26,15 @@ static std::vector<TensorSignature> readInputs(
   return tensors;
 }
 
+static std::map<std::string, std::string> readProperties(
+    const flatbuffers::Vector<flatbuffers::Offset<schema::Property>> *list) {
+  std::map<std::string, std::string> properties;
+  if (list)
+    for (const schema::Property *property : *list)
+      properties[property->key()->str()] = property->value()->str();
+  return properties;
+}
+
 CompiledModel tenon::readSignature(const ModelFile &file) {
   const schema::Model &root = file.root();
   CompiledModel model{.inputs = readInputs(file, *root.inputs()),
@@ -34,6 +43,8 @@ CompiledModel tenon::readSignature(const ModelFile &file) {
     model.states = readInputs(file, *root.states());
   if (root.overridable())
     model.overridable = readTensors(*root.overridable());
+  model.metadata = {readProperties(root.standard_metadata()),
+                    readProperties(root.custom_metadata())};
   return model;
 }
 

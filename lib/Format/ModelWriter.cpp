@@ -110,6 +110,17 @@ auto buildCounts(FlatBufferBuilder &builder,
   return builder.CreateVector(tables);
 }
 
+auto buildProperties(FlatBufferBuilder &builder,
+                     const std::map<std::string, std::string> &properties) {
+  std::vector<Offset<schema::Property>> tables;
+  for (const auto &[key, value] : properties) {
+    auto name = builder.CreateString(key);
+    tables.push_back(
+        schema::CreateProperty(builder, name, builder.CreateString(value)));
+  }
+  return tables.empty() ? 0 : builder.CreateVector(tables);
+}
+
 Offset<schema::CustomCall> buildCustomCall(FlatBufferBuilder &builder,
                                            const CustomCall &call) {
   std::vector<Offset<schema::Attribute>> tables;
@@ -241,10 +252,12 @@ Result<std::string> layOut(const CompiledModel &model, Body &body) {
   decltype(inputs) states;
   if (!model.states.empty())
     states = buildTensors(builder, model.states, &body);
-  schema::FinishModelBuffer(builder,
-                            schema::CreateModel(builder, inputs, outputs, ops,
-                                                fusions, options, executables,
-                                                graph, overridable, states));
+  auto standard = buildProperties(builder, model.metadata.standard);
+  auto custom = buildProperties(builder, model.metadata.custom);
+  schema::FinishModelBuffer(
+      builder, schema::CreateModel(builder, inputs, outputs, ops, fusions,
+                                   options, executables, graph, overridable,
+                                   states, standard, custom));
   return finishHeader(builder, body.size);
 }
 

@@ -516,6 +516,8 @@ FailureOr<CompiledModel> GraphImporter::declare() {
         getPorts(hints.contains(name) ? *hints[name] : DeclaredTensor{name}));
   recordInitializers(*scratch);
   readOverridable(*scratch, model);
+  if (request.metadata)
+    model.metadata = *request.metadata;
   return model;
 }
 

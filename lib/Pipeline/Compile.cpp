@@ -52,23 +52,26 @@ static std::string getLabel(const Pass &pass) {
   std::string text;
   llvm::raw_string_ostream stream(text);
   const_cast<Pass &>(pass).printAsTextualPipeline(stream);
-  return StringRef(text).split("name=").second.split(' ').first.str();
-}
-
-static void failPass(const Pass &pass) {
-  // MLIR has no public way to do so.
-  struct Access : Pass {
-    using Pass::signalPassFailure;
-  };
-  (const_cast<Pass &>(pass).*&Access::signalPassFailure)();
+  return findStageName(text).str();
 }
 
 namespace {
+/// MLIR has no public way to do these.
+struct PassAccess : Pass {
+  static void fail(const Pass &pass) {
+    (const_cast<Pass &>(pass).*&PassAccess::signalPassFailure)();
+  }
+  static bool hasFailed(const Pass &pass) {
+    return (const_cast<Pass &>(pass).*&PassAccess::getPassState)()
+        .irAndPassFailed.getInt();
+  }
+};
+
 /// Reports each step, and after it writes the IR and frees unused weights.
 class Watcher {
 public:
   Watcher(const CompileOptions &options, StepObserver onStep)
-      : folder(options.dumpFolder), onStep(onStep),
+      : folder(options.dumpFolder), onStep(onStep), observer(options.observer),
         reportFusions(options.reportFusions) {}
 
   void announce(const Twine &step) const {
@@ -83,6 +86,7 @@ public:
 private:
   StringRef folder;
   StepObserver onStep;
+  CompileObserver *observer;
   bool reportFusions;
   int dumpCount = 0;
   bool dumpFailed = false;
@@ -120,13 +124,17 @@ LogicalResult Watcher::watch(ModuleOp module,
       [&](function_ref<void()> run, const tracing::Action &action) {
         const auto *execution = dyn_cast<PassExecutionAction>(&action);
         if (execution && failed(checkInterruption(module.getLoc())))
-          return failPass(execution->getPass());
+          return PassAccess::fail(execution->getPass());
         if (!execution || execution->getOp() != module)
           return run();
-        std::string label = getLabel(execution->getPass());
+        const Pass &pass = execution->getPass();
+        std::string label = getLabel(pass);
         announce("running " + label);
         run();
         dump(module, label);
+        if (observer && pass.getArgument() == "tenon-stage" &&
+            !PassAccess::hasFailed(pass))
+          observer->afterStage(label, module);
         nn::WeightScope::releaseUnused(module);
       });
   if (reportFusions)
@@ -208,6 +216,9 @@ FailureOr<Compilation> tenon::compile(MLIRContext &context,
     return emitError(UnknownLoc::get(&context), checked.message());
 
   Compilation result;
+  ModelMetadata metadata;
+  ImportRequest request = options.source;
+  request.metadata = &metadata;
   Watcher watcher(options, onStep);
   auto announce = [&](const Twine &step) { watcher.announce(step); };
   llvm::SaveAndRestore<function_ref<void(const Twine &)>> progress(
@@ -217,9 +228,11 @@ FailureOr<Compilation> tenon::compile(MLIRContext &context,
   std::ranges::stable_partition(
       targets, [](StringRef target) { return target != portableTarget; });
   for (const std::string &target : targets) {
+    if (options.observer)
+      options.observer->beforeTarget(target);
     watcher.announce("importing");
     nn::WeightScope weights(context);
-    OwningOpRef<ModuleOp> module = importModel(context, options.source);
+    OwningOpRef<ModuleOp> module = importModel(context, request);
     if (source && &target == &targets.back())
       *source = {};
     if (!module)
@@ -264,6 +277,9 @@ FailureOr<Compilation> tenon::compile(MLIRContext &context,
                         : std::string(code.code.begin(), code.code.end());
     }
   }
+  result.model.metadata = std::move(metadata);
+  if (options.observer)
+    options.observer->afterTargets(result.model);
   return result;
 }
 

@@ -3,6 +3,7 @@
 #include "tenon/Pipeline/Config.h"
 
 #include "tenon/Support/Files.h"
+#include "tenon/Support/Lines.h"
 #include "tenon/Support/Nearest.h"
 #include "tenon/Support/ReadObserver.h"
 #include "llvm/ADT/StringExtras.h"
@@ -145,10 +146,7 @@ Result<ConverterConfig> ConverterConfig::read(const std::string &path) {
 
   ConfigReader reader(path);
   for (size_t number = 1; !text.empty(); ++number) {
-    StringRef line = text.substr(0, text.find_first_of("\r\n"));
-    text = text.drop_front(line.size());
-    text.consume_front("\r");
-    text.consume_front("\n");
+    StringRef line = takeLine(text);
     if (Result<> read = reader.readLine(line, number); !read)
       return Failure("line ", number, ": ", read.message());
   }

@@ -18,6 +18,27 @@ void CompileOptions::addPasses(Stage stage, StringRef pipeline) {
     passes += (passes.empty() ? "" : ",") + pipeline.str();
 }
 
+Result<> CompileOptions::addStage(StringRef name, StringRef after,
+                                  StringRef pipeline) {
+  auto isExtra = [&](StringRef wanted) {
+    return std::ranges::count(extraStages, wanted, &ExtraStage::name) != 0;
+  };
+  if (name.empty() || !llvm::all_of(name, [](char c) {
+        return llvm::isAlnum(c) || StringRef("_.+-").contains(c) || c & 0x80;
+      }))
+    return Failure("a stage's name has letters, digits and _.+-");
+  if (parseStage(name) || isExtra(name))
+    return Failure("there is already a stage '", name.str(), "'");
+  if (!isExtra(after)) {
+    Result<Stage> builtIn = parseRunningStage(after);
+    if (!builtIn)
+      return builtIn.failure();
+    after = getStageName(*builtIn);
+  }
+  extraStages.push_back({name.str(), after.str(), pipeline.trim().str()});
+  return {};
+}
+
 /// Gives the accelerators among the targets.
 static Result<SmallVector<StringRef>>
 checkTargets(const CompileOptions &options, const Registry &registry) {
@@ -128,7 +149,11 @@ Result<> tenon::checkOptions(const CompileOptions &options,
                                 : hint);
   }
 
-  for (const std::string &pipeline : options.stagePasses)
+  SmallVector<StringRef> pipelines(options.stagePasses.begin(),
+                                   options.stagePasses.end());
+  for (const ExtraStage &stage : options.extraStages)
+    pipelines.push_back(stage.passes);
+  for (StringRef pipeline : pipelines)
     if (auto passes = splitPasses(pipeline, registry); !passes)
       return passes.failure();
   return {};

@@ -77,6 +77,7 @@ private:
   /// Leaves out an optional pass if the options say so.
   void add(std::unique_ptr<Pass> pass);
   void addStage(Stage stage);
+  void addExtraStages(Stage stage, StringRef after);
 
   OpPassManager &manager;
   const CompileOptions &options;
@@ -114,6 +115,17 @@ void PipelineBuilder::addStage(Stage stage) {
   std::erase(list, "");
   add(createStagePass({.stageName = getStageName(stage).str(),
                        .passes = addBraces(llvm::join(list, ","))}));
+  addExtraStages(stage, getStageName(stage));
+}
+
+void PipelineBuilder::addExtraStages(Stage stage, StringRef after) {
+  for (const ExtraStage &extra : options.extraStages)
+    if (extra.after == after) {
+      add(createStagePass(
+          {.stageName = joinText(getStageName(stage), "/", extra.name),
+           .passes = addBraces(extra.passes)}));
+      addExtraStages(stage, extra.name);
+    }
 }
 
 void PipelineBuilder::addGraphPasses(StringRef target) {

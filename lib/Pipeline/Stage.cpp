@@ -10,7 +10,10 @@
 #include "tenon/Registry/PassOptions.h"
 #include "tenon/Registry/Registry.h"
 #include "tenon/Registry/Tolerance.h"
+#include "tenon/Support/ReadObserver.h"
 #include "tenon/Transforms/Linalg/Passes.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Regex.h"
 
 namespace tenon {
 #define GEN_PASS_DEF_STAGEPASS
@@ -47,8 +50,31 @@ static StringRef dropOptions(StringRef text) {
   return text.split('{').first.rtrim();
 }
 
+/// MLIR's passes do not report what they read, so whatever an option may name
+/// counts as read.
+static void noteNamedFiles(StringRef text) {
+  namespace fs = llvm::sys::fs;
+  static const llvm::Regex value(
+      R"re([=,][{ ]*("[^"]*"|'[^']*'|[^ ,={}()"']+))re");
+  for (SmallVector<StringRef, 2> parts; value.match(text, &parts);
+       text = text.substr(parts[0].end() - text.begin())) {
+    std::string path = parts[1].trim("\"'").str();
+    if (!fs::exists(path))
+      continue;
+    ReadObserver::noteFile(path);
+    std::error_code error;
+    for (fs::directory_iterator entry(path, error), end; !error && entry != end;
+         entry.increment(error))
+      if (fs::is_regular_file(entry->path()))
+        ReadObserver::noteFile(entry->path());
+  }
+}
+
 /// Checks the name and the options of one element of a pipeline.
 static Result<> checkPass(StringRef text, const Registry &registry) {
+  // Tenon's own passes report their files themselves.
+  if (!text.starts_with("tenon-"))
+    noteNamedFiles(text);
   if (const auto *row = registry.passes.find(dropOptions(text))) {
     Result<StringRef> options = getOptionText(text);
     if (!options)
@@ -60,6 +86,22 @@ static Result<> checkPass(StringRef text, const Registry &registry) {
   }
   OpPassManager scratch = makeManager();
   return addPasses(text, scratch);
+}
+
+Result<Stage> tenon::parseRunningStage(StringRef spelling) {
+  Result<std::optional<Stage>> parsed = parseStage(spelling);
+  if (!parsed)
+    return parsed.failure();
+  if (std::optional<Stage> stage = *parsed)
+    return *stage;
+  return Failure(describeIdleStage(spelling));
+}
+
+StringRef tenon::findStageName(StringRef pass) {
+  if (!pass.consume_front("tenon-stage{name="))
+    return "";
+  StringRef name = pass.take_front(pass.find_first_of(" }"));
+  return name.substr(name.find('/') + 1);
 }
 
 std::vector<std::string> tenon::getScheduledPasses(Stage stage,
@@ -190,7 +232,8 @@ LogicalResult StagePass::runPass(StringRef text, Stage stage) {
 
 LogicalResult StagePass::runStage() {
   ModuleOp module = getOperation();
-  Result<std::optional<Stage>> parsed = parseStage(stageName);
+  auto [spelling, extra] = StringRef(stageName).split('/');
+  Result<std::optional<Stage>> parsed = parseStage(spelling);
   if (!parsed)
     return emitError(module.getLoc(), parsed.message());
   std::optional<Stage> stage = *parsed;
@@ -199,7 +242,8 @@ LogicalResult StagePass::runStage() {
     return success();
   }
 
-  std::string prefix = ("stage '" + getStageName(*stage) + "': ").str();
+  std::string prefix =
+      joinText("stage '", extra.empty() ? getStageName(*stage) : extra, "': ");
   auto stop = [&](const Twine &culprit, const Violation &violation) {
     emitError(violation.loc, prefix + culprit + ": " + violation.message);
     return failure();

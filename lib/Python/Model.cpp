@@ -30,13 +30,22 @@ static nb::list describePorts(std::span<const TensorSignature> ports) {
   return list;
 }
 
+static nb::dict describeTexts(const std::map<std::string, std::string> &texts) {
+  nb::dict dict;
+  for (const auto &[key, text] : texts)
+    dict[toPython(key)] = toPython(text);
+  return dict;
+}
+
 nb::tuple python::describeSignature(const CompiledModel &model) {
   std::span inputs = model.inputs;
   size_t required = countRequired(inputs);
   return nb::make_tuple(
       describePorts(inputs.first(required)),
       describePorts(inputs.subspan(required)), describePorts(model.outputs),
-      describePorts(model.overridable), describePorts(model.states));
+      describePorts(model.overridable), describePorts(model.states),
+      describeTexts(model.metadata.standard),
+      describeTexts(model.metadata.custom));
 }
 
 nb::tuple Model::describe() const {

@@ -12,7 +12,8 @@
 namespace tenon::python {
 
 /// The ports of the required inputs, of those that have a default, of the
-/// outputs, of all overridable initializers, and of the states.
+/// outputs, of all overridable initializers, and of the states. The
+/// standard and the custom metadata follow.
 nb::tuple describeSignature(const CompiledModel &model);
 
 /// The GIL guards every member. Errors start with `subject`, as the tools' do.

@@ -46,10 +46,14 @@ static LogicalResult inferShapes(func::FuncOp function) {
   return success();
 }
 
-/// A reshaped weight counts as a constant, as nothing runs for it.
-static bool isCounted(Operation *op) {
-  return !isa<func::ReturnOp, nn::ExtentsOp>(op) &&
-         !(op->getNumResults() == 1 && nn::getConstant(op->getResult(0)));
+StringRef tenon::getCountedName(Operation *op) {
+  // A reshaped weight counts as a constant, as nothing runs for it.
+  if (op->hasTrait<OpTrait::IsTerminator>() || isa<nn::ExtentsOp>(op) ||
+      (op->getNumResults() == 1 && nn::getConstant(op->getResult(0))))
+    return "";
+  StringRef name = op->getName().getStringRef();
+  name.consume_front("nn.");
+  return name;
 }
 
 namespace {
@@ -67,12 +71,9 @@ struct CountOpsPass : tenon::impl::CountOpsPassBase<CountOpsPass> {
   void runOnOperation() override {
     llvm::MapVector<StringRef, int64_t> counts;
     for (auto function : getOperation().getOps<func::FuncOp>())
-      for (Operation &op : function.getOps()) {
-        StringRef name = op.getName().getStringRef();
-        name.consume_front("nn.");
-        if (isCounted(&op))
+      for (Operation &op : function.getOps())
+        if (StringRef name = getCountedName(&op); !name.empty())
           ++counts[name];
-      }
     Builder builder(&getContext());
     NamedAttrList attributes;
     for (auto [name, count] : counts)

@@ -29,8 +29,9 @@ def test_tune_adds_to_its_file_and_can_be_repeated(model, tmp_path):
 
 def test_each_schedule_changes_the_code_and_not_the_result(model, tmp_path):
     file, texts = tmp_path / "tuning.txt", set()
-    for schedule in ["1x1b4", "8x1b2", "8x1b8", "1x6b8"]:
-        file.write_text(f"\ufeff# Saved on Windows\r\n{PRODUCT}\t{schedule} \r\n")
+    ends = {"1x1b4": "\r\n", "8x1b2": "\r", "8x1b8": "\r", "1x6b8": "\n"}
+    for schedule, end in ends.items():
+        file.write_text(f"\ufeff# A comment{end}{PRODUCT}\t{schedule} {end}")
         flags = [*TARGET, "--tuning", file]
         texts.add(
             tool("tenon", "compile", model, *flags, "--emit=asm", "-o", "-").stdout

@@ -9,7 +9,8 @@ tenon_add_fuzzer(tensors Tensors.cpp LINK TenonTensorIO SANITIZE TenonTensorIO)
 tenon_add_fuzzer(config Config.cpp MLIR LINK TenonPipeline SANITIZE TenonPipeline:Config.cpp)
 
 tenon_add_fuzzer(tenonfile Tenonfile.cpp MLIR LINK TenonCommands
-  SANITIZE TenonLanguage TenonBuild:Glob.cpp:Project.cpp:Rules.cpp TenonText:Flags.cpp:Options.cpp)
+  SANITIZE TenonLanguage TenonBuild:CommandText.cpp:Gates.cpp:Glob.cpp:Linking.cpp:Project.cpp:Rules.cpp
+           TenonText:Flags.cpp:Options.cpp)
 
 tenon_add_fuzzer(model Model.cpp MLIR LINK TenonCommands
   SANITIZE TenonFormat TenonRuntime:Model.cpp:Runtime.cpp TenonFormatIO:ModelReader.cpp

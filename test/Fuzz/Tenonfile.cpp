@@ -1,7 +1,7 @@
-// Runs the input as a Tenonfile, up to the list of targets. None is built, and
-// `load` reads no file.
+// Runs the input as a Tenonfile, up to the list of targets. None is built, so
+// gates see a fixed model, and `load` reads no file.
 
-#include "Build/Project.h"
+#include "Build/Gates.h"
 #include "Commands/CompileCommands.h"
 #include "Fuzz.h"
 
@@ -17,6 +17,9 @@ struct Transcript {
   std::string printed, error;
   bool operator==(const Transcript &) const = default;
 };
+
+constexpr const char *modelViews = R"([{"ops": {"relu": 1}, "arena_bytes": 64,
+  "nodes": [{"name": "a", "op": "relu", "outputs": [{"shape": [1, "n"]}]}]}])";
 
 Transcript interpret(std::string_view text) {
   Transcript transcript;
@@ -41,14 +44,22 @@ Transcript interpret(std::string_view text) {
   }
   Result<std::vector<const build::Target *>> targets = project.select({});
   for (const build::Target *target : *targets) {
-    fuzz::require(target->output.empty() ||
-                      fs::path(target->output).parent_path() ==
-                          build::outputFolder,
-                  "each output to be in the output folder");
+    for (const std::string &output : target->getOutputs())
+      fuzz::require(*fs::path(output).lexically_normal().begin() ==
+                        build::outputFolder,
+                    "each output to be in the output folder");
     fuzz::require(static_cast<bool>(project.select({&target->name, 1})),
                   "each target to be found by its name");
     for (const std::string &argument : target->arguments)
       print(argument);
+    print(target->command.text);
+    build::Facts views;
+    for (const build::GateUse &use : target->gates)
+      views[use.stage] = modelViews;
+    if (Result<> passed =
+            build::checkGates(project.getInterpreter(), *target, views);
+        !passed)
+      transcript.error = passed.message();
   }
   return transcript;
 }

@@ -1,4 +1,4 @@
-"""Times a `tenon build` of many small models that has nothing to do."""
+"""Times a `tenon build` of many small models, with a gate, that has nothing to do."""
 
 import argparse
 import statistics
@@ -13,7 +13,11 @@ import onnx
 import make_example
 from tenon_utils import BUILD
 
-TENONFILE = '[model(name = f.removesuffix(".onnx"), src = f) for f in glob(["*.onnx"])]'
+TENONFILE = """
+gate(name = "small", check = lambda model: model.file_bytes < 1 << 20)
+for src in glob(["*.onnx"]):
+    model(name = src.removesuffix(".onnx"), src = src, gates = [":small"])
+"""
 
 
 def time_build(folder: str, summary: str) -> float:

@@ -170,12 +170,16 @@ void updateDict(Call &call, Dict &dict) {
 }
 
 bool hasMethod(Call &call) {
+  if (auto *record = call[0].getIf<Struct>())
+    return record->fields.contains(call.getString(1));
   return getMethods(call[0]).contains(call.getString(1));
 }
 
 Value listMethodNames(Call &call) {
   Values names;
-  for (const auto &[name, method] : getMethods(call[0]))
+  auto *record = call[0].getIf<Struct>();
+  for (const std::string &name :
+       record ? keysOf(record->fields) : keysOf(getMethods(call[0])))
     names.push_back(call.heap.makeString(name));
   return call.heap.makeList(std::move(names));
 }

@@ -91,6 +91,28 @@ Result<> Interpreter::run(const std::string &path) {
   return {};
 }
 
+Result<> Interpreter::check(const Value &function, const Trace &place,
+                            const std::function<Value(Heap &)> &makeArgument,
+                            std::string_view prefix) {
+  size_t mark = heap.getMark();
+  heap.allow(INT64_MAX);
+  Value argument = makeArgument(heap);
+  heap.freezeSince(mark);
+  heap.allow(host.maxSteps);
+  trace = {{{nullptr, place.frames.back().position}}};
+  Result<> result;
+  try {
+    if (Value answer = call(function, {argument});
+        answer.getBool() && !answer.isTrue())
+      fail("its function returned False");
+  } catch (const Error &error) {
+    result = Failure(
+        trace.describe(joinText(prefix, error.message), error.position));
+  }
+  heap.freeSince(mark);
+  return result;
+}
+
 Interpreter::Module &Interpreter::runFile(const std::string &path,
                                           std::string_view text) {
   Module &module =
@@ -331,6 +353,14 @@ void Interpreter::runClauses(const Node &node, size_t index, Scope &scope,
 }
 
 Value Interpreter::getMethod(const Value &receiver, const std::string &name) {
+  if (auto *record = receiver.getIf<Struct>()) {
+    if (auto field = record->fields.find(name); field != record->fields.end())
+      return field->second;
+    std::string names;
+    for (const std::string &known : keysOf(record->fields))
+      names += (names.empty() ? "" : ", ") + known;
+    fail("there is no field '", name, "' here; the fields are ", names);
+  }
   const Natives &methods = getMethods(receiver);
   auto found = methods.find(name);
   if (found == methods.end())

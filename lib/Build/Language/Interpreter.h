@@ -83,8 +83,18 @@ public:
   /// Call it once. A failure's message is the whole report.
   Result<> run(const std::string &path);
 
+  /// After `run`, calls a function as if from `place`, with a limit of steps of
+  /// its own. The argument is frozen, and so is all that the file made, so the
+  /// call leaves no trace. It fails by an error, or by giving False. A
+  /// failure's message is the whole report, in which `prefix` precedes the
+  /// error.
+  Result<> check(const Value &function, const Trace &place,
+                 const std::function<Value(Heap &)> &makeArgument,
+                 std::string_view prefix);
+
   Value call(const Value &function, Values unnamed,
              std::vector<NamedArgument> named = {});
+  /// A method, or a struct's field.
   Value getMethod(const Value &receiver, const std::string &name);
   const Trace &getTrace() const { return trace; }
   void print(const std::string &line) const { host.print(line); }

@@ -13,7 +13,7 @@ using namespace tenon::starlark;
 
 void Object::checkMutable() const {
   if (frozen)
-    fail("this value comes from a loaded file, and cannot be changed");
+    fail("this value is frozen, and cannot be changed");
   if (loops)
     fail("this value cannot be changed while a loop runs over it");
 }
@@ -29,9 +29,9 @@ std::string_view Value::getType() const {
     return "tuple";
   if (auto *function = getIf<Function>(); function && function->native)
     return "builtin_function_or_method";
-  constexpr std::string_view names[] = {"NoneType", "bool",   "int",
-                                        "float",    "string", "list",
-                                        "dict",     "range",  "function"};
+  constexpr std::string_view names[] = {"NoneType", "bool",  "int",  "float",
+                                        "string",   "list",  "dict", "range",
+                                        "function", "struct"};
   return names[state.index()];
 }
 
@@ -40,7 +40,8 @@ bool Value::isTrue() const {
     return *getBool();
   if (std::optional<double> number = getNumber())
     return *number != 0;
-  return !isNone() && (getIf<Function>() || Heap::getLength(*this) > 0);
+  return !isNone() &&
+         (getIf<Function>() || getIf<Struct>() || Heap::getLength(*this) > 0);
 }
 
 void Value::failType(std::string_view what, std::string_view wanted) const {
@@ -144,7 +145,8 @@ std::string Heap::encodeKey(const Value &key, int depth) {
     spendOnText(code.size());
     return code + ")";
   }
-  if (key.getIf<List>() || key.getIf<Dict>() || key.getIf<Range>())
+  if (key.getIf<List>() || key.getIf<Dict>() || key.getIf<Range>() ||
+      key.getIf<Struct>())
     fail("a ", key.getType(), " cannot be a key");
   if (auto *function = key.getIf<Function>())
     return joinText("@", reinterpret_cast<uintptr_t>(function));
@@ -217,7 +219,7 @@ void Heap::iterate(const Value &sequence,
     spend(1);
     return visit(item);
   };
-  // An error ends the whole evaluation, so it need not restore `loops`.
+  // After an error only frozen values are used, so it need not restore `loops`.
   if (auto *list = sequence.getIf<List>()) {
     ++list->loops;
     for (const Value &item : list->items)
@@ -294,6 +296,12 @@ bool Heap::equal(const Value &a, const Value &b, int depth) {
              Value *other = find(*b.getIf<Dict>(), entry.first);
              return other && same(entry.second, *other);
            });
+  if (auto *record = a.getIf<Struct>())
+    return std::ranges::equal(record->fields, b.getIf<Struct>()->fields,
+                              [&](const auto &x, const auto &y) {
+                                return x.first == y.first &&
+                                       same(x.second, y.second);
+                              });
   auto *x = a.getIf<Range>(), *y = b.getIf<Range>();
   return x && x->size == y->size && (x->size < 1 || x->start == y->start) &&
          (x->size < 2 || x->step == y->step);
@@ -368,6 +376,12 @@ std::string Heap::repr(const Value &value, int depth) {
     if (range->step != 1)
       add({range->step}, ", ");
     text = "range(" + text + ")";
+  } else if (auto *record = value.getIf<Struct>()) {
+    for (const auto &[name, field] : record->fields) {
+      text += (text.empty() ? "" : ", ") + name;
+      add(field, " = ");
+    }
+    text = "struct(" + text + ")";
   } else {
     auto *function = value.getIf<Function>();
     text = joinText(function->native ? "<built-in function " : "<function ",

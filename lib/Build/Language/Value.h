@@ -7,6 +7,7 @@
 
 #include <functional>
 #include <list>
+#include <map>
 #include <memory>
 #include <optional>
 #include <unordered_map>
@@ -28,6 +29,7 @@ struct List;
 struct Dict;
 struct Range;
 struct Function;
+struct Struct;
 struct Scope;
 struct Call;
 
@@ -55,7 +57,7 @@ struct Value {
                              std::string_view wanted) const;
 
   std::variant<std::monostate, bool, int64_t, double, String *, List *, Dict *,
-               Range *, Function *>
+               Range *, Function *, Struct *>
       state;
 };
 
@@ -84,6 +86,11 @@ struct Range : Object {
   Value at(int64_t index) const {
     return {static_cast<int64_t>(start + __int128{index} * step)};
   }
+};
+
+/// Named fields, which never change. Only the host makes one.
+struct Struct : Object {
+  std::map<std::string, Value, std::less<>> fields;
 };
 
 using Native = std::function<Value(Call &)>;
@@ -131,6 +138,10 @@ public:
   /// `freezeSince(getMark())` freezes what was made between the two calls.
   size_t getMark() const { return objects.size(); }
   void freezeSince(size_t mark);
+  /// Nothing older may point to what this frees.
+  void freeSince(size_t mark) { objects.resize(mark); }
+  /// Starts the count of steps anew.
+  void allow(int64_t steps) { stepsLeft = steps; }
 
   /// Equal for equal values. Throws for one that cannot be a key.
   std::string encodeKey(const Value &key, int depth = 0);

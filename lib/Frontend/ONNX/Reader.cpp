@@ -12,6 +12,7 @@
 #include "SourceGraph.h"
 #include "TensorReader.h"
 #include "onnx/defs/parser.h"
+#include "tenon/Format/CompiledModel.h"
 #include "tenon/Support/DataTypes.h"
 #include "llvm/ADT/StringSet.h"
 
@@ -175,7 +176,7 @@ public:
       : builder(&context), tensors(context, request) {}
 
   /// The graph refers to this reader.
-  Result<SourceGraph> read(StringRef content);
+  Result<SourceGraph> read(StringRef content, ModelMetadata *metadata);
 
 private:
   SourceGraph readGraph(onnx::GraphProto &proto, const Frame &frame);
@@ -491,9 +492,29 @@ SourceGraph ModelReader::readGraph(onnx::GraphProto &proto,
   return graph;
 }
 
-Result<SourceGraph> ModelReader::read(StringRef content) {
+static ModelMetadata readMetadata(const onnx::ModelProto &model) {
+  ModelMetadata metadata;
+  metadata.standard = {{"producer_name", model.producer_name()},
+                       {"graph_name", model.graph().name()},
+                       {"domain", model.domain()},
+                       {"description", model.doc_string()},
+                       {"graph_description", model.graph().doc_string()},
+                       {"version", model.has_model_version()
+                                       ? std::to_string(model.model_version())
+                                       : ""}};
+  std::erase_if(metadata.standard,
+                [](const auto &entry) { return entry.second.empty(); });
+  for (const onnx::StringStringEntryProto &entry : model.metadata_props())
+    metadata.custom[entry.key()] = entry.value();
+  return metadata;
+}
+
+Result<SourceGraph> ModelReader::read(StringRef content,
+                                      ModelMetadata *metadata) {
   if (Result<> parsed = parseFile(content, model); !parsed)
     return parsed.failure();
+  if (metadata)
+    *metadata = readMetadata(model);
   Frame &frame = frames.emplace_back();
   if (Result<> versions = frame.readOpsets(model.opset_import()); !versions)
     return versions.failure();
@@ -516,7 +537,7 @@ static OwningOpRef<ModuleOp> parseModel(MLIRContext &context,
   ModelReader reader(context, request);
   Result<SourceGraph> graph =
       request.weightsPath.empty()
-          ? reader.read(request.content.value_or(""))
+          ? reader.read(request.content.value_or(""), request.metadata)
           : Failure("--weights does not apply: an ONNX model holds its weights "
                     "or names their files");
   if (graph)

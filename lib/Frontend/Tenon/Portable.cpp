@@ -9,6 +9,7 @@
 #include "tenon/Dialect/NN/NN.h"
 #include "tenon/Format/ModelFile.h"
 #include "tenon/Format/ModelReader.h"
+#include "tenon/Format/ModelSignature.h"
 
 using namespace tenon;
 
@@ -83,10 +84,13 @@ static Result<> attachWeights(ModuleOp module, std::string_view rest) {
 }
 
 static Result<OwningOpRef<ModuleOp>> readGraph(MLIRContext &context,
-                                               std::string_view bytes) {
-  Result<ModelFile> file = ModelFile::verify(bytes, /*checkWeights=*/true);
+                                               const ImportRequest &request) {
+  Result<ModelFile> file =
+      ModelFile::verify(request.content.value_or(""), /*checkWeights=*/true);
   if (!file)
     return file.failure();
+  if (request.metadata)
+    *request.metadata = readSignature(*file).metadata;
   const schema::Executable *stored = findGraph(*file);
   if (!stored)
     return Failure("this model is already compiled");
@@ -121,7 +125,7 @@ static Result<OwningOpRef<ModuleOp>> readGraph(MLIRContext &context,
 void tenon::registerPortableFrontend(Registry &registry) {
   auto parse = [](MLIRContext &context,
                   const ImportRequest &request) -> OwningOpRef<ModuleOp> {
-    Result<OwningOpRef<ModuleOp>> module = readGraph(context, *request.content);
+    Result<OwningOpRef<ModuleOp>> module = readGraph(context, request);
     if (module)
       return reimport(std::move(*module), request);
     emitError(UnknownLoc::get(&context), module.message());

@@ -3,6 +3,7 @@
 
 #include "ChoiceFile.h"
 
+#include "tenon/Support/Lines.h"
 #include "tenon/Support/Suggest.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Format.h"
@@ -60,10 +61,7 @@ Result<> lowering::parseChoices(StringRef text, ArrayRef<Layer> layers,
     byName[layer.name] = &layer;
   const Layer *layer = nullptr;
   for (int64_t number = 1; !text.empty(); ++number) {
-    StringRef line = text.take_front(text.find_first_of("\r\n"));
-    text = text.drop_front(line.size());
-    if (!text.consume_front("\r\n"))
-      text = text.substr(1);
+    StringRef line = takeLine(text);
     auto [word, rest] = llvm::getToken(line);
     if (word.empty() || word.starts_with("#"))
       continue;

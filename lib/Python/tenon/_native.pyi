@@ -10,7 +10,13 @@ _Extent: TypeAlias = tuple[int, int]
 _Attribute: TypeAlias = tuple[str, int, list[Any]]
 _Port: TypeAlias = tuple[str, str, list[int | str] | None, str]
 _Signature: TypeAlias = tuple[
-    list[_Port], list[_Port], list[_Port], list[_Port], list[_Port]
+    list[_Port],
+    list[_Port],
+    list[_Port],
+    list[_Port],
+    list[_Port],
+    dict[str, str],
+    dict[str, str],
 ]
 _Extension: TypeAlias = tuple[
     int, str, str, str, str, int, Callable[[Scope], str | None] | None

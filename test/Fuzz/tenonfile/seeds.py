@@ -14,6 +14,15 @@ model(name = "m", src = "a.onnx", pipeline = ":more", input_shapes = {"x": [1, "
 model_test(name = "t", model = ":m", inputs = {"x": "x.npy"}, expected = {"y": "y.npy"}, rtol = 1)
 library(name = "l", src = "a.onnx", emit = "shared", skip = ["cse"], place = {"n": "cpu"})
 [model(name = f[:-5], src = f) for f in glob(["**/*.onnx"], exclude = ["b*"])]
+genrule(name = "g", srcs = ["a b.py", ":p"], outs = ["d/g.onnx"], env = {"A": None},
+    cmd = "python '$(location a b.py)' $(SRCS) $$A >$@")
+stage(name = "s", after = "after-fusion", passes = ["cse"])
+stage(name = "s2", after = ":s")
+gate(name = "small", check = lambda m: m.arena_bytes < 99 and m.nodes[0] == m.nodes[-1])
+gate(name = "few", stage = ":s2", check = lambda m: print(m, dir(m), m.ops.get("relu")))
+model(name = "n", src = ":g", extra_stages = [":s2"], gates = [":small", ":few"], data = [":l"])
+plugin(name = "q", srcs = ["q.cpp", "q.td"], data = [":d/g.onnx"])
+model_test(name = "u", model = ":n", expected = ":m")
 load("a.tenonrc", "items", put = "add")
 """
 

@@ -17,13 +17,19 @@ from tenon_utils.models import find_program
 
 REFERENCE = BUILD / "docs/reference"
 # The attributes of each rule. Those that take the flags of `compile` are tried for more.
+SHARED = (
+    "name pipeline inputs input_shapes plugins stages targets data extra_stages gates"
+)
 RULES = {
+    "gate": "name stage check",
+    "genrule": "name srcs outs cmd env",
     "glob": "",
-    "library": "name src pipeline inputs input_shapes plugins stages targets",
-    "model": "name src pipeline inputs input_shapes plugins stages targets",
+    "library": f"src {SHARED}",
+    "model": f"src {SHARED}",
     "model_test": "name model inputs expected rtol atol",
-    "pipeline": "name pipeline inputs input_shapes plugins stages targets",
-    "plugin": "name srcs includes copts linkopts",
+    "pipeline": SHARED,
+    "plugin": "name srcs includes copts linkopts data mlir",
+    "stage": "name after passes",
 }
 
 

@@ -16,7 +16,7 @@ struct Tools {
   /// The flags of `tenon compile` that become the attributes of `model`. Their
   /// actions serve only to check values.
   std::vector<cli::Flag> modelFlags;
-  int (*compile)(Arguments, PipelineRunner);
+  int (*compile)(Arguments, PipelineRunner, CompileObserver *);
   int (*run)(Arguments);
 };
 

@@ -134,6 +134,15 @@ struct Executable {
   std::optional<DevicePart> device;
 };
 
+/// What a source model says of itself. It has no effect on a run.
+struct ModelMetadata {
+  /// Those of "producer_name", "graph_name", "domain", "description",
+  /// "graph_description" and "version" that it states.
+  std::map<std::string, std::string> standard;
+  /// Under keys of its author's choice.
+  std::map<std::string, std::string> custom;
+};
+
 struct CompiledModel {
   std::vector<TensorSignature> inputs;
   std::vector<TensorSignature> outputs;
@@ -152,6 +161,7 @@ struct CompiledModel {
   /// What a session keeps between runs. A default is repeated to fill a state's
   /// first value.
   std::vector<TensorSignature> states;
+  ModelMetadata metadata;
 };
 
 } // namespace tenon

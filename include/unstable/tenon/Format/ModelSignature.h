@@ -8,7 +8,7 @@
 namespace tenon {
 class ModelFile;
 
-/// Fills in only `inputs`, `outputs`, `overridable` and `states`.
+/// Fills in only `inputs`, `outputs`, `overridable`, `states` and `metadata`.
 CompiledModel readSignature(const ModelFile &file);
 
 /// The number of inputs that have no default.

@@ -11,6 +11,7 @@
 #include <map>
 
 namespace tenon {
+struct CompiledModel;
 
 enum class EmitKind : uint8_t { Model, Mlir, Assembly, Shared, Static };
 
@@ -37,6 +38,24 @@ struct PrecisionOptions {
 };
 
 Result<> checkPrecision(const PrecisionOptions &options);
+
+/// A stage of the user's. It has the gate of the one that it follows.
+struct ExtraStage {
+  std::string name;
+  /// The main spelling of a built-in stage, or an earlier extra stage.
+  std::string after;
+  std::string passes;
+};
+
+/// Hears how a compilation gets on.
+class CompileObserver {
+public:
+  virtual ~CompileObserver() = default;
+  virtual void beforeTarget(StringRef target) = 0;
+  /// Only for a stage that has succeeded.
+  virtual void afterStage(StringRef stage, ModuleOp module) = 0;
+  virtual void afterTargets(const CompiledModel &model) = 0;
+};
 
 /// Every way of asking for a compilation fills in this one struct.
 struct CompileOptions {
@@ -65,6 +84,7 @@ struct CompileOptions {
   PrecisionOptions precision;
   /// A textual pipeline for each stage. `addPasses` appends to one.
   std::array<std::string, stageCount> stagePasses;
+  std::vector<ExtraStage> extraStages;
   EmitKind emit = EmitKind::Model;
   /// If set, the folder for the IR after each pass.
   std::string dumpFolder;
@@ -74,8 +94,11 @@ struct CompileOptions {
   std::vector<std::string> verifyInputs;
   /// If set, the folder for the reproducer of a mismatch.
   std::string verifyFolder;
+  CompileObserver *observer = nullptr;
 
   void addPasses(Stage stage, StringRef pipeline);
+  /// `after` may be any spelling of a built-in stage.
+  Result<> addStage(StringRef name, StringRef after, StringRef pipeline);
 };
 
 /// Finds what is wrong with the options, without reading the model.

@@ -12,7 +12,7 @@ def StagePass : Pass<"tenon-stage", "::mlir::ModuleOp"> {
   }];
   let options = [
     Option<"stageName", "name", "std::string", [{"before-infer-shape"}],
-           "The stage, in any of its spellings">,
+           "The stage, in any of its spellings, or STAGE/NAME for a further one with its gate">,
     Option<"passes", "passes", "std::string", "",
            "A textual pipeline, such as {canonicalize,cse}">,
   ];

@@ -15,6 +15,12 @@ class Registry;
 Result<std::vector<std::string>> splitPasses(StringRef pipeline,
                                              const Registry &registry);
 
+/// As `parseStage`, but a spelling that stands for no stage is an error.
+Result<Stage> parseRunningStage(StringRef spelling);
+
+/// The name of the stage that this element of a pipeline runs, or "".
+StringRef findStageName(StringRef pass);
+
 /// The names of the passes that plugins have scheduled at `stage`, in order.
 std::vector<std::string> getScheduledPasses(Stage stage,
                                             const Registry &registry);

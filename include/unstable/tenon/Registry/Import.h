@@ -14,6 +14,7 @@
 
 namespace tenon {
 struct CompiledModel;
+struct ModelMetadata;
 struct SourceGraph;
 
 /// One extent of an input, as a model or a user states it.
@@ -91,6 +92,8 @@ struct ImportRequest {
   std::vector<UnsupportedOp> *unsupportedOps = nullptr;
   /// If set, it gains the files that the model refers to, as they are read.
   std::vector<std::string> *dataFiles = nullptr;
+  /// If set, it gets the model's metadata, which is no part of the IR.
+  ModelMetadata *metadata = nullptr;
   /// If set, it may change the nodes that were read, before any is imported. To
   /// give false ends the import with no error.
   std::function<bool(SourceGraph &)> editGraph;

@@ -18,6 +18,9 @@ void registerTransformPasses();
 /// Adds the built-in fusions that `tenon-fuse` runs.
 void registerGraphFusions(Registry &registry);
 
+/// The name under which `tenon-count-ops` counts an op, or "" if it does not.
+StringRef getCountedName(Operation *op);
+
 } // namespace tenon
 
 #endif // TENON_TRANSFORMS_PASSES_H
