@@ -13,6 +13,13 @@ foreach(file IN LISTS files)
   file(CREATE_LINK ${file} ${package}/${name} SYMBOLIC)
 endforeach()
 
+# As in the wheel, this is how torch.compile finds the back end.
+set(distribution ${PROJECT_BINARY_DIR}/python/tenon_checkout-${PROJECT_VERSION}.dist-info)
+file(CONFIGURE OUTPUT ${distribution}/METADATA
+  CONTENT "Metadata-Version: 2.1\nName: tenon-checkout\nVersion: ${PROJECT_VERSION}\n")
+file(CONFIGURE OUTPUT ${distribution}/entry_points.txt
+  CONTENT "[torch_dynamo_backends]\ntenon = tenon._dynamo:compile_graph\n")
+
 nanobind_add_module(tenon-python STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN tenon
   Compilation.cpp Compiler.cpp Model.cpp Module.cpp Scope.cpp Threads.cpp)
 set_target_properties(tenon-python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})

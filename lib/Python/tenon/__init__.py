@@ -1,19 +1,25 @@
 """Compiles ONNX, TFLite, TensorFlow and Caffe models to native code, and runs them."""
 
 from tenon import _native
+from tenon._binding import IOBinding, OrtValue
 from tenon._builder import GraphBuilder
 from tenon._errors import CompileWarning, Error
 from tenon._generate import Generator, generate
 from tenon._model import Model, compile, load
 from tenon._paths import get_cmake_dir, get_include
+from tenon._replace import replace_onnxruntime
 from tenon._session import (
     ExecutionMode,
     GraphOptimizationLevel,
     InferenceSession,
+    ModelMetadata,
     NodeArg,
     RunOptions,
     SessionOptions,
     get_available_providers,
+    get_device,
+    set_default_logger_severity,
+    set_default_logger_verbosity,
 )
 from tenon._state import Session
 from tenon._values import ValueInfo
@@ -28,9 +34,12 @@ __all__ = [
     "Generator",
     "GraphBuilder",
     "GraphOptimizationLevel",
+    "IOBinding",
     "InferenceSession",
     "Model",
+    "ModelMetadata",
     "NodeArg",
+    "OrtValue",
     "Plugin",
     "RunOptions",
     "Session",
@@ -40,6 +49,10 @@ __all__ = [
     "generate",
     "get_available_providers",
     "get_cmake_dir",
+    "get_device",
     "get_include",
     "load",
+    "replace_onnxruntime",
+    "set_default_logger_severity",
+    "set_default_logger_verbosity",
 ]

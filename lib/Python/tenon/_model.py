@@ -4,14 +4,16 @@ import contextlib
 import functools
 import logging
 import os
+import sys
+import threading
 import warnings
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from tenon import _native
+from tenon import _native, _torch
 from tenon._errors import CompileWarning, Error
 from tenon._options import Options, as_list, parse_options, suggest
 from tenon._state import Session
@@ -37,8 +39,16 @@ class Message(Protocol):
 FilePath: TypeAlias = str | os.PathLike[str]
 Source: TypeAlias = FilePath | bytes | bytearray | memoryview | Message
 # The required inputs, those with a default, the outputs, all overridable initializers,
-# and the states.
-Signature: TypeAlias = tuple[list[Port], list[Port], list[Port], list[Port], list[Port]]
+# the states, and the standard and the custom metadata.
+Signature: TypeAlias = tuple[
+    list[Port],
+    list[Port],
+    list[Port],
+    list[Port],
+    list[Port],
+    dict[str, str],
+    dict[str, str],
+]
 
 
 class Model:
@@ -55,6 +65,8 @@ class Model:
     """What a session keeps from one run to the next."""
     targets: list[str]
     """Those that the file holds."""
+    metadata: dict[str, str]
+    """The `metadata_props` of an ONNX model."""
 
     def __init__(self, native: _native.Model | Signature, subject: str) -> None:
         self._subject, self._device = subject, "auto"
@@ -63,8 +75,9 @@ class Model:
             (native, []) if isinstance(native, tuple) else native.describe()
         )
         self.inputs, self._defaults, self.outputs, self.overridable, self.states = map(
-            group_ports, signature
+            group_ports, signature[:5]
         )
+        self._standard_metadata, self.metadata = signature[5:]
         self._names = {info.name for info in self.inputs + self._defaults}
         # The initializers whose override this compilation may be unable to take.
         self._settled = {
@@ -263,14 +276,28 @@ def split_source(source: Source) -> tuple[str, bytes | None]:
     raise TypeError(f"a model must be a path, bytes or a ModelProto, not {kind}")
 
 
+@contextlib.contextmanager
+def _announce_if_slow(path: str) -> Iterator[None]:
+    timer = threading.Timer(
+        1, print, [f"Tenon is compiling {path}"], {"file": sys.stderr}
+    )
+    if os.isatty(2):
+        timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+
+
 def _compile_once(
     path: str, content: bytes | None, options: Options, cache: str
 ) -> Model:
     raised: list[BaseException] = []
     plugins = [(plugin.name, plugin._bind(raised)) for plugin in options.plugins]
-    native, declared, messages = _native.compile(
-        path, content, options.flags, options.frozen, plugins, cache
-    )
+    with _announce_if_slow(path):
+        native, declared, messages = _native.compile(
+            path, content, options.flags, options.frozen, plugins, cache
+        )
     cause = raised[0] if raised else None
     if cause is not None and not isinstance(cause, Exception):
         raise cause
@@ -299,13 +326,31 @@ def compile_source(
     return model
 
 
-def compile(model: Source, *, device: str = "auto", **options: Any) -> Model:
+def compile(
+    model: Any,
+    *,
+    device: str = "auto",
+    example_inputs: Any = None,
+    dynamic_shapes: Any = None,
+    **options: Any,
+) -> Model:
     """Compiles a model of any format: a path, its bytes, or an `onnx.ModelProto`.
 
     The options are the flags of `tenon compile`. The code is loaded by the first run, so a
     model for another machine can still be saved. `device` is as in `load`.
+
+    It also takes PyTorch's `ExportedProgram`, or a module with `example_inputs`, a tuple or
+    a dict. `dynamic_shapes` is then as in `torch.export.export`.
     """
-    compiled = compile_source(*split_source(model), parse_options(options))
+    parsed = parse_options(options)
+    if _torch.is_torch_model(model):
+        with _torch.export(model, example_inputs, dynamic_shapes) as path:
+            compiled = _compile_once(path, None, parsed, cache="")
+        compiled._subject = "<model>"
+    elif example_inputs is None and dynamic_shapes is None:
+        compiled = compile_source(*split_source(model), parsed)
+    else:
+        raise TypeError("example_inputs and dynamic_shapes are for a PyTorch module")
     return compiled._choose_device(device)
 
 

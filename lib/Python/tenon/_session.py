@@ -3,13 +3,15 @@
 import enum
 import io
 import os
+import threading
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
 from tenon import _native
+from tenon._binding import IOBinding, OrtValue, name_element, wrap_output
 from tenon._errors import Error
 from tenon._model import Model, Source, compile_source, split_source
 from tenon._options import Options, parse_options
@@ -17,6 +19,8 @@ from tenon._values import ValueInfo
 
 CPU_PROVIDER = "CPUExecutionProvider"
 CUDA_PROVIDER = "CUDAExecutionProvider"
+# ONNX Runtime's wheel for the CPU lists it, so clients pass it on. It runs no op.
+IDLE_PROVIDER = "AzureExecutionProvider"
 
 
 class GraphOptimizationLevel(enum.IntEnum):
@@ -53,6 +57,7 @@ class SessionOptions:
     log_severity_level: int = -1
     log_verbosity_level: int = 0
     logid: str = ""
+    use_deterministic_compute: bool = False
 
     def add_session_config_entry(self, key: str, value: str) -> None:
         """Has no effect."""
@@ -83,9 +88,22 @@ class NodeArg:
     shape: list[int | str]
 
 
+@dataclass(frozen=True)
+class ModelMetadata:
+    """What an ONNX model says of itself."""
+
+    custom_metadata_map: dict[str, str]
+    producer_name: str = ""
+    graph_name: str = ""
+    domain: str = ""
+    description: str = ""
+    graph_description: str = ""
+    version: int = 2**63 - 1
+    """As in ONNX Runtime, the largest int64 stands for none."""
+
+
 def _describe(info: ValueInfo) -> NodeArg:
-    element = {"float32": "float", "float64": "double"}.get(info.dtype, info.dtype)
-    kind = f"tensor({element})"
+    kind = f"tensor({name_element(info.dtype)})"
     kind = f"map({info.key_dtype},{kind})" if info.key_dtype else kind
     kind = f"seq({kind})" if info.is_sequence else kind
     kind = f"optional({kind})" if info.is_optional else kind
@@ -95,6 +113,19 @@ def _describe(info: ValueInfo) -> NodeArg:
 def get_available_providers() -> list[str]:
     """Only the CPU's. The option `target` chooses any other device."""
     return [CPU_PROVIDER]
+
+
+def get_device() -> str:
+    """Always `"CPU"`, so that clients keep their tensors there."""
+    return "CPU"
+
+
+def set_default_logger_severity(level: int) -> None:
+    """Has no effect. Tenon's warnings are Python's own."""
+
+
+def set_default_logger_verbosity(level: int) -> None:
+    """Has no effect."""
 
 
 def _list_providers(providers: Any, settings: Any) -> dict[str, Any]:
@@ -185,13 +216,25 @@ class InferenceSession:
                 device = f"cuda:{asked[CUDA_PROVIDER].get('device_id', 0)},auto"
         fuses = int(self._options.graph_optimization_level) != 0
         self.model = open_cached(path_or_bytes, parse_options(options), device, fuses)
-        for name in asked:
-            # A model that is not compiled yet has no target to judge by.
-            if name not in self.get_providers() and (
-                self.model.target or name != CUDA_PROVIDER
-            ):
-                reason = self.model.fallback or "the option 'target' chooses a device"
-                warnings.warn(f"the provider {name} is ignored; {reason}", stacklevel=2)
+        # optimum reads this attribute of ONNX Runtime's.
+        is_path = isinstance(path_or_bytes, str | os.PathLike)
+        self._model_path = self.model._subject if is_path else None
+        self.set_providers(providers)
+
+    def set_providers(
+        self, providers: Any = None, provider_options: Any = None
+    ) -> None:
+        """Only warns if the first choice is not in use."""
+        names = [n for n in _list_providers(providers, None) if n != IDLE_PROVIDER]
+        if not names or names[0] in self.get_providers():
+            return
+        # Clients list all that may help, and then the CPU's as a fallback.
+        if CPU_PROVIDER in names and not self.model.fallback:
+            return
+        # A model that is not compiled yet has no target to judge by.
+        if self.model.target or names[0] != CUDA_PROVIDER:
+            reason = self.model.fallback or "the option 'target' chooses a device"
+            warnings.warn(f"the provider {names[0]} is ignored; {reason}", stacklevel=3)
 
     def run(
         self,
@@ -215,6 +258,50 @@ class InferenceSession:
         )
         return [results[name] for name in output_names or self.model._output_names]
 
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: Any = None,
+    ) -> list[OrtValue]:
+        feed = {name: value.numpy() for name, value in input_dict_ort_values.items()}
+        names = output_names or self.model._output_names
+        return list(map(wrap_output, names, self.run(names, feed, run_options)))
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[Any], Any, str], object],
+        user_data: Any,
+        run_options: Any = None,
+    ) -> None:
+        """Runs on a new thread, which then calls `callback(outputs, user_data, error)`."""
+        feed = dict(input_feed)
+
+        def work() -> None:
+            try:
+                outputs, message = self.run(output_names, feed, run_options), ""
+            except Exception as error:
+                outputs, message = [], str(error) or repr(error)
+            callback(outputs, user_data, message)
+
+        threading.Thread(target=work).start()
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(self, iobinding: IOBinding, run_options: Any = None) -> None:
+        if not (names := list(iobinding._targets)):
+            raise self.model._refuse("no output is bound")
+        iobinding._accept(self.run(names, iobinding._inputs, run_options))
+
+    def get_modelmeta(self) -> ModelMetadata:
+        fields: dict[str, Any] = dict(self.model._standard_metadata)
+        if "version" in fields:
+            fields["version"] = int(fields["version"])
+        return ModelMetadata(dict(self.model.metadata), **fields)
+
     def get_inputs(self) -> list[NodeArg]:
         return [_describe(info) for info in self.model.inputs]
 
@@ -228,6 +315,15 @@ class InferenceSession:
     def get_providers(self) -> list[str]:
         is_cuda = self.model.target.startswith("cuda")
         return [CUDA_PROVIDER, CPU_PROVIDER] if is_cuda else [CPU_PROVIDER]
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {name: {} for name in self.get_providers()}
+
+    def enable_fallback(self) -> None:
+        """Has no effect."""
+
+    def disable_fallback(self) -> None:
+        """Has no effect."""
 
     def get_session_options(self) -> Any:
         return self._options

@@ -1,0 +1,184 @@
+"""The back end "tenon" of `torch.compile`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import torch
+
+import tenon
+from tenon._tensors import Array
+
+# Each holds a copy of the weights.
+MOST_COMPILATIONS = 8
+SAMPLES_OF_A_WEIGHT = 16
+
+
+def _to_torch(array: Array) -> Any:
+    if array.dtype == ml_dtypes.bfloat16:
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)
+
+
+class _NoGradient(torch.autograd.Function):
+    """Makes a backward pass an error, where it would silently leave out the graph."""
+
+    @staticmethod
+    def forward(context: Any, compute: Callable[[], Any], *tensors: Any) -> Any:
+        return tuple(compute())
+
+    @staticmethod
+    def backward(context: Any, *gradients: Any) -> None:
+        raise tenon.Error("the back end 'tenon' is for inference, and has no gradients")
+
+
+class _Weight:
+    """Notices a change to a tensor that has been compiled as a constant."""
+
+    def __init__(self, tensor: Any) -> None:
+        # Holding its memory keeps another tensor from getting the address.
+        self._memory = tensor.detach()
+        self._mark = self._get_mark(tensor)
+        # A write through `.data` leaves the version as it is.
+        whole = self._memory.reshape(-1).view(torch.uint8).numpy()
+        step = max(whole.size // SAMPLES_OF_A_WEIGHT, 1)
+        self._sample = whole[:: step | 1]
+        self._bytes = self._sample.tobytes()
+
+    @staticmethod
+    def _get_mark(tensor: Any) -> tuple[int, int]:
+        return tensor.data_ptr(), 0 if tensor.is_inference() else tensor._version
+
+    def matches(self, tensor: Any) -> bool:
+        return (
+            self._get_mark(tensor) == self._mark
+            and self._sample.tobytes() == self._bytes
+        )
+
+
+class _Bound(torch.nn.Module):
+    """Dynamo's graph with its weights bound, and its sizes taken from its tensors."""
+
+    def __init__(self, graph: "_Graph", arguments: Sequence[Any]) -> None:
+        super().__init__()
+        self._graph, self._arguments = graph, arguments
+        for index in graph.weights:
+            self.register_buffer(f"weight{index}", arguments[index].detach())
+
+    def forward(self, inputs: list[Any]) -> Any:
+        graph, arguments = self._graph, list(self._arguments)
+        for index, tensor in zip(graph.inputs, inputs, strict=True):
+            arguments[index] = tensor
+        for index in graph.weights:
+            arguments[index] = getattr(self, f"weight{index}")
+        for index, (source, axis) in graph.sizes.items():
+            arguments[index] = arguments[source].shape[axis]
+        return graph.module.forward(*arguments)
+
+
+class _Compilation:
+    def __init__(self, graph: "_Graph", arguments: Sequence[Any]) -> None:
+        self._graph = graph
+        self._weights = [_Weight(arguments[index]) for index in graph.weights]
+        self._numbers = [arguments[index] for index in graph.numbers]
+        auto = torch.export.Dim.AUTO
+        self._model = tenon.compile(
+            _Bound(graph, arguments).train(False),
+            example_inputs=([arguments[i].detach().clone() for i in graph.inputs],),
+            dynamic_shapes=([dict.fromkeys(axes, auto) for axes in graph.dynamic],),
+            **graph.options,
+        )
+        # The exporter may have settled an extent that Dynamo left open.
+        self._settled = [
+            (index, axis, size)
+            for index, axes, info in zip(
+                graph.inputs, graph.dynamic, self._model.inputs, strict=True
+            )
+            for axis, size in enumerate(info.shape or ())
+            if axis in axes and isinstance(size, int)
+        ]
+
+    def has_weights(self, arguments: Sequence[Any]) -> bool:
+        given = [arguments[index] for index in self._graph.weights]
+        return all(map(_Weight.matches, self._weights, given))
+
+    def fits(self, arguments: Sequence[Any]) -> bool:
+        return (
+            self._numbers == [arguments[index] for index in self._graph.numbers]
+            and all(arguments[i].shape[axis] == n for i, axis, n in self._settled)
+            and self.has_weights(arguments)
+        )
+
+    def run(self, arguments: Sequence[Any]) -> list[Any]:
+        pairs = zip(self._model.inputs, self._graph.inputs, strict=True)
+        feed = {info.name: arguments[index].detach() for info, index in pairs}
+        outputs = self._model.run(feed, threads=torch.get_num_threads())
+        return [_to_torch(array) for array in outputs.values()]
+
+
+class _Graph:
+    """Sorts the arguments of Dynamo's graph by their part, and runs it."""
+
+    def __init__(
+        self, module: Any, examples: Sequence[Any], options: dict[str, Any]
+    ) -> None:
+        self.module, self.options = module, options
+        self.weights: list[int] = []
+        self.inputs: list[int] = []
+        # For each input, the axes that may change.
+        self.dynamic: list[list[int]] = []
+        nodes = module.graph.find_nodes(op="placeholder")
+        traced = [node.meta["example_value"] for node in nodes]
+        places: dict[str, tuple[int, int]] = {}
+        for index, (example, value) in enumerate(zip(examples, traced, strict=True)):
+            if not isinstance(value, torch.Tensor):
+                continue
+            if value.device.type != "cpu":
+                raise tenon.Error(f"a tensor must be on the CPU, not on {value.device}")
+            axes = [
+                axis for axis, n in enumerate(value.shape) if not isinstance(n, int)
+            ]
+            # Dynamo marks the buffers of a module in this way.
+            is_buffer = getattr(example, "_dynamo_static_input_type", None)
+            if not axes and (is_buffer or isinstance(example, torch.nn.Parameter)):
+                self.weights.append(index)
+                continue
+            self.inputs.append(index)
+            self.dynamic.append(axes)
+            places |= {str(value.shape[axis]): (index, axis) for axis in axes}
+        others = [i for i, v in enumerate(traced) if not isinstance(v, torch.Tensor)]
+        self.sizes = {
+            i: places[str(traced[i])] for i in others if str(traced[i]) in places
+        }
+        self.numbers = [index for index in others if index not in self.sizes]
+        (output,) = module.graph.find_nodes(op="output")
+        self._results = [node.meta["example_value"] for node in output.args[0]]
+        self._compilations: list[_Compilation] = []
+
+    def _compute(self, arguments: Sequence[Any]) -> list[Any]:
+        found = next((c for c in self._compilations if c.fits(arguments)), None)
+        if found is None:
+            found = _Compilation(self, arguments)
+            self._compilations = [found, *self._compilations[: MOST_COMPILATIONS - 1]]
+        return [
+            tensor if isinstance(traced, torch.Tensor) else tensor.item()
+            for tensor, traced in zip(found.run(arguments), self._results, strict=True)
+        ]
+
+    def __call__(self, *arguments: Any) -> Sequence[Any]:
+        if torch.is_grad_enabled():
+            learned = [a for a in arguments if getattr(a, "requires_grad", False)]
+            if learned:
+                outputs: Sequence[Any] = _NoGradient.apply(
+                    lambda: self._compute(arguments), *learned
+                )
+                return outputs
+        return self._compute(arguments)
+
+
+def compile_graph(
+    module: Any, examples: Sequence[Any], options: dict[str, Any] | None = None
+) -> Callable[..., Sequence[Any]]:
+    """`options` are those of `tenon.compile`."""
+    return _Graph(module, examples, options or {})

@@ -1,0 +1,1 @@
+"""Real clients of ONNX Runtime, and torch.compile, on Tenon."""

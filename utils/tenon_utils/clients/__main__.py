@@ -1,0 +1,68 @@
+"""Runs each client on ONNX Runtime and on Tenon, and fails if the answers differ."""
+
+import argparse
+import pickle
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tenon_utils import speech
+from tenon_utils.bench.report import describe_cpu, milliseconds, ratio, table
+from tenon_utils.clients import programs, pytorch
+from tenon_utils.generation.prepare import get_whisper
+
+
+def prepare() -> None:
+    get_whisper()
+    programs.SPEECH.parent.mkdir(exist_ok=True)
+    if not programs.SPEECH.exists():
+        np.save(programs.SPEECH, speech.speak().astype(np.float32))
+    if not (programs.LANGUAGE_MODEL / "model.onnx").exists():
+        export = [sys.executable, "-m", "optimum.exporters.onnx"]
+        flags = ["-m", "distilbert/distilgpt2", "--task", "text-generation-with-past"]
+        subprocess.run([*export, *flags, programs.LANGUAGE_MODEL], check=True)
+
+
+def run_client(name: str, flags: list[str]) -> tuple[Any, float]:
+    with tempfile.NamedTemporaryFile() as file:
+        command = [sys.executable, "-P", *flags, programs.__file__, name, file.name]
+        subprocess.run(command, check=True)
+        answer, seconds = pickle.loads(Path(file.name).read_bytes())
+    return answer, seconds
+
+
+def race(name: str) -> list[str]:
+    expected, peer = run_client(name, [])
+    found, own = run_client(name, ["-m", "tenon.onnxruntime"])
+    if isinstance(expected, np.ndarray):
+        np.testing.assert_allclose(found, expected, 0, 1e-4 * abs(expected).max())
+    elif not expected or found != expected:
+        sys.exit(f"error: {name} gives {found} on Tenon, but {expected} without")
+    print(f"{name}: {ratio(peer / own)}", file=sys.stderr)
+    return [name, milliseconds(own), milliseconds(peer), ratio(peer / own)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="utils/check-clients", description=__doc__)
+    parts = [*programs.CLIENTS, "torch_contract", "torch_speed"]
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--no-inductor", action="store_true")
+    options = parser.parse_args()
+    print(describe_cpu(), flush=True)
+    if clients := [name for name in options.parts if name in programs.CLIENTS]:
+        prepare()
+        titles = ["Client", "Tenon, ms", "ONNX Runtime, ms", "Speed"]
+        print(table(titles, [race(name) for name in clients]), flush=True)
+    if "torch_contract" in options.parts:
+        pytorch.check_contract()
+    if "torch_speed" in options.parts:
+        titles = ["Model", "Batch", "Tenon, ms", "Over eager", "Over Inductor"]
+        print(table(titles, list(pytorch.race(not options.no_inductor))))
+
+
+if __name__ == "__main__":
+    main()
