@@ -21,6 +21,22 @@ def _to_torch(array: Array) -> Any:
     return torch.from_numpy(array)
 
 
+def _to_number(value: Any) -> Any:
+    return value.item() if isinstance(value, torch.Tensor) else value
+
+
+def _unwrap_numbers(module: Any) -> None:
+    """Dynamo passes a float that may change as a tensor, whose `item` the graph takes."""
+    for node in module.graph.find_nodes(op="placeholder"):
+        users = list(node.users)
+        if users and all(user.target == "item" for user in users):
+            node.meta["example_value"] = users[0].meta["example_value"]
+            for user in users:
+                user.replace_all_uses_with(node)
+                module.graph.erase_node(user)
+    module.recompile()
+
+
 class _NoGradient(torch.autograd.Function):
     """Makes a backward pass an error, where it would silently leave out the graph."""
 
@@ -62,7 +78,9 @@ class _Bound(torch.nn.Module):
 
     def __init__(self, graph: "_Graph", arguments: Sequence[Any]) -> None:
         super().__init__()
-        self._graph, self._arguments = graph, arguments
+        self._graph, self._arguments = graph, list(arguments)
+        for index in graph.numbers:
+            self._arguments[index] = _to_number(arguments[index])
         for index in graph.weights:
             self.register_buffer(f"weight{index}", arguments[index].detach())
 
@@ -81,7 +99,7 @@ class _Compilation:
     def __init__(self, graph: "_Graph", arguments: Sequence[Any]) -> None:
         self._graph = graph
         self._weights = [_Weight(arguments[index]) for index in graph.weights]
-        self._numbers = [arguments[index] for index in graph.numbers]
+        self._numbers = [_to_number(arguments[i]) for i in graph.numbers]
         auto = torch.export.Dim.AUTO
         self._model = tenon.compile(
             _Bound(graph, arguments).train(False),
@@ -99,15 +117,12 @@ class _Compilation:
             if axis in axes and isinstance(size, int)
         ]
 
-    def has_weights(self, arguments: Sequence[Any]) -> bool:
-        given = [arguments[index] for index in self._graph.weights]
-        return all(map(_Weight.matches, self._weights, given))
-
     def fits(self, arguments: Sequence[Any]) -> bool:
+        weights = [arguments[index] for index in self._graph.weights]
         return (
-            self._numbers == [arguments[index] for index in self._graph.numbers]
+            self._numbers == [_to_number(arguments[i]) for i in self._graph.numbers]
             and all(arguments[i].shape[axis] == n for i, axis, n in self._settled)
-            and self.has_weights(arguments)
+            and all(map(_Weight.matches, self._weights, weights))
         )
 
     def run(self, arguments: Sequence[Any]) -> list[Any]:
@@ -128,6 +143,7 @@ class _Graph:
         self.inputs: list[int] = []
         # For each input, the axes that may change.
         self.dynamic: list[list[int]] = []
+        _unwrap_numbers(module)
         nodes = module.graph.find_nodes(op="placeholder")
         traced = [node.meta["example_value"] for node in nodes]
         places: dict[str, tuple[int, int]] = {}
