@@ -1,5 +1,6 @@
 """The back end "tenon" of `torch.compile`."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -23,6 +24,11 @@ def _to_torch(array: Array) -> Any:
 
 def _to_number(value: Any) -> Any:
     return value.item() if isinstance(value, torch.Tensor) else value
+
+
+def _from_number(value: Any) -> Any:
+    is_float = isinstance(value, float | torch.SymFloat)
+    return torch.tensor(value, dtype=torch.float64 if is_float else None)
 
 
 def _unwrap_numbers(module: Any) -> None:
@@ -92,7 +98,8 @@ class _Bound(torch.nn.Module):
             arguments[index] = getattr(self, f"weight{index}")
         for index, (source, axis) in graph.sizes.items():
             arguments[index] = arguments[source].shape[axis]
-        return graph.module.forward(*arguments)
+        outputs = graph.module.forward(*arguments)
+        return [y if isinstance(y, torch.Tensor) else _from_number(y) for y in outputs]
 
 
 class _Compilation:
@@ -168,8 +175,8 @@ class _Graph:
             i: places[str(traced[i])] for i in others if str(traced[i]) in places
         }
         self.numbers = [index for index in others if index not in self.sizes]
-        (output,) = module.graph.find_nodes(op="output")
-        self._results = [node.meta["example_value"] for node in output.args[0]]
+        results = module.graph.output_node().args[0]
+        self._results = [node.meta["example_value"] for node in results]
         self._compilations: list[_Compilation] = []
 
     def _compute(self, arguments: Sequence[Any]) -> list[Any]:
@@ -193,8 +200,31 @@ class _Graph:
         return self._compute(arguments)
 
 
+def _find_obstacle(module: Any) -> str:
+    """Why a compiled model would not behave as the graph does, or ""."""
+
+    def list_storages(nodes: Sequence[Any]) -> list[Any]:
+        values = (node.meta["example_value"] for node in nodes)
+        tensors = (value for value in values if isinstance(value, torch.Tensor))
+        # PyTorch keeps one object for each storage.
+        return [tensor.untyped_storage() for tensor in tensors]
+
+    inputs = list_storages(module.graph.find_nodes(op="placeholder"))
+    outputs = list_storages(module.graph.output_node().args[0])
+    if not inputs or not outputs:
+        return "it takes or gives no tensor"
+    if len(set(map(id, outputs)) - set(map(id, inputs))) < len(outputs):
+        return "an output shares its memory with an input or another output"
+    return ""
+
+
 def compile_graph(
     module: Any, examples: Sequence[Any], options: dict[str, Any] | None = None
 ) -> Callable[..., Sequence[Any]]:
     """`options` are those of `tenon.compile`."""
+    if obstacle := _find_obstacle(module):
+        message = f"a graph stays with PyTorch, as {obstacle}"
+        warnings.warn(message, tenon.CompileWarning, stacklevel=2)
+        eager: Callable[..., Sequence[Any]] = module.forward
+        return eager
     return _Graph(module, examples, options or {})

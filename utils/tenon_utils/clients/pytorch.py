@@ -83,5 +83,7 @@ def check_contract() -> None:
         ):
             (found,) = compiled.run({compiled.inputs[0].name: x[:3]}).values()
             compare(found, model(x[:3]))
+    view = torch.compile(lambda whole: whole.view(-1), backend="tenon")
+    assert view(x).data_ptr() == x.data_ptr()
     expect_error(lambda: own(x).sum().backward(), "has no gradients")
     expect_error(lambda: tenon.compile(model.train(), example_inputs=x), "in place")
