@@ -63,10 +63,11 @@ Program::run(std::span<const TenonTensor> inputs) {
     tenon_session_reset(session.get());
   size_t states = startsAnew ? 0 : tenon_model_state_count(model.get()),
          count = inputs.size() - std::min(states, inputs.size());
-  for (size_t i = count; i < inputs.size(); ++i)
-    if ((status =
-             tenon_session_set_state(session.get(), i - count, &inputs[i])))
+  for (size_t i = count; i < inputs.size(); ++i) {
+    status = tenon_session_set_state(session.get(), i - count, &inputs[i]);
+    if (status != TENON_OK)
       return Failure(tenon_last_error());
+  }
   status = tenon_session_run_cancellable(
       session.get(), inputs.data(), count,
       [](void *) -> int { return InterruptionScope::isInterrupted(); },
@@ -78,7 +79,8 @@ Program::run(std::span<const TenonTensor> inputs) {
     outputs[i] = *tenon_session_output(session.get(), i);
   for (size_t i = 0; i < states; ++i) {
     const TenonTensor *state = nullptr;
-    if ((status = tenon_session_get_state(session.get(), i, &state)))
+    status = tenon_session_get_state(session.get(), i, &state);
+    if (status != TENON_OK)
       return Failure(tenon_last_error());
     outputs.push_back(*state);
   }

@@ -105,7 +105,8 @@ nn::MatMulOp AttentionMatch::takeMasked(Value sum) {
     for (auto [scores, other] : bothOrders(add))
       if (nn::MatMulOp product = takeBeside(scores, mask = other))
         return product;
-  if ((select = take<nn::SelectOp>(sum)))
+  select = take<nn::SelectOp>(sum);
+  if (select)
     for (auto [scores, other] :
          {std::pair(select.getOnTrue(), select.getOnFalse()),
           std::pair(select.getOnFalse(), select.getOnTrue())})

@@ -106,9 +106,9 @@ static Value narrowTable(nn::GraphBuilder &graph, nn::GatherOp op,
                           : lookUp(makeConstant<_Float16>(
                                 graph, shape, b.getF16Type(), *halves));
   }
-  std::vector<float> scales;
+  std::vector<float> scales(shape[0]);
   for (int64_t row = 0; row < shape[0]; ++row)
-    scales.push_back(quantizeColumn(values.slice(row * shape[1], shape[1])));
+    scales[row] = quantizeColumn(values.slice(row * shape[1], shape[1]));
   std::vector<int8_t> bytes(values.begin(), values.end());
   TensorExpr rows =
       lookUp(makeConstant<int8_t>(graph, shape, b.getI8Type(), bytes));

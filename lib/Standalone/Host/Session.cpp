@@ -52,9 +52,10 @@ TenonStatus Session::run(const TenonTensor *inputs, size_t count,
   if (status)
     return status;
   core::flattenInputs(model.signature, inputs, count, addresses, extents);
-  if (Error error(TENON_OK);
-      (status = states.beginRun(model.signature, inputs, count, addresses,
-                                extents, error)))
+  Error stateError(TENON_OK);
+  status = states.beginRun(model.signature, inputs, count, addresses, extents,
+                           stateError);
+  if (status)
     return status;
 
   outputs = results;
