@@ -17,8 +17,7 @@ LINK = re.compile(r"\[([^\]]+)\]\((?!https?:|#)([^)#\s]+)(#[^)]*)?\)")
 SETTINGS = {
     "site_name": "Tenon",
     "site_dir": str(BUILD / "site"),
-    # With "offline", search also works from a folder, with no server.
-    "plugins": ["search", "offline"],
+    "use_directory_urls": False,
     "theme": {"name": "material", "font": False},
     "markdown_extensions": ["pymdownx.superfences"],
     "validation": {"omitted_files": "warn", "anchors": "warn"},
@@ -75,7 +74,7 @@ def main() -> None:
         command = [sys.executable, "-m", "mkdocs", "build", "--strict"]
         if subprocess.run([*command, "-f", str(settings)]).returncode:
             sys.exit(1)
-    print(f"The site starts at {BUILD / 'site/index.html'}")
+    print(f"To read it: python3 -m http.server -b 127.0.0.1 -d {BUILD / 'site'}")
 
 
 if __name__ == "__main__":
