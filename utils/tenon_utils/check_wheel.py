@@ -47,6 +47,23 @@ model = tenon.compile("custom-relu/model.onnxtxt", plugins="./libcustom-relu.so"
 np.save("plugin.npy", model.run({"x": np.load("x.npy")})["y"])
 """
 
+TENONFILE = """
+genrule(name = "net", srcs = ["model.onnx"], outs = ["net.onnx"], cmd = "cp $< $@")
+stage(name = "tidy", after = "after-fusion", passes = ["cse"])
+gate(name = "has_conv", stage = ":tidy", check = lambda model: "conv" in model.ops)
+model(name = "plain", src = ":net", O0 = True)
+model(name = "fast", src = ":net", precision = "int16", extra_stages = [":tidy"], gates = [":has_conv"])
+model_test(name = "same", model = ":fast", inputs = {"input": "input.npy"}, expected = ":plain", atol = 0.01)
+"""
+
+UNEDITED = """
+import importlib.metadata, numpy as np, onnxruntime
+session = onnxruntime.InferenceSession("model.onnx")
+assert session.model.target and session.get_modelmeta().graph_name
+assert "tenon" in importlib.metadata.entry_points(group="torch_dynamo_backends").names
+np.save("unedited.npy", session.run(None, {"input": np.load("input.npy")})[0])
+"""
+
 
 def require_close(found: Path, expected: models.Array) -> str:
     array = np.load(found)
@@ -106,6 +123,14 @@ class User:
         self.run_python(FROM_PYTHON)
         files = ["tenon/output_0.npy", "tenon-run/output_0.npy", "python.npy"]
         return ", ".join(require_close(self.folder / file, expected) for file in files)
+
+    def try_build_and_drop_in(self) -> str:
+        """Uses the files of `try_model`."""
+        (self.folder / "Tenonfile").write_text(TENONFILE)
+        (self.folder / "unedited.py").write_text(UNEDITED)
+        self.run_hidden("tenon test >&2; python -m tenon.onnxruntime unedited.py")
+        expected = np.load(self.folder / "python.npy")
+        return require_close(self.folder / "unedited.npy", expected)
 
     def try_plugins(self) -> str:
         shutil.copytree(EXAMPLES / "custom-relu", self.folder / "custom-relu")
@@ -176,6 +201,7 @@ def list_trials(
         ("wheel: build", partial(build_wheel, python)),
         ("wheel: install", lambda: user.install(find_wheel())),
         (f"wheel: {model.stem}", user.try_model),
+        ("wheel: Tenonfile and drop-in", user.try_build_and_drop_in),
         ("wheel: custom-relu", user.try_plugins),
         ("wheel: CMake package", user.try_cmake_package),
     ]
@@ -185,6 +211,7 @@ def list_trials(
             ("wheel: MiniLM embeddings", user.try_embeddings),
             ("git: install", partial(other.install, f"git+{ROOT.as_uri()}")),
             (f"git: {model.stem}", other.try_model),
+            ("git: Tenonfile and drop-in", other.try_build_and_drop_in),
             ("git: custom-relu", other.try_plugins),
         ]
     return trials
