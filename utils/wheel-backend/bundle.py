@@ -108,6 +108,10 @@ def collect_licences(toolchain: Path, libraries: set[str], folder: Path) -> None
                 f"delete {toolchain} to install them again"
             )
         lines.append(f"{name} {record['version']}: {record['license']}\n")
+    # LLVM's own licence file lacks this notice, which is the header's first comment.
+    header = (toolchain / "include/llvm/Support/ConvertUTF.h").read_bytes()
+    start = header.index(b"/*\n * Copyright")
+    (folder / "Unicode.txt").write_bytes(header[start : header.index(b"*/", start) + 3])
     notice = Path(__file__).with_name("NOTICE.txt").read_text()
     (folder / "NOTICE.txt").write_text(notice.replace("@PACKAGES@\n", "".join(lines)))
 
