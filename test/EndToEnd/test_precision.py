@@ -210,7 +210,7 @@ VNNI = "--target=x86-64-v3-vnni"
     [
         (1e-6, ["float32"] * 3),
         (3e-5, ["float32", "int16", "int16"]),
-        (2e-4, ["int16"] * 3),
+        (3e-4, ["int16"] * 3),
         (4e-3, ["int16", "int8", "int8"]),
         (0.05, ["int8"] * 3),
     ],
@@ -223,6 +223,16 @@ def test_a_budget_goes_to_the_layers_that_can_bear_it(network, budget, chosen):
 
     model, (feed,) = tenon.load(compile_model(network, *flags)), draw(1)
     assert distance(*model.run(feed).values(), *run_reference(network, feed)) < budget
+
+
+def test_an_offset_hides_no_error(tmp_path):
+    """int8 is about 1e-2 of the spread off, which is 2e-3 of these values."""
+    g = Graph()
+    logits = g.node("MatMul", g.input("x", [64, 512]), floats(512, 512))
+    g.result("Sub", logits, np.float32(110))
+    flags = [VNNI, "--max-error=5e-3", *save_samples(tmp_path, draw(4))]
+    said = tool("tenon", "compile", save_model(g, tmp_path), *flags).stderr
+    assert re.findall(r"^  (\w+) .* MatMul_\d$", said, re.MULTILINE) == ["int16"]
 
 
 def test_a_choice_is_reproducible_and_can_be_edited(network):

@@ -164,13 +164,23 @@ double Trials::measureError(const Tensors &found,
       return HUGE_VAL;
     nn::ElementReader xs = getReader(context, own),
                       ys = getReader(context, goal);
-    double distance = 0, length = 0;
+    double distance = 0, length = 0, sum = 0, count = 0;
     for (size_t i = 0; i < xs.size(); ++i) {
       double x = xs.getNumber(i), y = ys.getNumber(i);
       if (x != y && !(std::isnan(x) && std::isnan(y)))
         distance += (x - y) * (x - y);
-      length += std::isfinite(y) ? y * y : 0;
+      if (std::isfinite(y)) {
+        length += y * y;
+        sum += y;
+        ++count;
+      }
     }
+    // A common offset, as logits have, would hide an error that reorders them.
+    // The floor leaves a budget for an output that is nearly constant.
+    constexpr double leastShareOfSquares = 0.01;
+    if (count > 1)
+      length =
+          std::max(length - sum * sum / count, length * leastShareOfSquares);
     if (distance != 0)
       worst = std::isnan(distance)
                   ? HUGE_VAL

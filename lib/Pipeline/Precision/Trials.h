@@ -34,7 +34,8 @@ public:
   /// Notes the range of the input of each layer of `@main`, and its rows.
   LogicalResult calibrate(ArrayRef<size_t> indices, Choices &choices);
 
-  /// The largest relative Euclidean distance between two float outputs.
+  /// The largest relative Euclidean distance between two float outputs. It is
+  /// relative to the expected output less its mean.
   double measureError(const Tensors &found, const Tensors &expected) const;
 
   Location getLoc() const { return UnknownLoc::get(module->getContext()); }

@@ -95,6 +95,7 @@ def report_speed(args: argparse.Namespace, folder: Path) -> bool:
         comparison = Comparison(model, args.variants, folder)
         errors[model] = comparison.errors
         speeds[model] = [comparison.race(n, args.seconds) for n in args.threads]
+        print(model, speeds[model], errors[model], file=sys.stderr)
     rows = [
         [
             model,
