@@ -5,17 +5,9 @@
 
 #include "Weights.h"
 #include "tenon/Dialect/QNN/QNN.h"
+#include "tenon/Transforms/MakeConstant.h"
 
 namespace tenon {
-
-template <typename T>
-Value makeConstant(nn::GraphBuilder &graph, ArrayRef<int64_t> shape,
-                   Type element, ArrayRef<T> values) {
-  return graph.constant(
-      nn::makeElements(RankedTensorType::get(shape, element),
-                       ArrayRef(reinterpret_cast<const char *>(values.data()),
-                                values.size() * sizeof(T))));
-}
 
 /// The shape of `value`, with axes of extent 1 in front up to `rank`.
 nn::Shape extendShape(Value value, size_t rank);

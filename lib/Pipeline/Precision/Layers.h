@@ -6,6 +6,7 @@
 #include "tenon/Dialect/NN/NN.h"
 #include "tenon/Dialect/NN/Precision.h"
 #include "tenon/Dialect/NN/TensorExpr.h"
+#include "tenon/Transforms/MakeConstant.h"
 
 #include <map>
 
@@ -54,14 +55,6 @@ private:
 
 std::vector<Layer> findLayers(ModuleOp module);
 
-template <typename T>
-Value makeConstant(nn::GraphBuilder &graph, ArrayRef<int64_t> shape,
-                   Type element, ArrayRef<T> values) {
-  return graph.constant(
-      nn::makeElements(RankedTensorType::get(shape, element),
-                       ArrayRef(reinterpret_cast<const char *>(values.data()),
-                                values.size() * sizeof(T))));
-}
 Value makeList(nn::GraphBuilder &graph, ArrayRef<float> values);
 
 /// Empty unless `value` is a float32 constant whose elements are all finite.

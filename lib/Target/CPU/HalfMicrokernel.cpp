@@ -51,17 +51,10 @@ HalfMicrokernel::HalfMicrokernel(KernelBuilder &b, const GemmProblem &p,
              b.target.lanes) {
   tile = b.schedule.tile;
   prefetchesResult = true;
-  layout = {.groups = p.groups.getConstantTerm(),
-            .columns = p.columns.getConstantTerm(),
-            .taps = p.taps,
-            .depth = p.depth.getConstantTerm(),
-            .isFilter = p.isConv,
-            .lanes = b.target.lanes,
-            .vectors = tile.vectors,
-            .run = run,
-            .elementBytes = wordBytes / run,
-            .withSums = isInteger,
-            .rounding = precision};
+  layout = interleaveForTile(b, p, tile.vectors, run);
+  layout.elementBytes = wordBytes / run;
+  layout.withSums = isInteger;
+  layout.rounding = precision;
   weights = {.start = b.getPacked(p.rhs, layout),
              .element = b.getI8Type(),
              .panelElements = layout.getPanelBytes(),

@@ -50,6 +50,19 @@ private:
 };
 } // namespace
 
+Interleaving cpu::interleaveForTile(const KernelBuilder &b,
+                                    const GemmProblem &p, int64_t vectors,
+                                    int64_t run) {
+  return {.groups = p.groups.getConstantTerm(),
+          .columns = p.columns.getConstantTerm(),
+          .taps = p.taps,
+          .depth = p.depth.getConstantTerm(),
+          .isFilter = p.isConv,
+          .lanes = b.target.lanes,
+          .vectors = vectors,
+          .run = run};
+}
+
 IntegerMicrokernel::IntegerMicrokernel(KernelBuilder &b, const GemmProblem &p,
                                        DotProduct instruction)
     : Microkernel(b, p), instruction(instruction),
@@ -61,16 +74,10 @@ IntegerMicrokernel::IntegerMicrokernel(KernelBuilder &b, const GemmProblem &p,
                   .panelLoad = 0.3};
   tile = rankTiles(b.target, p.rows, p.columns, costs).front();
 
-  layout = {.groups = p.groups.getConstantTerm(),
-            .columns = p.columns.getConstantTerm(),
-            .taps = p.taps,
-            .depth = p.depth.getConstantTerm(),
-            .isFilter = p.isConv,
-            .lanes = b.target.lanes,
-            .vectors = tile.vectors,
-            .run = instruction.stepBytes / instruction.factorBytes,
-            .flip = centering.weightsFlip,
-            .withSums = true};
+  layout = interleaveForTile(b, p, tile.vectors,
+                             instruction.stepBytes / instruction.factorBytes);
+  layout.flip = centering.weightsFlip;
+  layout.withSums = true;
   bool prefetches = p.rows.getStatic().value_or(typicalExtent) <= fewRows;
   weights = {.start = b.getPacked(p.rhs, layout),
              .element = b.getI8Type(),

@@ -44,6 +44,12 @@ Expr multiplyHalfWords(KernelBuilder &b, Expr lhs, Expr rhs);
 /// The bits of a whole register as a vector of int32.
 Expr asWords(KernelBuilder &b, Expr vector);
 
+/// The layout of a GEMM's weights for a tile of `vectors`, whose instruction
+/// takes `run` positions of K in each lane.
+exec::Interleaving interleaveForTile(const KernelBuilder &b,
+                                     const GemmProblem &p, int64_t vectors,
+                                     int64_t run);
+
 } // namespace tenon::cpu
 
 #endif // TENON_LIB_TARGET_CPU_INTEGERMICROKERNEL_H
