@@ -27,8 +27,8 @@ which the op changed and that Tenon reads; each holds until the next. *Types*
 are the element types of the first input, or else of the output, that the newest
 of those versions allows and that Tenon has. An op marked * has no parser of its
 own: it is read as the graph of other ops that the standard defines it by, and
-has their limits. `docs/onnx-flow.md` says which further ops take strings. The
-casts and the quantizing ops also take float6e2m3 and float6e3m2.
+has their limits. `docs/onnx-semantics.md` says which further ops take strings.
+The casts and the quantizing ops also take float6e2m3 and float6e3m2.
 )";
 
 /// The code of the elements of a type such as "seq(tensor(float))".
