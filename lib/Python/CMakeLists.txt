@@ -21,9 +21,13 @@ file(CONFIGURE OUTPUT ${distribution}/entry_points.txt
   CONTENT "[torch_dynamo_backends]\ntenon = tenon._dynamo:compile_graph\n")
 
 nanobind_add_module(tenon-python STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN tenon
-  Compilation.cpp Compiler.cpp Model.cpp Module.cpp Scope.cpp Threads.cpp)
+  Checksum.cpp Compilation.cpp Compiler.cpp Model.cpp Module.cpp Scope.cpp Threads.cpp)
 set_target_properties(tenon-python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})
 target_link_libraries(tenon-python PRIVATE TenonCommands)
+# Another wheel may already have loaded the system's older C++ library. All that it lacks is this
+# marker, which libonnx's headers bring in with <iostream>, and which nothing calls. Linking the
+# library statically would give this module other error categories than LLVM's.
+target_link_options(tenon-python PRIVATE LINKER:--defsym=_ZSt21ios_base_library_initv=0)
 get_target_property(nanobind tenon-python LINK_LIBRARIES)
 list(FILTER nanobind INCLUDE REGEX ^nanobind)
 target_compile_options(${nanobind} PUBLIC -O1)

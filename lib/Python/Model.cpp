@@ -6,6 +6,7 @@
 #include "tenon/Format/ModelFile.h"
 #include "tenon/Format/ModelSignature.h"
 #include "tenon/Runtime/Outputs.h"
+#include "llvm/ADT/ScopeExit.h"
 
 #include <algorithm>
 #include <unistd.h>
@@ -52,7 +53,7 @@ nb::tuple Model::describe() const {
   Result<ModelFile> checked =
       ModelFile::verify(file.view(), /*checkWeights=*/false);
   if (!checked)
-    fail(checked.message());
+    fail(checked.message(), TENON_INVALID_MODEL);
   const schema::Model &root = checked->root();
   nb::list targets;
   for (const schema::Executable *executable : *root.executables())
@@ -70,12 +71,10 @@ void Model::load() {
                            .pluginCount = names.size(),
                            .device = device.c_str()};
   TenonModel *model = nullptr;
-  if (withoutGil([&] {
-        BusyScope busy;
-        return tenon_model_load_memory(file.data(), file.size(), &options,
-                                       &model);
-      }) != TENON_OK)
-    fail(tenon_last_error());
+  check(withoutGil([&] {
+    BusyScope busy;
+    return tenon_model_load_memory(file.data(), file.size(), &options, &model);
+  }));
   // Another thread may have been quicker.
   if (loaded)
     return tenon_model_free(model);
@@ -115,10 +114,8 @@ Model::Session Model::createSession(int64_t threads) {
   load();
   TenonSessionOptions options{.size = sizeof options, .threads = threads};
   TenonSession *created = nullptr;
-  if (withoutGil([&] {
-        return tenon_session_create(loaded.get(), &options, &created);
-      }) != TENON_OK)
-    fail(tenon_last_error());
+  check(withoutGil(
+      [&] { return tenon_session_create(loaded.get(), &options, &created); }));
   return {created, tenon_session_free};
 }
 
@@ -147,13 +144,45 @@ nb::tuple Model::takeOutput(TenonSession &session, size_t index) {
   return toPython(output, owner);
 }
 
-Result<nb::list> Model::runOn(TenonSession &running, const nb::list &inputs,
-                              nb::handle isCancelled) {
+/// Clears each of `buffers` that overlaps an input or another of them.
+static void dropOverlapping(std::span<TenonTensor> buffers,
+                            std::vector<TenonTensor> inputs) {
+  struct Range {
+    uintptr_t begin, end;
+    TenonTensor *tensor;
+  };
+  std::vector<Range> ranges;
+  for (std::span<TenonTensor> tensors : {buffers, std::span(inputs)})
+    for (TenonTensor &tensor : tensors)
+      if (auto begin = reinterpret_cast<uintptr_t>(tensor.data))
+        ranges.push_back({begin, begin + getByteSize(tensor), &tensor});
+  std::ranges::sort(ranges, {}, &Range::begin);
+  const Range *furthest = nullptr;
+  for (const Range &range : ranges) {
+    if (furthest && range.begin < furthest->end)
+      *range.tensor = *furthest->tensor = {};
+    if (!furthest || range.end > furthest->end)
+      furthest = &range;
+  }
+}
+
+nb::list Model::runOn(TenonSession &running, const nb::list &inputs,
+                      const nb::list &buffers, nb::handle isCancelled) {
   std::vector<TensorArgument> arguments;
-  std::vector<TenonTensor> tensors;
-  for (nb::handle input : inputs)
-    tensors.push_back(input.is_none() ? TenonTensor()
-                                      : arguments.emplace_back(input).view());
+  auto view = [&](const nb::list &list) {
+    std::vector<TenonTensor> views;
+    for (nb::handle item : list)
+      views.push_back(item.is_none() ? TenonTensor()
+                                     : arguments.emplace_back(item).view());
+    return views;
+  };
+  std::vector<TenonTensor> tensors = view(inputs), bound = view(buffers);
+  if (!bound.empty()) {
+    bound.resize(spares->size());
+    dropOverlapping(bound, tensors);
+    for (size_t i = 0; i < bound.size(); ++i)
+      runtime::bindOutput(running, i, bound[i]);
+  }
   InterruptibleCall call(isCancelled);
   TenonStatus status = call.run([&] {
     return tenon_session_run_cancellable(
@@ -163,22 +192,23 @@ Result<nb::list> Model::runOn(TenonSession &running, const nb::list &inputs,
         },
         &call);
   });
-  if (status != TENON_OK)
-    return Failure(tenon_last_error());
+  check(status);
   nb::list outputs;
   for (size_t i = 0; i < spares->size(); ++i)
-    outputs.append(takeOutput(running, i));
+    if (i < bound.size() &&
+        bound[i].data == tenon_session_output(&running, i)->data)
+      outputs.append(buffers[i]);
+    else
+      outputs.append(takeOutput(running, i));
   return outputs;
 }
 
-nb::list Model::run(const nb::list &inputs, int64_t threads,
-                    nb::handle isCancelled) {
+nb::list Model::run(const nb::list &inputs, const nb::list &buffers,
+                    int64_t threads, nb::handle isCancelled) {
   Session session = takeSession(threads);
-  Result<nb::list> outputs = runOn(*session, inputs, isCancelled);
-  idle.emplace_back(threads, std::move(session));
-  if (!outputs)
-    fail(outputs.message());
-  return *outputs;
+  auto giveBack = llvm::make_scope_exit(
+      [&] { idle.emplace_back(threads, std::move(session)); });
+  return runOn(*session, inputs, buffers, isCancelled);
 }
 
 OwnSession::OwnSession(Model &model, int64_t threads)
@@ -190,32 +220,25 @@ OwnSession::~OwnSession() {
     TenonSession *leaked = session.release();
 }
 
-void OwnSession::check(TenonStatus status) const {
-  if (status != TENON_OK)
-    model.fail(tenon_last_error());
-}
-
-nb::list OwnSession::run(const nb::list &inputs, nb::handle isCancelled) {
-  Result<nb::list> outputs = model.runOn(*session, inputs, isCancelled);
-  if (!outputs)
-    model.fail(outputs.message());
-  return *outputs;
+nb::list OwnSession::run(const nb::list &inputs, const nb::list &buffers,
+                         nb::handle isCancelled) {
+  return model.runOn(*session, inputs, buffers, isCancelled);
 }
 
 nb::tuple OwnSession::getState(size_t index) {
   const TenonTensor *state = nullptr;
-  check(tenon_session_get_state(session.get(), index, &state));
+  model.check(tenon_session_get_state(session.get(), index, &state));
   return toPython(*state);
 }
 
 void OwnSession::setState(size_t index, nb::handle tensor) {
   TensorArgument argument(tensor);
   TenonTensor view = argument.view();
-  check(tenon_session_set_state(session.get(), index, &view));
+  model.check(tenon_session_set_state(session.get(), index, &view));
 }
 
 void OwnSession::truncate(int64_t length) {
-  check(tenon_session_truncate(session.get(), length));
+  model.check(tenon_session_truncate(session.get(), length));
 }
 
 void Model::save(nb::handle path) const {
@@ -254,7 +277,8 @@ void python::bindModel(nb::module_ &module) {
       .def("describe", &Model::describe)
       .def("describe_choice", &Model::describeChoice)
       .def("load", &Model::load)
-      .def("run", &Model::run, nb::arg(), nb::arg(), nb::arg().none())
+      .def("run", &Model::run, nb::arg(), nb::arg(), nb::arg(),
+           nb::arg().none())
       .def(
           "open_session",
           [](Model &model, int64_t threads) {
@@ -263,7 +287,7 @@ void python::bindModel(nb::module_ &module) {
           nb::keep_alive<0, 1>())
       .def("save", &Model::save);
   nb::class_<OwnSession>(module, "Session")
-      .def("run", &OwnSession::run, nb::arg(), nb::arg().none())
+      .def("run", &OwnSession::run, nb::arg(), nb::arg(), nb::arg().none())
       .def("get_state", &OwnSession::getState)
       .def("set_state", &OwnSession::setState)
       .def("reset", &OwnSession::reset)

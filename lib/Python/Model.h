@@ -33,23 +33,29 @@ public:
   void load();
   /// The target that is loaded, why no better one is, and its device.
   nb::tuple describeChoice();
-  /// An input that is None keeps its default. `isCancelled` is a function or
-  /// None.
-  nb::list run(const nb::list &inputs, int64_t threads, nb::handle isCancelled);
+  /// An input that is None keeps its default. `buffers` is empty, or has None
+  /// or a tensor for each output, which the run writes in place and returns if
+  /// it fits and overlaps no other. `isCancelled` is a function or None.
+  nb::list run(const nb::list &inputs, const nb::list &buffers, int64_t threads,
+               nb::handle isCancelled);
   void save(nb::handle path) const;
 
 private:
   friend class OwnSession;
   using Session = std::unique_ptr<TenonSession, decltype(&tenon_session_free)>;
 
-  [[noreturn]] void fail(std::string_view message) const {
-    raiseError(joinText(subject, ": error: ", message));
+  [[noreturn]] void fail(std::string_view message, TenonStatus status) const {
+    raiseError(joinText(subject, ": error: ", message), status);
+  }
+  void check(TenonStatus status) const {
+    if (status != TENON_OK)
+      fail(tenon_last_error(), status);
   }
   void forgetForkedSessions();
   Session createSession(int64_t threads);
   Session takeSession(int64_t threads);
-  Result<nb::list> runOn(TenonSession &running, const nb::list &inputs,
-                         nb::handle isCancelled);
+  nb::list runOn(TenonSession &running, const nb::list &inputs,
+                 const nb::list &buffers, nb::handle isCancelled);
   nb::tuple takeOutput(TenonSession &session, size_t index);
 
   std::string subject, device;
@@ -74,15 +80,14 @@ public:
   OwnSession(const OwnSession &) = delete;
   ~OwnSession();
 
-  nb::list run(const nb::list &inputs, nb::handle isCancelled);
+  nb::list run(const nb::list &inputs, const nb::list &buffers,
+               nb::handle isCancelled);
   nb::tuple getState(size_t index);
   void setState(size_t index, nb::handle tensor);
   void reset() { tenon_session_reset(session.get()); }
   void truncate(int64_t length);
 
 private:
-  void check(TenonStatus status) const;
-
   Model &model;
   Model::Session session;
   int process;

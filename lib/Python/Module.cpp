@@ -31,9 +31,11 @@ std::string python::fromPython(nb::handle text) {
   return {bytes.c_str(), bytes.size()};
 }
 
-void python::raiseError(std::string_view message) {
+void python::raiseError(std::string_view message, TenonStatus status) {
   nb::object kind = nb::module_::import_("tenon._errors").attr("Error");
-  PyErr_SetObject(kind.ptr(), toPython(message).ptr());
+  nb::object error = kind(toPython(message));
+  error.attr("_status") = static_cast<int>(status);
+  PyErr_SetObject(kind.ptr(), error.ptr());
   throw nb::python_error();
 }
 
@@ -101,4 +103,5 @@ NB_MODULE(_native, module) {
   bindModel(module);
   bindScope(module);
   bindCompiler(module);
+  bindChecksum(module);
 }

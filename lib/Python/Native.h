@@ -15,6 +15,7 @@
 namespace tenon::python {
 namespace nb = nanobind;
 
+void bindChecksum(nb::module_ &module);
 void bindCompiler(nb::module_ &module);
 void bindModel(nb::module_ &module);
 void bindScope(nb::module_ &module);
@@ -26,7 +27,8 @@ nb::list toPython(const std::vector<std::string> &texts);
 std::string fromPython(nb::handle text);
 
 /// Raises `tenon.Error`.
-[[noreturn]] void raiseError(std::string_view message);
+[[noreturn]] void raiseError(std::string_view message,
+                             TenonStatus status = TENON_INVALID_MODEL);
 
 /// A tensor crosses as a tuple of its TenonDataType and a dense array, whose
 /// own type only has the right width.

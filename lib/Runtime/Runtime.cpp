@@ -294,6 +294,11 @@ void runtime::swapOutput(TenonSession &session, size_t index,
   std::swap(session.outputStorage(index), memory);
 }
 
+void runtime::bindOutput(TenonSession &session, size_t index,
+                         const TenonTensor &buffer) {
+  session.bindOutput(index, buffer);
+}
+
 double tenon_session_kernel_seconds(const TenonSession *session, size_t index) {
   return session ? session->kernelSeconds(index) : 0;
 }

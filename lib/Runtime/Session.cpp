@@ -172,6 +172,8 @@ void Session::protectInputs() {
 Outcome Session::run(std::span<const TenonTensor> inputs,
                      core::Cancellation given) {
   succeeded = false;
+  for (Output &output : outputs)
+    output.bound = std::exchange(output.nextBound, {});
   core::InputSignature signature = model->getInputSignature();
   if (Message refusal;
       !core::checkInputs(signature, inputs.data(), inputs.size(), refusal))
@@ -331,7 +333,14 @@ void *Session::setOutput(int64_t index, const int64_t *shape) {
             "' would have the impossible shape ", formatExtents(output.shape)});
     return nullptr;
   }
-  void *data = reserve(output.storage, static_cast<int64_t>(*bytes));
+  const TenonTensor &bound = output.bound;
+  bool fits =
+      bound.data && bound.dtype == output.tensor.dtype &&
+      std::ranges::equal(std::span(bound.shape, bound.rank), output.shape);
+  // `reserve` ends a cancelled run, whose sizes may come from skipped kernels.
+  void *data = fits && !cancellation.hasHappened()
+                   ? const_cast<void *>(bound.data)
+                   : reserve(output.storage, static_cast<int64_t>(*bytes));
   output.tensor.data = data;
   return data;
 }

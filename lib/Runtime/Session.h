@@ -29,6 +29,9 @@ public:
   size_t threads() const { return pool.size(); }
   const TenonTensor *output(size_t index) const;
   MappedBytes &outputStorage(size_t index) { return outputs[index].storage; }
+  void bindOutput(size_t index, const TenonTensor &buffer) {
+    outputs[index].nextBound = buffer;
+  }
   double kernelSeconds(size_t index) const;
   const std::vector<TenonLaunchInfo> &launches() const { return timeline; }
 
@@ -44,6 +47,8 @@ private:
     std::vector<int64_t> shape;
     /// The spare is used in turn when the caller feeds an output back in.
     MappedBytes storage, spare;
+    /// The caller's memory for this run and for the next, or null data.
+    TenonTensor bound{}, nextBound{};
   };
 
   bool canUseStandby(const Outcome &outcome) const;

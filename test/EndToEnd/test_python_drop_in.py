@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import queue
+import re
 import subprocess
 import sys
 import warnings
@@ -106,6 +107,123 @@ def test_io_binding(ort, path):
     np.testing.assert_array_equal(z.numpy(), -X[:2])
 
 
+def bind(session, feed, outputs):
+    binding = session.io_binding()
+    for name, array in feed.items():
+        binding.bind_cpu_input(name, array)
+    for name, array in outputs.items():
+        binding.bind_output(name, "cpu", 0, array.dtype, array.shape, array.ctypes.data)
+    return binding
+
+
+@pytest.mark.parametrize("op", ["MatMul", "Softmax", "Transpose", "Exp", "Conv"])
+def test_bound_output_has_no_alignment_and_no_slack(op):
+    g = Graph()
+    x = floats(1, 3, 7, 13)
+    weights = {"MatMul": [floats(13, 5)], "Conv": [floats(5, 3, 3, 3)]}.get(op, [])
+    g.output(g.node(op, g.input("x", x.shape), *map(g.constant, weights)))
+    source = g.model().SerializeToString()
+    (expected,) = onnxruntime.InferenceSession(source).run(None, {"x": x})
+    memory = np.full(expected.size + 33, 7, np.float32)
+    y, session = memory[1:-32].reshape(expected.shape), tenon.InferenceSession(source)
+    name = session.get_outputs()[0].name
+    session.run_with_iobinding(bind(session, {"x": x}, {name: y}))
+    np.testing.assert_allclose(y, expected, 1e-5, 1e-5)
+    assert memory[0] == 7 and (memory[-32:] == 7).all()
+    # A later run does not write there.
+    kept = y.copy()
+    session.run(None, {"x": x * 2})
+    np.testing.assert_array_equal(y, kept)
+
+
+@pytest.mark.parametrize("y_row, z_row", [(3, 9), (9, 3), (4, 9), (9, 1), (0, 6)])
+def test_bound_output_may_overlap_an_input(path, y_row, z_row):
+    memory, session = np.zeros((12, 4), np.float32), tenon.InferenceSession(path)
+    x, y, z = (memory[row : row + 3] for row in (3, y_row, z_row))
+    x[:] = X
+    session.run_with_iobinding(bind(session, {"x": x}, {"y": y, "z": z}))
+    np.testing.assert_array_equal([y, z], [np.maximum(X, 0), -X])
+
+
+BOUND = """
+import sys, numpy, tenon
+def count_pages():
+    return int(open("/proc/self/statm").read().split()[1])
+session = tenon.InferenceSession(sys.argv[1])
+x, y, z = numpy.ones((3, 1 << 22, 4), "f")
+binding = session.io_binding()
+binding.bind_cpu_input("x", x)
+binding.bind_ortvalue_output("y", tenon.OrtValue.ortvalue_from_numpy(y))
+binding.bind_ortvalue_output("z", tenon.OrtValue.ortvalue_from_numpy(z))
+before = count_pages()
+session.run_with_iobinding(binding)
+print((count_pages() - before) * 4096 / z.nbytes, z.max())
+"""
+
+
+def test_bound_output_has_no_copy(path):
+    printed = subprocess.check_output([sys.executable, "-c", BOUND, path])
+    growth, largest = map(float, printed.split())
+    assert growth < 0.25 and largest == -1
+
+
+FAILURES = """
+import json, pickle, sys, numpy, onnxruntime as ort
+from onnxruntime.capi import onnxruntime_pybind11_state as state
+names = "Fail InvalidArgument InvalidGraph InvalidProtobuf NoSuchFile NotImplemented"
+kinds = {name: getattr(state, name) for name in names.split()} | {"ValueError": ValueError}
+session, stop = ort.InferenceSession(sys.argv[1]), ort.RunOptions()
+stop.terminate = True
+def feed(index, dtype="int64"):
+    return {"i": numpy.array([index], dtype)}
+for fail in [
+    lambda: ort.InferenceSession(sys.argv[1] + ".missing"),
+    lambda: ort.InferenceSession(b"no model"),
+    lambda: session.run(None, {}),
+    lambda: session.run(["other"], feed(0)),
+    lambda: session.run(None, feed(0, "int32")),
+    lambda: session.run(None, feed(9)),
+    lambda: session.run(None, feed(0), stop),
+]:
+    try:
+        fail()
+    except Exception as error:
+        error = pickle.loads(pickle.dumps(error))
+        print(json.dumps([name for name in kinds if isinstance(error, kinds[name])]))
+"""
+
+
+def test_exception_classes(tmp_path):
+    g = Graph()
+    g.output(g.node("Gather", g.constant(X), g.input("i", [1], np.int64)))
+    onnx.save(g.model(), tmp_path / "m.onnx")
+    (tmp_path / "client.py").write_text(FAILURES)
+
+    def list_classes(*flags):
+        command = [sys.executable, *flags, tmp_path / "client.py", tmp_path / "m.onnx"]
+        lines = subprocess.check_output(command).splitlines()
+        return [set(json.loads(line)) for line in lines]
+
+    found, expected = list_classes("-m", "tenon.onnxruntime"), list_classes()
+    assert len(expected) == 7 and all(expected)
+    assert all(ours >= theirs for ours, theirs in zip(found, expected, strict=True))
+    assert found[0] == {"NoSuchFile"} and found[6] == {"Fail"}
+    assert "InvalidArgument" not in found[1]
+    assert found[2] == found[3] == found[4] == {"InvalidArgument", "ValueError"}
+
+
+def test_import_after_the_cpp_library_of_the_system(path):
+    """PyPI's PyTorch loads that library."""
+    listed = subprocess.check_output(["/sbin/ldconfig", "-p"], text=True)
+    (library, *_) = re.findall(r"libstdc\+\+\.so\.6 \(libc6,x86-64.*=> (.*)", listed)
+    script = (
+        "import ctypes, sys; ctypes.CDLL(sys.argv[1], ctypes.RTLD_GLOBAL); import tenon;"
+        "print(tenon.compile(sys.argv[2]).run({'x': [[1, 2, 3, 4]]})['z'])"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script, library, path])
+    assert printed == b"[[-1. -2. -3. -4.]]\n"
+
+
 def test_ort_values(ort, path):
     x = X.copy()
     value = ort.OrtValue.ortvalue_from_numpy(x)
@@ -130,6 +248,19 @@ def test_run_async(ort, path):
     session.run_async(["z"], {"x": X.T.copy()}, lambda *call: calls.put(call), None)
     outputs, _, error = calls.get(timeout=60)
     assert not outputs and error
+
+
+def test_what_fastembed_and_insightface_read(ort, path):
+    options, run = ort.SessionOptions(), ort.RunOptions()
+    options.add_session_config_entry("a", "1")
+    run.add_run_config_entry("b", "2")
+    assert options.get_session_config_entry("a") == "1"
+    assert run.get_run_config_entry("b") == "2"
+    with pytest.raises(RuntimeError):
+        ort.RunOptions().get_run_config_entry("b")
+    session = ort.InferenceSession(path, options, ["CPUExecutionProvider"])
+    assert session._providers == ["CPUExecutionProvider"]
+    assert session._provider_options == {"CPUExecutionProvider": {}}
 
 
 def test_providers_that_clients_list_draw_no_warning(path):

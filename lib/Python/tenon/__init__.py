@@ -9,17 +9,19 @@ from tenon._model import Model, compile, load
 from tenon._paths import get_cmake_dir, get_include
 from tenon._replace import replace_onnxruntime
 from tenon._session import (
-    ExecutionMode,
-    GraphOptimizationLevel,
     InferenceSession,
     ModelMetadata,
     NodeArg,
-    RunOptions,
-    SessionOptions,
     get_available_providers,
     get_device,
     set_default_logger_severity,
     set_default_logger_verbosity,
+)
+from tenon._settings import (
+    ExecutionMode,
+    GraphOptimizationLevel,
+    RunOptions,
+    SessionOptions,
 )
 from tenon._state import Session
 from tenon._values import ValueInfo

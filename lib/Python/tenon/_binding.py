@@ -118,6 +118,7 @@ def _fill(target: Array, source: Array, subject: str) -> None:
             f"{subject} is {target.dtype} {list(target.shape)}, "
             f"but its value is {source.dtype} {list(source.shape)}"
         )
+    # NumPy skips the copy if both are the same memory.
     np.copyto(target, source)
 
 
@@ -130,8 +131,8 @@ def wrap_output(name: str, value: Any) -> OrtValue:
 class IOBinding:
     """The inputs and outputs of `run_with_iobinding`.
 
-    Inputs are read in place. An output that is bound to memory is copied there, and any
-    other is not copied.
+    Inputs are read in place, and outputs are written in place. Only an output whose memory
+    overlaps that of an input or of another output is copied there after the run.
     """
 
     def __init__(self, session: "InferenceSession") -> None:

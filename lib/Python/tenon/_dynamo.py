@@ -1,6 +1,7 @@
 """The back end "tenon" of `torch.compile`."""
 
 import warnings
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,11 +10,11 @@ import numpy as np
 import torch
 
 import tenon
+from tenon import _native
 from tenon._tensors import Array
 
-# Each holds a copy of the weights.
+# For one set of weights, of which each holds a copy.
 MOST_COMPILATIONS = 8
-SAMPLES_OF_A_WEIGHT = 16
 
 
 def _to_torch(array: Array) -> Any:
@@ -55,28 +56,32 @@ class _NoGradient(torch.autograd.Function):
         raise tenon.Error("the back end 'tenon' is for inference, and has no gradients")
 
 
-class _Weight:
-    """Notices a change to a tensor that has been compiled as a constant."""
+def _count_bytes(tensor: Any) -> int:
+    """From its first element to the end of its last."""
+    steps = zip(tensor.shape, tensor.stride(), strict=True)
+    last = sum((size - 1) * stride for size, stride in steps)
+    return int((last + 1) * tensor.element_size()) if tensor.numel() else 0
 
-    def __init__(self, tensor: Any) -> None:
-        # Holding its memory keeps another tensor from getting the address.
-        self._memory = tensor.detach()
-        self._mark = self._get_mark(tensor)
-        # A write through `.data` leaves the version as it is.
-        whole = self._memory.reshape(-1).view(torch.uint8).numpy()
-        step = max(whole.size // SAMPLES_OF_A_WEIGHT, 1)
-        self._sample = whole[:: step | 1]
-        self._bytes = self._sample.tobytes()
 
-    @staticmethod
-    def _get_mark(tensor: Any) -> tuple[int, int]:
-        return tensor.data_ptr(), 0 if tensor.is_inference() else tensor._version
+class _Weights:
+    """The weights of one module, and the compilations that have them as constants."""
 
-    def matches(self, tensor: Any) -> bool:
-        return (
-            self._get_mark(tensor) == self._mark
-            and self._sample.tobytes() == self._bytes
-        )
+    def __init__(
+        self, tensors: Sequence[Any], on_death: Callable[[Any], object]
+    ) -> None:
+        self._watched = [weakref.ref(tensor, on_death) for tensor in tensors]
+        # Dynamo's guards keep the shapes and strides as they are.
+        self._sizes = [_count_bytes(tensor) for tensor in tensors]
+        self._checksum = b""
+        self.compilations: list[_Compilation] = []
+
+    def drop_stale(self, tensors: Sequence[Any]) -> None:
+        """Reads every byte, as a write through `.data` or NumPy leaves no other trace."""
+        addresses = [tensor.data_ptr() for tensor in tensors]
+        ranges = list(zip(addresses, self._sizes, strict=True))
+        checksum = _native.checksum(ranges, torch.get_num_threads())
+        if checksum != self._checksum:
+            self.compilations, self._checksum = [], checksum
 
 
 class _Bound(torch.nn.Module):
@@ -105,7 +110,6 @@ class _Bound(torch.nn.Module):
 class _Compilation:
     def __init__(self, graph: "_Graph", arguments: Sequence[Any]) -> None:
         self._graph = graph
-        self._weights = [_Weight(arguments[index]) for index in graph.weights]
         self._numbers = [_to_number(arguments[i]) for i in graph.numbers]
         auto = torch.export.Dim.AUTO
         self._model = tenon.compile(
@@ -125,11 +129,9 @@ class _Compilation:
         ]
 
     def fits(self, arguments: Sequence[Any]) -> bool:
-        weights = [arguments[index] for index in self._graph.weights]
-        return (
-            self._numbers == [_to_number(arguments[i]) for i in self._graph.numbers]
-            and all(arguments[i].shape[axis] == n for i, axis, n in self._settled)
-            and all(map(_Weight.matches, self._weights, weights))
+        numbers = [_to_number(arguments[index]) for index in self._graph.numbers]
+        return numbers == self._numbers and all(
+            arguments[index].shape[axis] == size for index, axis, size in self._settled
         )
 
     def run(self, arguments: Sequence[Any]) -> list[Any]:
@@ -145,7 +147,8 @@ class _Graph:
     def __init__(
         self, module: Any, examples: Sequence[Any], options: dict[str, Any]
     ) -> None:
-        self.module, self.options = module, options
+        self.module, self.options = module, dict(options)
+        self._has_frozen_weights = self.options.pop("frozen_weights", False)
         self.weights: list[int] = []
         self.inputs: list[int] = []
         # For each input, the axes that may change.
@@ -177,13 +180,25 @@ class _Graph:
         self.numbers = [index for index in others if index not in self.sizes]
         results = module.graph.output_node().args[0]
         self._results = [node.meta["example_value"] for node in results]
-        self._compilations: list[_Compilation] = []
+        # Modules of one class share a graph. Each has an entry while its weights live.
+        self._known: dict[tuple[int, ...], _Weights] = {}
+
+    def _find_weights(self, arguments: Sequence[Any]) -> _Weights:
+        tensors = [arguments[index] for index in self.weights]
+        key = tuple(map(id, tensors))
+        if (weights := self._known.get(key)) is None:
+            weights = _Weights(tensors, lambda _: self._known.pop(key, None))
+            self._known[key] = weights
+        if not self._has_frozen_weights:
+            weights.drop_stale(tensors)
+        return weights
 
     def _compute(self, arguments: Sequence[Any]) -> list[Any]:
-        found = next((c for c in self._compilations if c.fits(arguments)), None)
+        weights = self._find_weights(arguments)
+        found = next((c for c in weights.compilations if c.fits(arguments)), None)
         if found is None:
             found = _Compilation(self, arguments)
-            self._compilations = [found, *self._compilations[: MOST_COMPILATIONS - 1]]
+            weights.compilations = [found, *weights.compilations][:MOST_COMPILATIONS]
         return [
             tensor if isinstance(traced, torch.Tensor) else tensor.item()
             for tensor, traced in zip(found.run(arguments), self._results, strict=True)
@@ -221,7 +236,7 @@ def _find_obstacle(module: Any) -> str:
 def compile_graph(
     module: Any, examples: Sequence[Any], options: dict[str, Any] | None = None
 ) -> Callable[..., Sequence[Any]]:
-    """`options` are those of `tenon.compile`."""
+    """`options` are those of `tenon.compile`, and `frozen_weights`."""
     if obstacle := _find_obstacle(module):
         message = f"a graph stays with PyTorch, as {obstacle}"
         warnings.warn(message, tenon.CompileWarning, stacklevel=2)

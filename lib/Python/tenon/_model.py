@@ -14,7 +14,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 from tenon import _native, _torch
-from tenon._errors import CompileWarning, Error
+from tenon._errors import CompileWarning, Error, Status
 from tenon._options import Options, as_list, parse_options, suggest
 from tenon._state import Session
 from tenon._tensors import Array, Tensor, from_tensor, to_tensor
@@ -130,8 +130,10 @@ class Model:
         if self._native is not None:
             self._native.load()
 
-    def _refuse(self, message: str) -> Error:
-        return Error(f"{self._subject}: error: {message}")
+    def _refuse(self, message: str, status: int = Status.INVALID_ARGUMENT) -> Error:
+        error = Error(f"{self._subject}: error: {message}")
+        error._status = status
+        return error
 
     def _refuse_rank(self) -> Error:
         name = next(info.name for info in self.inputs if lacks_rank(info))
@@ -206,8 +208,22 @@ class Model:
             value = inputs.get(info.name)
             tensors += [None] if value is None else self._pack(info, value)
         if is_cancelled is not None and is_cancelled():
-            raise self._refuse("the run was cancelled")
+            raise self._refuse("the run was cancelled", Status.CANCELLED)
         return self, tensors
+
+    def _list_buffers(self, buffers: Mapping[str, Array] | None) -> list[Tensor | None]:
+        """For each output, the caller's memory that a run may write it into."""
+        if not buffers or not self._has_plain_outputs:
+            return []
+        arrays = map(buffers.get, self._output_names)
+        return [
+            to_tensor(array)
+            if array is not None
+            and array.flags.writeable
+            and array.dtype.kind not in "OSU"
+            else None
+            for array in arrays
+        ]
 
     def _name_outputs(self, tensors: list[Tensor]) -> dict[str, Any]:
         results = map(from_tensor, tensors)
@@ -233,11 +249,23 @@ class Model:
 
         If the model has state, these runs share one copy of it, and take turns.
         """
+        return self._run(inputs, threads, is_cancelled)
+
+    def _run(
+        self,
+        inputs: Mapping[str, Any],
+        threads: int,
+        is_cancelled: Callable[[], object] | None,
+        buffers: Mapping[str, Array] | None = None,
+    ) -> dict[str, Any]:
         if self._session:
-            return self._session._run(inputs, threads, is_cancelled)
+            return self._session._run(inputs, threads, is_cancelled, buffers)
         code, tensors = self._prepare(inputs, is_cancelled)
         assert code._native
-        return code._name_outputs(code._native.run(tensors, threads, is_cancelled))
+        bound = code._list_buffers(buffers)
+        return code._name_outputs(
+            code._native.run(tensors, bound, threads, is_cancelled)
+        )
 
     def session(self, *, threads: int = 0) -> Session:
         """A new session, whose state starts anew. `threads` is as in `run`."""

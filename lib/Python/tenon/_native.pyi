@@ -33,6 +33,7 @@ class Model:
     def run(
         self,
         inputs: list[_Tensor | None],
+        buffers: list[_Tensor | None],
         threads: int,
         is_cancelled: Callable[[], object] | None,
         /,
@@ -42,7 +43,11 @@ class Model:
 
 class Session:
     def run(
-        self, inputs: list[_Tensor | None], is_cancelled: Callable[[], object] | None, /
+        self,
+        inputs: list[_Tensor | None],
+        buffers: list[_Tensor | None],
+        is_cancelled: Callable[[], object] | None,
+        /,
     ) -> list[_Tensor]: ...
     def get_state(self, index: int, /) -> _Tensor: ...
     def set_state(self, index: int, tensor: _Tensor, /) -> None: ...
@@ -93,6 +98,7 @@ class Scope:
     ) -> None: ...
     def add_output(self, name: str, /) -> None: ...
 
+def checksum(ranges: list[tuple[int, int]], threads: int, /) -> bytes: ...
 def view_bfloat16(array: object) -> NDArray[Any] | None: ...
 def open_model(
     subject: str, source: str | bytes, plugins: list[str], /, map_file: bool = False

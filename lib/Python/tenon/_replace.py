@@ -10,26 +10,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from tenon import _binding, _session
-from tenon._errors import Error
+import tenon
+from tenon import _binding, _exceptions, _session
 
 # The release whose interface Tenon follows, for clients that ask.
 VERSION = "1.26.0"
 STATES = ["capi.onnxruntime_pybind11_state", "capi._pybind_state"]
 CLASSES = "capi.onnxruntime_inference_collection"
-EXCEPTIONS = [
-    "EPFail",
-    "EngineError",
-    "Fail",
-    "InvalidArgument",
-    "InvalidGraph",
-    "InvalidProtobuf",
-    "ModelLoaded",
-    "NoModel",
-    "NoSuchFile",
-    "NotImplemented",
-    "RuntimeException",
-]
 # ONNX Runtime's own objects of these kinds work too.
 SETTINGS = [
     "ExecutionMode",
@@ -81,7 +68,7 @@ def _make_package() -> None:
         name = f"onnxruntime.{suffix}".rstrip(".")
         spec = importlib.machinery.ModuleSpec(name, None, is_package=True)
         module = sys.modules[name] = importlib.util.module_from_spec(spec)
-        vars(module).update({key: getattr(_session, key) for key in SETTINGS})
+        vars(module).update({key: getattr(tenon, key) for key in SETTINGS})
         if suffix:
             parent, _, child = name.rpartition(".")
             setattr(sys.modules[parent], child, module)
@@ -111,4 +98,4 @@ def replace_onnxruntime() -> None:
     vars(importlib.import_module(f"onnxruntime.{CLASSES}")).update(classes)
     for suffix in STATES:
         module = importlib.import_module(f"onnxruntime.{suffix}")
-        vars(module).update(dict.fromkeys(EXCEPTIONS, Error) | queries)
+        vars(module).update({**_exceptions.CLASSES, **queries})

@@ -1,6 +1,5 @@
 """The common part of ONNX Runtime's Python interface."""
 
-import enum
 import io
 import os
 import threading
@@ -13,69 +12,17 @@ from typing import Any
 from tenon import _native
 from tenon._binding import IOBinding, OrtValue, name_element, wrap_output
 from tenon._errors import Error
+from tenon._exceptions import translate
 from tenon._model import Model, Source, compile_source, split_source
 from tenon._options import Options, parse_options
+from tenon._settings import SessionOptions
+from tenon._tensors import Array
 from tenon._values import ValueInfo
 
 CPU_PROVIDER = "CPUExecutionProvider"
 CUDA_PROVIDER = "CUDAExecutionProvider"
 # ONNX Runtime's wheel for the CPU lists it, so clients pass it on. It runs no op.
 IDLE_PROVIDER = "AzureExecutionProvider"
-
-
-class GraphOptimizationLevel(enum.IntEnum):
-    """`ORT_DISABLE_ALL` turns fusions off. The other levels are all the same."""
-
-    ORT_DISABLE_ALL = 0
-    ORT_ENABLE_BASIC = 1
-    ORT_ENABLE_EXTENDED = 2
-    ORT_ENABLE_LAYOUT = 3
-    ORT_ENABLE_ALL = 99
-
-
-class ExecutionMode(enum.IntEnum):
-    """Has no effect."""
-
-    ORT_SEQUENTIAL = 0
-    ORT_PARALLEL = 1
-
-
-@dataclass(slots=True)
-class SessionOptions:
-    """The first two settings count. The rest tune only ONNX Runtime, and are ignored."""
-
-    intra_op_num_threads: int = 0
-    """The threads of a run. With 0, there is one for each CPU."""
-    graph_optimization_level: GraphOptimizationLevel = (
-        GraphOptimizationLevel.ORT_ENABLE_ALL
-    )
-    inter_op_num_threads: int = 0
-    execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
-    enable_cpu_mem_arena: bool = True
-    enable_mem_pattern: bool = True
-    enable_mem_reuse: bool = True
-    log_severity_level: int = -1
-    log_verbosity_level: int = 0
-    logid: str = ""
-    use_deterministic_compute: bool = False
-
-    def add_session_config_entry(self, key: str, value: str) -> None:
-        """Has no effect."""
-
-
-@dataclass(slots=True)
-class RunOptions:
-    """The first setting counts. The rest tune only ONNX Runtime, and are ignored."""
-
-    terminate: bool = False
-    """Setting it ends every run that has these options with an `Error`, now and later."""
-    only_execute_path_to_fetches: bool = False
-    log_severity_level: int = -1
-    log_verbosity_level: int = 0
-    logid: str = ""
-
-    def add_run_config_entry(self, key: str, value: str) -> None:
-        """Has no effect."""
 
 
 @dataclass(frozen=True)
@@ -215,9 +162,15 @@ class InferenceSession:
             if CUDA_PROVIDER in asked:
                 device = f"cuda:{asked[CUDA_PROVIDER].get('device_id', 0)},auto"
         fuses = int(self._options.graph_optimization_level) != 0
-        self.model = open_cached(path_or_bytes, parse_options(options), device, fuses)
-        # optimum reads this attribute of ONNX Runtime's.
         is_path = isinstance(path_or_bytes, str | os.PathLike)
+        try:
+            self.model = open_cached(
+                path_or_bytes, parse_options(options), device, fuses
+            )
+        except Error as error:
+            is_missing = is_path and not os.path.exists(split_source(path_or_bytes)[0])
+            raise translate(error, is_missing) from error.__cause__
+        # optimum reads this attribute of ONNX Runtime's.
         self._model_path = self.model._subject if is_path else None
         self.set_providers(providers)
 
@@ -246,16 +199,26 @@ class InferenceSession:
 
         `run_options` is a `RunOptions`, or ONNX Runtime's own.
         """
-        if output_names:
-            self.model._check_names(output_names, self.model.outputs, "output")
+        return self._run(output_names, input_feed, run_options)
+
+    def _run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: Any,
+        buffers: Mapping[str, Array] | None = None,
+    ) -> list[Any]:
         is_cancelled = (
             (lambda: run_options.terminate)
             if hasattr(run_options, "terminate")
             else None
         )
-        results = self.model.run(
-            input_feed, threads=self._threads, is_cancelled=is_cancelled
-        )
+        try:
+            if output_names:
+                self.model._check_names(output_names, self.model.outputs, "output")
+            results = self.model._run(input_feed, self._threads, is_cancelled, buffers)
+        except Error as error:
+            raise translate(error) from error.__cause__
         return [results[name] for name in output_names or self.model._output_names]
 
     def run_with_ort_values(
@@ -294,7 +257,9 @@ class InferenceSession:
     def run_with_iobinding(self, iobinding: IOBinding, run_options: Any = None) -> None:
         if not (names := list(iobinding._targets)):
             raise self.model._refuse("no output is bound")
-        iobinding._accept(self.run(names, iobinding._inputs, run_options))
+        targets = iobinding._targets.items()
+        buffers = {name: value.numpy() for name, value in targets if value is not None}
+        iobinding._accept(self._run(names, iobinding._inputs, run_options, buffers))
 
     def get_modelmeta(self) -> ModelMetadata:
         fields: dict[str, Any] = dict(self.model._standard_metadata)
@@ -318,6 +283,10 @@ class InferenceSession:
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
         return {name: {} for name in self.get_providers()}
+
+    # insightface reads these two attributes of ONNX Runtime's.
+    _providers = property(get_providers)
+    _provider_options = property(get_provider_options)
 
     def enable_fallback(self) -> None:
         """Has no effect."""

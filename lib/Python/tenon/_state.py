@@ -47,10 +47,12 @@ class Session:
         inputs: Mapping[str, Any],
         threads: int,
         is_cancelled: Callable[[], object] | None,
+        buffers: Mapping[str, Array] | None = None,
     ) -> dict[str, Any]:
         code, tensors = self.model._prepare(inputs, is_cancelled)
+        bound = code._list_buffers(buffers)
         with self._lock:
-            results = self._open(code, threads).run(tensors, is_cancelled)
+            results = self._open(code, threads).run(tensors, bound, is_cancelled)
             self._changed.update(range(len(code.states)))
         return code._name_outputs(results)
 

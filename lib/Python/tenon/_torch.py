@@ -33,6 +33,8 @@ def export(model: Any, example_inputs: Any, dynamic_shapes: Any) -> Iterator[str
     """Gives the path of an ONNX file, whose weights may be beside it."""
     import torch
 
+    from tenon._fused_layers import decompose
+
     if not isinstance(model, torch.export.ExportedProgram):
         if example_inputs is None:
             raise TypeError("a PyTorch module needs example_inputs")
@@ -47,7 +49,7 @@ def export(model: Any, example_inputs: Any, dynamic_shapes: Any) -> Iterator[str
     elif example_inputs is not None or dynamic_shapes is not None:
         raise TypeError("an ExportedProgram has its own inputs and shapes")
     exported = torch.onnx.export(
-        model, dynamo=True, dynamic_shapes=dynamic_shapes, verbose=False
+        decompose(model), dynamo=True, dynamic_shapes=dynamic_shapes, verbose=False
     )
     _check_is_pure(exported.exported_program)
     with tempfile.TemporaryDirectory(prefix="tenon-") as folder:

@@ -5,10 +5,14 @@ import pickle
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
+import torchvision
 
 from tenon_utils import speech
 from tenon_utils.bench.report import describe_cpu, milliseconds, ratio, table
@@ -16,9 +20,28 @@ from tenon_utils.clients import programs, pytorch
 from tenon_utils.generation.prepare import get_whisper
 
 
+def export_seeded(make: Callable[[], Any], size: int, path: Path) -> None:
+    """For a client whose own models are not on Hugging Face."""
+    if not path.exists():
+        torch.manual_seed(0)
+        model, x = make(), torch.randn(2, 3, size, size)
+        # Batch norms need statistics, or the signal dies out.
+        for _ in range(30):
+            model(x)
+        torch.onnx.export(model.eval(), (x[:1],), path, dynamo=False)
+
+
 def prepare() -> None:
     get_whisper()
     programs.SPEECH.parent.mkdir(exist_ok=True)
+    segmenter = torchvision.models.segmentation.lraspp_mobilenet_v3_large
+    export_seeded(
+        partial(segmenter, weights_backbone=None, num_classes=1),
+        320,
+        programs.SEGMENTER,
+    )
+    recognizer = partial(torchvision.models.resnet50, num_classes=512)
+    export_seeded(recognizer, 112, programs.RECOGNIZER)
     if not programs.SPEECH.exists():
         np.save(programs.SPEECH, speech.speak().astype(np.float32))
     if not (programs.LANGUAGE_MODEL / "model.onnx").exists():
@@ -59,8 +82,11 @@ def main() -> None:
         print(table(titles, [race(name) for name in clients]), flush=True)
     if "torch_contract" in options.parts:
         pytorch.check_contract()
+        pytorch.check_shared_graph()
+        pytorch.check_transformer_layers()
     if "torch_speed" in options.parts:
         titles = ["Model", "Batch", "Tenon, ms", "Over eager", "Over Inductor"]
+        titles.append("Frozen weights, ms")
         print(table(titles, list(pytorch.race(not options.no_inductor))))
 
 

@@ -3,6 +3,7 @@
 Nothing here knows of Tenon. The result is a pickle of the answer and the seconds.
 """
 
+import os
 import pickle
 import sys
 import time
@@ -17,6 +18,7 @@ from tenon_utils import CACHE, ROOT
 Work = Callable[[], Any]
 MINILM = "Xenova/all-MiniLM-L6-v2"
 SPEECH, LANGUAGE_MODEL = CACHE / "clients/speech.npy", CACHE / "clients/distilgpt2"
+SEGMENTER, RECOGNIZER = CACHE / "clients/mask.onnx", CACHE / "clients/face.onnx"
 WHISPER = CACHE / "generation/whisper"
 WORDS = "a compiler reads the model once and then writes fast code for this machine"
 SENTENCES = [" ".join((WORDS.split() * 4)[i % 7 : 8 + i]) for i in range(40)]
@@ -89,6 +91,36 @@ def silero_vad() -> Work:
     return lambda: get_speech_timestamps(sound, model)
 
 
+def fastembed() -> Work:
+    from fastembed import TextEmbedding
+    from fastembed.common.model_description import ModelSource, PoolingType
+
+    TextEmbedding.add_custom_model(
+        MINILM, PoolingType.MEAN, True, ModelSource(MINILM), 384
+    )
+    model = TextEmbedding(MINILM, cache_dir=str(CACHE / "clients/fastembed"))
+    return lambda: np.array(list(model.embed(SENTENCES)))
+
+
+def rembg() -> Work:
+    os.environ["U2NET_HOME"] = str(SEGMENTER.parent)
+    from rembg import new_session, remove
+    from skimage.data import astronaut
+
+    session, photo = new_session("u2net_custom", model_path=str(SEGMENTER)), astronaut()
+    # The mask is rounded to bytes, so a single pixel may differ by a step.
+    return lambda: remove(photo, session=session, only_mask=True).mean(axis=1)
+
+
+def insightface() -> Work:
+    from insightface.model_zoo import get_model
+    from skimage.data import astronaut
+
+    model = pickle.loads(pickle.dumps(get_model(str(RECOGNIZER))))
+    face = astronaut()[60:180, 160:280]
+    return lambda: model.get_feat(face)
+
+
 CLIENTS: dict[str, Callable[[], Work]] = {
     client.__name__: client
     for client in (
@@ -99,6 +131,9 @@ CLIENTS: dict[str, Callable[[], Work]] = {
         rapidocr,
         magika,
         silero_vad,
+        fastembed,
+        rembg,
+        insightface,
     )
 }
 

@@ -1,4 +1,4 @@
-// Lets a caller keep an output without copying it. Library TenonRuntime.
+// Lets a caller have an output without copying it. Library TenonRuntime.
 
 #ifndef TENON_RUNTIME_OUTPUTS_H
 #define TENON_RUNTIME_OUTPUTS_H
@@ -15,6 +15,10 @@ size_t getOutputCapacity(TenonSession &session, size_t index);
 /// Exchanges the memory of an output of the latest run for `memory`, which may
 /// be empty, and which later runs use if it is large enough.
 void swapOutput(TenonSession &session, size_t index, MappedBytes &memory);
+
+/// The next run writes an output into the memory of `buffer`, if it has that
+/// type and shape. That memory must overlap no input and no other output.
+void bindOutput(TenonSession &session, size_t index, const TenonTensor &buffer);
 
 } // namespace tenon::runtime
 
