@@ -163,7 +163,7 @@ void ConvOp::lower(LoopBuilder &b) {
 
 template <typename Op>
 static LogicalResult inferPool(Op op, ShapeContext &context) {
-  // The largest of some codes is the code of the largest.
+  // Quantization is monotonic, so it commutes with the maximum.
   if (!std::is_same_v<Op, MaxPoolOp> || !op.inferElementType().isInteger(8))
     (void)context.requireElements(op.getInput(), ElementClass::Float);
   FailureOr<Shape> shape = slide(op.getWindow(), op.getInput(), context);

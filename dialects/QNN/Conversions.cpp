@@ -1,4 +1,4 @@
-// The ops that turn floats into codes and back.
+// The ops that quantize and dequantize.
 
 #include "Codes.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"

@@ -1,4 +1,4 @@
-// Matrix products and convolutions on codes.
+// Quantized matmuls and convolutions.
 
 #include "Codes.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"

@@ -35,7 +35,7 @@ int compileInMemory(MLIRContext &context, const cli::Command &command,
 
 /// Fills `options.schedules` from the tuning file, and returns the exit status.
 int readTuning(CommandOptions &options);
-/// Times the schedules of the model's products, adds the best to the tuning
+/// Times the schedules of the model's GEMMs, adds the best to the tuning
 /// file at `path`, and returns the exit status.
 int tune(const cli::Command &command, CommandOptions options,
          const std::string &path);

@@ -1,6 +1,6 @@
 // Tuning files, and the trials of `tenon compile --tune` that fill them.
 //
-// Each trial compiles the whole model with another schedule for every product,
+// Each trial compiles the whole model with another schedule for every GEMM,
 // so that each kernel is timed with the caches as its neighbours leave them.
 
 #include "CompileCommands.h"
@@ -15,7 +15,7 @@
 using namespace tenon;
 using namespace tenon::driver;
 
-/// Schedules by product.
+/// Schedules by GEMM.
 using Schedules = std::map<std::string, std::string>;
 
 /// Three sizes of block, and three more tiles.
@@ -38,7 +38,7 @@ static Result<Schedules> readSchedules(const std::string &path) {
       schedules[parts[1].str()] = parts[2];
     else if (!line.empty())
       return Failure("line ", number,
-                     " is not a product and a schedule, as `tenon compile "
+                     " is not a GEMM and a schedule, as `tenon compile "
                      "--tune` writes them");
   }
   return schedules;
@@ -50,8 +50,8 @@ int driver::readTuning(CommandOptions &options) {
   Result<Schedules> schedules = readSchedules(options.tuningPath);
   if (!schedules)
     return cli::reportError(options.tuningPath, schedules.message());
-  for (const auto &[product, schedule] : *schedules)
-    options.schedules.push_back(joinText(product, ":", schedule));
+  for (const auto &[gemm, schedule] : *schedules)
+    options.schedules.push_back(joinText(gemm, ":", schedule));
   return cli::exitSuccess;
 }
 
@@ -63,7 +63,7 @@ struct Timing {
 using Timings = std::map<std::string, Timing>;
 } // namespace
 
-/// Adds up the time of the kernels in which each product stands.
+/// Adds up the time of the kernels in which each GEMM stands.
 static int runTrial(const cli::Command &command, CommandOptions options,
                     Timings &timings) {
   std::unique_ptr<MLIRContext> context = createContext();
@@ -85,8 +85,8 @@ static int runTrial(const cli::Command &command, CommandOptions options,
   if (!seconds)
     return cli::exitFailure;
   for (auto [kernel, time] : llvm::zip(kernels, *seconds))
-    if (const auto &[product, schedule] = kernel; !product.empty()) {
-      Timing &timing = timings[product];
+    if (const auto &[gemm, schedule] = kernel; !gemm.empty()) {
+      Timing &timing = timings[gemm];
       timing.schedule = schedule;
       timing.seconds += time;
     }
@@ -116,22 +116,22 @@ int driver::tune(const cli::Command &command, CommandOptions options,
     Timings timings;
     if (int status = runTrial(command, options, timings))
       return status;
-    for (auto &[product, timing] : timings) {
+    for (auto &[gemm, timing] : timings) {
       if (options.trial == 0)
         timing.seconds /= leastGain;
-      if (options.trial == 0 || timing.seconds < best[product].seconds)
-        best[product] = timing;
+      if (options.trial == 0 || timing.seconds < best[gemm].seconds)
+        best[gemm] = timing;
     }
     if (best.empty())
       break;
   }
 
-  for (const auto &[product, timing] : best)
-    (*schedules)[product] = timing.schedule;
+  for (const auto &[gemm, timing] : best)
+    (*schedules)[gemm] = timing.schedule;
   std::string text = "# From `tenon compile --tune`, for `--tuning`.\n"
                      "# TARGET.KIND.ROWSxCOLUMNSxDEPTH  ROWSxVECTORSbEIGHTHS\n";
-  for (const auto &[product, schedule] : *schedules)
-    text += joinText(product, " ", schedule, "\n");
+  for (const auto &[gemm, schedule] : *schedules)
+    text += joinText(gemm, " ", schedule, "\n");
   Result<> written = writeFile(path, text);
   return written ? cli::exitSuccess : cli::reportError(path, written.message());
 }

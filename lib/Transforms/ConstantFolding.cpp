@@ -75,7 +75,7 @@ static DenseSet<Operation *> findOpsOfConstantNodes(ModuleOp module) {
   return {ops.begin(), ops.end()};
 }
 
-/// Whether `op` dequantizes weights that a fusion may want as codes. None does
+/// Whether `op` dequantizes weights that a fusion may keep quantized. None does
 /// for a convolution of floats.
 static bool isQuantizedWeight(Operation *op) {
   return isa<qnn::DequantizeOp>(op) &&

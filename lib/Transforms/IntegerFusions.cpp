@@ -6,11 +6,11 @@
 
 using namespace tenon;
 
-/// The largest product of two codes, less their zero points.
+/// The largest product of two 8-bit values, less their zero points.
 constexpr int64_t maxProduct = int64_t(255) * 255;
 
 namespace {
-/// A convolution or a matrix product of codes, and the ops around it.
+/// A quantized convolution or matmul, and the ops around it.
 class Group {
 public:
   /// `channelAxis` is the axis of the result that has the outputs.

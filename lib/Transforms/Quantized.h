@@ -17,7 +17,7 @@ nn::Shape extendShape(Value value, size_t rank);
 /// float32's limits.
 std::optional<float> getUniformScale(Operation *op);
 
-/// The op that dequantizes constant codes to `value`, with constant parameters.
+/// The op that dequantizes a constant to `value`, with constant parameters.
 qnn::DequantizeOp matchQuantizedConstant(Value value);
 
 // The patterns.

@@ -1,5 +1,5 @@
 // Registers the fusions of quantized graphs, and defines the one that keeps
-// tensors as codes while they are only moved.
+// tensors quantized while they are only moved.
 
 #include "Quantized.h"
 

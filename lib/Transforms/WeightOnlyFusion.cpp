@@ -1,4 +1,4 @@
-// Keeps the quantized weights of a float matrix product as codes.
+// Keeps the weights of a float matmul quantized.
 
 #include "Quantized.h"
 
@@ -122,7 +122,7 @@ LogicalResult tenon::fuseWeightOnlyMatMul(nn::MatMulOp op,
   if (nn::getShape(op.getLhs()).back() != nn::getShape(op.getRhs())[0])
     return rewriter.notifyMatchFailure(op, "only a run knows its depth");
 
-  // Inverting the sign bit makes codes unsigned, and keeps their differences.
+  // Inverting the sign bit makes values unsigned, and keeps their differences.
   uint8_t flip = type.isUnsignedInteger() ? 0 : 1 << (bits - 1);
   SmallVector<uint8_t> zeros = w->readParameter<uint8_t>(w->op.getZero());
   for (uint8_t &zero : zeros)

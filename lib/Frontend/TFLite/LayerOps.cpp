@@ -27,7 +27,7 @@ struct Product {
   bool sharesLastAxis = false;
   /// Works on floats. The bias may be null.
   std::function<TensorExpr(TensorExpr x, TensorExpr weights, Value bias)> apply;
-  /// The same on 8-bit codes, for the ops that `qnn` has.
+  /// The same on 8-bit values, for the ops that `qnn` has.
   std::function<TensorExpr(qnn::IntegerProduct)> applyToCodes;
 };
 } // namespace

@@ -101,8 +101,8 @@ Parser inFloat(Parser parse);
 /// Runs `quantized` if input `index` is, and else `inFloat(real)`.
 Parser byInputType(Parser quantized, Parser real, size_t index = 0);
 
-/// The codes and scales of input `index`, as the weights of a hybrid kernel,
-/// which is one that has float activations.
+/// The quantized values and scales of input `index`, as the weights of a hybrid
+/// kernel, which is one that has float activations.
 std::pair<TensorExpr, Quantization> asHybridWeights(Node &node, size_t index,
                                                     TensorExpr codes);
 /// As `byInputType`, for an op that has a hybrid kernel.

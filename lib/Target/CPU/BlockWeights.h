@@ -11,8 +11,9 @@ namespace tenon::cpu {
 
 constexpr int64_t wordBits = 32;
 
-/// For `[columns, K]` of codes or of scales, with `run` elements in a lane.
-/// Each vector is a panel of its own, so that tiles of any width can read it.
+/// For `[columns, K]` of quantized weights or of scales, with `run` elements in
+/// a lane. Each vector is a panel of its own, so that tiles of any width can
+/// read it.
 Interleaving getBlockLayout(KernelBuilder &b, Value tensor, int64_t run);
 
 /// The address of one step of one vector of such a tensor.
@@ -43,7 +44,7 @@ protected:
   Values loadWords(const Strip &strip, Expr step);
 
   qnn::BlockMatMulOp op;
-  /// `fields` is the codes in a word, and `depth` is K.
+  /// `fields` is the number of weights in a word, and `depth` is K.
   int64_t bits, fields, depth, blocks;
 
 private:

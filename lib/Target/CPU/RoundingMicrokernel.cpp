@@ -49,7 +49,7 @@ private:
   std::optional<PairProduct> pairs;
   /// That of a block.
   int64_t size, chunk;
-  /// Whether 8-bit codes are made signed, by inverting their top bits.
+  /// Whether 8-bit weights are made signed, by inverting their top bits.
   bool flips;
   Value floats;
 };

@@ -147,7 +147,7 @@ void Grouping::absorbEpilogue(Operation *anchor) {
   fusions.truncate(numAbsorbed);
   for (StringRef name : SetVector<StringRef>(fusions.begin(), fusions.end()))
     recordFusion(anchor, name);
-  // A residual is read as codes, and dequantized in registers.
+  // A residual is read quantized, and dequantized in registers.
   for (Operation *op : Group(ArrayRef(group).drop_front()))
     for (Value operand : op->getOperands())
       if (auto codes = operand.getDefiningOp<qnn::DequantizeOp>();

@@ -46,7 +46,7 @@ def FoldConstantsPass : Pass<"tenon-fold-constants", "::mlir::ModuleOp"> {
            "Leave the source nodes that read only constants, and fold only within others">,
     Option<"count", "count", "bool", "true", "Count each such node as a use of ConstFoldPass">,
     Option<"keepQuantized", "keep-quantized", "bool", "false",
-           "Leave quantized weights for the fusions that use their codes">,
+           "Leave quantized weights for the fusions that keep them quantized">,
   ];
 }
 

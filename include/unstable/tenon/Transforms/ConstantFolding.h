@@ -25,7 +25,7 @@ enum class ConstantNodes : uint8_t { Keep, Fold, FoldAndCount };
 /// Replaces the ops that depend only on constants by their values, unless those
 /// are much larger than what they are made from. Calls `evaluate` more than
 /// once only for many megabytes of results.
-/// `keepQuantized` leaves the weights that a fusion may use as codes.
+/// `keepQuantized` leaves the weights that a fusion may keep quantized.
 LogicalResult foldConstants(ModuleOp module, ConstantEvaluator evaluate,
                             ConstantNodes nodes, bool keepQuantized = false);
 

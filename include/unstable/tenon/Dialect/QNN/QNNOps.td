@@ -10,9 +10,9 @@ def QNN_Dialect : Dialect {
   let cppNamespace = "::tenon::qnn";
   let summary = "Operations on quantized tensors";
   let description = [{
-    A code `q` stands for `(q - zero) * scale`. Codes are plain integer tensors,
-    and scales and zero points are operands, so that they may be computed in a run
-    and every op of `nn` that moves elements works on codes too.
+    A quantized value `q` stands for `(q - zero) * scale`. Quantized tensors are
+    plain integers, so every op of `nn` that moves elements works on them. Scales
+    and zero points are operands, so that a run may compute them.
   }];
   let dependentDialects = ["::tenon::nn::NNDialect"];
 }
