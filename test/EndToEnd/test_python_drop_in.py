@@ -167,6 +167,21 @@ def test_bound_output_has_no_copy(path):
     assert growth < 0.25 and largest == -1
 
 
+TEMPORARIES = """
+import resource, sys, numpy, tenon
+session = tenon.InferenceSession(sys.argv[1])
+for _ in range(3):
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    [numpy.ones((320, 320, 3)) for _ in range(4)]
+print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
+"""
+
+
+def test_temporary_arrays_of_a_client_reuse_their_pages(path):
+    # The arrays have 2,400 pages.
+    assert int(subprocess.check_output([sys.executable, "-c", TEMPORARIES, path])) < 240
+
+
 FAILURES = """
 import json, pickle, sys, numpy, onnxruntime as ort
 from onnxruntime.capi import onnxruntime_pybind11_state as state

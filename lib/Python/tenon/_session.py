@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
+import numpy as np
+
 from tenon import _native
 from tenon._binding import IOBinding, OrtValue, name_element, wrap_output
 from tenon._errors import Error
@@ -134,6 +136,16 @@ def open_cached(
     return model
 
 
+def _raise_mmap_threshold() -> None:
+    """Keeps the client's temporary arrays from taking new pages in each call.
+
+    glibc maps each large block anew until it has seen one of that size freed. Loading a model
+    in ONNX Runtime frees such blocks, and clients' speed depends on that. This one covers the
+    arrays of a typical image, and is never touched.
+    """
+    np.empty(16 << 20, np.uint8)
+
+
 class InferenceSession:
     """Stands in for `onnxruntime.InferenceSession`.
 
@@ -173,6 +185,7 @@ class InferenceSession:
         # optimum reads this attribute of ONNX Runtime's.
         self._model_path = self.model._subject if is_path else None
         self.set_providers(providers)
+        _raise_mmap_threshold()
 
     def set_providers(
         self, providers: Any = None, provider_options: Any = None
