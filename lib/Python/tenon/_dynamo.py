@@ -215,7 +215,17 @@ class _Graph:
         return self._compute(arguments)
 
 
-def _find_obstacle(module: Any) -> str:
+def _is_plain(tensor: Any) -> bool:
+    """Whether its elements are at its address, unlike those of a sparse or wrapper tensor."""
+    is_wrapper = hasattr(tensor, "__tensor_flatten__")
+    return (
+        tensor.layout == torch.strided
+        and not is_wrapper
+        and bool(tensor.data_ptr() or not tensor.numel())
+    )
+
+
+def _find_obstacle(module: Any, examples: Sequence[Any]) -> str:
     """Why a compiled model would not behave as the graph does, or ""."""
 
     def list_storages(nodes: Sequence[Any]) -> list[Any]:
@@ -224,6 +234,10 @@ def _find_obstacle(module: Any) -> str:
         # PyTorch keeps one object for each storage.
         return [tensor.untyped_storage() for tensor in tensors]
 
+    if not all(
+        _is_plain(x) for x in examples if isinstance(x, torch.Tensor) and x.is_cpu
+    ):
+        return "it takes a sparse tensor, or a subclass that wraps others"
     inputs = list_storages(module.graph.find_nodes(op="placeholder"))
     outputs = list_storages(module.graph.output_node().args[0])
     if not inputs or not outputs:
@@ -237,7 +251,7 @@ def compile_graph(
     module: Any, examples: Sequence[Any], options: dict[str, Any] | None = None
 ) -> Callable[..., Sequence[Any]]:
     """`options` are those of `tenon.compile`, and `frozen_weights`."""
-    if obstacle := _find_obstacle(module):
+    if obstacle := _find_obstacle(module, examples):
         message = f"a graph stays with PyTorch, as {obstacle}"
         warnings.warn(message, tenon.CompileWarning, stacklevel=2)
         eager: Callable[..., Sequence[Any]] = module.forward

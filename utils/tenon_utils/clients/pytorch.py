@@ -10,6 +10,7 @@ import tenon
 import timm
 import torch
 import transformers
+from torch.testing._internal.two_tensor import TwoTensor
 
 from tenon_utils.bench.report import milliseconds, ratio
 from tenon_utils.clients.programs import time_best
@@ -135,5 +136,7 @@ def check_contract() -> None:
             compare(found, model(x[:3]))
     view = torch.compile(lambda whole: whole.view(-1), backend="tenon")
     assert view(x).data_ptr() == x.data_ptr()
+    wrapped = torch.nn.Parameter(TwoTensor(x, x + 1), requires_grad=False)
+    compare(torch.compile(lambda y: y * wrapped, backend="tenon")(x).b, x * (x + 1))
     expect_error(lambda: own(x).sum().backward(), "has no gradients")
     expect_error(lambda: tenon.compile(model.train(), example_inputs=x), "in place")
