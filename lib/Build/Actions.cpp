@@ -75,7 +75,7 @@ static Result<> takeLibrary(const std::string &path,
                             const std::string &folder) {
   std::error_code error = fs::rename(path, folder + resultFile);
   if (!error)
-    error = fs::rename(nameLibrary(path)->header, folder + getCompanionFile(0));
+    error = fs::rename(nameLibrary(path)->header, folder + getResultFile(1));
   return error ? Failure(error.message()) : Result<>();
 }
 
@@ -139,7 +139,7 @@ int build::compileModel(const Tools &tools, const Job &job, Cache &cache,
     return cli::reportError(output, taken.message());
   report.results = {hashFile(folder + resultFile)};
   if (isLibrary)
-    report.results.push_back(hashFile(folder + getCompanionFile(0)));
+    report.results.push_back(hashFile(folder + getResultFile(1)));
   report.views =
       views.takeViews(getTotalSize({{folder + resultFile, Digest()}}));
   return report.write(folder);

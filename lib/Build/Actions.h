@@ -14,9 +14,9 @@ namespace tenon::build {
 // The files in an action's folder, which dask_client.py names too.
 inline constexpr const char *jobFile = "/job.json", *resultFile = "/result",
                             *reportFile = "/report.json", *logFile = "/log";
-/// The file in an action's folder for a target's companion of this index.
-inline std::string getCompanionFile(size_t index) {
-  return joinText(resultFile, index);
+/// The file in an action's folder for a target's output of this index.
+inline std::string getResultFile(size_t index) {
+  return index ? joinText(resultFile, index - 1) : resultFile;
 }
 
 /// The compilation of a model.

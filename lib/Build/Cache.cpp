@@ -3,6 +3,7 @@
 #include "Cache.h"
 
 #include "tenon/Support/Messages.h"
+#include "tenon/Support/Names.h"
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/BLAKE3.h"
@@ -62,7 +63,7 @@ Digest build::hashFile(const std::string &path) {
 json::Value build::toJson(const Facts &facts) {
   json::Object object;
   for (const auto &[name, text] : facts)
-    object[json::isUTF8(name) ? name : json::fixUTF8(name)] = text;
+    object[toText(name)] = text;
   return object;
 }
 

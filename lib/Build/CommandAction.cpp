@@ -82,8 +82,7 @@ static Result<> runInSandbox(const CommandJob &job, const fs::path &folder,
       return Failure("its command did not write the file '", output, "'");
   std::vector<std::string> results;
   for (auto [index, output] : llvm::enumerate(job.outputs)) {
-    results.push_back(folder.string() +
-                      (index ? getCompanionFile(index - 1) : resultFile));
+    results.push_back(folder.string() + getResultFile(index));
     // It may be a link, to another output or to a file of the user's.
     fs::copy_file(output, results.back());
   }

@@ -2,6 +2,7 @@
 
 #include "Builder.h"
 #include "System.h"
+#include "tenon/Support/Names.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/GraphWriter.h"
 #include "llvm/Support/Threading.h"
@@ -127,9 +128,7 @@ static void printGraph(ArrayRef<const Target *> targets) {
 static std::string escapeXml(StringRef text) {
   std::string escaped;
   llvm::raw_string_ostream stream(escaped);
-  llvm::printHTMLEscaped(llvm::json::isUTF8(text) ? text.str()
-                                                  : llvm::json::fixUTF8(text),
-                         stream);
+  llvm::printHTMLEscaped(toText(text), stream);
   // XML has no way to write these.
   std::erase_if(escaped, [](uint8_t c) { return c < ' ' && c != '\n'; });
   return escaped;

@@ -257,9 +257,9 @@ Result<> History::remember(const Target &target, const Recipe &recipe,
 
 static std::vector<std::string> getResultPaths(const Target &target,
                                                const std::string &folder) {
-  std::vector paths{folder + resultFile};
-  for (size_t i = 0; i < target.companions.size(); ++i)
-    paths.push_back(folder + getCompanionFile(i));
+  std::vector<std::string> paths;
+  for (size_t i = 0; i <= target.companions.size(); ++i)
+    paths.push_back(folder + getResultFile(i));
   return paths;
 }
 

@@ -3,6 +3,7 @@
 
 #include "Attribute.h"
 
+#include "tenon/Support/Names.h"
 #include "llvm/ADT/StringExtras.h"
 
 using namespace tenon;
@@ -22,12 +23,9 @@ Target &declare(Project &project, starlark::Call &call, Target::Kind kind) {
     fail(call.name, "() takes only named arguments, as in name = \"net\"");
   call.expect(0, 0);
   std::string name = attribute.require().getString();
-  auto isAllowed = [](char c) {
-    return llvm::isAlnum(c) || StringRef("_.+-").contains(c) || c & 0x80;
-  };
   // It is also a file's name.
-  if (!llvm::all_of(name, isAllowed) || name[0] == '.' || name[0] == '-' ||
-      name.size() > 200)
+  if (!llvm::all_of(name, isNameCharacter) || name[0] == '.' ||
+      name[0] == '-' || name.size() > 200)
     failAt(attribute.position, "'", name,
            "' cannot name a target: use at most 200 letters, digits and _.+-, "
            "and start with neither . nor -");

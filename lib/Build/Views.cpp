@@ -7,17 +7,13 @@
 #include "tenon/Dialect/Plan/Plan.h"
 #include "tenon/Format/CompiledModel.h"
 #include "tenon/Frontend/Portable.h"
+#include "tenon/Support/Names.h"
 #include "tenon/Support/Origin.h"
 #include "tenon/Transforms/Passes.h"
 
 using namespace tenon;
 using namespace tenon::build;
 namespace json = llvm::json;
-
-/// A model's names may hold any bytes.
-static json::Value toText(StringRef text) {
-  return json::isUTF8(text) ? text.str() : json::fixUTF8(text);
-}
 
 static json::Object describeCounts(const std::map<std::string, int64_t> &all) {
   json::Object counts;

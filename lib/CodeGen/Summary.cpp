@@ -4,16 +4,12 @@
 
 #include "tenon/Dialect/NN/ControlFlow.h"
 #include "tenon/Dialect/NN/Precision.h"
+#include "tenon/Support/Names.h"
 #include "tenon/Support/Origin.h"
 #include "llvm/Support/JSON.h"
 
 using namespace tenon;
 namespace json = llvm::json;
-
-/// A name from a model may hold any bytes.
-static std::string toText(StringRef text) {
-  return json::isUTF8(text) ? text.str() : json::fixUTF8(text);
-}
 
 static std::string describeType(Type type) {
   SmallVector<std::string> extents;

@@ -3,6 +3,7 @@
 #include "Picture.h"
 
 #include "tenon/Support/Files.h"
+#include "tenon/Support/Names.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/ConvertUTF.h"
 #include "llvm/Support/FileSystem.h"
@@ -74,8 +75,7 @@ private:
 /// Text for an HTML-like label. A long one loses its middle.
 static std::string escape(StringRef text, size_t longest = 56) {
   std::wstring characters;
-  llvm::ConvertUTF8toWide(json::isUTF8(text) ? text.str() : json::fixUTF8(text),
-                          characters);
+  llvm::ConvertUTF8toWide(toText(text), characters);
   if (characters.size() > longest)
     characters.replace(longest / 3, characters.size() - longest + 1, L"…");
   std::wstring escaped;

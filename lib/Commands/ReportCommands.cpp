@@ -12,6 +12,7 @@
 #include "tenon/Runner/RunCommands.h"
 #include "tenon/Support/DataTypes.h"
 #include "tenon/Support/Files.h"
+#include "tenon/Support/Names.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
 
@@ -35,10 +36,7 @@ static void printJson(json::Object object) {
   print(llvm::formatv("{0:2}\n", json::Value(std::move(object))).str());
 }
 
-/// A name from a model may hold any bytes.
-static json::Value quote(StringRef text) {
-  return json::isUTF8(text) ? text.str() : json::fixUTF8(text);
-}
+static json::Value quote(StringRef text) { return toText(text); }
 
 static json::Array quoteAll(ArrayRef<std::string> texts) {
   return json::Array(llvm::map_range(texts, quote));
@@ -190,7 +188,7 @@ static std::string getCustomOp(const KernelSummary &kernel) {
 static json::Object countsAsJson(const std::map<std::string, int64_t> &counts) {
   json::Object object;
   for (const auto &[name, count] : counts)
-    object[json::isUTF8(name) ? name : json::fixUTF8(name)] = count;
+    object[toText(name)] = count;
   return object;
 }
 
@@ -215,7 +213,7 @@ static json::Object
 textsAsJson(const std::map<std::string, std::string> &texts) {
   json::Object object;
   for (const auto &[key, text] : texts)
-    object[quote(key).getAsString()->str()] = quote(text);
+    object[toText(key)] = toText(text);
   return object;
 }
 

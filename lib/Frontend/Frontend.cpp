@@ -93,9 +93,9 @@ static OwningOpRef<ModuleOp> load(MLIRContext &context, ImportRequest request,
 }
 
 OwningOpRef<ModuleOp> tenon::importModel(MLIRContext &context,
-                                         const ImportRequest &request) {
+                                         ImportRequest request) {
   std::string format;
-  return load(context, request, format);
+  return load(context, std::move(request), format);
 }
 
 void tenon::stopWithoutRanks(ImportRequest &request,

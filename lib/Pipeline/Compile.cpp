@@ -217,8 +217,6 @@ FailureOr<Compilation> tenon::compile(MLIRContext &context,
 
   Compilation result;
   ModelMetadata metadata;
-  ImportRequest request = options.source;
-  request.metadata = &metadata;
   Watcher watcher(options, onStep);
   auto announce = [&](const Twine &step) { watcher.announce(step); };
   llvm::SaveAndRestore<function_ref<void(const Twine &)>> progress(
@@ -232,7 +230,9 @@ FailureOr<Compilation> tenon::compile(MLIRContext &context,
       options.observer->beforeTarget(target);
     watcher.announce("importing");
     nn::WeightScope weights(context);
-    OwningOpRef<ModuleOp> module = importModel(context, request);
+    ImportRequest request = options.source;
+    request.metadata = &metadata;
+    OwningOpRef<ModuleOp> module = importModel(context, std::move(request));
     if (source && &target == &targets.back())
       *source = {};
     if (!module)

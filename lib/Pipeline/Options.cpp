@@ -1,6 +1,7 @@
 // Finds what is wrong with the options of a compilation.
 
 #include "tenon/Pipeline/Options.h"
+#include "tenon/Support/Names.h"
 
 #include "Passes.h"
 #include "tenon/Dialect/NN/Precision.h"
@@ -23,9 +24,7 @@ Result<> CompileOptions::addStage(StringRef name, StringRef after,
   auto isExtra = [&](StringRef wanted) {
     return std::ranges::count(extraStages, wanted, &ExtraStage::name) != 0;
   };
-  if (name.empty() || !llvm::all_of(name, [](char c) {
-        return llvm::isAlnum(c) || StringRef("_.+-").contains(c) || c & 0x80;
-      }))
+  if (name.empty() || !llvm::all_of(name, isNameCharacter))
     return Failure("a stage's name has letters, digits and _.+-");
   if (parseStage(name) || isExtra(name))
     return Failure("there is already a stage '", name.str(), "'");

@@ -131,8 +131,9 @@ def wrap_output(name: str, value: Any) -> OrtValue:
 class IOBinding:
     """The inputs and outputs of `run_with_iobinding`.
 
-    Inputs are read in place, and outputs are written in place. Only an output whose memory
-    overlaps that of an input or of another output is copied there after the run.
+    Inputs are read in place, and outputs are written in place. An output is copied there
+    after the run if its memory overlaps that of an input or of another output, or if the
+    model has an output that is not a tensor of numbers.
     """
 
     def __init__(self, session: "InferenceSession") -> None:
@@ -143,8 +144,7 @@ class IOBinding:
         self._outputs: list[OrtValue] = []
 
     def bind_cpu_input(self, name: str, arr_on_cpu: Array) -> None:
-        known = self._model.inputs + self._model.overridable
-        self._model._check_names([name], known, "input")
+        self._model._check_inputs([name])
         self._inputs[name] = arr_on_cpu
 
     def bind_input(

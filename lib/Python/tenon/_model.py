@@ -8,7 +8,7 @@ import sys
 import threading
 import warnings
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -151,6 +151,10 @@ class Model:
                 hint = suggest(str(name), own)
                 raise self._refuse(f"the model has no {role} named '{name}'{hint}")
 
+    def _check_inputs(self, names: Collection[Any]) -> None:
+        if not self._names.issuperset(names):
+            self._check_names(names, self.inputs + self.overridable, "input")
+
     def _pack(self, info: ValueInfo, value: Any, role: str = "input") -> list[Tensor]:
         if value is None and not info.is_optional:
             raise self._refuse(f"{role} '{info.name}' is missing")
@@ -193,8 +197,7 @@ class Model:
         """The compilation that takes these inputs, and their tensors."""
         if not isinstance(inputs, (dict, Mapping)):
             raise TypeError("the inputs must be a dict, by name")
-        if not self._names.issuperset(inputs):
-            self._check_names(inputs, self.inputs + self.overridable, "input")
+        self._check_inputs(inputs)
         if self._native is None or (self._settled and self._needs_variant(inputs)):
             assert self._variants
             variant, frozen = self._variants.find(self._find_demand(inputs))

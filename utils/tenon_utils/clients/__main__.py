@@ -62,7 +62,7 @@ def race(name: str) -> list[str]:
     expected, peer = run_client(name, [])
     found, own = run_client(name, ["-m", "tenon.onnxruntime"])
     if isinstance(expected, np.ndarray):
-        np.testing.assert_allclose(found, expected, 0, 1e-4 * abs(expected).max())
+        pytorch.compare(found, expected)
     elif not expected or found != expected:
         sys.exit(f"error: {name} gives {found} on Tenon, but {expected} without")
     print(f"{name}: {ratio(peer / own)}", file=sys.stderr)

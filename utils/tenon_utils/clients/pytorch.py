@@ -14,13 +14,16 @@ from torch.testing._internal.two_tensor import TwoTensor
 
 from tenon_utils.bench.report import milliseconds, ratio
 from tenon_utils.clients.programs import time_best
+from tenon_utils.models import TOLERANCE
 
 BATCHES = (2, 5)
 
 
 def compare(found: Any, expected: Any) -> None:
-    scale = float(expected.abs().max())
-    np.testing.assert_allclose(np.asarray(found), expected.numpy(), 0, 1e-4 * scale)
+    wanted = np.asarray(expected)
+    np.testing.assert_allclose(
+        np.asarray(found), wanted, 0, TOLERANCE * abs(wanted).max()
+    )
 
 
 def get_first(outputs: Any) -> Any:

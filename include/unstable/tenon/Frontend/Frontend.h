@@ -22,8 +22,7 @@ Result<MappedBytes> openModel(const std::string &path);
 
 /// Returns a verified module whose `@main` is the model, or null after an
 /// error. The parsers come from the context's registry.
-OwningOpRef<ModuleOp> importModel(MLIRContext &context,
-                                  const ImportRequest &request);
+OwningOpRef<ModuleOp> importModel(MLIRContext &context, ImportRequest request);
 
 /// Makes the import of a model that has an input with no rank end with no
 /// error, and leave the signature that the model declares in `declared`.
